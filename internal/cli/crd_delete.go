@@ -94,7 +94,7 @@ func deleteCRDs(ctx context.Context, client *kube.Client, change *procedure, pro
 		givenUp := func(f finding.Finding) bool {
 			return f.Waived && f.Code == removal.CRDHasObjects && f.Object == release.CRDRef(crd.Name).String()
 		}
-		if versions.IsTerminating(crd) || slices.ContainsFunc(change.Findings, givenUp) {
+		if slices.ContainsFunc(change.Findings, givenUp) {
 			consents[crd.Name] = removal.Consent{Waived: true}
 		}
 	}

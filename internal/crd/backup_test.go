@@ -19,6 +19,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
 	"github.com/davit-k8s/davit/internal/crd/crdtest"
+	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/removal"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -189,6 +190,42 @@ func TestDeleteSparesWhatTheBackupLacks(t *testing.T) {
 	if w.get("v1", "w0").GetDeletionTimestamp() != nil || versions.IsTerminating(w.live()) {
 		t.Error("the new object or its CRD is being deleted")
 	}
+}
+
+func TestCatchingUpSavesNewObjectsInPlaceOfTheirNamesakes(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, v("v1*", sized))
+	w.fill("v1", 1)
+	file := w.backUp()
+	saved, err := backup.Open(file)
+	w.must(err)
+	w.must(w.in("v1").Delete(t.Context(), "w0", metav1.DeleteOptions{}))
+	w.fill("v1", 2)
+	w.must(saved.CatchUp(t.Context(), w.client, w.live()))
+
+	plan, err := backup.PlanRestore(t.Context(), w.client, file, false)
+	w.must(err)
+	if got := plan.CRDs[0]; got.Unchanged != 2 || got.Create+got.Kept != 0 {
+		t.Errorf("the backup does not match the cluster: %+v", got)
+	}
+}
+
+func TestACRDThatHasGoneHasNoObjects(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, v("v1*", sized))
+	w.fill("v1", 1)
+	stale := w.live()
+	w.must(removal.Delete(t.Context(), w.client, stale, removal.Consent{Waived: true}, nil))
+	testkit.Eventually(t, func() error {
+		if _, err := objects.First(t.Context(), w.client, stale, 1); err == nil {
+			return os.ErrExist
+		}
+		return nil
+	})
+	if count, err := objects.Count(t.Context(), w.client, stale); count != 0 || err != nil {
+		t.Errorf("count = %d, %v", count, err)
+	}
+	w.must(removal.Delete(t.Context(), w.client, stale, removal.Consent{}, nil))
 }
 
 func TestWhatIsEditedAfterTheBackupIsSavedAgain(t *testing.T) {

@@ -70,7 +70,7 @@ func worldOn(t testing.TB, cluster *testcluster.Cluster, crd *versions.CRD) *wor
 		return err
 	})
 	testkit.Eventually(t, func() error {
-		_, err := objects.Count(t.Context(), w.client, crd)
+		_, err := objects.First(t.Context(), w.client, crd, 1)
 		return err
 	})
 	return w

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"os"
 	"time"
@@ -41,6 +42,20 @@ type record struct {
 type counts struct {
 	CRDs    int `json:"crds"`
 	Objects int `json:"objects"`
+}
+
+func recordOf(object *unstructured.Unstructured, isView bool) (record, error) {
+	text, err := json.Marshal(object.Object)
+	if isView {
+		return record{View: text}, err
+	}
+	return record{Object: text}, err
+}
+
+func newEncoder(out io.Writer) *json.Encoder {
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	return encoder
 }
 
 // entry is a CRD, or an object with the CRD that it follows.

@@ -44,7 +44,7 @@ func Restore(ctx context.Context, c *kube.Client, p *Plan, progress func(done, t
 	}
 	for _, phase := range []func(context.Context, *CRDPlan, *unstructured.Unstructured) error{r.put, r.finish} {
 		err := p.eachObject(ctx, func(ctx context.Context, cp *CRDPlan, saved *unstructured.Unstructured) error {
-			if _, failed := r.failed.Load(saved.GetUID()); failed {
+			if _, failed := r.failed.Load(release.RefOf(saved)); failed {
 				return nil
 			}
 			retriable := func(err error) bool {
@@ -52,7 +52,7 @@ func Restore(ctx context.Context, c *kube.Client, p *Plan, progress func(done, t
 			}
 			err := retry.OnError(retry.DefaultBackoff, retriable, func() error { return phase(ctx, cp, saved) })
 			if err != nil && ctx.Err() == nil {
-				r.failed.Store(saved.GetUID(), true)
+				r.failed.Store(release.RefOf(saved), true)
 				r.failures.Add(describe(saved), err)
 			}
 			return context.Cause(ctx)

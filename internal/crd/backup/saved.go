@@ -68,19 +68,32 @@ func (s *Saved) Has(object metav1.Object) (saved, current bool) {
 // Refresh saves again those of a CRD's objects that have changed since they were
 // saved. The file is replaced whole or not at all.
 func (s *Saved) Refresh(ctx context.Context, c *kube.Client, crd *versions.CRD) error {
+	return s.update(ctx, c, crd, false)
+}
+
+// CatchUp is Refresh, and also saves the objects that have been created since.
+func (s *Saved) CatchUp(ctx context.Context, c *kube.Client, crd *versions.CRD) error {
+	return s.update(ctx, c, crd, true)
+}
+
+func (s *Saved) update(ctx context.Context, c *kube.Client, crd *versions.CRD, withNew bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := refresher{Saved: s, client: c, crd: crd, changed: map[types.UID]state{}}
+	r := &refresher{Saved: s, client: c, crd: crd, changed: map[types.UID]state{}, added: map[types.NamespacedName]bool{}}
 	for object, err := range objects.AllMeta(ctx, c, crd) {
 		if err != nil {
 			return err
 		}
-		// One that is being deleted is being taken apart.
-		if was, saved := s.states[object.UID]; saved && was.resourceVersion != object.ResourceVersion && object.DeletionTimestamp == nil {
+		switch was, saved := s.states[object.UID]; {
+		case object.DeletionTimestamp != nil:
+			// It is being taken apart.
+		case saved && was.resourceVersion != object.ResourceVersion:
 			r.changed[object.UID] = was
+		case !saved && withNew:
+			r.added[keyOf(object)] = true
 		}
 	}
-	if len(r.changed) == 0 {
+	if len(r.changed)+len(r.added) == 0 {
 		return nil
 	}
 	temp, err := writeBeside(s.path, func(out io.Writer) error { return r.copy(ctx, out) })
@@ -96,22 +109,31 @@ func (s *Saved) Refresh(ctx context.Context, c *kube.Client, crd *versions.CRD) 
 	return nil
 }
 
-// refresher copies a backup, with the present state of some objects.
+func keyOf(object metav1.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+// refresher copies a backup, with the present state of some objects of one CRD.
 type refresher struct {
 	*Saved
 	client  *kube.Client
 	crd     *versions.CRD
 	changed map[types.UID]state
+	// added is the objects that the backup lacks. Each replaces any namesake that has been deleted.
+	added map[types.NamespacedName]bool
+
+	encoder *json.Encoder
+	objects int
 }
 
-func (r refresher) copy(ctx context.Context, out io.Writer) error {
+func (r *refresher) copy(ctx context.Context, out io.Writer) error {
 	file, err := os.Open(r.path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
+	r.encoder = newEncoder(out)
+	within := false
 	for raw, err := range manifest.Stream(r.path, file, manifest.Strict) {
 		var rec record
 		if err == nil {
@@ -119,13 +141,15 @@ func (r refresher) copy(ctx context.Context, out io.Writer) error {
 		}
 		switch {
 		case err != nil:
-		case rec.Object != nil:
-			rec.Object, err = r.present(ctx, rec.Object, false)
-		case rec.View != nil:
-			rec.View, err = r.present(ctx, rec.View, true)
-		}
-		if err == nil {
-			err = encoder.Encode(rec)
+		case rec.CRD != nil:
+			within = rec.CRD.Name == r.crd.Name
+			if err = r.write(rec); err == nil && within {
+				err = r.add(ctx, rec.CRD)
+			}
+		case within && rec.End == nil:
+			err = r.renew(ctx, rec)
+		default:
+			err = r.write(rec)
 		}
 		if err != nil {
 			return err
@@ -134,25 +158,70 @@ func (r refresher) copy(ctx context.Context, out io.Writer) error {
 	return nil
 }
 
-// present returns an object as it is now, or as it was if it has not changed or is going.
-func (r refresher) present(ctx context.Context, text []byte, isView bool) ([]byte, error) {
+func (r *refresher) write(rec record) error {
+	if rec.Object != nil {
+		r.objects++
+	}
+	if rec.End != nil {
+		rec.End.Objects = r.objects
+	}
+	return r.encoder.Encode(rec)
+}
+
+// add writes the new objects, in the versions in which the rest were saved.
+func (r *refresher) add(ctx context.Context, saved *versions.CRD) error {
+	for key := range r.added {
+		for i, version := range savedVersions(saved) {
+			live, err := r.get(ctx, version, key)
+			if err == nil && live != nil {
+				err = r.save(live, i > 0)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// renew writes an object as it is now, or as it was if it has not changed or is going.
+func (r *refresher) renew(ctx context.Context, rec record) error {
+	text := rec.Object
+	if rec.View != nil {
+		text = rec.View
+	}
 	var was objects.Meta
-	if err := json.Unmarshal(text, &was); err != nil {
-		return nil, err
+	if err := json.Unmarshal(text, &was); err != nil || r.added[keyOf(&was)] {
+		return err
 	}
 	if _, changed := r.changed[was.UID]; !changed {
-		return text, nil
+		return r.write(rec)
 	}
-	var live *unstructured.Unstructured
-	err := kube.Retry(ctx, func() (err error) {
-		live, err = r.client.Get(ctx, versions.Resource(r.crd, was.GroupVersionKind().Version), was.Namespace, was.Name)
+	live, err := r.get(ctx, was.GroupVersionKind().Version, keyOf(&was))
+	if err != nil {
+		return err
+	}
+	if live == nil || live.GetUID() != was.UID || live.GetDeletionTimestamp() != nil {
+		return r.write(rec)
+	}
+	return r.save(live, rec.View != nil)
+}
+
+func (r *refresher) get(ctx context.Context, version string, key types.NamespacedName) (live *unstructured.Unstructured, err error) {
+	err = kube.Retry(ctx, func() (err error) {
+		live, err = r.client.Get(ctx, versions.Resource(r.crd, version), key.Namespace, key.Name)
 		return err
 	})
-	if err != nil || live == nil || live.GetUID() != was.UID || live.GetDeletionTimestamp() != nil {
-		return text, err
+	return live, err
+}
+
+func (r *refresher) save(live *unstructured.Unstructured, isView bool) error {
+	rec, err := recordOf(live, isView)
+	if err != nil {
+		return err
 	}
 	if !isView {
-		r.changed[was.UID] = r.stateOf(live)
+		r.changed[live.GetUID()] = r.stateOf(live)
 	}
-	return json.Marshal(live.Object)
+	return r.write(rec)
 }

@@ -1,17 +1,11 @@
 package backup
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -41,8 +35,7 @@ type Summary struct {
 func Write(ctx context.Context, c *kube.Client, path string, crds ...*versions.CRD) (Summary, error) {
 	summary := Summary{CRDs: []string{}}
 	file, err := writeNew(path, func(out io.Writer) error {
-		w := writer{client: c, encoder: json.NewEncoder(out)}
-		w.encoder.SetEscapeHTML(false)
+		w := writer{client: c, encoder: newEncoder(out)}
 		if err := w.encoder.Encode(record{Format: formatName, Version: formatVersion, Created: time.Now().UTC().Truncate(time.Second)}); err != nil {
 			return err
 		}
@@ -75,20 +68,21 @@ func (w *writer) crd(ctx context.Context, crd *versions.CRD) error {
 	if err := w.encoder.Encode(record{CRD: crd}); err != nil {
 		return err
 	}
-	main := versions.Readable(crd)
-	err := w.each(ctx, crd, main, func(text []byte) record {
-		w.objects++
-		return record{Object: text}
-	})
-	for _, version := range viewsOf(crd) {
-		if err == nil && versions.Serves(crd, version) {
-			err = w.each(ctx, crd, version, func(text []byte) record { return record{View: text} })
-		}
-	}
 	for _, f := range Gaps(crd) {
 		w.findings = append(w.findings, f.As(finding.Warning))
 	}
-	return err
+	for i, version := range savedVersions(crd) {
+		if err := w.each(ctx, crd, version, i > 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// savedVersions returns the version in which objects are saved, and then those of their views.
+func savedVersions(crd *versions.CRD) []string {
+	served := slices.DeleteFunc(viewsOf(crd), func(version string) bool { return !versions.Serves(crd, version) })
+	return append([]string{versions.Readable(crd)}, served...)
 }
 
 // viewsOf returns the stored versions that have fields which the one that is saved lacks.
@@ -113,77 +107,21 @@ func Gaps(crds ...*versions.CRD) finding.List {
 	return found
 }
 
-func (w *writer) each(ctx context.Context, crd *versions.CRD, version string, wrap func([]byte) record) error {
+func (w *writer) each(ctx context.Context, crd *versions.CRD, version string, isView bool) error {
 	for object, err := range objects.All(ctx, w.client, crd, version) {
 		if err != nil {
 			return err
 		}
-		text, err := json.Marshal(object.Object)
+		rec, err := recordOf(object, isView)
 		if err != nil {
 			return err
 		}
-		if err := w.encoder.Encode(wrap(text)); err != nil {
+		if err := w.encoder.Encode(rec); err != nil {
 			return err
+		}
+		if !isView {
+			w.objects++
 		}
 	}
 	return nil
-}
-
-// writeNew fills a private temporary file, and then gives it the first free name.
-func writeNew(path string, fill func(io.Writer) error) (string, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return "", errors.New("it is not a regular file; name a file to create")
-	}
-	temp, err := writeBeside(path, fill)
-	if err != nil {
-		return "", err
-	}
-	defer os.Remove(temp)
-	name, extension := path, filepath.Ext(path)
-	for n := 2; ; n++ {
-		err := publish(temp, name)
-		if err == nil {
-			syncFolder(filepath.Dir(path))
-		}
-		if !errors.Is(err, fs.ErrExist) {
-			return name, err
-		}
-		name = fmt.Sprintf("%s.%d%s", strings.TrimSuffix(path, extension), n, extension)
-	}
-}
-
-// writeBeside fills a private temporary file in the folder of path, and returns its name once it is on the disk.
-func writeBeside(path string, fill func(io.Writer) error) (string, error) {
-	temp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*.tmp")
-	if err != nil {
-		return "", err
-	}
-	buffered := bufio.NewWriterSize(temp, 1<<16)
-	if err = fill(buffered); err == nil {
-		err = errors.Join(buffered.Flush(), temp.Sync())
-	}
-	if err := errors.Join(err, temp.Close()); err != nil {
-		return "", errors.Join(err, os.Remove(temp.Name()))
-	}
-	return temp.Name(), nil
-}
-
-// publish links where the file system can, because a link fails if the name is
-// taken and a rename would not.
-func publish(temp, name string) error {
-	if err := os.Link(temp, name); err == nil || errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	if _, err := os.Lstat(name); err == nil {
-		return fs.ErrExist
-	}
-	return os.Rename(temp, name)
-}
-
-// syncFolder makes a new name survive a power cut. Not every system can.
-func syncFolder(path string) {
-	if folder, err := os.Open(path); err == nil {
-		_ = folder.Sync()
-		_ = folder.Close()
-	}
 }

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/versions"
@@ -113,9 +115,12 @@ func (m *Migrator) PlanDetach(ctx context.Context, crd *versions.CRD) (*Plan, er
 	return p, nil
 }
 
-// Detach plans and runs what PlanDetach describes, and returns its warnings.
+// Detach plans and runs what PlanDetach describes, and returns its warnings. A CRD that has gone needs nothing.
 func (m *Migrator) Detach(ctx context.Context, name string) (finding.List, error) {
 	crd, err := Get(ctx, m.Client, name)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -6,8 +6,6 @@ import (
 	"runtime"
 	"strings"
 
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -35,10 +33,6 @@ func Scan(ctx context.Context, c *kube.Client, live, next *versions.CRD) (findin
 	var unread finding.List
 	for _, version := range judge.Versions() {
 		err := objects.Each(ctx, objects.All(ctx, c, live, version), runtime.GOMAXPROCS(0), judge.Add)
-		if apierrors.IsNotFound(err) && !apihelpers.IsCRDConditionTrue(live, apiextensionsv1.Established) {
-			// A CRD that was never served has no objects.
-			break
-		}
 		if err != nil && versions.HasWebhook(live) {
 			if _, probed := objects.Probe(ctx, c, live, version); isConversion(probed) {
 				// An upgrade may be the cure for a broken webhook, so this one can be waived.

@@ -1,5 +1,5 @@
 // Package objects reads all the objects of a CRD, a page at a time, in memory
-// that does not grow with their number.
+// that does not grow with their number. A CRD that has gone has none.
 package objects
 
 import (
@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -33,7 +35,7 @@ func Name(object metav1.Object) string {
 
 // All yields every object once, as a version shows it.
 func All(ctx context.Context, c *kube.Client, crd *versions.CRD, version string) iter.Seq2[*unstructured.Unstructured, error] {
-	return paged(ctx, crd, version, func(options metav1.ListOptions) ([]unstructured.Unstructured, string, error) {
+	return paged(ctx, c, crd, version, func(options metav1.ListOptions) ([]unstructured.Unstructured, string, error) {
 		list, err := c.Dynamic.Resource(versions.Resource(crd, version)).List(ctx, options)
 		if err != nil {
 			return nil, "", err
@@ -45,7 +47,7 @@ func All(ctx context.Context, c *kube.Client, crd *versions.CRD, version string)
 // AllMeta yields every object's metadata once.
 func AllMeta(ctx context.Context, c *kube.Client, crd *versions.CRD) iter.Seq2[*Meta, error] {
 	version := versions.Readable(crd)
-	return paged(ctx, crd, version, func(options metav1.ListOptions) ([]Meta, string, error) {
+	return paged(ctx, c, crd, version, func(options metav1.ListOptions) ([]Meta, string, error) {
 		list, err := c.Metadata.Resource(versions.Resource(crd, version)).List(ctx, options)
 		if err != nil {
 			return nil, "", err
@@ -59,7 +61,9 @@ type object[T any] interface {
 	metav1.Object
 }
 
-func paged[T any, P object[T]](ctx context.Context, crd *versions.CRD, version string, fetch func(metav1.ListOptions) ([]T, string, error)) iter.Seq2[P, error] {
+func paged[T any, P object[T]](ctx context.Context, c *kube.Client, crd *versions.CRD, version string,
+	fetch func(metav1.ListOptions) ([]T, string, error),
+) iter.Seq2[P, error] {
 	return func(yield func(P, error) bool) {
 		if version == "" {
 			yield(nil, listError(crd, ErrNotServed))
@@ -81,7 +85,9 @@ func paged[T any, P object[T]](ctx context.Context, crd *versions.CRD, version s
 				continue
 			}
 			if err != nil {
-				yield(nil, listError(crd, err))
+				if !noneExist(ctx, c, crd, err) {
+					yield(nil, listError(crd, err))
+				}
 				return
 			}
 			for i := range items {
@@ -104,6 +110,16 @@ func resumeToken(err error) string {
 		return status.ErrStatus.Continue
 	}
 	return ""
+}
+
+// noneExist reports whether a list failed because the CRD has gone, or was never
+// served. A server that is only slow to serve a version gives the same error.
+func noneExist(ctx context.Context, c *kube.Client, crd *versions.CRD, listErr error) bool {
+	if !apierrors.IsNotFound(listErr) {
+		return false
+	}
+	live, err := c.CRDs.Get(ctx, crd.Name, metav1.GetOptions{})
+	return apierrors.IsNotFound(err) || err == nil && !apihelpers.IsCRDConditionTrue(live, apiextensionsv1.Established)
 }
 
 func listError(crd *versions.CRD, err error) error {
@@ -129,7 +145,7 @@ func Each[T any](ctx context.Context, items iter.Seq2[T, error], workers int, do
 	return context.Cause(ctx)
 }
 
-// First returns the metadata of at most n objects.
+// First returns the metadata of at most n objects. Unlike the rest, it fails for a CRD that is not served.
 func First(ctx context.Context, c *kube.Client, crd *versions.CRD, n int) ([]Meta, error) {
 	list, err := firstPage(ctx, c, crd, n)
 	if err != nil {
@@ -157,6 +173,8 @@ func firstPage(ctx context.Context, c *kube.Client, crd *versions.CRD, n int) (l
 func Count(ctx context.Context, c *kube.Client, crd *versions.CRD) (int, error) {
 	list, err := firstPage(ctx, c, crd, 1)
 	switch {
+	case noneExist(ctx, c, crd, err):
+		return 0, nil
 	case err != nil:
 		return 0, err
 	case list.Continue == "":

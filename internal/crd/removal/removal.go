@@ -109,6 +109,10 @@ func (e *StuckError) Unwrap() error { return e.Err }
 // Sweep asks for the deletion of every object, and returns those that are
 // still there. It does not wait: call it until none is.
 func Sweep(ctx context.Context, c *kube.Client, crd *versions.CRD, consent Consent) (Remaining, error) {
+	if versions.IsTerminating(crd) {
+		// The server is deleting them all, whatever was agreed.
+		consent = Consent{Waived: true}
+	}
 	if consent.Saved != nil {
 		if err := consent.Saved.Refresh(ctx, c, crd); err != nil {
 			return Remaining{}, err
@@ -171,9 +175,6 @@ func DeleteObjects(ctx context.Context, c *kube.Client, crd *versions.CRD, conse
 	var last Remaining
 	for pause := pollEvery; ; pause = min(2*pause, 8*pollEvery) {
 		left, err := Sweep(ctx, c, crd, consent)
-		if apierrors.IsNotFound(err) && versions.IsTerminating(crd) {
-			return nil
-		}
 		if err == nil {
 			if last = left; left.Count == 0 {
 				return nil

@@ -10,6 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/usage"
@@ -88,6 +91,9 @@ func (s *Status) read(ctx context.Context, c *kube.Client, crd *versions.CRD, wi
 		} else if converted > 0 && len(s.Served) > 1 {
 			s.Webhook = Healthy
 		}
+	}
+	if apihelpers.IsCRDConditionFalse(crd, apiextensionsv1.Established) {
+		return errors.New("it is not established, so the API server does not serve it")
 	}
 	count, err := objects.Count(brief, c, crd)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -52,6 +53,10 @@ func (m *Mesh) list(ctx context.Context, kinds []string, selector string) ([]lab
 			return nil
 		}
 		list, err := m.client.Metadata.Resource(api.Resource).List(ctx, metav1.ListOptions{LabelSelector: selector})
+		if apierrors.IsNotFound(err) {
+			// Its CRD has gone since discovery, as it may after an uninstall that was killed.
+			return nil
+		}
 		if err != nil {
 			return fmt.Errorf("look for Istio's %s: %w", api.Resource.Resource, err)
 		}

@@ -37,7 +37,7 @@ func (r *Run) doCRD(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 		for _, f := range warnings {
 			r.report(t, Event{Kind: Notice, Message: f.String()})
 		}
-		return r.retry(t, release.CRDRef(op.CRD), "detach the webhook from", err)
+		return r.retryCRD(t, release.CRDRef(op.CRD), "detach the webhook from", err)
 	case plan.EmptyCRD:
 		return r.empty(ctx, t, op)
 	default:
@@ -64,11 +64,15 @@ func (r *Run) migrator(t *task) *migrate.Migrator {
 }
 
 func (r *Run) export(ctx context.Context, t *task, op plan.Export) error {
-	crds := make([]*versions.CRD, len(op.CRDs))
-	for i, name := range op.CRDs {
-		var err error
-		if crds[i], err = migrate.Get(ctx, r.Client, name); err != nil {
+	var crds []*versions.CRD
+	for _, name := range op.CRDs {
+		switch crd, err := migrate.Get(ctx, r.Client, name); {
+		case apierrors.IsNotFound(err):
+			r.report(t, Event{Kind: Notice, Message: fmt.Sprintf("CRD %s has gone, so the backup lacks it", name)})
+		case err != nil:
 			return fmt.Errorf("back up: %w", err)
+		default:
+			crds = append(crds, crd)
 		}
 	}
 	summary, err := backup.Write(ctx, r.Client, op.File, crds...)
@@ -92,7 +96,7 @@ func (r *Run) recheck(ctx context.Context, op plan.Recheck) error {
 	}
 	if r.backup != nil {
 		// The operator may have been writing until now.
-		return r.backup.Refresh(ctx, r.Client, op.Live)
+		return r.backup.CatchUp(ctx, r.Client, op.Live)
 	}
 	return nil
 }
@@ -136,6 +140,9 @@ func (r *Run) revise(ctx context.Context, op plan.ReviseCRD) error {
 func (r *Run) empty(ctx context.Context, t *task, op plan.EmptyCRD) (*Wait, error) {
 	ref := release.CRDRef(op.CRD)
 	crd, err := migrate.Get(ctx, r.Client, op.CRD)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
 	var remaining removal.Remaining
 	if err == nil {
 		remaining, err = removal.Sweep(ctx, r.Client, crd, removal.Consent{Waived: op.Waived, Saved: r.backup})
@@ -143,5 +150,5 @@ func (r *Run) empty(ctx context.Context, t *task, op plan.EmptyCRD) (*Wait, erro
 	if err == nil && remaining.Count > 0 {
 		return r.later(t, ref, remaining.String()), nil
 	}
-	return r.retry(t, ref, "delete the objects of", err)
+	return r.retryCRD(t, ref, "delete the objects of", err)
 }
