@@ -9,6 +9,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/source/catalog"
 )
 
 // graph is the versions ahead of an install. Edges that lead to an older
@@ -26,6 +27,8 @@ type graph struct {
 type stop struct {
 	candidate
 	edges []func(name string, version semver.Version) bool
+	// before is the older stops that edges may come from, oldest first: those named, or with a range all.
+	before []*stop
 	// bridge is an edge that the catalog lacks and the user may allow.
 	bridge *stop
 
@@ -90,27 +93,54 @@ func (w *world) newGraph(l *listing, channels []string, offered []candidate) *gr
 	}
 	g := &graph{world: w, listing: l, offered: offered}
 	g.stops = []*stop{{candidate: w.stay(), linked: true, reached: true, others: w.others}}
-	byName := map[string]*stop{}
-	for _, c := range slices.Backward(offered) {
-		if c.Compare(w.current.Bundle) > 0 {
-			byName[c.Name] = &stop{candidate: c}
-			g.stops = append(g.stops, byName[c.Name])
-		}
-	}
+	entries := map[string][]catalog.Entry{}
 	for _, c := range l.channels(channels) {
 		for _, e := range c.Entries {
-			if s := byName[e.Name]; s != nil {
-				s.edges = append(s.edges, e.Follows())
-			}
+			entries[e.Name] = append(entries[e.Name], e)
+		}
+	}
+	places := map[string][]int{w.current.Name: {0}}
+	for _, c := range slices.Backward(offered) {
+		if c.Compare(w.current.Bundle) > 0 {
+			s := g.newStop(c, entries[c.Name], places)
+			places[c.Name], g.stops = append(places[c.Name], len(g.stops)), append(g.stops, s)
 		}
 	}
 	g.link()
 	return g
 }
 
+// newStop makes the stop that comes after those so far, whose places are given by name.
+func (g *graph) newStop(c candidate, entries []catalog.Entry, places map[string][]int) *stop {
+	s := &stop{candidate: c}
+	var named []int
+	for _, e := range entries {
+		s.edges = append(s.edges, e.Follows())
+		if e.SkipRange != "" {
+			s.before = slices.Clip(g.stops)
+		}
+		for _, name := range append([]string{e.Replaces}, e.Skips...) {
+			named = append(named, places[name]...)
+		}
+	}
+	if s.before == nil {
+		slices.Sort(named)
+		for _, i := range slices.Compact(named) {
+			s.before = append(s.before, g.stops[i])
+		}
+	}
+	return s
+}
+
+// bridge adds an edge that the catalog lacks.
+func (g *graph) bridge(from, to *stop) {
+	to.bridge, to.before = from, g.stops[:slices.Index(g.stops, to)]
+	g.link()
+}
+
 func (g *graph) link() {
-	for i, s := range g.stops[1:] {
-		for _, from := range slices.Backward(g.stops[:i+1]) {
+	for _, s := range g.stops[1:] {
+		for _, from := range slices.Backward(s.before) {
 			if s.linked {
 				break
 			}
@@ -152,10 +182,9 @@ func (g *graph) gap(goal *stop) (from, to *stop) {
 // travel resolves the last hop of the shortest way to each version up to the goals.
 func (g *graph) travel(ctx context.Context, goals []*stop) error {
 	newest := slices.MaxFunc(goals, func(a, b *stop) int { return a.Compare(b.Bundle) })
-	for i := 1; i <= slices.Index(g.stops, newest); i++ {
-		s := g.stops[i]
+	for _, s := range g.stops[1 : slices.Index(g.stops, newest)+1] {
 		var via *stop
-		for _, from := range g.stops[:i] {
+		for _, from := range s.before {
 			if from.reached && (via == nil || from.distance <= via.distance) && s.follows(from) {
 				via = from
 			}

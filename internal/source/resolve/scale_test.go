@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/source/resolve"
@@ -94,14 +95,24 @@ func BenchmarkScale(b *testing.B) {
 			}
 		})
 	}
-	for _, versions := range []int{100, 1000} {
-		b.Run(fmt.Sprint("channel of ", versions), func(b *testing.B) {
-			req := longChannel(versions)
-			for b.Loop() {
-				upgradeThrough(b, req, versions)
-			}
-		})
+}
+
+// BenchmarkLongChannel takes the two sizes in turn, so that both meet the same noise.
+func BenchmarkLongChannel(b *testing.B) {
+	const rounds = 100
+	sizes := []int{100, 1000}
+	requests, spent := []resolve.Request{longChannel(sizes[0]), longChannel(sizes[1])}, make([]float64, len(sizes))
+	for range rounds {
+		for i, req := range requests {
+			start := time.Now()
+			upgradeThrough(b, req, sizes[i])
+			spent[i] += time.Since(start).Seconds() * 1000 / rounds
+		}
 	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(spent[0], "ms/100")
+	b.ReportMetric(spent[1], "ms/1000")
+	b.ReportMetric(spent[1]/spent[0], "ratio")
 }
 
 func FuzzConstraint(f *testing.F) {

@@ -64,8 +64,7 @@ func (g *graph) path(ctx context.Context) (Path, error) {
 		from, to := g.gap(top)
 		why = finding.List{g.stall(from, to, top)}
 		if demanded && !slices.ContainsFunc(goals, func(s *stop) bool { return s.linked }) {
-			to.bridge = from
-			g.link()
+			g.bridge(from, to)
 		} else {
 			why[0].Severity = finding.Warning
 		}
