@@ -61,7 +61,7 @@ func discover(fsys fs.FS, root string) ([]source, finding.List, error) {
 }
 
 func (d *discovery) walk(dir string, rules ignoreRules, depth int) error {
-	entries, err := fs.ReadDir(d.fsys, dir)
+	entries, err := listKinds(d.fsys, dir)
 	if err != nil {
 		return err
 	}

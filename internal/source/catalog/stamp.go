@@ -3,9 +3,11 @@ package catalog
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
 	"hash"
 	"io/fs"
 	"path"
+	"strings"
 	"time"
 )
 
@@ -24,8 +26,30 @@ type stamp struct {
 // by slashes. A folder that has not changed need not be listed again, which is half of a stamp's cost.
 type listings map[string]string
 
+// encode joins it all by zero bytes, which no name has. JSON would take a tenth of a warm search to read.
+func (l listings) encode() (text []byte) {
+	for dir, listing := range l {
+		text = fmt.Appendf(text, "%s\x00%s\x00", dir, listing)
+	}
+	return text
+}
+
+func decodeListings(text string) listings {
+	l := make(listings, strings.Count(text, "\x00")/2)
+	for text != "" {
+		dir, rest, _ := strings.Cut(text, "\x00")
+		l[dir], text, _ = strings.Cut(rest, "\x00")
+	}
+	return l
+}
+
+// newStamp keeps what it lists, unless it has an earlier stamp's listings to go by.
 func newStamp(now time.Time, earlier listings) *stamp {
-	return &stamp{sum: sha256.New(), now: now, folders: make(listings, len(earlier)), earlier: earlier}
+	s := &stamp{sum: sha256.New(), now: now, earlier: earlier}
+	if earlier == nil {
+		s.folders = listings{}
+	}
+	return s
 }
 
 func (s *stamp) add(name string, info fs.FileInfo, err error) {

@@ -41,7 +41,7 @@ func (s *stamp) addDirAt(parent fs.File, dir string) bool {
 		}
 		listing = state + strings.Join(names, "/")
 	}
-	if s.settled(changed) {
+	if s.folders != nil && s.settled(changed) {
 		s.folders[dir] = listing
 	}
 	s.sum.Write([]byte(dir + "/\x00"))

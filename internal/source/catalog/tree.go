@@ -42,7 +42,7 @@ func (t *bundleTree) walk(dir string, depth int, take func(dir string) bool, ent
 	if depth > maxDepth || !t.rules.excludes(dir, true) && take(dir) {
 		return
 	}
-	entries, _ := fs.ReadDir(t.fsys, dir)
+	entries, _ := listKinds(t.fsys, dir)
 	dirs, _ := children(t.fsys, dir, entries, t.rules)
 	enter(dir)
 	for _, sub := range dirs {

@@ -102,7 +102,7 @@ func (u *unit) build(ctx context.Context) (x *index, keep bool, err error) {
 	if u.file != "" {
 		// Stamp first: a file that changes while it is read then fails the next check.
 		s := u.takeStamp(nil)
-		x.Stamp, x.Folders, keep = s.sum.Sum(nil), s.folders, !s.unsure
+		x.Stamp, x.Folders.encoded, keep = s.sum.Sum(nil), s.folders.encode(), !s.unsure
 	}
 	r := &reading{fragments: map[string]*fragment{}}
 	u.read(ctx, r)
@@ -121,7 +121,7 @@ func (u *unit) build(ctx context.Context) (x *index, keep bool, err error) {
 				offers[offer.String()] = true
 			}
 		}
-		x.Packages[name] = &listed{Summary: Summarize(ctx, u.catalog, p), Offers: slices.Sorted(maps.Keys(offers)), encoded: encoded.Bytes()}
+		x.Packages[name] = &listed{Summary: Summarize(ctx, u.catalog, p), Offers: slices.Sorted(maps.Keys(offers)), section: section{encoded: encoded.Bytes()}}
 	}
 	return x, keep && !r.flaky, ctx.Err()
 }
