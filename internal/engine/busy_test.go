@@ -50,7 +50,7 @@ func (b *throttle) isBack(path string) bool {
 
 func TestABusyServerIsWaitedFor(t *testing.T) {
 	w := newWorld(t)
-	documents := make([]string, 2*kube.Concurrency)
+	documents := make([]string, 2*kube.Burst)
 	for i := range documents {
 		documents[i] = fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: c%d}}", i)
 	}
@@ -61,7 +61,7 @@ func TestABusyServerIsWaitedFor(t *testing.T) {
 	must(w.engine.Apply(t.Context(), w.plan(w.release("1.0.0", documents...)), engine.ApplyOptions{Timeout: testkit.Patience}))(t)
 
 	made := must(w.admin.Typed.CoreV1().ConfigMaps(w.ns).List(t.Context(), metav1.ListOptions{LabelSelector: w.id().Label()}))(t)
-	if len(made.Items) != len(documents) || busy.n != len(documents) || busy.tooSoon > 0 || busy.most > kube.Concurrency {
+	if len(made.Items) != len(documents) || busy.n != len(documents) || busy.tooSoon > 0 || busy.most > kube.Burst {
 		t.Errorf("%d made after %d refusals; %d came back too soon, and %d waited at once", len(made.Items), busy.n, busy.tooSoon, busy.most)
 	}
 }

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -9,16 +10,27 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 )
 
-// Concurrency bounds the requests that one job has in flight.
-const Concurrency = 32
+const (
+	// Concurrency bounds the requests that one job has in flight.
+	Concurrency = 32
+	// Burst is the bound for an install's own objects, which are soon done, and whose cost
+	// from afar is round trips. It fits the 100 streams of one connection to an API server.
+	Burst = 96
+)
 
 // Each calls do for every item, Concurrency at a time, and stops at the first error.
 func Each[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
+	return EachOf(ctx, Concurrency, items, do)
+}
+
+// EachOf is Each with another bound.
+func EachOf[T any](ctx context.Context, atOnce int, items []T, do func(context.Context, T) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(Concurrency)
+	group.SetLimit(atOnce)
 	for _, item := range items {
 		group.Go(func() error { return do(ctx, item) })
 	}
@@ -38,6 +50,18 @@ func (c *Client) Get(ctx context.Context, resource schema.GroupVersionResource, 
 		return nil, nil //nolint:nilnil // absence is an answer
 	}
 	return object, err
+}
+
+// Apply is a forced server-side apply. Options names the field manager, and whether it is a dry run.
+func (c *Client) Apply(ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, options metav1.PatchOptions) (*unstructured.Unstructured, error) {
+	body, err := json.Marshal(object.Object)
+	if err != nil {
+		return nil, err
+	}
+	// An apply refuses unknown fields whatever this says. All that validation adds is
+	// a second parse in search of duplicate keys, which a map cannot have.
+	options.FieldValidation, options.Force = metav1.FieldValidationIgnore, new(true)
+	return c.In(resource, object.GetNamespace()).Patch(ctx, object.GetName(), types.ApplyPatchType, body, options)
 }
 
 // EnsureNamespace creates a namespace unless it exists.

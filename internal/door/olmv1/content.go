@@ -60,7 +60,7 @@ func (s *ContentServer) certificate(ctx context.Context, m *controller.Manager) 
 	if err == nil && issued.Fresh {
 		// An install makes the Secret empty, which one of the TLS type may not be.
 		delete(wanted.Object, "type")
-		_, err = m.Kube.In(secrets, ref.Namespace).Apply(ctx, ref.Name, wanted, metav1.ApplyOptions{FieldManager: controller.LeaderLease, Force: true})
+		_, err = m.Kube.Apply(ctx, secrets, wanted, metav1.PatchOptions{FieldManager: controller.LeaderLease})
 	}
 	if err != nil {
 		return none, err

@@ -108,7 +108,7 @@ func (r *Run) Advance(ctx context.Context) ([]Wait, error) {
 	var failure error
 	inFlight := 0
 	for {
-		for failure == nil && inFlight < kube.Concurrency {
+		for failure == nil && inFlight < kube.Burst {
 			t := r.take()
 			if t == nil {
 				break

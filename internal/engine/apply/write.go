@@ -2,7 +2,6 @@ package apply
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -119,13 +118,7 @@ func (r *Run) write(ctx context.Context, c *plan.Claim, w plan.Write, live *unst
 		}
 		w.Manifest.SetResourceVersion(r.known(c.Ref).GetResourceVersion())
 	}
-	// Sent as it is encoded here: the dynamic client's Apply would copy it first.
-	body, err := json.Marshal(w.Manifest.Object)
-	if err != nil {
-		return err
-	}
-	applied, err := r.writerOf(c.Ref).In(c.Resource, c.Namespace).
-		Patch(ctx, c.Name, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: c.By.Manager, Force: new(true)})
+	applied, err := r.writerOf(c.Ref).Apply(ctx, c.Resource, w.Manifest, metav1.PatchOptions{FieldManager: c.By.Manager})
 	if err == nil {
 		r.learn(c.Ref, applied)
 	}

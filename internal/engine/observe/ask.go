@@ -23,7 +23,7 @@ func Ask(ctx context.Context, client, writer *kube.Client, cluster *release.Clus
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(scans + 1)
 	group.Go(func() error {
-		return kube.Each(groupCtx, q.DryRuns, func(ctx context.Context, run plan.DryRun) error {
+		return kube.EachOf(groupCtx, kube.Burst, q.DryRuns, func(ctx context.Context, run plan.DryRun) error {
 			as := writer
 			if run.Privileged {
 				as = client

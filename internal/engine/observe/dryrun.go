@@ -30,8 +30,7 @@ func dryRun(ctx context.Context, client *kube.Client, run plan.DryRun) plan.Verd
 	} else {
 		ctx = kube.WithWarnings(ctx, func(text string) { verdict.Warnings = append(verdict.Warnings, fields.Redact(text, manifest)) })
 	}
-	objects := client.In(run.Resource, manifest.GetNamespace())
-	result, err := objects.Apply(ctx, run.Name, manifest, metav1.ApplyOptions{FieldManager: run.Manager, Force: true, DryRun: dry})
+	result, err := client.Apply(ctx, run.Resource, manifest, metav1.PatchOptions{FieldManager: run.Manager, DryRun: dry})
 	if err == nil {
 		verdict.Result = result
 		return verdict
@@ -39,7 +38,7 @@ func dryRun(ctx context.Context, client *kube.Client, run plan.DryRun) plan.Verd
 
 	// If the manifest is valid as a new object, what is wrong is the change to this one.
 	validAsNew := func() bool {
-		_, err := objects.Create(ctx, manifest, metav1.CreateOptions{DryRun: dry})
+		_, err := client.In(run.Resource, manifest.GetNamespace()).Create(ctx, manifest, metav1.CreateOptions{DryRun: dry})
 		return apierrors.IsAlreadyExists(err)
 	}
 	message := fields.Redact(err.Error(), manifest)

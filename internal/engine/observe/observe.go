@@ -30,7 +30,7 @@ func Read(ctx context.Context, client *kube.Client, state plan.State, places []p
 		}
 	}
 	var mu sync.Mutex
-	return kube.Each(ctx, slices.Collect(maps.Values(unread)), func(ctx context.Context, place plan.Place) error {
+	return kube.EachOf(ctx, kube.Burst, slices.Collect(maps.Values(unread)), func(ctx context.Context, place plan.Place) error {
 		object, err := get(ctx, client, state.Cluster, place)
 		if place.IsNamespace() && apierrors.IsForbidden(err) {
 			// A tenant works in a namespace that it has no right to look at.

@@ -137,6 +137,6 @@ func (o serverObject) apply(ctx context.Context, client *kube.Client, live *unst
 		return err
 	}
 	object.SetAnnotations(map[string]string{hashAnnotation: hash})
-	_, err = client.In(o.resource, object.GetNamespace()).Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+	_, err = client.Apply(ctx, o.resource, object, metav1.PatchOptions{FieldManager: fieldManager})
 	return err
 }
