@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
@@ -134,6 +135,15 @@ func (m *Manager) NewConsistentClient() (client.Client, error) {
 		HTTPClient: m.GetHTTPClient(), Scheme: m.GetScheme(), Mapper: m.GetRESTMapper(), FieldOwner: fieldOwner,
 		Cache: &client.CacheOptions{Reader: m.GetCache(), EnableReadYourWritesConsistency: new(true)},
 	})
+}
+
+// StoreOf returns the cache's own objects of a kind, once it has them all. They must not be changed.
+func (m *Manager) StoreOf(ctx context.Context, kind client.Object) (toolscache.Store, error) {
+	informer, err := m.GetCache().GetInformer(ctx, kind)
+	if err != nil {
+		return nil, err
+	}
+	return informer.(toolscache.SharedInformer).GetStore(), nil
 }
 
 // Life ends when the manager stops. It is for the event handlers, which are given no context that does.

@@ -36,7 +36,7 @@ func (d *door) reconcileConfig(ctx context.Context, _ reconcile.Request) (reconc
 		if _, err := d.copied.Watch(ctx, csvKind); err != nil {
 			return reconcile.Result{}, err
 		}
-		w, err := readWorld(ctx, d.cache)
+		w, err := d.cachedWorld(ctx)
 		if err != nil {
 			return reconcile.Result{}, err
 		}

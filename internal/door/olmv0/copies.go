@@ -109,7 +109,7 @@ func (d *door) reconcileCopies(ctx context.Context, request reconcile.Request) (
 	if _, err := d.copied.Watch(ctx, csvKind); err != nil {
 		return reconcile.Result{}, err
 	}
-	w, err := readWorld(ctx, d.cache)
+	w, err := d.cachedWorld(ctx)
 	if err != nil {
 		return reconcile.Result{}, err
 	}

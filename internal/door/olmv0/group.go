@@ -34,7 +34,7 @@ func (d *door) reconcileGroup(ctx context.Context, request reconcile.Request) (r
 	if _, err := d.marked.Watch(ctx, clusterRoleKind); err != nil {
 		return reconcile.Result{}, err
 	}
-	w, err := readWorld(ctx, d.client)
+	w, err := d.ownWorld(ctx)
 	if err != nil {
 		return reconcile.Result{}, err
 	}

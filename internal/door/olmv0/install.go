@@ -53,7 +53,7 @@ func (d *door) reconcileInstall(ctx context.Context, request reconcile.Request) 
 	p := &installPass{door: d, id: release.ID(request.NamespacedName), drafts: map[*csv]*csv{}}
 	records, err := d.Records.List(ctx)
 	if err == nil {
-		p.world, err = readWorld(ctx, d.client)
+		p.world, err = d.ownWorld(ctx)
 	}
 	if err != nil {
 		return reconcile.Result{}, err

@@ -105,7 +105,6 @@ func (w *world) seatIn(namespace string) seat {
 		s.trouble = failed(v1alpha1.CSVReasonTooManyOperatorGroups,
 			"namespace %s has %d OperatorGroups (%s). Delete all but one", namespace, len(groups), strings.Join(names, ", "))
 	}
-	w.seats[namespace] = s
 	return s
 }
 
@@ -140,10 +139,7 @@ func (w *world) exclusion(c *csv) *step {
 	if trouble := w.misfit(c); trouble != nil {
 		return trouble
 	}
-	if w.conflicts == nil {
-		w.conflicts = w.settleAPIs()
-	}
-	return w.conflicts[c]
+	return w.conflicts()[c]
 }
 
 func ownedAPIs(c *csv) []schema.GroupVersionKind {

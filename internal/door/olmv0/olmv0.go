@@ -47,6 +47,7 @@ type door struct {
 	events events.EventRecorder
 	store  *catalogs.Store
 	runs   *controller.Runs
+	last   lastWorld
 	// marked has the installs' own objects, unmarked all of a few kinds, and copied the copies of CSVs.
 	marked, unmarked, copied *controller.Watcher
 

@@ -34,7 +34,7 @@ func (d *door) reconcileOperator(ctx context.Context, request reconcile.Request)
 	if _, err := d.unmarked.Watch(ctx, crdKind); err != nil {
 		return reconcile.Result{}, err
 	}
-	w, err := readWorld(ctx, d.cache)
+	w, err := d.cachedWorld(ctx)
 	if err != nil {
 		return reconcile.Result{}, err
 	}

@@ -93,7 +93,7 @@ func (p *subscriptionPass) read(ctx context.Context) (err error) {
 	if p.records, err = p.Records.List(ctx); err != nil {
 		return err
 	}
-	if p.world, err = readWorld(ctx, p.client); err != nil {
+	if p.world, err = p.ownWorld(ctx); err != nil {
 		return err
 	}
 	p.seat, p.newest = p.world.seatIn(p.id.Namespace), p.world.newest(p.id, p.records[p.id])

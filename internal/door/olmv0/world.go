@@ -2,16 +2,15 @@ package olmv0
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"maps"
 	"slices"
+	"sync"
 
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/bundle"
@@ -35,8 +34,8 @@ const (
 	propertiesAnnotation = "operatorframework.io/properties"
 )
 
-// world is the groups, CSVs and namespaces at one moment. Its objects are the
-// cache's own, and must be copied before they are changed.
+// world is the groups, CSVs and namespaces at one moment. Passes share it, and its
+// objects are the cache's own: copy whatever is to be changed.
 type world struct {
 	namespaces map[string]*corev1.Namespace
 	groups     map[string][]*group
@@ -44,28 +43,15 @@ type world struct {
 	csvs   []*csv
 	csvsIn map[string][]*csv
 
+	// seats is by namespace, for those with a group.
 	seats     map[string]seat
-	conflicts map[*csv]*step
-}
-
-func readWorld(ctx context.Context, reader client.Reader) (*world, error) {
-	var (
-		namespaces corev1.NamespaceList
-		groups     operatorsv1.OperatorGroupList
-		csvs       v1alpha1.ClusterServiceVersionList
-	)
-	for _, list := range []client.ObjectList{&namespaces, &groups, &csvs} {
-		if err := reader.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
-			return nil, err
-		}
-	}
-	return newWorld(pointers(namespaces.Items), pointers(groups.Items), pointers(csvs.Items)), nil
+	conflicts func() map[*csv]*step
 }
 
 func newWorld(namespaces []*corev1.Namespace, groups []*group, csvs []*csv) *world {
 	w := &world{
 		namespaces: make(map[string]*corev1.Namespace, len(namespaces)), groups: make(map[string][]*group, len(groups)),
-		csvs: csvs, csvsIn: make(map[string][]*csv, len(groups)), seats: map[string]seat{},
+		csvs: csvs, csvsIn: make(map[string][]*csv, len(groups)), seats: make(map[string]seat, len(groups)),
 	}
 	for _, namespace := range namespaces {
 		w.namespaces[namespace.Name] = namespace
@@ -74,6 +60,10 @@ func newWorld(namespaces []*corev1.Namespace, groups []*group, csvs []*csv) *wor
 	for _, g := range groups {
 		w.groups[g.Namespace] = append(w.groups[g.Namespace], g)
 	}
+	for namespace := range w.groups {
+		w.seats[namespace] = w.seatIn(namespace)
+	}
+	w.conflicts = sync.OnceValue(w.settleAPIs)
 	slices.SortFunc(w.csvs, byAge)
 	for _, c := range w.csvs {
 		w.csvsIn[c.Namespace] = append(w.csvsIn[c.Namespace], c)
@@ -84,7 +74,7 @@ func newWorld(namespaces []*corev1.Namespace, groups []*group, csvs []*csv) *wor
 // with returns the world as it would be with one more CSV.
 func (w *world) with(c *csv) *world {
 	other := *w
-	other.csvs, other.conflicts = append(slices.Clone(w.csvs), c), nil
+	other.csvs, other.conflicts = append(slices.Clone(w.csvs), c), sync.OnceValue(other.settleAPIs)
 	other.csvsIn = maps.Clone(w.csvsIn)
 	other.csvsIn[c.Namespace] = append(slices.Clone(w.csvsIn[c.Namespace]), c)
 	return &other
