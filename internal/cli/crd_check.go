@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"sync"
 
@@ -88,6 +89,9 @@ func (a *app) crdCheck(ctx context.Context, flags *crdCheckFlags, location strin
 	waivers := finding.Waivers(flags.allow)
 	for i, f := range findings {
 		findings[i].Waived = f.Severity != finding.Note && waivers.Cover(f)
+		if f.Code == check.ValueDropped {
+			findings[i].Fix = fmt.Sprintf("Move or clear the value first, or accept the loss with --allow %s:%s. The upgrade itself will then ask for a backup.", f.Code, path.Base(f.Object))
+		}
 	}
 	problems := findings.HasProblems()
 	out := crdCheckOutput{

@@ -261,3 +261,13 @@ func TestWebhooksAreSwitchedOnWhenTheirServerIsReady(t *testing.T) {
 	trusted()
 	w.settled(rel)
 }
+
+func TestARollbackSuggestsAFlagThatItHas(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", configMap("old", "by: app")))
+	w.install(w.release("2", configMap("new", "by: app")))
+	w.configMap("old").apply("someone", configMap("old", "by: someone"))
+	w.refused(w.planRollback(), plan.NotAdopted, "add --allow NotAdopted:ConfigMap/$NS/old.")
+	w.apply(must(w.engine.PlanRollback(t.Context(), engine.Request{Options: allow(plan.NotAdopted)}, w.id(), 0))(t))
+	w.configMap("old").want("data.by", "app")
+}

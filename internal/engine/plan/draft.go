@@ -328,6 +328,7 @@ func (d *Draft) Finish(answers Answers) *Plan {
 	}
 	d.reviewLeaving(answers)
 	d.note(backup.Gaps(d.backedUp()...)...)
+	d.adviseWithoutAdopt()
 	options := d.plan.Options
 	d.plan.Findings = append(finding.List{}, d.plan.Findings.Waive(options.Waivers, options.Backup != "").Sorted()...)
 	if d.plan.Operation == record.Uninstall {
@@ -336,4 +337,13 @@ func (d *Draft) Finish(answers Answers) *Plan {
 		d.schedule()
 	}
 	return d.plan
+}
+
+// adviseWithoutAdopt keeps a rollback and an uninstall from suggesting a flag that they lack.
+func (d *Draft) adviseWithoutAdopt() {
+	for i, f := range d.plan.Findings {
+		if f.Code == NotAdopted && (d.plan.Operation == record.Rollback || d.plan.Operation == record.Uninstall) {
+			d.plan.Findings[i] = f.WithFix("To take it over, add --allow %s:%s.", f.Code, f.Object)
+		}
+	}
 }
