@@ -87,6 +87,12 @@ func TestConfigAndDrift(t *testing.T) {
 	configure("watchNamespace: $NS")
 	u.says(app, "True/Retrying: CatalogUnreadable: …its config has changed…")
 
+	// An empty nodeSelector clears the bundle's own, so it is a change too.
+	configure("deploymentConfig: {env: [{name: LEVEL, value: debug}]}")
+	u.rests(app, "1.0.0")
+	configure("deploymentConfig: {env: [{name: LEVEL, value: debug}], nodeSelector: {}}")
+	u.says(app, "True/Retrying: CatalogUnreadable: …its config has changed…")
+
 	// A catalog that is selected and cannot be read is not the same as none.
 	configure("deploymentConfig: {env: [{name: LEVEL, value: debug}]}")
 	u.rests(app, "1.0.0")

@@ -57,7 +57,7 @@ func (d *door) planAsFound(ctx context.Context, o *order) (change *engine.Change
 		return nil, false, err
 	}
 	in, err := inputsOf(rel)
-	reconfigured := o.sub != nil && controller.Unreadable(o.sub) == "" && !equality.Semantic.DeepEqual(o.sub.Spec.Config, in.Config)
+	reconfigured := o.sub != nil && controller.Unreadable(o.sub) == "" && text(o.config()) != text(in.Config)
 	if err != nil || reconfigured || !slices.Equal(rel.Watch, o.seat.watch()) {
 		return nil, false, err
 	}

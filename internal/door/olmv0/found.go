@@ -138,7 +138,7 @@ func crdOwning(ref release.Ref, object metav1.Object) string {
 func (f *Found) Releases(objects []release.Object) (found, rendered *release.Release, err error) {
 	o, in := f.order, inputs{}
 	if o.sub != nil {
-		in.Config = o.sub.Spec.Config
+		in.Config = o.config()
 	}
 	for i := range objects {
 		object := &objects[i]

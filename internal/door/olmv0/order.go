@@ -53,10 +53,13 @@ func (d *door) newOrder(w *world, c *csv, sub *subscription, r *record.Record) *
 func (o *order) key() string {
 	parts := []any{o.csv.UID, o.csv.Generation, o.csv.Annotations, o.seat.group.UID, o.seat.group.Generation, o.seat.targets, o.absent, o.converted}
 	if o.sub != nil {
-		parts = append(parts, o.sub.Name, o.sub.Spec.Config, controller.Unreadable(o.sub), o.sub.Annotations[controller.AllowAnnotation])
+		parts = append(parts, o.sub.Name, o.config(), controller.Unreadable(o.sub), o.sub.Annotations[controller.AllowAnnotation])
 	}
 	return bundle.Hash(text(parts))
 }
+
+// config is the Subscription's, of which there must be one.
+func (o *order) config() *bundle.Config { return (*bundle.Config)(o.sub.Spec.Config) }
 
 func (o *order) driver() *release.Driver {
 	driver := &release.Driver{Ref: refTo(kindCSV, o.csv)}
@@ -197,7 +200,7 @@ func (d *door) convertedCRDs(ctx context.Context, o *order) ([]*unstructured.Uns
 
 func (d *door) render(ctx context.Context, o *order, in inputs) (*release.Release, finding.List, error) {
 	if o.sub != nil && controller.Unreadable(o.sub) == "" {
-		in.Config = o.sub.Spec.Config
+		in.Config = o.config()
 	}
 	rel, found, err := o.render(in)
 	if err == nil && !in.Crowded && len(rel.Components[0].Certificates) > 0 {

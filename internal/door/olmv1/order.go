@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/davit-k8s/davit/internal/crd/check"
@@ -53,7 +52,7 @@ func settingsOf(e *extension) (*settings, finding.List) {
 
 func (s settings) recordedIn(rel *release.Release) bool {
 	var recorded settings
-	return json.Unmarshal(rel.Inputs, &recorded) == nil && equality.Semantic.DeepEqual(s, recorded)
+	return json.Unmarshal(rel.Inputs, &recorded) == nil && text(s.WatchNamespace, s.DeploymentConfig) == text(recorded.WatchNamespace, recorded.DeploymentConfig)
 }
 
 // order is all that decides what an extension's install consists of.

@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 
@@ -13,7 +14,20 @@ import (
 )
 
 // Config changes an operator's pods. It is a Subscription's spec.config.
-type Config = v1alpha1.SubscriptionConfig
+type Config v1alpha1.SubscriptionConfig
+
+// MarshalJSON keeps an empty nodeSelector, which clears the bundle's own and
+// which the API's type would leave out. Compare Configs by this text.
+func (c Config) MarshalJSON() ([]byte, error) {
+	plain := v1alpha1.SubscriptionConfig(c)
+	if c.NodeSelector == nil || len(c.NodeSelector) > 0 {
+		return json.Marshal(plain)
+	}
+	return json.Marshal(struct {
+		v1alpha1.SubscriptionConfig
+		NodeSelector struct{} `json:"nodeSelector"`
+	}{SubscriptionConfig: plain})
+}
 
 // ConfigOf reads merged values as a Config, strictly. source names them in errors.
 func ConfigOf(source string, values map[string]any) (Config, error) {
@@ -25,7 +39,7 @@ func ConfigOf(source string, values map[string]any) (Config, error) {
 // configure applies the config to a Deployment and its containers, but not to
 // its init containers.
 func (r *renderer) configure(deployment *appsv1.Deployment) {
-	config, pod := r.options.Config.DeepCopy(), &deployment.Spec.Template.Spec
+	config, pod := (*v1alpha1.SubscriptionConfig)(&r.options.Config).DeepCopy(), &deployment.Spec.Template.Spec
 	for i := range pod.Containers {
 		container := &pod.Containers[i]
 		container.Env = mergeByKey(container.Env, config.Env, func(v corev1.EnvVar) string { return v.Name })

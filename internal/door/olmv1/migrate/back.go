@@ -108,7 +108,11 @@ func (p *Plan) createSubscription(object *unstructured.Unstructured, installed r
 	if key := string(controller.HoldUpgrade); controller.HoldUpgrade.On(e) {
 		metav1.SetMetaDataAnnotation(&sub.ObjectMeta, key, e.Annotations[key])
 	}
-	_, err = p.create(sub, fmt.Sprintf("channel %s, version %s", sub.Spec.Channel, cmp.Or(version, "any")))
+	created, err := p.create(sub, fmt.Sprintf("channel %s, version %s", sub.Spec.Channel, cmp.Or(version, "any")))
+	if config := sub.Spec.Config; err == nil && config != nil && config.NodeSelector != nil {
+		// The API's type leaves out an empty one, which clears the bundle's own.
+		err = unstructured.SetNestedStringMap(created.Object, config.NodeSelector, "spec", "config", "nodeSelector")
+	}
 	return err
 }
 
