@@ -146,7 +146,8 @@ func heldBack(undone []release.Ref, waits []apply.Wait) finding.List {
 	return held
 }
 
-// Undo follows a failed plan. It always returns an error, which says what the cluster is left with.
+// Undo follows a failed plan, and returns an error that says what the cluster is left with.
+// An uninstall is not undone, and gives none.
 func (e *Engine) Undo(ctx context.Context, failed *plan.Plan, options ApplyOptions) error {
 	request := Request{Options: plan.Options{Door: failed.Options.Door, Account: failed.Options.Account, Owner: failed.Options.Owner}}
 	var change *Change

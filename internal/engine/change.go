@@ -2,8 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -196,107 +194,4 @@ func (e *Engine) finish(ctx context.Context, state plan.State, draft *plan.Draft
 		return nil, err
 	}
 	return draft.Finish(answers), nil
-}
-
-// PlanRollback plans to restore a revision from the record, with no need of its
-// source. Zero means the last one that worked before the latest.
-func (e *Engine) PlanRollback(ctx context.Context, request Request, id release.ID, number int) (*Change, error) {
-	r, err := e.Record(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	revision := r.Revision(number)
-	switch latest := r.Latest(); {
-	case number != 0:
-	case latest.Operation == record.Rollback && (latest.Status == record.Pending || latest.Status == record.Failed || e.cutShort(ctx, r)):
-		// The same command finishes an interrupted rollback; it does not undo it.
-		revision = latest
-	case latest.Operation == record.Rollback && failedRollback(r.Revision(latest.Number-1)):
-		// The latest only undid that attempt.
-		revision = r.Revision(latest.Number - 1)
-	default:
-		revision = r.Previous()
-	}
-	if revision == nil && number == 0 {
-		return nil, fmt.Errorf("%s has no earlier revision that worked\nTo remove it: davit uninstall %s -n %s", id, id.Name, id.Namespace)
-	}
-	if revision == nil {
-		return nil, fmt.Errorf("%s has no revision %d; the last ten are kept\nSee them: davit history %s -n %s", id, number, id.Name, id.Namespace)
-	}
-	rel, err := e.records.Release(ctx, id, revision)
-	if err != nil {
-		return nil, err
-	}
-	request.RollbackTo = revision.Number
-	if rel.Door() != request.Door {
-		// A revision from before a hand-over does not undo it.
-		rel.Driver = nil
-	}
-	p, err := e.planOne(ctx, request.Options, rel, nil)
-	if err != nil {
-		return nil, err
-	}
-	return newChange(request, p), nil
-}
-
-func failedRollback(revision *record.Revision) bool {
-	return revision != nil && revision.Operation == record.Rollback && revision.Status == record.Failed
-}
-
-// cutShort reports whether the run that last wrote a record never got to give up its lock.
-func (e *Engine) cutShort(ctx context.Context, r *record.Record) bool {
-	return r.Run != "" && r.Run == e.records.Holder(ctx, r.Install)
-}
-
-// PlanUninstall plans to remove installs, one after the other. If a record is
-// lost, the objects are found by their marks. Leftovers and DeleteCRDs are the
-// last one's to deal with, so that each CRD is judged and backed up once.
-func (e *Engine) PlanUninstall(ctx context.Context, request Request, ids ...release.ID) (*Change, error) {
-	plans := make([]*plan.Plan, len(ids))
-	for i, id := range ids {
-		options := request.Options
-		if options.Preceding = ids[:i]; i < len(ids)-1 {
-			options.Leftovers, options.DeleteCRDs, options.Backup = nil, false, ""
-		}
-		var err error
-		if plans[i], err = e.planRemoval(ctx, options, id); err != nil {
-			return nil, err
-		}
-	}
-	return newChange(request, plans...), nil
-}
-
-func (e *Engine) planRemoval(ctx context.Context, options plan.Options, id release.ID) (*plan.Plan, error) {
-	state, err := e.begin(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	if options.Account, err = e.ifPresent(ctx, options.Account); err != nil {
-		return nil, err
-	}
-	var target *plan.Target
-	var places []plan.Place
-	if latest := state.Record.Latest(); latest == nil {
-		if err := e.rebuild(ctx, &state); err != nil {
-			return nil, err
-		}
-		// A run killed after it removed the record leaves only its lock.
-		if len(state.Found) == 0 && len(options.Leftovers) == 0 && !e.Locked(ctx, id) {
-			return nil, notInstalled(id)
-		}
-	} else if rel, err := e.records.Release(ctx, id, latest); err == nil {
-		target = plan.NewTarget(rel, state.Cluster, nil)
-		places = target.Places()
-	} else if !errors.Is(err, record.ErrDamaged) {
-		return nil, err
-	}
-	if err := e.read(ctx, &state, places, options.Leftovers); err != nil {
-		return nil, err
-	}
-	all, _, err := e.records.List(ctx)
-	if err != nil {
-		return nil, err
-	}
-	state.Others = slices.DeleteFunc(all, func(r *record.Record) bool { return r.Install == id || slices.Contains(options.Preceding, r.Install) })
-	return e.finish(ctx, state, plan.NewUninstall(target, state, options))
 }

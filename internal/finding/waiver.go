@@ -12,7 +12,7 @@ var (
 		Code: "BackupRequired", Severity: Blocking, Final: true,
 		Meaning: "A finding that loses data was waived without `--backup FILE`.",
 	})
-	// WaiverUnused is raised by List.Waive.
+	// WaiverUnused is raised by Waivers.Unused.
 	WaiverUnused = Define(Definition{
 		Code: "WaiverUnused", Severity: Warning,
 		Meaning: "An `--allow` matched no finding, or only findings that cannot be waived.",

@@ -149,8 +149,3 @@ func withOwnerUIDs(entries []metav1.ManagedFieldsEntry, moved map[types.UID]type
 	}
 	return entries
 }
-
-func versionOf(apiVersion string) string {
-	_, version, _ := strings.Cut(apiVersion, "/")
-	return version
-}

@@ -201,7 +201,7 @@ func (r *restorer) finish(ctx context.Context, cp *CRDPlan, saved *unstructured.
 	}
 	// A restored CRD's webhook may not run yet, and any other version would need it.
 	managers, err := objects.Relabel(withOwnerUIDs(saved.GetManagedFields(), moved), live.GetAPIVersion(), func(apiVersion string) bool {
-		return versions.HasWebhook(cp.target) || !versions.Serves(cp.target, versionOf(apiVersion))
+		return versions.HasWebhook(cp.target) || !versions.Serves(cp.target, versions.NameIn(apiVersion))
 	})
 	if err != nil {
 		return err

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/versions"
@@ -160,8 +159,7 @@ func (m *Migrator) advertisedIn(ctx context.Context, crd *versions.CRD, version 
 // trim leaves only the storage version in storedVersions, if the CRD is still
 // the one that the objects were rewritten under. The server checks none of this.
 func (m *Migrator) trim(ctx context.Context, swept *versions.CRD) error {
-	retriable := func(err error) bool { return apierrors.IsConflict(err) || kube.Transient(err) }
-	return retry.OnError(retry.DefaultBackoff, retriable, func() error {
+	return onConflict(func() error {
 		crd, err := Get(ctx, m.Client, swept.Name)
 		if err != nil {
 			return err

@@ -124,8 +124,7 @@ func (m *Migrator) locked(ctx context.Context, name string, work func(context.Co
 
 // edit replaces a CRD with what change makes of it, unless that is the same.
 func (m *Migrator) edit(ctx context.Context, name string, change func(*versions.CRD) (*versions.CRD, error)) error {
-	retriable := func(err error) bool { return apierrors.IsConflict(err) || kube.Transient(err) }
-	return retry.OnError(retry.DefaultBackoff, retriable, func() error {
+	return onConflict(func() error {
 		live, err := Get(ctx, m.Client, name)
 		if err != nil {
 			return err
@@ -139,6 +138,11 @@ func (m *Migrator) edit(ctx context.Context, name string, change func(*versions.
 		}
 		return nil
 	})
+}
+
+// onConflict repeats a read and a write that met another writer, or a passing fault.
+func onConflict(do func() error) error {
+	return retry.OnError(retry.DefaultBackoff, func(err error) bool { return apierrors.IsConflict(err) || kube.Transient(err) }, do)
 }
 
 func requireMigrated(crd *versions.CRD) error {

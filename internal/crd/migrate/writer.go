@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,7 +28,7 @@ type writer struct {
 }
 
 func (w writer) isLeaving(apiVersion string) bool {
-	_, version, _ := strings.Cut(apiVersion, "/")
+	version := versions.NameIn(apiVersion)
 	return slices.Contains(w.leaving, version) || versions.Find(w.crd, version) == nil
 }
 

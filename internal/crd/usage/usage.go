@@ -7,7 +7,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/davit-k8s/davit/internal/crd/objects"
@@ -115,7 +114,7 @@ func Writers(ctx context.Context, c *kube.Client, crd *versions.CRD) ([]Client, 
 		}
 		counted := map[[2]string]bool{}
 		for _, entry := range object.ManagedFields {
-			_, version, _ := strings.Cut(entry.APIVersion, "/")
+			version := versions.NameIn(entry.APIVersion)
 			seen := Client{Version: version, Name: entry.Manager, Source: ManagedFields, Writes: true}
 			if key := [2]string{version, entry.Manager}; !counted[key] {
 				counted[key], seen.Count = true, 1

@@ -4,6 +4,7 @@ package versions
 
 import (
 	"slices"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -79,9 +80,6 @@ func Newest(names []string) string {
 	return slices.MaxFunc(names, version.CompareKubeAwareVersionStrings)
 }
 
-// Added returns the versions that next has and live lacks.
-func Added(live, next *CRD) []string { return Dropped(next, live) }
-
 // Dropped returns the versions that live has and next lacks.
 func Dropped(live, next *CRD) []string {
 	return namesWhere(live, func(v *Version) bool { return Find(next, v.Name) == nil })
@@ -108,6 +106,12 @@ func Resource(crd *CRD, name string) schema.GroupVersionResource {
 
 // APIVersion returns GROUP/VERSION.
 func APIVersion(crd *CRD, name string) string { return crd.Spec.Group + "/" + name }
+
+// NameIn returns the version of a custom resource's GROUP/VERSION.
+func NameIn(apiVersion string) string {
+	_, name, _ := strings.Cut(apiVersion, "/")
+	return name
+}
 
 func namesWhere(crd *CRD, wanted func(*Version) bool) []string {
 	var names []string

@@ -15,6 +15,9 @@ import (
 // configuration it only says that the next run must apply it.
 const StoppedAnnotation = "davit.dev/stopped-replicas"
 
+// PlaceholderCABundle is the newline, in base64, that generators leave for an injector to replace.
+const PlaceholderCABundle = "Cg=="
+
 // Policy is what Yield cannot see in the object.
 type Policy struct {
 	// Autoscaled means that the Release has an autoscaler for the object.
@@ -99,8 +102,7 @@ func (y *yielder) caBundle(want, have map[string]any, parent ...any) {
 		return
 	}
 	path := fieldpath.MakePathOrDie(append(parent, "caBundle")...)
-	// "Cg==" is the newline that generators leave for an injector to replace.
-	unset := want["caBundle"] == nil || want["caBundle"] == "" || want["caBundle"] == "Cg=="
+	unset := want["caBundle"] == nil || want["caBundle"] == "" || want["caBundle"] == PlaceholderCABundle
 	if unset {
 		delete(want, "caBundle")
 	}

@@ -106,6 +106,9 @@ func claimant(rel *release.Release, state State, options Options, revised bool) 
 	return by
 }
 
+// Account returns the account that would make the draft's writes, or nil.
+func (d *Draft) Account() *release.ID { return d.plan.Options.Account }
+
 func (d *Draft) note(findings ...finding.Finding) {
 	d.plan.Findings = append(d.plan.Findings, findings...)
 }

@@ -128,6 +128,16 @@ type Plan struct {
 // Writes reports whether applying the plan would change anything.
 func (p *Plan) Writes() bool { return p.Records || len(p.Changes) > 0 }
 
+// Privileged reports whether an object is written or removed under the engine's own identity.
+func (p *Plan) Privileged(ref release.Ref) bool {
+	for _, inventory := range [][]record.Entry{p.Inventory, p.Record.Inventory} {
+		if i, found := slices.BinarySearchFunc(inventory, ref, func(e record.Entry, ref release.Ref) int { return e.Compare(ref) }); found {
+			return inventory[i].Privileged
+		}
+	}
+	return false
+}
+
 // Digest identifies what a list of plans does. It is the same for the same
 // inputs and cluster, whatever keys and passwords each run would generate.
 func Digest(plans []*Plan) string {

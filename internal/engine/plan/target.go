@@ -1,15 +1,12 @@
 package plan
 
 import (
-	"encoding/base64"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/finding"
@@ -155,73 +152,6 @@ func (t *Target) notServed(ref release.Ref, gvk schema.GroupVersionKind) finding
 		return f.WithFix("Use a release that is written for %s.", other.Resource.GroupVersion())
 	}
 	return f.WithFix("Install whatever provides that API first.")
-}
-
-// withOwnMetadata copies enough of an object for its metadata and top-level
-// keys to be edited. CRDs are megabytes, and the rest of them is only read.
-func withOwnMetadata(u *unstructured.Unstructured) *unstructured.Unstructured {
-	object := maps.Clone(u.Object)
-	object["metadata"] = runtime.DeepCopyJSONValue(object["metadata"])
-	return &unstructured.Unstructured{Object: object}
-}
-
-// tidy removes what only the server may set, and what would hide drift.
-func tidy(manifest *unstructured.Unstructured) error {
-	metadata, _ := manifest.Object["metadata"].(map[string]any)
-	for _, key := range []string{"creationTimestamp", "resourceVersion", "uid", "generation", "managedFields", "selfLink"} {
-		delete(metadata, key)
-	}
-	maps.DeleteFunc(metadata, func(_ string, value any) bool { return value == nil })
-	for _, part := range []string{"labels", "annotations"} {
-		values, _ := metadata[part].(map[string]any)
-		for key, value := range values {
-			if value == nil {
-				values[key] = ""
-			} else if _, ok := value.(string); !ok {
-				return fmt.Errorf("metadata.%s[%q] is not a string", part, key)
-			}
-		}
-	}
-	// A manifest exported from a cluster must not bring its old owner along.
-	release.Mark{}.Stamp(manifest)
-
-	// Generators leave a newline for an injector to replace, and the server does not serve a CRD that has it.
-	caBundle := []string{"spec", "conversion", "webhook", "clientConfig", "caBundle"}
-	if value, _, _ := unstructured.NestedString(manifest.Object, caBundle...); value == "Cg==" && release.RefOf(manifest).IsCRD() {
-		manifest.Object["spec"] = runtime.DeepCopyJSONValue(manifest.Object["spec"])
-		unstructured.RemoveNestedField(manifest.Object, caBundle...)
-	}
-	if release.RefOf(manifest).GroupKind() == (schema.GroupKind{Kind: "Secret"}) {
-		return tidySecret(manifest.Object)
-	}
-	return nil
-}
-
-// tidySecret moves stringData into data, because the server never returns it and
-// nobody could see it change. It refuses values of any other shape than text,
-// which the server would quote in its own refusal.
-func tidySecret(secret map[string]any) error {
-	data := map[string]any{}
-	for _, part := range []string{"data", "stringData"} {
-		values, ok := secret[part].(map[string]any)
-		if !ok && secret[part] != nil {
-			return fmt.Errorf("%s is not a map", part)
-		}
-		for key, value := range values {
-			text, ok := value.(string)
-			if !ok && value != nil {
-				return fmt.Errorf("%s[%q] is not a string", part, key)
-			}
-			if data[key] = value; part == "stringData" {
-				data[key] = base64.StdEncoding.EncodeToString([]byte(text))
-			}
-		}
-	}
-	if secret["stringData"] != nil {
-		secret["data"] = data
-		delete(secret, "stringData")
-	}
-	return nil
 }
 
 // dropDuplicates keeps each object at its first place in the graph, with its last content.

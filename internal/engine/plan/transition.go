@@ -59,7 +59,7 @@ func (c CRDChange) Relabelled() CRDChange {
 func (d *Draft) typed(crd *unstructured.Unstructured) *versions.CRD {
 	typed, err := versions.FromUnstructured(crd)
 	if err != nil {
-		d.note(ObjectMalformed.On("CustomResourceDefinition/"+crd.GetName(), "%v", err).WithFix("Correct the manifest."))
+		d.note(ObjectMalformed.On(release.CRDRef(crd.GetName()).String(), "%v", err).WithFix("Correct the manifest."))
 	}
 	return typed
 }
