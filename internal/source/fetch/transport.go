@@ -18,18 +18,20 @@ const (
 	maxAttempts = 5
 	// maxPause is the longest Retry-After that is worth sitting through.
 	maxPause = 2 * time.Minute
-	// stallTimeout ends a request on which nothing has arrived for this long.
+	// stallTimeout is the longest wait for an answer, and then for each minProgress bytes of it.
 	stallTimeout = time.Minute
+	minProgress  = 64 << 10
 )
 
 var (
 	// ErrPlainHTTP refuses an unencrypted request that would leave the machine.
 	ErrPlainHTTP = errors.New("plain HTTP is used only for localhost; use HTTPS")
 	errStalled   = fmt.Errorf("the server sent nothing for %s", stallTimeout)
+	errTooSlow   = fmt.Errorf("the server sent less than %s in %s\nTry again, or use a mirror", Size(minProgress), stallTimeout)
 )
 
 // politeTransport is under every request, redirects included. It refuses plain
-// HTTP, waits when it is throttled, and gives up on a silent server.
+// HTTP, waits when it is throttled, and gives up on a silent or trickling server.
 type politeTransport struct {
 	next     http.RoundTripper
 	progress func(string)
@@ -80,7 +82,9 @@ func (t *politeTransport) attempt(request *http.Request) (*http.Response, error)
 		cancel(nil)
 		return nil, err
 	}
-	response.Body = &watchedBody{ReadCloser: response.Body, stall: stall, cancel: cancel}
+	slow := time.AfterFunc(stallTimeout, func() { cancel(errTooSlow) })
+	slow.Stop()
+	response.Body = &watchedBody{ReadCloser: response.Body, slow: slow, cancel: cancel}
 	return response, nil
 }
 
@@ -97,17 +101,29 @@ func (b *movingBody) Read(p []byte) (int, error) {
 	return b.ReadCloser.Read(p)
 }
 
-// watchedBody runs the stall timer while a read is waiting.
+// watchedBody holds a server to minProgress. Only the time spent in Read counts,
+// so a reader that is slow itself, such as a copy to another registry, is not cut off.
 type watchedBody struct {
 	io.ReadCloser
-	stall  *time.Timer
+	slow   *time.Timer
 	cancel context.CancelCauseFunc
+	// waited and received start again at each minProgress.
+	waited   time.Duration
+	received int
 }
 
 func (b *watchedBody) Read(p []byte) (int, error) {
-	b.stall.Reset(stallTimeout)
-	defer b.stall.Stop()
-	return b.ReadCloser.Read(p)
+	start := time.Now()
+	b.slow.Reset(stallTimeout - b.waited)
+	n, err := b.ReadCloser.Read(p)
+	if inTime := b.slow.Stop(); !inTime && !errors.Is(err, io.EOF) {
+		return n, errTooSlow
+	}
+	b.waited += time.Since(start)
+	if b.received += n; b.received >= minProgress {
+		b.waited, b.received = 0, 0
+	}
+	return n, err
 }
 
 func (b *watchedBody) Close() error {
