@@ -28,7 +28,12 @@ func chartFormat() format {
 }
 
 func (l *Loader) loadChart(ctx context.Context, j *job) (*Result, error) {
-	c, err := chart.Load(j.files.FS)
+	load := chart.Load
+	// A folder of a larger archive is a chart's source, as one on disk is.
+	if j.files.Digest != "" && j.place.tree == nil {
+		load = chart.LoadPackaged
+	}
+	c, err := load(j.files.FS)
 	if err != nil {
 		return nil, fmt.Errorf("in %s: %w", displayName(j.Source, j.files), err)
 	}

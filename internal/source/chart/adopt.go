@@ -26,6 +26,8 @@ type HelmRelease struct {
 	// Values are those that the user gave.
 	Values    map[string]any
 	documents []Document
+	// failed means that the revision did not finish, so its hooks may not have run.
+	failed bool
 }
 
 // DecodeHelmRelease reads the release key of one of Helm's records.
@@ -42,6 +44,7 @@ func DecodeHelmRelease(encoded []byte) (*HelmRelease, error) {
 		Name, Manifest string
 		Version        int
 		Config         map[string]any
+		Info           struct{ Status string }
 		Chart          struct {
 			Metadata struct{ Name, Version string }
 		}
@@ -55,7 +58,7 @@ func DecodeHelmRelease(encoded []byte) (*HelmRelease, error) {
 	}
 	return &HelmRelease{
 		Name: record.Name, Chart: record.Chart.Metadata.Name, Version: record.Chart.Metadata.Version,
-		Revision: record.Version, Values: record.Config, documents: documents,
+		Revision: record.Version, Values: record.Config, documents: documents, failed: record.Info.Status == "failed",
 	}, nil
 }
 
@@ -75,7 +78,7 @@ func (h *HelmRelease) Layer() values.Layer {
 }
 
 func (h *HelmRelease) equals(c *Chart, given *values.Tree) bool {
-	return h.Chart == c.Name() && h.Version == c.Version() && hashOf(values.Merge(nil, h.Values)) == hashOf(given.Map())
+	return !h.failed && h.Chart == c.Name() && h.Version == c.Version() && hashOf(values.Merge(nil, h.Values)) == hashOf(given.Map())
 }
 
 func byRef(documents []Document) map[release.Ref]*unstructured.Unstructured {

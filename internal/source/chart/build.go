@@ -87,6 +87,9 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 		return nil, fmt.Errorf("chart %s: %w", c.Name(), err)
 	}
 	result, err := j.settle(ctx, in, generated, rerun)
+	if err == nil {
+		err = checkMetadata(result.Documents)
+	}
 	if err != nil {
 		// Bad values are the likely cause, and the clearer message.
 		return nil, cmp.Or(found.Err(), err)
@@ -94,6 +97,7 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 	asked.record(result.Documents, generated)
 	recordBrought(in.Cluster, result.Documents, generated)
 
+	nameHooks(result.Documents, in.Namespace+"/"+in.Name)
 	component, skipped := sortOut(result.Documents, in.NoHooks)
 	component.Name, component.Namespace = in.Name, in.Namespace
 	if adopted := generated[adoptedKey]; adopted != "" {

@@ -266,3 +266,48 @@ func FuzzDecodeHelmRelease(f *testing.F) {
 		}
 	})
 }
+
+func TestHooksAsHelmReadsThem(t *testing.T) {
+	job := func(metadata, events string) string {
+		return fmt.Sprintf("{apiVersion: batch/v1, kind: Job, metadata: {%s, annotations: {helm.sh/hook: %q}}}\n---\n", metadata, events)
+	}
+	chart := files{"templates/a.yaml": job("name: blank", "") + job("name: unknown", "pre-install,crd-install") + job("name: tested", "test,pre-install") +
+		job("generateName: seed-", "pre-install") + job("generateName: seed-", "post-install")}
+	result := chart.build(t, nil, Install{Name: "x"})
+	var got []string
+	for _, h := range result.Component.Hooks {
+		got = append(got, h.Manifest.GetName())
+	}
+	if len(got) != 3 || got[0] == got[1] || len(got[0]) != len("seed-12345") || got[2] != "tested" || len(result.Component.Objects) > 0 || len(result.Findings) != 2 {
+		t.Errorf("got the hooks %q and %d objects, with %v", got, len(result.Component.Objects), result.Findings)
+	}
+	if again := chart.build(t, result, Install{Name: "x"}); !reflect.DeepEqual(again.Component, result.Component) {
+		t.Error("a rerun gave the hooks other names")
+	}
+}
+
+func TestMetadataThatIsNotTextIsRefused(t *testing.T) {
+	for entry, want := range map[string]string{
+		"labels: {app: web, release: 1.10}":                   `"release" in the labels`,
+		"annotations: {helm.sh/hook: pre-delete, scan: true}": `"scan" in the annotations`,
+	} {
+		_, err := files{"templates/a.yaml": object("Secret", "a", "  "+entry)}.load(t).Build(t.Context(), Install{})
+		if err == nil || !strings.Contains(err.Error(), "templates/a.yaml: "+want) {
+			t.Errorf("%s: error = %v", entry, err)
+		}
+	}
+}
+
+func TestAdoptingAFailedInstallIsAnUpgrade(t *testing.T) {
+	chart := files{"templates/a.yaml": object("Job", "migrate", "  annotations: {helm.sh/hook: 'post-install,post-upgrade'}")}
+	for status, want := range map[string]bool{"deployed": false, "failed": true} {
+		record := fmt.Appendf(nil, `{"version": 1, "info": {"status": %q}, "chart": {"metadata": {"name": "app", "version": "1.0.0"}}}`, status)
+		helm, err := DecodeHelmRelease(base64.StdEncoding.AppendEncode(nil, record))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if runs := slices.Contains(chart.build(t, nil, Install{Adopting: helm}).Component.Hooks[0].Events, release.PostInstall); runs != want {
+			t.Errorf("%s: the hook runs: %t", status, runs)
+		}
+	}
+}

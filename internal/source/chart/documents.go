@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/release"
 )
 
 // Document is one rendered object.
@@ -112,6 +114,24 @@ func (p parser) documents(piece stream, value any) ([]Document, error) {
 		all = append(all, documents...)
 	}
 	return all, nil
+}
+
+// checkMetadata refuses a label or an annotation that is not text, as the API server
+// would. To an unstructured object, one such hides all the others.
+func checkMetadata(documents []Document) error {
+	for _, document := range documents {
+		metadata, _ := document.Object.Object["metadata"].(map[string]any)
+		for _, field := range []string{"labels", "annotations"} {
+			entries, _ := metadata[field].(map[string]any)
+			for _, key := range slices.Sorted(maps.Keys(entries)) {
+				if _, isText := entries[key].(string); !isText && entries[key] != nil {
+					return fmt.Errorf("the output of %s: %q in the %s of %s is not text\nQuote it in the template or in your values",
+						document.File, key, field, release.RefOf(document.Object))
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // sortForInstall puts crds/ first, then goes by Helm's order of kinds.

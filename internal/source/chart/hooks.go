@@ -2,6 +2,7 @@ package chart
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,7 +32,7 @@ func sortOut(documents []Document, noHooks bool) (release.Component, finding.Lis
 	var found finding.List
 	for _, document := range withoutRepeatedCRDs(documents) {
 		object, ref := document.Object, release.RefOf(document.Object)
-		if len(words(object, hookAnnotation)) == 0 || ref.IsCRD() || document.Static {
+		if _, isHook := object.GetAnnotations()[hookAnnotation]; !isHook || ref.IsCRD() || document.Static {
 			// Helm never deletes what is in crds/. The engine keeps CRDs by itself.
 			keep := slices.Contains(words(object, policyAnnotation), "keep") || document.Static
 			component.Objects = append(component.Objects, release.Object{Manifest: object, Keep: keep && !ref.IsCRD()})
@@ -52,6 +53,20 @@ func sortOut(documents []Document, noHooks bool) (release.Component, finding.Lis
 	return component, found
 }
 
+// nameHooks names each hook that has only a generateName. The name is the same in
+// every run, so that a killed one finds what it made.
+func nameHooks(documents []Document, install string) {
+	seen := map[string]int{}
+	for _, document := range documents {
+		object := document.Object
+		if prefix := object.GetGenerateName(); prefix != "" && object.GetName() == "" && len(words(object, hookAnnotation)) > 0 {
+			seen[prefix]++
+			object.SetName(fmt.Sprintf("%.58s%.5s", prefix, hashOf(install, prefix, seen[prefix])))
+			object.SetGenerateName("")
+		}
+	}
+}
+
 // withoutRepeatedCRDs follows Helm, which skips what is in crds/ if it exists:
 // subcharts often ship the same CRD.
 func withoutRepeatedCRDs(documents []Document) []Document {
@@ -70,11 +85,15 @@ func withoutRepeatedCRDs(documents []Document) []Document {
 	return kept
 }
 
+// hookOf gives no events if one is unknown: Helm leaves such a hook out.
 func hookOf(object *unstructured.Unstructured) release.Hook {
 	hook := release.Hook{Manifest: object}
 	for _, word := range words(object, hookAnnotation) {
-		if event := release.HookEvent(word); slices.Contains(hookEvents, event) {
+		switch event := release.HookEvent(word); {
+		case slices.Contains(hookEvents, event):
 			hook.Events = append(hook.Events, event)
+		case word != "test" && word != "test-success":
+			return release.Hook{}
 		}
 	}
 	for _, word := range words(object, deleteAnnotation) {

@@ -49,6 +49,14 @@ func Load(fsys fs.FS) (*Chart, error) {
 	if err != nil {
 		return nil, err
 	}
+	return load(fsys, rules)
+}
+
+// LoadPackaged is Load for what `helm package` made. Its .helmignore has done its work,
+// and must not reach the subcharts that were archives then.
+func LoadPackaged(fsys fs.FS) (*Chart, error) { return load(fsys, ignore.Empty()) }
+
+func load(fsys fs.FS, rules *ignore.Rules) (*Chart, error) {
 	r := reader{fsys: fsys, rules: rules}
 	if err := r.readDir("."); err != nil {
 		return nil, fmt.Errorf("read chart: %w", err)
@@ -71,9 +79,6 @@ func (c *Chart) Name() string { return c.helm.Name() }
 
 // Version is the chart's version.
 func (c *Chart) Version() string { return c.helm.Metadata.Version }
-
-// AppVersion is the version of what the chart installs.
-func (c *Chart) AppVersion() string { return c.helm.AppVersion() }
 
 // digest identifies the chart's content.
 func (c *Chart) digest() string {
@@ -160,7 +165,10 @@ func (r *reader) readDir(dir string) error {
 		// Stat follows links, as far as fsys lets it.
 		info, err := fs.Stat(r.fsys, name)
 		if err != nil {
-			return err
+			if link, linkErr := entry.Info(); linkErr == nil && r.rules.Ignore(name, link) {
+				continue
+			}
+			return fmt.Errorf("%w\nIf it is a link that the chart does not need, list it in .helmignore", err)
 		}
 		if r.rules.Ignore(name, info) {
 			continue

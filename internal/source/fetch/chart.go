@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"net/http"
 	"net/url"
@@ -16,6 +17,7 @@ import (
 	yamlv2 "go.yaml.in/yaml/v2"
 
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/prose"
 )
 
 // OpenVersion is Open for a location that may have versions to choose from: a
@@ -27,7 +29,7 @@ import (
 // It returns nil, and no error, if the location is not of these kinds.
 func (f *Fetcher) OpenVersion(ctx context.Context, location, version string) (*Files, error) {
 	if reference, ok := strings.CutPrefix(location, "oci://"); ok {
-		if strings.ContainsAny(path.Base(reference), ":@") {
+		if namesVersion(reference) {
 			return nil, nil
 		}
 		return f.taggedVersion(ctx, location, version)
@@ -39,14 +41,14 @@ func (f *Fetcher) OpenVersion(ctx context.Context, location, version string) (*F
 	index, err := f.chartIndex(ctx, repository)
 	if err != nil {
 		status, refused := errors.AsType[*StatusError](err)
-		if certain || version != "" || refused && status.Code == http.StatusUnauthorized {
+		if certain || version != "" || errors.Is(err, errTooSlow) || refused && status.Code == http.StatusUnauthorized {
 			return nil, err
 		}
 		return nil, nil // It may be the URL of a file.
 	}
 	if len(index[name]) == 0 {
 		return nil, fmt.Errorf("the repository at %s has no chart %q; it has %s",
-			repository.public(), name, some(slices.Sorted(maps.Keys(index))))
+			repository.public(), name, listed(slices.Sorted(maps.Keys(index))))
 	}
 	return f.indexedVersion(ctx, repository, name, index[name], version)
 }
@@ -82,7 +84,7 @@ func (f *Fetcher) chartIndex(ctx context.Context, repository *chartRepository) (
 		Entries map[string][]chartEntry `yaml:"entries"`
 	}
 	if err := yamlv2.Unmarshal(data, &index); err != nil || index.Entries == nil {
-		return nil, fmt.Errorf("%s is not the index of a chart repository", files.Location)
+		return nil, fmt.Errorf("%s/index.yaml is not the index of a chart repository", repository.public())
 	}
 	f.indexes.Store(address, index.Entries)
 	return index.Entries, nil
@@ -105,7 +107,10 @@ func (f *Fetcher) indexedVersion(ctx context.Context, repository *chartRepositor
 	}
 	var files *Files
 	if address.Scheme == "oci" {
-		files, err = f.Image(ctx, address.String())
+		if !namesVersion(address.Path) {
+			address.Path += ":" + entry.Version
+		}
+		files, err = f.Image(ctx, "oci://"+address.Host+address.Path)
 	} else {
 		files, err = f.Download(ctx, Download{URL: address.String(), SHA256: entry.Digest, tls: repository.tls})
 	}
@@ -116,33 +121,50 @@ func (f *Fetcher) indexedVersion(ctx context.Context, repository *chartRepositor
 	return files, nil
 }
 
-func (f *Fetcher) taggedVersion(ctx context.Context, location, version string) (*Files, error) {
-	// A tag cannot hold a plus sign, so Helm pushes 1.0.0+a as 1.0.0_a.
-	tag := strings.ReplaceAll(version, "+", "_")
+// namesVersion reports whether an image reference has a tag or a digest.
+func namesVersion(reference string) bool { return strings.ContainsAny(path.Base(reference), ":@") }
+
+func (f *Fetcher) taggedVersion(ctx context.Context, location, wanted string) (*Files, error) {
 	tags, err := f.Tags(ctx, location)
+	version := wanted
 	if err == nil {
-		versions := make([]string, len(tags))
-		for i, tag := range tags {
-			versions[i] = strings.ReplaceAll(tag, "_", "+")
-		}
+		versions := versionsAmong(tags, wanted)
 		var chosen int
-		if chosen, err = chooseVersion(versions, version); err == nil {
-			tag = tags[chosen]
-		} else if version == "" && slices.Contains(tags, "latest") {
+		if chosen, err = chooseVersion(versions, wanted); err == nil {
+			version = versions[chosen]
+		} else if wanted == "" && slices.Contains(tags, "latest") {
 			return nil, nil
 		}
-	} else if _, notExact := semver.StrictNewVersion(strings.TrimPrefix(version, "v")); notExact == nil {
-		err = nil // Some registries let one pull but not list.
 	}
-	if err != nil {
+	// Some registries let one pull but not list, and a proxy lists only what it has cached.
+	if err != nil && !isWholeVersion(wanted) {
 		return nil, fmt.Errorf("%s: %w", location, err)
 	}
-	files, err := f.Image(ctx, location+":"+tag)
-	if err != nil {
-		return nil, err
+	files, pullErr := f.Image(ctx, location+":"+version)
+	if err != nil && len(tags) > 0 && errors.Is(pullErr, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s: %w", location, err)
 	}
-	files.Location, files.Version = location, strings.ReplaceAll(tag, "_", "+")
+	if pullErr != nil {
+		return nil, pullErr
+	}
+	files.Location, files.Version = location, strings.ReplaceAll(version, "_", "+")
 	return files, nil
+}
+
+// versionsAmong leaves out tags such as 2 or 20240101, unless one is wanted by name:
+// as versions, they would be newer than any release.
+func versionsAmong(tags []string, wanted string) (versions []string) {
+	for _, tag := range tags {
+		if version := strings.ReplaceAll(tag, "_", "+"); isWholeVersion(version) || version == wanted {
+			versions = append(versions, version)
+		}
+	}
+	return versions
+}
+
+func isWholeVersion(text string) bool {
+	_, err := semver.StrictNewVersion(strings.TrimPrefix(text, "v"))
+	return err == nil
 }
 
 // chooseVersion returns the position of the version spelt as wanted, else of
@@ -169,13 +191,7 @@ func chooseVersion(versions []string, wanted string) (int, error) {
 		}
 		newest[i] = version.Original()
 	}
-	return 0, fmt.Errorf("no version matches %s; there are %s\nChoose one with --version", cmp.Or(wanted, "a stable release"), some(newest))
+	return 0, fmt.Errorf("no version matches %s; there are %s\nChoose one with --version", cmp.Or(wanted, "a stable release"), listed(newest))
 }
 
-func some(names []string) string {
-	const shown = 12
-	if len(names) > shown {
-		return fmt.Sprintf("%q and %d more", names[:shown], len(names)-shown)
-	}
-	return fmt.Sprintf("%q", names)
-}
+func listed(names []string) string { return cmp.Or(prose.Some(names, 12), "none") }

@@ -49,8 +49,8 @@ func TestChartRepository(t *testing.T) {
 		{name: "a range, on another host", location: "ours/app", version: "<1.10", want: "Chart.yaml=1.9.0"},
 		{name: "a prerelease by name", location: "http://me:hunter2@HOST/charts/app", version: "2.0.0-rc.1", unknownToHelm: true, want: "Chart.yaml=2.0.0-rc.1"},
 		{name: "a wrong checksum", location: "ours/app", version: "0.1.0", want: "checksum"},
-		{name: "no such version", location: "ours/app", version: "3.x", want: `no version matches 3.x; there are ["2.0.0-rc.1" "1.10"`},
-		{name: "no such chart", location: "ours/ap", want: `has no chart "ap"; it has ["app"]`},
+		{name: "no such version", location: "ours/app", version: "3.x", want: `no version matches 3.x; there are 2.0.0-rc.1, 1.10`},
+		{name: "no such chart", location: "ours/ap", want: `has no chart "ap"; it has app`},
 		{name: "no credentials", location: "http://HOST/charts/app", unknownToHelm: true, want: "helm repo add"},
 		{name: "a URL with no index beside it", location: "http://HOST/files/app", want: "not a chart"},
 		{name: "a file", location: "http://HOST/charts/app-1.10.tgz", want: "not a chart"},
@@ -81,13 +81,46 @@ func TestChartRepository(t *testing.T) {
 
 func TestChartVersionsInARegistry(t *testing.T) {
 	repository := strings.TrimSuffix(publish(t, imageWith(nil, tarOf("v=1")), nil), ":v1")
-	for _, tag := range []string{"1.2.0_build", "2.0.0"} {
+	for _, tag := range []string{"1.2.0_build", "2.0.0", "3", "20240101"} {
 		check(t, remote.Push(must(name.ParseReference(repository+":"+tag)), imageWith(nil, tarOf("v="+tag))))
 	}
-	for version, want := range map[string]string{"": "v=2.0.0", "1.x": "v=1.2.0_build", "1.2.0+build": "v=1.2.0_build"} {
+	for version, want := range map[string]string{"": "v=2.0.0", "1.x": "v=1.2.0_build", "1.2.0+build": "v=1.2.0_build", "3": "v=3"} {
 		files := must(newFetcher(t, Options{}).OpenVersion(t.Context(), "oci://"+repository, version))
 		if got := listing(t, files); got != want || files.Location != "oci://"+repository {
 			t.Errorf("%q: got %s from %s, want %s", version, got, files.Location, want)
+		}
+	}
+}
+
+func TestAnExactVersionNeedNotBeListed(t *testing.T) {
+	reference := publish(t, imageWith(nil, tarOf("v=1")), func(w http.ResponseWriter, r *http.Request) bool {
+		listing := strings.HasSuffix(r.URL.Path, "/tags/list")
+		if listing {
+			_, _ = w.Write([]byte(`{"tags": ["0.9.0"]}`))
+		}
+		return listing
+	})
+	repository := strings.TrimSuffix(reference, ":v1")
+	check(t, remote.Push(must(name.ParseReference(repository+":1.0.0")), imageWith(nil, tarOf("v=1"))))
+	if files, err := newFetcher(t, Options{}).OpenVersion(t.Context(), "oci://"+repository, "1.0.0"); err != nil || files.Version != "1.0.0" {
+		t.Errorf("got %+v, %v", files, err)
+	}
+	if _, err := newFetcher(t, Options{}).OpenVersion(t.Context(), "oci://"+repository, "2.0.0"); err == nil || !strings.Contains(err.Error(), "there are 0.9.0") {
+		t.Errorf("a version that is not there: %v", err)
+	}
+}
+
+func TestAnIndexMayPointIntoARegistry(t *testing.T) {
+	repository := strings.TrimSuffix(publish(t, imageWith(nil, tarOf("v=1")), nil), ":v1")
+	for _, tag := range []string{"latest", "1.0.0", "2.0.0_a"} {
+		check(t, remote.Push(must(name.ParseReference(repository+":"+tag)), imageWith(nil, tarOf("v="+tag))))
+	}
+	host := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprintf(w, "entries: {app: [{version: 1.0.0, urls: ['oci://%s']}, {version: 2.0.0+a, urls: ['oci://%[1]s:2.0.0+a']}]}", repository)
+	})
+	for version, want := range map[string]string{"1.0.0": "v=1.0.0", "2.x": "v=2.0.0_a"} {
+		if got := listing(t, must(newFetcher(t, Options{}).OpenVersion(t.Context(), "http://"+host+"/app", version))); got != want {
+			t.Errorf("%s: got %s, want %s", version, got, want)
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"net/url"
 	"os"
 	"path"
-	"slices"
 	"strings"
 )
 
@@ -40,7 +39,7 @@ func (r *chartRepository) resolve(reference string) (*url.URL, error) {
 // name. It is certain when Helm knows the repository.
 func splitChartLocation(location string, known func() []helmRepository) (repository *chartRepository, name string, certain bool) {
 	address, err := url.Parse(location)
-	if err != nil || slices.Contains([]string{".yaml", ".yml", ".json", ".tar", ".gz", ".tgz", ".zip", ".zst"}, path.Ext(address.Path)) {
+	if err != nil || namesFile(address.Path) {
 		return nil, "", false
 	}
 	dir, name := path.Split(strings.TrimSuffix(address.Path, "/"))

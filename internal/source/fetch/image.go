@@ -39,7 +39,7 @@ func (f *Fetcher) ImageFolder(ctx context.Context, reference, folder string) (*F
 	}
 	files, err := atAnyPlace(ctx, f, ref.Context(), isTag(ref), func(at *Place) (*Files, error) { return f.pull(ctx, ref, at, folder) })
 	if err == nil {
-		f.options.Witness(Fetched{Image: TrimScheme(reference), Digest: files.Digest, Catalog: files.Labels[ConfigsLabel] != ""})
+		f.options.Witness(Fetched{Image: asTagged(reference), Digest: files.Digest, Catalog: files.Labels[ConfigsLabel] != ""})
 	}
 	return located(files, err, Image, reference, "pull "+TrimScheme(reference))
 }

@@ -33,8 +33,11 @@ type Place struct {
 	puller *remote.Puller
 }
 
+// asTagged spells a reference as a registry knows it. A tag cannot hold a plus sign, so Helm pushes 1.0.0+a as 1.0.0_a.
+func asTagged(reference string) string { return strings.ReplaceAll(TrimScheme(reference), "+", "_") }
+
 func parseReference(reference string) (name.Reference, error) {
-	ref, err := name.ParseReference(TrimScheme(reference))
+	ref, err := name.ParseReference(asTagged(reference))
 	if err != nil {
 		return nil, fmt.Errorf("%q is not an image reference; write it as REGISTRY/REPOSITORY:TAG", reference)
 	}
