@@ -141,7 +141,7 @@ func (c *Cargo) readArchive(ctx context.Context, from archiveOrigin) error {
 		err := a.check()
 		for _, root := range a.roots() {
 			if err == nil {
-				err = c.take(ctx, from, root.Digest, nil, 0)
+				err = c.take(ctx, from, root.Digest, nil)
 			}
 		}
 		if err != nil {

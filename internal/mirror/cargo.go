@@ -3,7 +3,6 @@ package mirror
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,8 +12,8 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
-// maxNesting bounds indexes inside indexes.
-const maxNesting = 8
+// maxManifests bounds one image, counting each use: indexes inside indexes multiply.
+const maxManifests = 1000
 
 // Artifact is one image, chart, catalog or file, and its place in a mirror.
 // Archives store it as JSON, so a field is never renamed or given a new meaning.
@@ -63,12 +62,6 @@ type blob struct {
 	open func(context.Context) (io.ReadCloser, error)
 }
 
-// origin is where an artifact's parts are read from.
-type origin interface {
-	manifest(ctx context.Context, digest v1.Hash) ([]byte, error)
-	Blob(ctx context.Context, digest v1.Hash) (io.ReadCloser, error)
-}
-
 func newCargo() *Cargo { return &Cargo{manifests: map[v1.Hash]*node{}, blobs: map[v1.Hash]blob{}} }
 
 // Close releases the cargo's files.
@@ -89,9 +82,13 @@ func (c *Cargo) Size() (total int64) {
 }
 
 // take notes a manifest and all below it. raw is the manifest, if it has been read.
-func (c *Cargo) take(ctx context.Context, from origin, digest v1.Hash, raw []byte, depth int) (err error) {
-	if depth > maxNesting {
-		return errors.New("its indexes are nested too deep")
+func (c *Cargo) take(ctx context.Context, from origin, digest v1.Hash, raw []byte) error {
+	return c.takeUpTo(ctx, from, digest, raw, new(maxManifests))
+}
+
+func (c *Cargo) takeUpTo(ctx context.Context, from origin, digest v1.Hash, raw []byte, left *int) (err error) {
+	if *left--; *left < 0 {
+		return fmt.Errorf("its indexes list more than the limit of %d manifests", maxManifests)
 	}
 	if raw == nil {
 		if raw, err = from.manifest(ctx, digest); err != nil {
@@ -111,7 +108,7 @@ func (c *Cargo) take(ctx context.Context, from origin, digest v1.Hash, raw []byt
 	}
 	c.mu.Unlock()
 	for _, child := range n.children {
-		if err := c.take(ctx, from, child.Digest, nil, depth+1); err != nil {
+		if err := c.takeUpTo(ctx, from, child.Digest, nil, left); err != nil {
 			return err
 		}
 	}

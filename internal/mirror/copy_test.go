@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"bytes"
+	"encoding/json"
 	"io"
 	"log"
 	"net/http"
@@ -16,8 +17,10 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/registry"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/random"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/google/go-containerregistry/pkg/v1/validate"
 
 	"github.com/davit-k8s/davit/internal/source"
@@ -220,5 +223,23 @@ func TestTheFirstVersionOfEachFormatIsStillRead(t *testing.T) {
 	files := must(r.Fetcher.Image(t.Context(), settings.Mirrors.Image(last.Name())))
 	if names := must(must(catalog.Open(files.FS, catalog.Options{})).Names(t.Context())); !slices.Equal(names, []string{"ledger"}) {
 		t.Errorf("the catalog has %q", names)
+	}
+}
+
+func TestIndexesThatMultiplyAreRefused(t *testing.T) {
+	from := newServer(t, true)
+	ref := must(name.NewTag(from.host + "/app:v1"))
+	image := must(random.Image(10, 1))
+	check(t, remote.Write(ref, image))
+	below := *must(remote.Head(ref))
+	for range 7 {
+		index := v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex, Manifests: slices.Repeat([]v1.Descriptor{below}, 20)}
+		check(t, remote.Put(ref, rawManifest{must(json.Marshal(index)), types.OCIImageIndex}))
+		below = *must(remote.Head(ref))
+	}
+	selection := NewSelection(&source.Loader{}, options(t))
+	selection.AddImages(ref.String())
+	if _, err := selection.Gather(t.Context()); err == nil || !strings.Contains(err.Error(), "limit of 1000 manifests") {
+		t.Errorf("error = %v", err)
 	}
 }

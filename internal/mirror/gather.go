@@ -119,7 +119,7 @@ func (c *Cargo) readImage(ctx context.Context, fetcher *fetch.Fetcher, image, di
 		a.Tag = tag.TagStr()
 	}
 	from := registryOrigin{place}
-	if err := c.take(ctx, from, top.Digest, top.Manifest, 0); err != nil {
+	if err := c.take(ctx, from, top.Digest, top.Manifest); err != nil {
 		return a, err
 	}
 	// Some runtimes verify the image of their own platform, not the index.
@@ -153,7 +153,7 @@ func (c *Cargo) readAttached(ctx context.Context, from registryOrigin, subject v
 			if i >= len(referrers) {
 				attached.Tag = name
 			}
-			all, err = append(all, attached), c.take(ctx, from, found.Digest, found.Manifest, 0)
+			all, err = append(all, attached), c.take(ctx, from, found.Digest, found.Manifest)
 		}
 		if err != nil {
 			return nil, err
@@ -232,41 +232,5 @@ func (c *Cargo) addMade(ctx context.Context, a Artifact, image v1.Image) error {
 	}
 	a.Manifest = v1.Descriptor{MediaType: descriptor.MediaType, Digest: descriptor.Digest, Size: descriptor.Size}
 	c.Artifacts = append(c.Artifacts, a)
-	return c.take(ctx, madeOrigin{image}, descriptor.Digest, nil, 0)
+	return c.take(ctx, madeOrigin{image}, descriptor.Digest, nil)
 }
-
-type registryOrigin struct{ *fetch.Place }
-
-func (o registryOrigin) manifest(ctx context.Context, digest v1.Hash) ([]byte, error) {
-	found, err := o.Manifest(ctx, digest.String())
-	if err != nil || found == nil {
-		return nil, cmp.Or(err, errors.New("the registry does not have it"))
-	}
-	return found.Manifest, nil
-}
-
-type madeOrigin struct{ image v1.Image }
-
-func (o madeOrigin) manifest(context.Context, v1.Hash) ([]byte, error) { return o.image.RawManifest() }
-
-func (o madeOrigin) Blob(_ context.Context, digest v1.Hash) (io.ReadCloser, error) {
-	layer, err := o.image.LayerByDigest(digest)
-	if err != nil {
-		return nil, err
-	}
-	return layer.Compressed()
-}
-
-// layer is bytes that are passed on as they are.
-type layer struct {
-	digest v1.Hash
-	size   int64
-	open   func() (io.ReadCloser, error)
-}
-
-func (l *layer) Digest() (v1.Hash, error)             { return l.digest, nil }
-func (l *layer) DiffID() (v1.Hash, error)             { return l.digest, nil }
-func (l *layer) Size() (int64, error)                 { return l.size, nil }
-func (l *layer) Compressed() (io.ReadCloser, error)   { return l.open() }
-func (l *layer) Uncompressed() (io.ReadCloser, error) { return l.open() }
-func (l *layer) MediaType() (types.MediaType, error)  { return types.OCIUncompressedLayer, nil }
