@@ -58,15 +58,6 @@ func ReadText(name string) ([]byte, error) {
 	return Text(name, data)
 }
 
-// Read parses all that a reader gives, such as standard input.
-func Read(file string, r io.Reader, mode Mode) ([]*Document, error) {
-	data, err := readLimited(file, r, 0)
-	if err != nil {
-		return nil, err
-	}
-	return Parse(file, data, mode)
-}
-
 func readLimited(file string, r io.Reader, expected int64) ([]byte, error) {
 	buffer := bytes.NewBuffer(make([]byte, 0, max(expected, 0)+bytes.MinRead))
 	if _, err := buffer.ReadFrom(io.LimitReader(r, MaxSize+1)); err != nil {

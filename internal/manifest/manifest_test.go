@@ -177,7 +177,7 @@ type endless struct{}
 func (endless) Read(p []byte) (int, error) { return len(p), nil }
 
 func TestReadStopsAtTheLimit(t *testing.T) {
-	if _, err := Read("stdin", endless{}, Strict); err == nil || !strings.Contains(err.Error(), "limit of 128 MiB") {
+	if _, err := readLimited("stdin", endless{}, 0); err == nil || !strings.Contains(err.Error(), "limit of 128 MiB") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -48,6 +48,15 @@ func Marshal(value any) ([]byte, error) {
 	return yaml.Marshal(sorted(plain))
 }
 
+// JSON is json.Marshal that leaves <, > and & as they are, so that version ranges stay readable.
+func JSON(value any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
+}
+
 // EscapeControls returns JSON of the same meaning without the characters that
 // encoding/json lets through and that a terminal would obey.
 func EscapeControls(data []byte) []byte {

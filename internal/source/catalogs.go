@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/davit-k8s/davit/internal/source/bundle"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/catalog/registry"
 	"github.com/davit-k8s/davit/internal/source/fetch"
@@ -177,4 +178,28 @@ func (c *lazyCatalog) Providers(ctx context.Context, offer catalog.Offer) ([]str
 		return nil, err
 	}
 	return opened.Providers(ctx, offer)
+}
+
+// bundle reads one of the catalog's bundles. It has a digest if it is an image.
+func (c *lazyCatalog) bundle(ctx context.Context, entry *catalog.Bundle) (b *bundle.Bundle, digest string, err error) {
+	opened, err := c.open(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	content, err := opened.Content(ctx, entry)
+	if err != nil {
+		return nil, "", err
+	}
+	if content.FS == nil {
+		files, err := c.loader.Fetcher.Image(ctx, content.Image)
+		if err != nil {
+			return nil, "", err
+		}
+		content.FS, digest = files.FS, files.Digest
+	}
+	if b, err = bundle.Load(content.FS); err != nil {
+		return nil, "", err
+	}
+	b.Package = entry.Package
+	return b, digest, nil
 }

@@ -244,27 +244,3 @@ func (r *resolution) watch(b *bundle.Bundle, id release.ID, j *job) []string {
 		return nil
 	}
 }
-
-// bundle reads one of the catalog's bundles. It has a digest if it is an image.
-func (c *lazyCatalog) bundle(ctx context.Context, entry *catalog.Bundle) (b *bundle.Bundle, digest string, err error) {
-	opened, err := c.open(ctx)
-	if err != nil {
-		return nil, "", err
-	}
-	content, err := opened.Content(ctx, entry)
-	if err != nil {
-		return nil, "", err
-	}
-	if content.FS == nil {
-		files, err := c.loader.Fetcher.Image(ctx, content.Image)
-		if err != nil {
-			return nil, "", err
-		}
-		content.FS, digest = files.FS, files.Digest
-	}
-	if b, err = bundle.Load(content.FS); err != nil {
-		return nil, "", err
-	}
-	b.Package = entry.Package
-	return b, digest, nil
-}

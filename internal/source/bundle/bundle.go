@@ -6,13 +6,13 @@
 package bundle
 
 import (
-	"encoding/json"
 	"strings"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -69,11 +69,8 @@ func (m *Metadata) Properties() []release.Property {
 
 // property takes a value that came from JSON, or is made of strings, and so can be encoded.
 func property(propertyType string, value any) release.Property {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false) // Version ranges stay readable.
-	_ = encoder.Encode(value)
-	return release.Property{Type: propertyType, Value: []byte(strings.TrimSpace(text.String()))}
+	text, _ := manifest.JSON(value)
+	return release.Property{Type: propertyType, Value: text}
 }
 
 // PackageOf guesses a package from a CSV's name, such as etcd.v0.9.4.

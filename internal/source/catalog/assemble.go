@@ -83,11 +83,11 @@ func assemble(name string, f *fragment) *Package {
 	p.setDefaultChannel()
 	for _, d := range f.Deprecations {
 		switch target := d.Reference; {
-		case target.Schema == schemaPackage:
+		case target.Schema == SchemaPackage:
 			p.Deprecation = d.Message
-		case target.Schema == schemaChannel && p.Channel(target.Name) != nil:
+		case target.Schema == SchemaChannel && p.Channel(target.Name) != nil:
 			p.Channel(target.Name).Deprecation = d.Message
-		case target.Schema == schemaBundle && bundles[target.Name] != nil:
+		case target.Schema == SchemaBundle && bundles[target.Name] != nil:
 			bundles[target.Name].Deprecation = d.Message
 		}
 	}

@@ -15,13 +15,6 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-const (
-	schemaPackage      = "olm.package"
-	schemaChannel      = "olm.channel"
-	schemaBundle       = "olm.bundle"
-	schemaDeprecations = "olm.deprecations"
-)
-
 // maxSkimmed is the largest YAML file that is parsed whole, which is faster than as a stream.
 const maxSkimmed = 16 << 20
 
@@ -105,14 +98,10 @@ func (f blobFile) skim(into *reading) bool {
 // mayHaveLostText is true if skimming, which leaves nulls, touched something that is kept.
 func (b *blob) mayHaveLostText(text []byte) bool {
 	null := []byte(":null")
-	if !knownSchema(b.Schema) {
+	if !KnownSchema(b.Schema) {
 		return bytes.Contains(text, null)
 	}
 	return slices.ContainsFunc(b.Properties, func(p release.Property) bool { return !staysOnDisk(p) && bytes.Contains(p.Value, null) })
-}
-
-func knownSchema(schema string) bool {
-	return schema == schemaPackage || schema == schemaChannel || schema == schemaBundle || schema == schemaDeprecations
 }
 
 func staysOnDisk(p release.Property) bool {
@@ -165,7 +154,7 @@ func (r *reading) decode(raw manifest.Raw, place Place) {
 	}
 	// Another schema may use the same field names in its own way.
 	var meta struct{ Schema, Package string }
-	if json.Unmarshal(raw.JSON, &meta) == nil && !knownSchema(meta.Schema) {
+	if json.Unmarshal(raw.JSON, &meta) == nil && !KnownSchema(meta.Schema) {
 		r.add(&blob{Schema: meta.Schema, Package: meta.Package}, raw.JSON, place)
 		return
 	}
@@ -173,10 +162,10 @@ func (r *reading) decode(raw manifest.Raw, place Place) {
 }
 
 func (r *reading) add(b *blob, text []byte, place Place) {
-	if b.Schema == schemaPackage {
+	if b.Schema == SchemaPackage {
 		b.Package = b.Name
 	}
-	if b.Schema == "" || knownSchema(b.Schema) && (b.Package == "" || b.Name == "" && b.Schema != schemaDeprecations) {
+	if b.Schema == "" || KnownSchema(b.Schema) && (b.Package == "" || b.Name == "" && b.Schema != SchemaDeprecations) {
 		r.findings = append(r.findings, at(CatalogFileSkipped.On(place.File, "the document lacks its schema, name or package"), place))
 		return
 	}
@@ -184,21 +173,21 @@ func (r *reading) add(b *blob, text []byte, place Place) {
 		return
 	}
 	switch part := r.of(b.Package); b.Schema {
-	case schemaPackage:
+	case SchemaPackage:
 		part.Heads = append(part.Heads, head{DefaultChannel: b.DefaultChannel, Description: b.Description, Properties: b.Properties, Place: place})
-	case schemaChannel:
+	case SchemaChannel:
 		c := &Channel{Name: b.Name, Properties: b.Properties, Place: place}
 		for _, e := range b.Entries {
 			c.Entries = append(c.Entries, e.Entry)
 		}
 		part.Channels = append(part.Channels, c)
-	case schemaBundle:
+	case SchemaBundle:
 		if parsed, err := b.bundle(place); err != nil {
 			part.Findings = append(part.Findings, at(CatalogBundleSkipped.On(b.Name, "the bundle is left out: %v", err), place))
 		} else {
 			part.Bundles = append(part.Bundles, parsed)
 		}
-	case schemaDeprecations:
+	case SchemaDeprecations:
 		for _, e := range b.Entries {
 			part.Deprecations = append(part.Deprecations, e.deprecation)
 		}

@@ -26,7 +26,7 @@ type bundleBlob struct {
 
 func (c *files) blobOf(b *Bundle) (*bundleBlob, error) {
 	blob := &bundleBlob{}
-	return blob, blobFile{c.fsys, b.Place.File}.reread(b.Place, schemaBundle, b.Name, blob)
+	return blob, blobFile{c.fsys, b.Place.File}.reread(b.Place, SchemaBundle, b.Name, blob)
 }
 
 func (c *files) Content(_ context.Context, b *Bundle) (Content, error) {
@@ -186,7 +186,7 @@ func (c *files) Icon(_ context.Context, p *Package) (*Icon, error) {
 		var blob struct {
 			Icon *Icon `json:"icon"`
 		}
-		if err := (blobFile{c.fsys, p.Place.File}).reread(p.Place, schemaPackage, p.Name, &blob); err != nil {
+		if err := (blobFile{c.fsys, p.Place.File}).reread(p.Place, SchemaPackage, p.Name, &blob); err != nil {
 			return nil, err
 		}
 		if blob.Icon != nil && len(blob.Icon.Data) > 0 {

@@ -144,6 +144,19 @@ func (b *Bundle) releaseParts() []semver.PRVersion {
 	return parts
 }
 
+// The schemas of the blobs that have a meaning.
+const (
+	SchemaPackage      = "olm.package"
+	SchemaChannel      = "olm.channel"
+	SchemaBundle       = "olm.bundle"
+	SchemaDeprecations = "olm.deprecations"
+)
+
+// KnownSchema reports whether a blob of that schema is part of the model.
+func KnownSchema(schema string) bool {
+	return schema == SchemaPackage || schema == SchemaChannel || schema == SchemaBundle || schema == SchemaDeprecations
+}
+
 // The types of property that have a meaning.
 const (
 	PropertyPackage         = "olm.package"

@@ -106,16 +106,16 @@ func (p Patch) applyTo(object *unstructured.Unstructured) error {
 		delete(body, "kind")
 		unstructured.RemoveNestedField(body, "metadata", "name")
 		unstructured.RemoveNestedField(body, "metadata", "namespace")
-		return StrategicMerge(object, body)
+		return strategicMerge(object, body)
 	case []any:
 		return patchJSON(object, body, applyOperations)
 	}
 	return errors.New("a patch is a map (strategic merge) or a list (JSON patch)")
 }
 
-// StrategicMerge patches an object as kubectl does. The lists of a custom
+// strategicMerge patches an object as kubectl does. The lists of a custom
 // resource have no merge keys, so they are replaced.
-func StrategicMerge(object *unstructured.Unstructured, patch map[string]any) error {
+func strategicMerge(object *unstructured.Unstructured, patch map[string]any) error {
 	typed, err := scheme.Scheme.New(object.GroupVersionKind())
 	if err != nil {
 		return patchJSON(object, patch, jsonpatch.MergePatch)

@@ -1,13 +1,12 @@
 package build
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"slices"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 
+	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 )
@@ -55,21 +54,18 @@ type reference struct {
 }
 
 func property(propertyType string, value any) (release.Property, error) {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return release.Property{Type: propertyType, Value: text.Bytes()}, err
+	text, err := manifest.JSON(value)
+	return release.Property{Type: propertyType, Value: text}, err
 }
 
 // bundleBlobOf puts manifests in the blob only if they are given.
 func bundleBlobOf(b *catalog.Bundle, image string, details *catalog.Details, manifests [][]byte) (*bundleBlob, error) {
 	metadata, err := property(catalog.PropertyCSVMetadata, details)
 	blob := &bundleBlob{
-		Schema: "olm.bundle", Name: b.Name, Package: b.Package, Image: image,
+		Schema: catalog.SchemaBundle, Name: b.Name, Package: b.Package, Image: image,
 		Properties: slices.Clone(b.Properties), RelatedImages: slices.Clone(details.RelatedImages),
 	}
-	if string(bytes.TrimSpace(metadata.Value)) != "{}" {
+	if string(metadata.Value) != "{}" {
 		blob.Properties = append(blob.Properties, metadata)
 	}
 	for _, data := range manifests {
@@ -87,14 +83,14 @@ func bundleBlobOf(b *catalog.Bundle, image string, details *catalog.Details, man
 
 // frame returns a package's blobs but for its bundles, of which it has only those that were built.
 func frame(p *catalog.Package, icon *catalog.Icon, built map[string]bool) []any {
-	head := &packageBlob{Schema: "olm.package", Name: p.Name, Description: p.Description, Icon: icon, Properties: p.Properties}
-	blobs, notices := []any{head}, &deprecationsBlob{Schema: "olm.deprecations", Package: p.Name}
+	head := &packageBlob{Schema: catalog.SchemaPackage, Name: p.Name, Description: p.Description, Icon: icon, Properties: p.Properties}
+	blobs, notices := []any{head}, &deprecationsBlob{Schema: catalog.SchemaDeprecations, Package: p.Name}
 	deprecate := func(schema, name, message string) {
 		if message != "" {
 			notices.Entries = append(notices.Entries, deprecation{reference{schema, name}, message})
 		}
 	}
-	deprecate("olm.package", "", p.Deprecation)
+	deprecate(catalog.SchemaPackage, "", p.Deprecation)
 	for _, c := range p.Channels {
 		entries := bridged(c.Entries, built)
 		if len(entries) == 0 {
@@ -103,12 +99,12 @@ func frame(p *catalog.Package, icon *catalog.Icon, built map[string]bool) []any 
 		if head.DefaultChannel == "" || c.Name == p.DefaultChannel {
 			head.DefaultChannel = c.Name
 		}
-		blobs = append(blobs, channelBlob{Schema: "olm.channel", Name: c.Name, Package: p.Name, Entries: entries, Properties: c.Properties})
-		deprecate("olm.channel", c.Name, c.Deprecation)
+		blobs = append(blobs, channelBlob{Schema: catalog.SchemaChannel, Name: c.Name, Package: p.Name, Entries: entries, Properties: c.Properties})
+		deprecate(catalog.SchemaChannel, c.Name, c.Deprecation)
 	}
 	for _, b := range p.Bundles {
 		if built[b.Name] {
-			deprecate("olm.bundle", b.Name, b.Deprecation)
+			deprecate(catalog.SchemaBundle, b.Name, b.Deprecation)
 		}
 	}
 	if len(notices.Entries) > 0 {

@@ -86,8 +86,13 @@ func Build(ctx context.Context, from catalog.Catalog, options Options) (*Result,
 	if err := b.keepUnowned(); err != nil {
 		return nil, err
 	}
+	return b.finish(ctx, result)
+}
+
+// finish publishes the draft, if that is wanted, and puts it in Out's place.
+func (b *builder) finish(ctx context.Context, result *Result) (_ *Result, err error) {
 	if b.Push != "" {
-		if result.Image, err = b.pushCatalog(ctx); err != nil {
+		if result.Image, err = b.push(ctx, b.Push, Image(b.draft)); err != nil {
 			return nil, err
 		}
 	}

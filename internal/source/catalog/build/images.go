@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -17,6 +16,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 	"github.com/davit-k8s/davit/internal/source/catalog"
+	"github.com/davit-k8s/davit/internal/source/fetch"
 )
 
 const parallelPulls = 4
@@ -78,7 +78,7 @@ func readImage(image string, files fs.FS) (*pulled, error) {
 	metadata.CSV = nil
 	p := &pulled{Bundle: catalog.FromMetadata(&metadata), metadata: &metadata, description: loaded.CSV.Spec.Description}
 	p.icon, _ = catalog.IconOf(loaded.CSV) // A package can do without.
-	p.blob, err = bundleBlobOf(p.Bundle, strings.TrimPrefix(strings.TrimPrefix(image, "oci://"), "docker://"), catalog.DetailsOf(loaded.CSV), nil)
+	p.blob, err = bundleBlobOf(p.Bundle, fetch.TrimScheme(image), catalog.DetailsOf(loaded.CSV), nil)
 	return p, err
 }
 
@@ -153,10 +153,5 @@ func compose(ctx context.Context, options Options, fill func(*composition) error
 		}
 	}
 	result := &Result{Packages: len(c.blobs), Bundles: c.bundles, Findings: c.findings.Sorted()}
-	if b.Push != "" {
-		if result.Image, err = b.pushCatalog(ctx); err != nil {
-			return nil, err
-		}
-	}
-	return result, replace(b.Out, b.draft)
+	return b.finish(ctx, result)
 }

@@ -46,10 +46,6 @@ func (b *builder) push(ctx context.Context, reference string, content fetch.NewI
 	return b.Pusher.Push(ctx, reference, image)
 }
 
-func (b *builder) pushCatalog(ctx context.Context) (string, error) {
-	return b.push(ctx, b.Push, Image(b.draft))
-}
-
 // Image is the catalog image of a folder that a build wrote.
 func Image(folder string) fetch.NewImage {
 	return fetch.NewImage{Files: os.DirFS(folder), Folder: configsFolder, Config: v1.Config{Labels: map[string]string{fetch.ConfigsLabel: "/" + configsFolder}}}

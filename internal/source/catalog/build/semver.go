@@ -52,7 +52,7 @@ func renderSemver(ctx context.Context, t field, pull Puller, into *composition) 
 	if len(names) > 1 {
 		return t.errorf("a semver template is for one package, and its bundles are of %s", strings.Join(names, " and "))
 	}
-	head := &packageBlob{Schema: "olm.package", Name: names[0]}
+	head := &packageBlob{Schema: catalog.SchemaPackage, Name: names[0]}
 	channels := map[string][]catalog.Entry{}
 	for _, tier := range tiers {
 		bundles, err := tier.bundles(byImage)
@@ -74,7 +74,7 @@ func renderSemver(ctx context.Context, t field, pull Puller, into *composition) 
 	}
 	into.add(head.Name, head)
 	for _, name := range slices.Sorted(maps.Keys(channels)) {
-		into.add(head.Name, channelBlob{Schema: "olm.channel", Name: name, Package: head.Name, Entries: channels[name]})
+		into.add(head.Name, channelBlob{Schema: catalog.SchemaChannel, Name: name, Package: head.Name, Entries: channels[name]})
 	}
 	into.addBundles(byPackage[head.Name])
 	return nil

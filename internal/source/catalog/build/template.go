@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/source/catalog"
 )
 
 const (
@@ -130,14 +131,14 @@ func renderBasic(ctx context.Context, t field, pull Puller, into *composition) e
 		switch schema, owner := entry.get("schema").text(), entry.get("package").text(); {
 		case schema == "":
 			return entry.errorf("the entry has no schema")
-		case schema == "olm.bundle":
+		case schema == catalog.SchemaBundle:
 			properties, _ := entry.get("properties").items()
 			related, _ := entry.get("relatedImages").items()
 			if entry.get("image").text() == "" || owner != "" || len(properties)+len(related) > 0 {
 				return entry.errorf("a bundle of a basic template has an image, and no package, properties or relatedImages")
 			}
 			images = append(images, entry.get("image").text())
-		case schema == "olm.package":
+		case schema == catalog.SchemaPackage:
 			into.add(entry.get("name").text(), entry.value)
 		case owner == "":
 			unowned = append(unowned, entry.value)

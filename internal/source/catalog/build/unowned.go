@@ -43,8 +43,7 @@ func unownedIn(fsys fs.FS, name string) (blobs []any) {
 			break
 		}
 		var head struct{ Schema, Package string }
-		if json.Unmarshal(raw.JSON, &head) == nil && head.Package == "" &&
-			!slices.Contains([]string{"", "olm.package", "olm.channel", "olm.bundle", "olm.deprecations"}, head.Schema) {
+		if json.Unmarshal(raw.JSON, &head) == nil && head.Package == "" && head.Schema != "" && !catalog.KnownSchema(head.Schema) {
 			blobs = append(blobs, json.RawMessage(slices.Clone(raw.JSON)))
 		}
 	}

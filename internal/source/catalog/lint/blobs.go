@@ -16,13 +16,6 @@ import (
 	"github.com/davit-k8s/davit/internal/source/catalog"
 )
 
-const (
-	schemaPackage      = "olm.package"
-	schemaChannel      = "olm.channel"
-	schemaBundle       = "olm.bundle"
-	schemaDeprecations = "olm.deprecations"
-)
-
 // blob is a document of a file-based catalog, as it is written.
 type blob struct {
 	schema, pkg, name string
@@ -86,7 +79,7 @@ func (l *linter) readBlob(raw manifest.Raw) *blob {
 		return nil
 	}
 	switch b.schema {
-	case schemaPackage:
+	case catalog.SchemaPackage:
 		var fields struct {
 			DefaultChannel, Description string
 			Icon                        *catalog.Icon
@@ -94,26 +87,26 @@ func (l *linter) readBlob(raw manifest.Raw) *blob {
 		}
 		l.decode(b, raw, &fields)
 		b.pkg, b.defaultChannel = b.name, fields.DefaultChannel
-	case schemaChannel:
+	case catalog.SchemaChannel:
 		var fields struct {
 			Entries    []catalog.Entry
 			Properties []release.Property
 		}
 		l.decode(b, raw, &fields)
 		b.entries = fields.Entries
-	case schemaBundle:
+	case catalog.SchemaBundle:
 		var fields bundleFields
 		if l.decode(b, raw, &fields) {
 			l.checkBundleBlob(b, &fields)
 		}
-	case schemaDeprecations:
+	case catalog.SchemaDeprecations:
 		var fields struct{ Entries []deprecation }
 		l.decode(b, raw, &fields)
 		b.deprecations = fields.Entries
 	default:
 		return nil
 	}
-	if b.name == "" && b.schema != schemaDeprecations || b.pkg == "" {
+	if b.name == "" && b.schema != catalog.SchemaDeprecations || b.pkg == "" {
 		l.report(b.at(), FileInvalid.On(raw.File, "the %s blob lacks its name or package", b.schema))
 		return nil
 	}

@@ -13,31 +13,31 @@ import (
 // checkDeclared applies opm's rules to the blobs of one package.
 func (l *linter) checkDeclared(name string, blobs []*blob) {
 	declared := l.withoutRepeats(name, blobs)
-	head := declared[schemaPackage][name]
+	head := declared[catalog.SchemaPackage][name]
 	switch {
 	case head == nil:
-		l.report(blobs[0].at("package"), PackageInvalid.On(name, "no %s blob defines the package", schemaPackage))
+		l.report(blobs[0].at("package"), PackageInvalid.On(name, "no %s blob defines the package", catalog.SchemaPackage))
 	case head.defaultChannel == "":
 		l.report(head.at(), PackageInvalid.On(name, "it has no defaultChannel"))
-	case declared[schemaChannel][head.defaultChannel] == nil:
+	case declared[catalog.SchemaChannel][head.defaultChannel] == nil:
 		l.report(head.at("defaultChannel"), PackageInvalid.On(name, "its default channel, %s, does not exist", head.defaultChannel))
 	}
 	if head != nil {
 		l.checkPackageName(name, head.at("name"))
 	}
 	listed := map[string]bool{}
-	for _, b := range declared[schemaChannel] {
+	for _, b := range declared[catalog.SchemaChannel] {
 		c := &catalog.Channel{Name: b.name, Entries: b.entries, Place: b.place}
 		l.checkChannel(name, c, b.at(), func(entry string, field graph.Kind) spot { return entrySpot(c, entry, field) })
 		for i, e := range c.Entries {
-			if listed[e.Name] = true; declared[schemaBundle][e.Name] == nil {
-				l.report(b.at("entries", i), ChannelInvalid.On(name, "channel %s lists %q, which has no %s blob", c.Name, e.Name, schemaBundle))
+			if listed[e.Name] = true; declared[catalog.SchemaBundle][e.Name] == nil {
+				l.report(b.at("entries", i), ChannelInvalid.On(name, "channel %s lists %q, which has no %s blob", c.Name, e.Name, catalog.SchemaBundle))
 			}
 		}
 	}
 	versions := map[string]string{}
 	for _, b := range blobs {
-		if declared[schemaBundle][b.name] != b {
+		if declared[catalog.SchemaBundle][b.name] != b {
 			continue
 		}
 		if !listed[b.name] {
@@ -45,16 +45,16 @@ func (l *linter) checkDeclared(name string, blobs []*blob) {
 		}
 		l.checkVersionIsNew(versions, b.name, b.version, b.at("name"))
 	}
-	if b := declared[schemaDeprecations][""]; b != nil {
+	if b := declared[catalog.SchemaDeprecations][""]; b != nil {
 		l.checkDeprecations(b, declared)
 	}
 }
 
 // withoutRepeats returns the first blob of each schema and name, and reports the others.
 func (l *linter) withoutRepeats(name string, blobs []*blob) map[string]map[string]*blob {
-	declared := map[string]map[string]*blob{schemaPackage: {}, schemaChannel: {}, schemaBundle: {}, schemaDeprecations: {}}
+	declared := map[string]map[string]*blob{catalog.SchemaPackage: {}, catalog.SchemaChannel: {}, catalog.SchemaBundle: {}, catalog.SchemaDeprecations: {}}
 	for _, b := range blobs {
-		if b.schema == schemaDeprecations {
+		if b.schema == catalog.SchemaDeprecations {
 			b.name = ""
 		}
 		first := declared[b.schema][b.name]
@@ -64,12 +64,12 @@ func (l *linter) withoutRepeats(name string, blobs []*blob) map[string]map[strin
 		}
 		f := PackageInvalid.On(name, "it is defined again")
 		switch b.schema {
-		case schemaChannel:
+		case catalog.SchemaChannel:
 			f = ChannelInvalid.On(name, "channel %s is defined again", b.name)
-		case schemaBundle:
+		case catalog.SchemaBundle:
 			f = BundleInvalid.On(b.name, "it is defined again")
-		case schemaDeprecations:
-			f = DeprecationInvalid.On(name, "the package has a second %s blob", schemaDeprecations)
+		case catalog.SchemaDeprecations:
+			f = DeprecationInvalid.On(name, "the package has a second %s blob", catalog.SchemaDeprecations)
 		}
 		l.report(b.at(), f.WithFix("Merge it with the one at %s:%d.", first.place.File, first.place.Line))
 	}
@@ -144,11 +144,11 @@ func (l *linter) checkDeprecations(b *blob, declared map[string]map[string]*blob
 		target := d.Reference
 		var cause string
 		switch {
-		case !slices.Contains([]string{schemaPackage, schemaChannel, schemaBundle}, target.Schema):
+		case !slices.Contains([]string{catalog.SchemaPackage, catalog.SchemaChannel, catalog.SchemaBundle}, target.Schema):
 			cause = "is of none of the schemas olm.package, olm.channel and olm.bundle"
-		case target.Schema == schemaPackage && target.Name != "":
+		case target.Schema == catalog.SchemaPackage && target.Name != "":
 			cause = "must have no name"
-		case target.Schema != schemaPackage && declared[target.Schema][target.Name] == nil:
+		case target.Schema != catalog.SchemaPackage && declared[target.Schema][target.Name] == nil:
 			cause = "is not in the package"
 		case slices.ContainsFunc(b.deprecations[:i], func(earlier deprecation) bool { return earlier.Reference == target }):
 			cause = "is deprecated twice"

@@ -105,11 +105,11 @@ func (s *subject) bundleSpot(b *catalog.Bundle, inCSV ...any) spot {
 
 // edgeSpot is where an entry's field is written, or would be.
 func (s *subject) edgeSpot(c *catalog.Channel, name string, field graph.Kind) spot {
-	if i := slices.IndexFunc(s.Bundles, func(b *catalog.Bundle) bool { return b.Name == name }); i >= 0 && !s.isFileBased() {
+	if b := s.Bundle(name); b != nil && !s.isFileBased() {
 		if field == graph.SkipRange {
-			return s.bundleSpot(s.Bundles[i], "metadata", "annotations", "olm.skipRange")
+			return s.bundleSpot(b, "metadata", "annotations", "olm.skipRange")
 		}
-		return s.bundleSpot(s.Bundles[i], "spec", string(field))
+		return s.bundleSpot(b, "spec", string(field))
 	}
 	return entrySpot(c, name, field)
 }

@@ -66,7 +66,7 @@ func (s *subject) edgeToAdd(c *graph.Channel, to *graph.Version, from *catalog.B
 	case len(to.Skips) > 0:
 		fix = fmt.Sprintf("Add `- %s` to the skips of %s.", name, where)
 	}
-	if to.Replaces != "" && !slices.ContainsFunc(s.Bundles, func(b *catalog.Bundle) bool { return b.Name == to.Replaces }) {
+	if to.Replaces != "" && s.Bundle(to.Replaces) == nil {
 		field, fix = graph.Replaces, fix+fmt.Sprintf(" Or correct its replaces: the package has no %s.", to.Replaces)
 	}
 	return s.edgeSpot(s.Channel(c.Name), to.Name, field), fix

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/blang/semver/v4"
 
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/catalog/registry/wire"
@@ -86,11 +86,8 @@ func factOf(value []byte) (f fact) {
 }
 
 func (f fact) json() []byte {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(f) // It is all strings.
-	return []byte(strings.TrimSpace(text.String()))
+	text, _ := manifest.JSON(f) // It is all strings.
+	return text
 }
 
 // bundleOf adds to the properties what a SQLite server says only in older fields.
