@@ -138,12 +138,12 @@ func (m *Manager) NewConsistentClient() (client.Client, error) {
 }
 
 // StoreOf returns the cache's own objects of a kind, once it has them all. They must not be changed.
-func (m *Manager) StoreOf(ctx context.Context, kind client.Object) (toolscache.Store, error) {
+func (m *Manager) StoreOf(ctx context.Context, kind client.Object) (toolscache.Indexer, error) {
 	informer, err := m.GetCache().GetInformer(ctx, kind)
 	if err != nil {
 		return nil, err
 	}
-	return informer.(toolscache.SharedInformer).GetStore(), nil
+	return informer.(toolscache.SharedIndexInformer).GetIndexer(), nil
 }
 
 // Life ends when the manager stops. It is for the event handlers, which are given no context that does.

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/davit-k8s/davit/internal/door/catalogs"
@@ -23,17 +24,25 @@ import (
 
 func all[T any](T) bool { return true }
 
-// list reads the cache for an event. That fails only at the end, or before the cache
-// has started, and then every object is about to have an event of its own.
-func (d *door) list(into client.ObjectList, namespace string) {
-	_ = d.cache.List(d.Life(), into, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
-}
-
-func (d *door) eachCSV(namespace string, do func(*csv)) {
-	var list v1alpha1.ClusterServiceVersionList
-	d.list(&list, namespace)
-	for _, c := range pointers(list.Items) {
-		do(c)
+// each visits the cache's own objects of a kind for an event, in one namespace or in all.
+// Reading fails only at the end, when no event matters.
+func each[T any, P interface {
+	*T
+	client.Object
+}](d *door, namespace string, do func(P)) {
+	store, err := d.StoreOf(d.Life(), P(new(T)))
+	if err != nil {
+		return
+	}
+	var items []any
+	if namespace == metav1.NamespaceAll {
+		items = store.List()
+	} else {
+		// The index exists, so there is no error.
+		items, _ = store.ByIndex(toolscache.NamespaceIndex, namespace)
+	}
+	for _, item := range items {
+		do(item.(P))
 	}
 }
 
@@ -41,12 +50,12 @@ func (d *door) eachCSV(namespace string, do func(*csv)) {
 func (d *door) wakeInstall(c *csv) {
 	d.installs.Add(c.Namespace, packageOf(c))
 	if c.Annotations[InstallAnnotation] == "" && c.Spec.Replaces != "" {
-		d.eachCSV(c.Namespace, func(other *csv) { d.installs.Add(c.Namespace, packageOf(other)) })
+		each(d, c.Namespace, func(other *csv) { d.installs.Add(c.Namespace, packageOf(other)) })
 	}
 }
 
 func (d *door) wakeInstalls(namespace string, concerned func(*csv) bool) {
-	d.eachCSV(namespace, func(c *csv) {
+	each(d, namespace, func(c *csv) {
 		if concerned(c) {
 			d.wakeInstall(c)
 		}
@@ -54,26 +63,16 @@ func (d *door) wakeInstalls(namespace string, concerned func(*csv) bool) {
 }
 
 func (d *door) wakeSubscriptions(namespace string, concerned func(*subscription) bool) {
-	var list v1alpha1.SubscriptionList
-	d.list(&list, namespace)
-	for _, sub := range pointers(list.Items) {
+	each(d, namespace, func(sub *subscription) {
 		if concerned(sub) {
 			d.subscriptions.Add(sub.Namespace, sub.Name)
 		}
-	}
-}
-
-func (d *door) eachGroup(namespace string, do func(*group)) {
-	var list operatorsv1.OperatorGroupList
-	d.list(&list, namespace)
-	for _, g := range pointers(list.Items) {
-		do(g)
-	}
+	})
 }
 
 func (d *door) wakeGroup(g *group) { d.groups.Add(g.Namespace, g.Name) }
 
-func (d *door) wakeCopies() { d.eachCSV("", func(c *csv) { d.copies.Add("", c.Name) }) }
+func (d *door) wakeCopies() { each(d, "", func(c *csv) { d.copies.Add("", c.Name) }) }
 
 // wakeOperators goes by an object's labels. One that may have been cut short does not give the name.
 func (d *door) wakeOperators(object metav1.Object) {
@@ -107,7 +106,7 @@ func (d *door) csvChanged(e controller.Event[*csv]) {
 		d.copies.Add("", c.Name)
 	}
 	d.operators.Add("", operatorName(id))
-	d.eachGroup(c.Namespace, d.wakeGroup)
+	each(d, c.Namespace, d.wakeGroup)
 	d.wakeSubscriptions(c.Namespace, func(sub *subscription) bool { return installFor(sub) == id || troubled(sub) || e.Went })
 	if e.Reshaped() {
 		apis := slices.Concat(apiNames(e.Old), apiNames(c))
@@ -180,7 +179,7 @@ func (d *door) groupChanged(e controller.Event[*group]) {
 
 // seatsChanged reaches all installs, since the groups that meet may now be others.
 func (d *door) seatsChanged(namespace string) {
-	d.eachGroup(namespace, d.wakeGroup)
+	each(d, namespace, d.wakeGroup)
 	d.wakeInstalls("", all)
 	d.wakeSubscriptions("", func(sub *subscription) bool { return sub.Namespace == namespace || troubled(sub) })
 	d.wakeCopies()
@@ -191,9 +190,14 @@ func (d *door) namespaceChanged(e controller.Event[*corev1.Namespace]) {
 	if !e.Reshaped() && maps.Equal(e.Old.Labels, e.Now.Labels) {
 		return
 	}
-	d.eachGroup("", func(g *group) {
-		if g.Namespace == name && e.Reshaped() || g.Spec.Selector != nil || slices.Contains(g.Spec.TargetNamespaces, name) {
+	each(d, "", func(g *group) {
+		named := slices.Contains(g.Spec.TargetNamespaces, name)
+		switch {
+		case g.Spec.Selector != nil, e.Reshaped() && (named || g.Namespace == name):
 			d.seatsChanged(g.Namespace)
+		case named:
+			// Labels move no seat of such a group, but its own label may need putting back.
+			d.wakeGroup(g)
 		}
 	})
 	if e.Came {
@@ -266,7 +270,7 @@ func (d *door) unmarkedChanged(change controller.Change) {
 		return
 	}
 	d.wakeInstalls(change.Namespace, func(c *csv) bool { return c.Annotations[pickAnnotation] == "" })
-	d.eachGroup(change.Namespace, func(g *group) {
+	each(d, change.Namespace, func(g *group) {
 		if g.Spec.ServiceAccountName != "" && change.States()[0].Labels[bundle.LabelManaged] == "" {
 			d.wakeGroup(g)
 			d.runs.Retry(g.Namespace)

@@ -153,7 +153,7 @@ func (f *Found) Releases(objects []release.Object) (found, rendered *release.Rel
 			in.Shipped = append(in.Shipped, object.Manifest)
 		}
 	}
-	found = &release.Release{Info: infoOf(f.ID, f.CSV, o.seat, o.pick), Components: []release.Component{{Name: f.ID.Name, Objects: objects}}}
+	found = &release.Release{Info: infoOf(f.ID, f.CSV, declaredProperties(f.CSV), o.seat, o.pick), Components: []release.Component{{Name: f.ID.Name, Objects: objects}}}
 	found.Origin.Format, found.Driver, found.AsFound = release.FormatBundle, o.driver(), true
 	if found.Inputs, err = in.encode(); err != nil || o.seat.trouble != nil {
 		return found, nil, err

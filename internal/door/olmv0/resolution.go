@@ -61,11 +61,12 @@ func (p *subscriptionPass) companions() []resolve.Request {
 	if p.newest == nil {
 		return nil
 	}
-	var list v1alpha1.SubscriptionList
-	p.list(&list, p.id.Namespace)
+	var neighbours []*subscription
+	each(p.door, p.id.Namespace, func(sub *subscription) { neighbours = append(neighbours, sub) })
+	slices.SortFunc(neighbours, byAge)
 	var companions []resolve.Request
 	seen := map[release.ID]bool{p.id: true}
-	for _, sub := range slices.SortedFunc(slices.Values(pointers(list.Items)), byAge) {
+	for _, sub := range neighbours {
 		id := installFor(sub)
 		if seen[id] || dying(sub) {
 			continue
@@ -91,7 +92,7 @@ func (w *world) installs(own release.ID, records map[release.ID]*record.Record) 
 		}
 		seen[id] = true
 		if newest := w.newest(id, records[id]); newest != nil && (id == own || w.exclusion(newest) == nil) {
-			all = append(all, infoOf(id, newest, w.seatIn(id.Namespace), pickOf(newest, records[id])))
+			all = append(all, infoOf(id, newest, w.propertiesOf(newest), w.seatIn(id.Namespace), pickOf(newest, records[id])))
 		}
 	}
 	for id, r := range records {
@@ -111,10 +112,10 @@ func (w *world) newest(id release.ID, r *record.Record) *csv {
 	return nil
 }
 
-func infoOf(id release.ID, c *csv, s seat, from *pick) release.Info {
+func infoOf(id release.ID, c *csv, declared []release.Property, s seat, from *pick) release.Info {
 	info := release.Info{
 		ID: id, Package: id.Name, Version: c.Spec.Version.String(), Watch: s.watch(),
-		Origin: release.Origin{Bundle: c.Name}, Properties: declaredProperties(c),
+		Origin: release.Origin{Bundle: c.Name}, Properties: declared,
 	}
 	if from != nil {
 		info.Origin, info.DependsOn = from.origin(), from.DependsOn

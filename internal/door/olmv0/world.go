@@ -46,6 +46,8 @@ type world struct {
 	// seats is by namespace, for those with a group.
 	seats     map[string]seat
 	conflicts func() map[*csv]*step
+	// declared is the properties of those CSVs that are the cache's.
+	declared map[*csv]func() []release.Property
 }
 
 func newWorld(namespaces []*corev1.Namespace, groups []*group, csvs []*csv) *world {

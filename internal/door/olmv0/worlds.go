@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/davit-k8s/davit/internal/release"
 )
 
 // lastWorld is shared until the cache moves on. One event wakes several passes, and
@@ -47,10 +49,30 @@ func (d *door) cachedWorld(ctx context.Context) (*world, error) {
 		stores, versions = append(stores, store), append(versions, store.LastStoreSyncResourceVersion())
 	}
 	if !slices.Equal(versions, d.last.versions) || slices.Contains(versions, "") {
-		d.last.world = newWorld(itemsOf[corev1.Namespace](stores[0]), itemsOf[group](stores[1]), itemsOf[csv](stores[2]))
-		d.last.versions = versions
+		w := newWorld(itemsOf[corev1.Namespace](stores[0]), itemsOf[group](stores[1]), itemsOf[csv](stores[2]))
+		w.inherit(d.last.world)
+		d.last.world, d.last.versions = w, versions
 	}
 	return d.last.world, nil
+}
+
+// inherit spares the CSVs that have not changed another parse. The earlier world may be nil.
+func (w *world) inherit(earlier *world) {
+	w.declared = make(map[*csv]func() []release.Property, len(w.csvs))
+	for _, c := range w.csvs {
+		if earlier != nil && earlier.declared[c] != nil {
+			w.declared[c] = earlier.declared[c]
+		} else {
+			w.declared[c] = sync.OnceValue(func() []release.Property { return slices.Clip(declaredProperties(c)) })
+		}
+	}
+}
+
+func (w *world) propertiesOf(c *csv) []release.Property {
+	if known := w.declared[c]; known != nil {
+		return known()
+	}
+	return declaredProperties(c)
 }
 
 func itemsOf[T any](store toolscache.Store) []*T {
