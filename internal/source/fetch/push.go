@@ -12,6 +12,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -106,7 +107,8 @@ func Repository(reference string) (string, error) {
 
 func pushTarget(reference string) (name.Tag, error) {
 	tag, err := name.NewTag(TrimScheme(reference))
-	if err != nil {
+	// A registry's name alone would be read as an official image of Docker Hub, and be pushed there.
+	if err != nil || !strings.Contains(TrimScheme(reference), "/") {
 		return tag, fmt.Errorf("%q is not a place to push to; write it as REGISTRY/REPOSITORY:TAG", reference)
 	}
 	return tag, nil
