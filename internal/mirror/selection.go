@@ -91,6 +91,7 @@ func (s *Selection) AddImages(images ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, image := range images {
+		image = fetch.TrimScheme(image)
 		if _, known := s.images[image]; !known && image != "" {
 			s.images[image] = ""
 		}

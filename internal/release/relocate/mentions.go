@@ -15,6 +15,9 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
+// wasmScheme stands before an image that a proxy pulls as a Wasm module.
+const wasmScheme = "oci://"
+
 // mention is one place at which an object names an image.
 type mention struct {
 	image string
@@ -56,9 +59,11 @@ func below(value any, builtIn bool) (found []mention) {
 
 func inPod(pod map[string]any, builtIn bool) (found []mention) {
 	add := func(fields map[string]any, key string, m mention) {
+		written, _ := fields[key].(string)
 		// Istio's injector fills in "auto".
-		if m.image, _ = fields[key].(string); m.image != "auto" && isImage(m.image) {
-			m.set = func(image string) { fields[key] = image }
+		if m.image = strings.TrimPrefix(written, wasmScheme); m.image != "auto" && isImage(m.image) {
+			scheme := strings.TrimSuffix(written, m.image)
+			m.set = func(image string) { fields[key] = scheme + image }
 			found = append(found, m)
 		}
 	}
@@ -73,7 +78,7 @@ func inPod(pod map[string]any, builtIn bool) (found []mention) {
 				name, _ := variable["name"].(string)
 				value, _ := variable["value"].(string)
 				// A RELATED_IMAGE variable may also hold a part of a name, such as a tag.
-				if strings.HasPrefix(name, "RELATED_IMAGE") && strings.ContainsAny(value, "/:") && isImage(value) {
+				if strings.HasPrefix(name, "RELATED_IMAGE") && strings.ContainsAny(value, "/:") && isImage(strings.TrimPrefix(value, wasmScheme)) {
 					add(variable, "value", mention{incidental: !hasVersion(value)})
 				} else if strings.Contains(name, "IMAGE") || strings.Contains(value, "@sha256:") {
 					found = append(found, inText(&value, func() { variable["value"] = value })...)

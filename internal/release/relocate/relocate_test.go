@@ -61,6 +61,7 @@ spec:
                 - {name: KAFKA_IMAGES, value: "4.1=FROM/kafkaDIGEST\n4.2=FROM/kafka:4.2\n"}
                 - {name: IMAGE_INDEX, value: "https://quay.test/index:1"}
                 - {name: RELATED_IMAGE_DB, value: "FROM/db:1"}
+                - {name: RELATED_IMAGE_WASM, value: "oci://FROM/db:1"}
                 - {name: RELATED_IMAGE_BASE, value: "FROM/base"}
                 - {name: RELATED_IMAGE_TAG, value: stable}
                 - {name: OPERAND, value: "FROM/operandDIGEST"}

@@ -9,6 +9,7 @@ import (
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/catalog"
+	"github.com/davit-k8s/davit/internal/source/fetch"
 )
 
 type packageBlob struct {
@@ -71,6 +72,10 @@ func bundleBlobOf(b *catalog.Bundle, image string, details *catalog.Details, man
 	for _, data := range manifests {
 		object, objectErr := property(catalog.PropertyObject, map[string][]byte{"data": data})
 		blob.Properties, err = append(blob.Properties, object), cmp.Or(err, objectErr)
+	}
+	// Some CSVs write a Wasm module as oci://IMAGE, which neither opm nor lint accepts in a catalog.
+	for i, related := range blob.RelatedImages {
+		blob.RelatedImages[i].Image = fetch.TrimScheme(related.Image)
 	}
 	for _, used := range append([]string{image}, details.OperatorImages...) {
 		if used != "" && !slices.ContainsFunc(blob.RelatedImages, func(r v1alpha1.RelatedImage) bool { return r.Image == used }) {
