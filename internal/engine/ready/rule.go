@@ -3,7 +3,9 @@ package ready
 import (
 	"fmt"
 	"maps"
+	"strings"
 
+	kstatus "github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/ext"
@@ -57,7 +59,22 @@ func (r rule) of(live *unstructured.Unstructured) State {
 		return State{Message: fmt.Sprintf("waiting for %s (%v)", r.source.Ready, err)}
 	}
 	if value != types.True {
-		return State{Message: "waiting for " + r.source.Ready}
+		return State{Message: r.unmetCondition(live) + "waiting for " + r.source.Ready}
 	}
 	return State{Ready: true}
+}
+
+// unmetCondition gives what the object itself says of a false condition that the rule names.
+func (r rule) unmetCondition(live *unstructured.Unstructured) string {
+	object, err := kstatus.GetObjectWithConditions(live.Object)
+	if err != nil {
+		return ""
+	}
+	for _, c := range object.Status.Conditions {
+		named := strings.Contains(r.source.Ready, "'"+c.Type+"'") || strings.Contains(r.source.Ready, `"`+c.Type+`"`)
+		if named && c.Status == "False" && c.Message != "" {
+			return fmt.Sprintf("%s is False: %s; ", c.Type, c.Message)
+		}
+	}
+	return ""
 }
