@@ -68,6 +68,8 @@ func (a *app) listCommand() *cobra.Command {
 		Use:     "list",
 		Aliases: []string{"ls"},
 		Short:   "List what is installed",
+		Long: `List what is installed, by the command line or the controller. A narrow terminal
+gets fewer columns; a pipe gets them all.`,
 		Example: `  davit list -n data
   davit list -A -o json`,
 		Args: exactArgs(),
@@ -114,7 +116,7 @@ func (a *app) list(ctx context.Context, all bool) error {
 
 func installTable(installs []installOutput, withNamespace bool) *term.Table {
 	table := term.NewTable("NAMESPACE", "NAME", "PACKAGE", "VERSION", "CHANNEL", "FORMAT", "REVISION", "STATUS", "UPDATED", "RUN BY")
-	table.Compact = true
+	table.Compact, table.Spare = true, []string{"FORMAT", "PACKAGE", "UPDATED", "REVISION", "CHANNEL"}
 	renamed := slices.ContainsFunc(installs, func(i installOutput) bool { return i.Package != i.Name })
 	for _, i := range installs {
 		if !withNamespace {

@@ -18,8 +18,10 @@ type Table struct {
 	Clip bool
 	// Compact leaves out the columns that have nothing below their title.
 	Compact bool
-	titled  bool
-	rows    [][]Text
+	// Spare names the columns that a terminal does without, first to go first, if the others then fit it.
+	Spare  []string
+	titled bool
+	rows   [][]Text
 }
 
 // NewTable starts a table. With no titles it has no header.
@@ -77,6 +79,7 @@ func (w *Writer) Fits(t *Table) bool {
 // printed with each cell beside its title, since wrapped columns cannot be read.
 func (w *Writer) Table(t *Table) {
 	columns, _ := w.size()
+	t = t.narrowed(w.Fits)
 	if t.titled && !t.Clip && !w.Fits(t) {
 		_, _ = w.Write([]byte(w.labelled(t, columns))) // Err reports it.
 		return
@@ -95,6 +98,32 @@ func (w *Writer) Table(t *Table) {
 		out.WriteString(strings.TrimRight(line, " ") + "\n")
 	}
 	_, _ = w.Write([]byte(out.String())) // Err reports it.
+}
+
+// narrowed returns the table without as few spare columns as make it fit, or else as it is.
+func (t *Table) narrowed(fits func(*Table) bool) *Table {
+	narrow := *t
+	for _, title := range t.Spare {
+		if fits(&narrow) {
+			break
+		}
+		if column := slices.IndexFunc(narrow.rows[0], func(cell Text) bool { return cell.text == title }); column >= 0 {
+			narrow.dropColumn(column)
+		}
+	}
+	if len(t.Spare) > 0 && fits(&narrow) {
+		return &narrow
+	}
+	return t
+}
+
+// dropColumn leaves the old rows as they were, since a copy of the table may share them.
+func (t *Table) dropColumn(column int) {
+	rows := make([][]Text, len(t.rows))
+	for i, row := range t.rows {
+		rows[i] = slices.Concat(row[:column], row[column+1:])
+	}
+	t.rows = rows
 }
 
 // labelled gives each row as many lines as it needs, all but the first indented.
@@ -128,9 +157,7 @@ func (w *Writer) labelled(t *Table, columns int) string {
 func (t *Table) dropEmptyColumns() {
 	for column := len(t.rows[0]) - 1; column >= 0; column-- {
 		if !slices.ContainsFunc(t.rows[1:], func(row []Text) bool { return row[column].text != "" }) {
-			for i, row := range t.rows {
-				t.rows[i] = slices.Delete(row, column, column+1)
-			}
+			t.dropColumn(column)
 		}
 	}
 }
