@@ -8,6 +8,7 @@ import (
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
+	"github.com/davit-k8s/davit/internal/kube"
 )
 
 type approveOutput struct {
@@ -23,7 +25,9 @@ type approveOutput struct {
 	InstallPlan  string   `json:"installPlan"`
 	CSVs         []string `json:"clusterServiceVersions"`
 	// Summary is the findings and the changes, as the controller wrote them.
-	Summary  string `json:"summary"`
+	Summary string `json:"summary"`
+	// Blocked is what will keep the operator from being installed even once it is approved.
+	Blocked  string `json:"blocked,omitempty"`
 	Approved bool   `json:"approved"`
 
 	uid types.UID
@@ -43,12 +47,7 @@ After "davit olm adopt", name a Subscription, a ClusterExtension or a CSV that h
 neither, to approve what is held for it.`,
 		Example: `  davit approve -n operators
   davit approve etcd -n data --dry-run`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			}
-			return exactArgs("SUBSCRIPTION")(cmd, args)
-		},
+		Args: exactArgs("[SUBSCRIPTION]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.approve(cmd.Context(), strings.Join(args, ""), yes, dryRun)
 		},
@@ -67,23 +66,31 @@ func (a *app) approve(ctx context.Context, subscription string, yes, dryRun bool
 	if err != nil {
 		return err
 	}
-	if found, err := a.approveHolds(ctx, client, namespace, subscription, yes, dryRun); found || err != nil {
+	held, err := a.heldOperators(ctx, client, namespace)
+	if err != nil {
 		return err
+	}
+	var heldNames []string
+	for _, operator := range held {
+		if operator.Name == subscription {
+			return a.approveHolds(ctx, operator, yes, dryRun)
+		}
+		heldNames = append(heldNames, operator.Name)
 	}
 	plans := client.In(v1alpha1.SchemeGroupVersion.WithResource("installplans"), namespace)
 	waiting, err := waitingPlans(ctx, plans)
 	if err != nil {
 		return err
 	}
+	if len(waiting) == 0 && len(held) > 0 {
+		return fmt.Errorf("no InstallPlan awaits approval in namespace %s\nTo approve what has been held since the adoption, name one of: %s", namespace, strings.Join(heldNames, ", "))
+	}
 	plan, err := choosePlan(waiting, namespace, subscription)
 	if err != nil {
 		return err
 	}
-	w := a.out
-	if a.output != outputText {
-		w = a.log
-	}
-	w.Printf("%s\n%s\n\n", term.Bold.Of(fmt.Sprintf("InstallPlan %s, for Subscription %s: %s", plan.InstallPlan, plan.Subscription, strings.Join(plan.CSVs, ", "))), plan.Summary)
+	plan.Blocked = blockOf(ctx, client, namespace, plan.Subscription)
+	plan.print(a.preamble())
 	if !dryRun {
 		if err := a.confirm(ctx, yes, "Approve?"); err != nil {
 			return err
@@ -104,6 +111,31 @@ func (a *app) approve(ctx context.Context, subscription string, yes, dryRun bool
 			w.Printf("Approved. To follow it: kubectl get csv -n %s -w\n", namespace)
 		}
 	})
+}
+
+func (o *approveOutput) print(w *term.Writer) {
+	w.Printf("%s\n", term.Bold.Of(fmt.Sprintf("InstallPlan %s, for Subscription %s: %s", o.InstallPlan, o.Subscription, strings.Join(o.CSVs, ", "))))
+	if o.Summary != "" {
+		w.Paragraph("", o.Summary)
+	}
+	if o.Blocked != "" {
+		w.Printf("%s\n", term.Red.Of("Approving is not enough to install it:"))
+		w.Paragraph("  ", o.Blocked)
+	}
+	w.Printf("\n")
+}
+
+// blockOf returns nothing for a Subscription that cannot be read: an approver needs no right to.
+func blockOf(ctx context.Context, client *kube.Client, namespace, name string) string {
+	live, err := client.In(v1alpha1.SchemeGroupVersion.WithResource("subscriptions"), namespace).Get(ctx, name, metav1.GetOptions{})
+	var sub v1alpha1.Subscription
+	if err != nil || runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"status": live.Object["status"]}, &sub) != nil {
+		return ""
+	}
+	if blocked := sub.Status.GetCondition("InstallBlocked"); blocked.Status == corev1.ConditionTrue {
+		return blocked.Message
+	}
+	return ""
 }
 
 // waitingPlans has an entry for each Subscription that owns a plan.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/cli/term"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/catalog/build"
@@ -91,7 +92,7 @@ func (a *app) buildCatalog(ctx context.Context, locations []string, options buil
 		return err
 	}
 	return a.print(result, func(w *term.Writer) {
-		w.Printf("Wrote %s with %s to %s.\n", count(result.Packages, "package"), count(result.Bundles, "bundle"), options.Out)
+		w.Printf("Wrote %s with %s to %s.\n", prose.Count(result.Packages, "package"), prose.Count(result.Bundles, "bundle"), options.Out)
 		if result.Image != "" {
 			w.Printf("Pushed %s as %s\n", options.Push, result.Image)
 		}

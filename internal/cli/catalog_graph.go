@@ -17,7 +17,6 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/catalog/graph"
-	"github.com/davit-k8s/davit/internal/source/resolve"
 )
 
 // installsTimeout is short because a graph is worth having without the cluster.
@@ -64,10 +63,11 @@ too, each with the fewest hops to the head of its channel.`,
 }
 
 func (a *app) drawGraph(ctx context.Context, name string, flags *catalogGraphFlags) error {
-	p, err := a.packageToDraw(ctx, name, flags)
+	choice, _, _, err := a.preferred(ctx, flags.catalogs, name, flags.channel, "")
 	if err != nil {
 		return err
 	}
+	p := choice.Package
 	printCatalogFindings(a.log, p.Findings)
 	g := graph.New(p)
 	if flags.installed == "" {
@@ -100,30 +100,6 @@ func (a *app) drawGraph(ctx context.Context, name string, flags *catalogGraphFla
 			}
 		}
 	})
-}
-
-// packageToDraw takes the package from the first catalog that has it, as show does.
-func (a *app) packageToDraw(ctx context.Context, name string, flags *catalogGraphFlags) (*catalog.Package, error) {
-	catalogs, err := a.openCatalogs(ctx, flags.catalogs)
-	if err != nil {
-		return nil, err
-	}
-	req := resolve.Request{Package: name}
-	if flags.channel != "" {
-		req.Channels = []string{flags.channel}
-	}
-	for _, c := range catalogs {
-		req.Catalogs = append(req.Catalogs, c)
-	}
-	choice, findings, err := resolve.Preferred(ctx, req)
-	if err != nil {
-		return nil, err
-	}
-	if choice == nil {
-		first := findings.Blocking()[0]
-		return nil, fmt.Errorf("%s\n%s", term.OneLine(first.Cause), term.OneLine(first.Fix))
-	}
-	return choice.Package, nil
 }
 
 func (a *app) markInstalls(ctx context.Context, g *graph.Graph, defaultChannel string) error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/cli/term"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/catalog/lint"
 )
@@ -84,22 +85,21 @@ func (a *app) lintCatalog(ctx context.Context, location string, flags *catalogLi
 	if a.log.Live(); err != nil {
 		return err
 	}
-	root, waivers := folderOf(location, catalog.WrittenOf(checked).BlobFiles), finding.Waivers(flags.allow)
+	root := folderOf(location, catalog.WrittenOf(checked).BlobFiles)
 	for i, f := range result.Findings {
-		result.Findings[i].Waived = f.Severity != finding.Note && waivers.Cover(f)
 		if f.File != "" {
 			result.Findings[i].File = filepath.Join(root, f.File)
 		}
 	}
-	problems := result.Findings.HasProblems()
-	result.Findings = orEmpty(append(result.Findings, waivers.Unused(result.Findings)...).Sorted())
+	var problems bool
+	result.Findings, problems = flags.allow.excuse(result.Findings)
 	err = a.print(result, func(w *term.Writer) {
 		printCatalogFindings(w, result.Findings)
 		verdict := term.Green.Of("no problems")
 		if problems {
 			verdict = term.Red.Of(tally(result.Findings))
 		}
-		w.Printf("Checked %s with %s: %s.\n", count(result.Packages, "package"), count(result.Bundles, "bundle"), verdict)
+		w.Printf("Checked %s with %s: %s.\n", prose.Count(result.Packages, "package"), prose.Count(result.Bundles, "bundle"), verdict)
 	})
 	if err == nil && problems {
 		return errProblems
@@ -128,5 +128,5 @@ func tally(findings finding.List) string {
 			warnings++
 		}
 	}
-	return fmt.Sprintf("%d blocking, %s", len(findings.Blocking()), count(warnings, "warning"))
+	return fmt.Sprintf("%d blocking, %s", len(findings.Blocking()), prose.Count(warnings, "warning"))
 }

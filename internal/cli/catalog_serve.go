@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/catalog/catalogd"
 	"github.com/davit-k8s/davit/internal/source/catalog/registry"
@@ -74,7 +75,7 @@ func (a *app) serveCatalog(ctx context.Context, location string, f serveFlags) e
 			servers.Go(func() error { return fmt.Errorf("%w\nChoose another address with %s", err, flag) })
 			return
 		}
-		a.log.Printf("Serving %s at %s%s%s\n", count(len(summaries), "package"), scheme, listener.Addr().String(), path)
+		a.log.Printf("Serving %s at %s%s%s\n", prose.Count(len(summaries), "package"), scheme, listener.Addr().String(), path)
 		servers.Go(func() error { return serve(listener) })
 	}
 	if f.http != "" {

@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 
 	"github.com/go-logr/logr"
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
@@ -19,7 +20,10 @@ import (
 	"github.com/davit-k8s/davit/internal/door/olmv0"
 	"github.com/davit-k8s/davit/internal/door/olmv0/catalogsource"
 	"github.com/davit-k8s/davit/internal/door/olmv1"
+	"github.com/davit-k8s/davit/internal/kube"
 )
+
+var errOtherRecords = usagef("the controller reads no records but those in davit-system; leave out --record-namespace")
 
 type controllerFlags struct {
 	controller.Options
@@ -69,7 +73,7 @@ func (a *app) runController(ctx context.Context, f *controllerFlags) (err error)
 		return err
 	}
 	if a.recordNamespace != "" {
-		return usagef("the controller reads no records but those in davit-system; leave out --record-namespace")
+		return errOtherRecords
 	}
 	keepHeapSmall()
 	f.Mirrors = a.pull.settings.Rules()
@@ -87,12 +91,27 @@ func (a *app) runController(ctx context.Context, f *controllerFlags) (err error)
 		return err
 	}
 	return adopt.RunGuarded(ctx, client, func(ctx context.Context) error {
+		if err := needOLMAPIs(ctx, client); err != nil {
+			return err
+		}
 		m, err := newController(config, f.Options, store, content)
 		if err != nil {
 			return err
 		}
 		return m.Start(ctx)
 	})
+}
+
+// needOLMAPIs stops a controller that would otherwise log for ever that it cannot take its lease.
+func needOLMAPIs(ctx context.Context, client *kube.Client) error {
+	cluster, err := client.Cluster(ctx)
+	if err != nil {
+		return err
+	}
+	if _, served := cluster.APIs[v1alpha1.SchemeGroupVersion.WithKind(v1alpha1.SubscriptionKind)]; !served {
+		return errors.New("this cluster does not have OLM's CRDs\nAdd them with: davit olm install --no-controller")
+	}
+	return nil
 }
 
 // keepHeapSmall spends a little CPU on memory, which a server holds for months. GOGC overrides it.

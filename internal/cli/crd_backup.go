@@ -10,6 +10,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/backup"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/prose"
 )
 
 func (a *app) crdBackupCommand() *cobra.Command {
@@ -51,7 +52,7 @@ func (a *app) crdBackup(ctx context.Context, names []string, file string) error 
 }
 
 func (a *app) backUpCRDs(ctx context.Context, client *kube.Client, file string, crds []*versions.CRD) (backup.Summary, error) {
-	a.log.Live(term.Plain.Of("Backing up " + count(len(crds), "CRD")))
+	a.log.Live(term.Plain.Of("Backing up " + prose.Count(len(crds), "CRD")))
 	defer a.log.Live()
 	summary, err := backup.Write(ctx, client, file, crds...)
 	if err == nil && summary.File != file {
@@ -62,5 +63,5 @@ func (a *app) backUpCRDs(ctx context.Context, client *kube.Client, file string, 
 }
 
 func describeBackup(s backup.Summary) string {
-	return fmt.Sprintf("Saved %s and %s to %s.", count(len(s.CRDs), "CRD"), count(s.Objects, "object"), s.File)
+	return fmt.Sprintf("Saved %s and %s to %s.", prose.Count(len(s.CRDs), "CRD"), prose.Count(s.Objects, "object"), s.File)
 }

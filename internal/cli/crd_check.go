@@ -17,6 +17,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -85,26 +86,20 @@ func (a *app) crdCheck(ctx context.Context, flags *crdCheckFlags, location strin
 	if err != nil {
 		return err
 	}
-	// A check writes nothing, so a waiver needs no backup, and it also excuses a warning.
-	waivers := finding.Waivers(flags.allow)
 	for i, f := range findings {
-		findings[i].Waived = f.Severity != finding.Note && waivers.Cover(f)
 		if f.Code == check.ValueDropped {
 			findings[i].Fix = fmt.Sprintf("Move or clear the value first, or accept the loss with --allow %s:%s. The upgrade itself will then ask for a backup.", f.Code, path.Base(f.Object))
 		}
 	}
-	problems := findings.HasProblems()
-	out := crdCheckOutput{
-		CRDs:     orEmpty(slices.Sorted(maps.Keys(next))),
-		Findings: orEmpty(append(findings, waivers.Unused(findings)...).Sorted()),
-	}
+	findings, problems := flags.allow.excuse(findings)
+	out := crdCheckOutput{CRDs: orEmpty(slices.Sorted(maps.Keys(next))), Findings: findings}
 	err = a.print(out, func(w *term.Writer) {
 		printFindings(w, out.Findings)
 		verdict := term.Green.Of("no problems")
 		if problems {
 			verdict = term.Red.Of("problems found")
 		}
-		w.Printf("Checked %s: %s.\n", count(len(next), "CRD"), verdict)
+		w.Printf("Checked %s: %s.\n", prose.Count(len(next), "CRD"), verdict)
 	})
 	if err == nil && problems {
 		return errProblems
@@ -115,12 +110,9 @@ func (a *app) crdCheck(ctx context.Context, flags *crdCheckFlags, location strin
 // crdsOf returns the CRDs of a source, by name.
 func (a *app) crdsOf(ctx context.Context, flags sourceFlags, location string) (map[string]*versions.CRD, error) {
 	flags.NoDeps, flags.onlyCRDs, flags.skipCRDs = true, false, false
-	req, err := a.request(&flags, location)
+	req, err := a.readingRequest(&flags, location)
 	if err != nil {
 		return nil, err
-	}
-	if location == "-" && req.Name == "" {
-		req.Name = "stdin"
 	}
 	result, err := a.offlineLoader().Load(ctx, req)
 	if err != nil {

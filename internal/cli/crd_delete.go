@@ -15,6 +15,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -72,7 +73,7 @@ func (a *app) crdDelete(ctx context.Context, flags *reviewFlags, names []string)
 		identity: plan, pending: true, crds: crds,
 		show:     func(w *term.Writer) { w.Table(table) },
 		question: "Delete?",
-		done:     fmt.Sprintf("Deleted %s.", count(len(crds), "CRD")),
+		done:     fmt.Sprintf("Deleted %s.", prose.Count(len(crds), "CRD")),
 	}
 	change.run = func(ctx context.Context, progress *activity) (finding.List, error) {
 		return nil, deleteCRDs(ctx, client, change, progress)

@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
 )
 
 // crdVersionFlags are the flags that migrate and retire share.
@@ -101,9 +102,9 @@ func (a *app) crdMigrate(ctx context.Context, flags *crdVersionFlags, names []st
 		}
 	}
 	change := crdVersionChange(m, flags, crds, plans)
-	change.question, change.done = "Migrate?", fmt.Sprintf("Migrated %s.", count(len(crds), "CRD"))
+	change.question, change.done = "Migrate?", fmt.Sprintf("Migrated %s.", prose.Count(len(crds), "CRD"))
 	if len(crds) == 1 {
-		change.done = fmt.Sprintf("Migrated %s: %s.", crds[0].Name, count(plans[0].Objects, "object"))
+		change.done = fmt.Sprintf("Migrated %s: %s.", crds[0].Name, prose.Count(plans[0].Objects, "object"))
 	}
 	return a.perform(ctx, m.Client, &flags.reviewFlags, change)
 }
@@ -122,7 +123,7 @@ func crdVersionChange(m *migrate.Migrator, flags *crdVersionFlags, crds []*versi
 	change.show = func(w *term.Writer) {
 		for _, p := range plans {
 			if len(p.Steps) > 0 {
-				w.Printf("%s, %s:\n", term.Bold.Of(p.CRD), count(p.Objects, "object"))
+				w.Printf("%s, %s:\n", term.Bold.Of(p.CRD), prose.Count(p.Objects, "object"))
 			}
 			for i, step := range p.Steps {
 				w.Printf("  %d. %s\n", i+1, step.Description)

@@ -9,6 +9,7 @@ import (
 	"github.com/davit-k8s/davit/internal/cli/term"
 	"github.com/davit-k8s/davit/internal/crd/backup"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
 )
 
 func (a *app) crdRestoreCommand() *cobra.Command {
@@ -64,6 +65,6 @@ func (a *app) crdRestore(ctx context.Context, flags *reviewFlags, file string, o
 			return backup.Restore(ctx, client, plan, func(done, total int) { progress.report("restoring objects", done, total) })
 		},
 		question: "Restore?",
-		done:     fmt.Sprintf("Restored %s.", count(restored, "object")),
+		done:     fmt.Sprintf("Restored %s.", prose.Count(restored, "object")),
 	})
 }

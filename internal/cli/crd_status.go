@@ -17,6 +17,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/usage"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/prose"
 )
 
 type crdStatusOutput struct {
@@ -107,7 +108,7 @@ func gatherEvidence(ctx context.Context, client *kube.Client, auditLog string) (
 	e.traffic = append(e.traffic, audit)
 	limit(usage.AuditLog, usage.AuditLog.Limits())
 	if audit.Skipped > 0 {
-		limit(usage.AuditLog, count(audit.Skipped, "line")+" could not be read")
+		limit(usage.AuditLog, prose.Count(audit.Skipped, "line")+" could not be read")
 	}
 	return e, err
 }
@@ -178,9 +179,9 @@ func printClients(w *term.Writer, title string, clients []usage.Client, limits [
 		table := term.NewTable("VERSION", "CLIENT", "DOES", "SEEN IN", "LAST", "SOURCE")
 		table.Indent = "  "
 		for _, c := range clients {
-			seen, last := count(c.Count, "request"), "-"
+			seen, last := prose.Count(c.Count, "request"), "-"
 			if c.Source == usage.ManagedFields {
-				seen = count(c.Count, "object")
+				seen = prose.Count(c.Count, "object")
 			}
 			if !c.Last.IsZero() {
 				last = c.Last.Format(time.RFC3339)

@@ -9,6 +9,7 @@ import (
 	"github.com/davit-k8s/davit/internal/cli/term"
 	"github.com/davit-k8s/davit/internal/doctor"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/source/resolve"
 )
 
@@ -96,14 +97,14 @@ func (d doctorOutput) print(w *term.Writer) {
 	}
 	summary := term.Green.Of("No problems found")
 	if !d.Healthy {
-		summary = term.Red.Of(count(max(problems, 1), "problem"))
+		summary = term.Red.Of(prose.Count(max(problems, 1), "problem"))
 	}
 	rest := ""
 	if symptoms > 0 {
-		rest = ", with " + count(symptoms, "symptom")
+		rest = ", with " + prose.Count(symptoms, "symptom")
 	}
 	if notes > 0 {
-		rest += "; " + count(notes, "note")
+		rest += "; " + prose.Count(notes, "note")
 	}
 	w.Printf("%s%s.\n", summary, rest)
 }

@@ -115,8 +115,7 @@ func (a *app) mirror(ctx context.Context, f *mirrorFlags, args []string) error {
 		}
 		result.Findings = append(result.Findings, stranded...)
 	}
-	waivers := finding.Waivers(f.allow)
-	result.Findings = append(result.Findings.Waive(waivers, false), waivers.Unused(result.Findings)...).Sorted()
+	result.Findings = f.allow.waive(result.Findings).Sorted()
 	if result.Findings.Err() != nil {
 		return &finding.Refusal{Findings: result.Findings}
 	}
@@ -157,9 +156,7 @@ func (a *app) gather(ctx context.Context, f *mirrorFlags, args []string, result 
 	if err := result.Findings.Waive(finding.Waivers(f.allow), false).Err(); err != nil {
 		return nil, err
 	}
-	for _, image := range f.images {
-		selection.AddImages(fetch.TrimScheme(image))
-	}
+	selection.AddImages(f.images...)
 	result.Skipped = selection.Exclude(f.skips)
 	return selection.Gather(ctx)
 }
@@ -171,11 +168,8 @@ func (a *app) selectSources(ctx context.Context, selection *mirror.Selection, f 
 		if pkg, version, ok := strings.Cut(arg, "@"); ok && !strings.ContainsAny(pkg, `/\:`) && fetch.KindOf(arg) == fetch.Name {
 			location, flags.Version = pkg, version
 		}
-		if req, err = a.request(&flags, location); err != nil {
+		if req, err = a.readingRequest(&flags, location); err != nil {
 			return err
-		}
-		if location == "-" {
-			req.Name = "stdin"
 		}
 		if err := selection.Add(ctx, req); err != nil {
 			return err
@@ -192,6 +186,7 @@ func (a *app) selectSources(ctx context.Context, selection *mirror.Selection, f 
 func (f *mirrorFlags) skips(image string) bool {
 	ref, err := name.ParseReference(image)
 	return slices.ContainsFunc(f.skipped, func(skipped string) bool {
+		skipped = fetch.TrimScheme(skipped)
 		return skipped == image || err == nil && relocate.Under(ref.Context().Name(), skipped)
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/davit-k8s/davit/internal/cli/term"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/mirror"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/source/fetch"
 )
 
@@ -113,11 +114,11 @@ func (a *app) printMirror(r *mirrorResult, f *mirrorFlags) error {
 				table.Row(item.Kind, item.Source, item.Attached)
 			}
 			w.Table(table)
-			w.Printf("%s, %s. Nothing was written.\n", count(len(r.Items), "item"), fetch.Size(r.Bytes))
+			w.Printf("%s, %s. Nothing was written.\n", prose.Count(len(r.Items), "item"), fetch.Size(r.Bytes))
 			return
 		}
 		copied := len(slices.DeleteFunc(slices.Clone(r.Items), func(item mirroredItem) bool { return !item.Copied }))
-		w.Printf("Copied %d of %s (%s); %d there already.\n", copied, count(len(r.Items), "item"), fetch.Size(r.CopiedBytes), len(r.Items)-copied)
+		w.Printf("Copied %d of %s (%s); %d there already.\n", copied, prose.Count(len(r.Items), "item"), fetch.Size(r.CopiedBytes), len(r.Items)-copied)
 		w.Printf("Wrote %s\n", strings.Join(r.Files, ", "))
 		if f.toArchive != "" {
 			w.Printf("Next: davit mirror --from-archive %s --to REGISTRY\n", f.toArchive)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/davit-k8s/davit/internal/door/olminstall"
 	"github.com/davit-k8s/davit/internal/engine"
+	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/release"
 )
 
 var errNoOLM = errors.New("davit's OLM is not installed in this cluster, or has no record there\nInstall it with: davit olm install\n" +
@@ -36,14 +38,24 @@ will no longer be renewed.`,
 		Example: "  davit olm uninstall",
 		Args:    exactArgs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.change(&flags, func(c *changer) error { return c.uninstallOLM(cmd.Context()) })
+			return a.change(&flags, func(c *changer) error { return c.uninstallOLM(cmd.Context(), flags.engineRequest(nil)) })
 		},
 	}
 	flags.add(cmd)
 	return cmd
 }
 
-func (c *changer) uninstallOLM(ctx context.Context) error {
+// isOLM reports whether an install is davit's own, whose removal must clear the controller's finalizers too.
+func (c *changer) isOLM(ctx context.Context, id release.ID) bool {
+	if id != olminstall.ID() {
+		return false
+	}
+	// A record that cannot be read fails either kind of uninstall.
+	r, err := c.engine.Record(ctx, id)
+	return err == nil && r.Latest() != nil && r.Latest().Info.Origin.Format == release.FormatOLM
+}
+
+func (c *changer) uninstallOLM(ctx context.Context, request engine.Request) error {
 	held, err := olminstall.Finalized(ctx, c.client)
 	if err != nil {
 		return err
@@ -56,9 +68,8 @@ func (c *changer) uninstallOLM(ctx context.Context) error {
 		findings = append(findings, olminstall.FinalizerCleared.On(object.String(),
 			"loses davit's finalizer, so deleting it will leave some of the operator's objects behind"))
 	}
-	err = c.carryOut(ctx, func() (*engine.Change, error) {
-		return c.engine.PlanUninstall(ctx, c.flags.engineRequest(findings), olminstall.ID())
-	})
+	request.Findings = findings
+	err = c.carryOut(ctx, func() (*engine.Change, error) { return c.engine.PlanUninstall(ctx, request, olminstall.ID()) })
 	if errors.Is(err, engine.ErrNotInstalled) {
 		if len(held) == 0 {
 			return errNoOLM
@@ -76,7 +87,7 @@ func (c *changer) uninstallOLM(ctx context.Context) error {
 	cleared, err := olminstall.ClearFinalizers(ctx, c.client)
 	if err == nil && cleared > 0 {
 		c.result.Status = changeApplied
-		c.text().Printf("Cleared the finalizer of %s.\n", count(cleared, "object"))
+		c.text().Printf("Cleared the finalizer of %s.\n", prose.Count(cleared, "object"))
 	}
 	return err
 }

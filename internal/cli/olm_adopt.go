@@ -3,18 +3,15 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
 	"github.com/davit-k8s/davit/internal/door/adopt"
 	"github.com/davit-k8s/davit/internal/finding"
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -45,7 +42,7 @@ If the command is stopped, run it again. Later runs list what is still held.`,
 		Args: exactArgs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if a.recordNamespace != "" {
-				return usagef("the controller reads no records but those in davit-system; leave out --record-namespace")
+				return errOtherRecords
 			}
 			if f.undo {
 				return a.undoAdoption(cmd.Context(), &f)
@@ -149,48 +146,4 @@ func adoption(plan *adopt.Plan, f *olmAdoptFlags) *procedure {
 			return nil, plan.Run(ctx, func(step adopt.Step) { progress.report(step.Action+" "+step.String(), 0, 0) })
 		},
 	}
-}
-
-type approveHoldsOutput struct {
-	Kind      string       `json:"kind"`
-	Namespace string       `json:"namespace,omitempty"`
-	Name      string       `json:"name"`
-	Findings  finding.List `json:"findings"`
-	Approved  bool         `json:"approved"`
-}
-
-// approveHolds is approve for an adopted operator. found is false if none of that name has anything held.
-func (a *app) approveHolds(ctx context.Context, client *kube.Client, namespace, name string, yes, dryRun bool) (found bool, err error) {
-	waiting, err := adopt.ListWaiting(ctx, client, namespace, *a.connection.Namespace == "")
-	if apierrors.IsForbidden(err) {
-		// The right to approve a namespace's InstallPlans is enough for those.
-		return false, nil
-	}
-	i := slices.IndexFunc(waiting, func(w *adopt.Waiting) bool { return w.Name == name && !w.Unchecked() })
-	if i < 0 {
-		return false, err
-	}
-	held, w := waiting[i], a.out
-	if a.output != outputText {
-		w = a.log
-	}
-	result := approveHoldsOutput{Kind: held.Kind, Namespace: held.Namespace, Name: held.Name, Findings: held.Findings}
-	w.Printf("%s\n", term.Bold.Of(fmt.Sprintf("%s has been held since it was adopted:", held.Ref)))
-	for _, f := range held.Findings {
-		w.Paragraph("  ", f.Cause)
-	}
-	if !dryRun {
-		if err := a.confirm(ctx, yes, "Approve?"); err != nil {
-			return true, err
-		}
-		if err := held.Approve(ctx); err != nil {
-			return true, err
-		}
-		result.Approved = true
-	}
-	return true, a.print(result, func(w *term.Writer) {
-		if result.Approved {
-			w.Printf("Approved.\n")
-		}
-	})
 }

@@ -29,14 +29,14 @@ whether it is synced before or after the Subscription is pruned.`,
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.convertOLM(cmd.Context(), args, finding.Waivers(allow))
+			return a.convertOLM(cmd.Context(), args, allow)
 		},
 	}
 	allow.add(cmd)
 	return cmd
 }
 
-func (a *app) convertOLM(ctx context.Context, locations []string, waivers finding.Waivers) error {
+func (a *app) convertOLM(ctx context.Context, locations []string, allow waiversFlag) error {
 	namespace, err := a.namespace()
 	if err != nil {
 		return err
@@ -61,7 +61,7 @@ func (a *app) convertOLM(ctx context.Context, locations []string, waivers findin
 	if err != nil {
 		return err
 	}
-	if found = append(found.Waive(waivers, false), waivers.Unused(found)...); found.Err() != nil {
+	if found = allow.waive(found); found.Err() != nil {
 		return &finding.Refusal{Findings: found}
 	}
 	printFindings(a.log, found)

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"github.com/davit-k8s/davit/internal/door/olminstall"
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/sandbox"
 	"github.com/davit-k8s/davit/internal/source/fetch"
 )
 
@@ -56,6 +58,10 @@ again, with all the flags that you want, to upgrade or to change a setting.`,
 func (c *changer) installOLM(ctx context.Context, f *olmFlags, options olminstall.Options) error {
 	if found, err := adopt.Guard(ctx, c.client); err != nil || found != nil {
 		return cmp.Or(err, found.Err())
+	}
+	if waits := !f.noController && !c.flags.dryRun && !c.flags.noWait; waits && sandbox.Is(ctx, c.client.Metadata) {
+		return errors.New("a sandbox runs no container, so the controller's pods would never serve\n" +
+			"Pass --no-controller and run the controller yourself, or start a sandbox that has one: davit sandbox up --olm")
 	}
 	rel, err := c.ownRelease(ctx, f, options)
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strconv"
 
 	"sigs.k8s.io/yaml"
@@ -41,6 +40,14 @@ func (a *app) print(data any, text func(w *term.Writer)) error {
 	}
 	text(a.out)
 	return a.out.Err()
+}
+
+// preamble is where to show what precedes a result. Under -o, standard output is for the result alone.
+func (a *app) preamble() *term.Writer {
+	if a.output != outputText {
+		return a.log
+	}
+	return a.out
 }
 
 func (a *app) encode(data any) error {
@@ -107,14 +114,6 @@ func placeOf(f finding.Finding) string {
 		return f.File + ":" + strconv.Itoa(f.Line)
 	}
 	return f.File
-}
-
-// count gives "1 object" or "2 objects".
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // orEmpty keeps an empty list from being printed as null.

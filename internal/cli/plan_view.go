@@ -10,6 +10,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -149,7 +150,7 @@ func graphTable(p *plan.Plan) *term.Table {
 			} else if i == len(children[parent])-1 {
 				branch, below = "└─ ", "   "
 			}
-			note := count(node.Objects, "object")
+			note := prose.Count(node.Objects, "object")
 			if others := slices.DeleteFunc(slices.Clone(node.DependsOn), func(name string) bool { return name == parent }); len(others) > 0 {
 				note += ", also after " + strings.Join(others, ", ")
 			}
@@ -247,7 +248,7 @@ func summary(plans []*plan.Plan) string {
 	for _, action := range order {
 		switch action {
 		case plan.RunHook:
-			parts = append(parts, count(counts[action], "hook")+" to run")
+			parts = append(parts, prose.Count(counts[action], "hook")+" to run")
 		case plan.BackUp:
 			parts = append(parts, fmt.Sprintf("%d to back up", counts[action]))
 		default:

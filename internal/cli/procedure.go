@@ -51,11 +51,7 @@ func (a *app) perform(ctx context.Context, client *kube.Client, flags *reviewFla
 	if err := change.review(flags); err != nil {
 		return err
 	}
-	// Under -o, standard output is for the result alone.
-	w := a.out
-	if a.output != outputText {
-		w = a.log
-	}
+	w := a.preamble()
 	change.show(w)
 	if change.Findings.Err() != nil {
 		return &finding.Refusal{Findings: change.Findings}

@@ -11,6 +11,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/apply"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -198,7 +199,7 @@ func (p *progress) block(now time.Time) []term.Text {
 	elapsed := now.Sub(p.began)
 	frames := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 	spinner := string(frames[int(elapsed/redrawInterval)%len(frames)])
-	title := fmt.Sprintf("%d of %s made", p.written, count(p.total, "change"))
+	title := fmt.Sprintf("%d of %s made", p.written, prose.Count(p.total, "change"))
 	if p.total == 0 {
 		title = "Checking"
 	}

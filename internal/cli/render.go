@@ -77,20 +77,15 @@ no cluster. With -o json they come as one List.
 }
 
 func (a *app) render(ctx context.Context, flags *renderFlags, location string) error {
-	req, err := a.request(&flags.sourceFlags, location)
+	req, err := a.readingRequest(&flags.sourceFlags, location)
 	if err != nil {
 		return err
-	}
-	// Nothing is installed, so a source that has no name needs none.
-	if location == "-" && req.Name == "" {
-		req.Name = "stdin"
 	}
 	result, err := a.offlineLoader().Load(ctx, req)
 	if err != nil {
 		return err
 	}
-	waivers := finding.Waivers(flags.allow)
-	findings := append(result.Findings.Waive(waivers, false), waivers.Unused(result.Findings)...)
+	findings := flags.allow.waive(result.Findings)
 	if flags.explain != "" {
 		return a.explainResult(result, flags.explain, findings)
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/source"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 	"github.com/davit-k8s/davit/internal/source/resolve"
@@ -83,6 +82,15 @@ func (a *app) request(f *sourceFlags, location string) (source.Request, error) {
 	return req, err
 }
 
+// readingRequest is request for a command that installs nothing, so that standard input needs no --name.
+func (a *app) readingRequest(f *sourceFlags, location string) (source.Request, error) {
+	req, err := a.request(f, location)
+	if location == "-" && req.Name == "" {
+		req.Name = "stdin"
+	}
+	return req, err
+}
+
 func checkRequest(req source.Request) error {
 	if req.Certs != "" && !slices.Contains(issuers(), req.Certs) {
 		return errors.New("--certs takes davit or cert-manager")
@@ -118,31 +126,4 @@ func (f setFlag) Type() string   { return "stringArray" }
 func (f setFlag) Set(text string) error {
 	*f.args = append(*f.args, values.Arg{Flag: f.flag, Text: text})
 	return nil
-}
-
-// waiversFlag is --allow.
-type waiversFlag finding.Waivers
-
-func (f *waiversFlag) add(cmd *cobra.Command) {
-	cmd.Flags().Var(f, "allow", "Go ahead despite one blocking finding: `CODE[:OBJECT]`; repeatable")
-	completeFlag(cmd, "allow", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-		var codes []string
-		for _, d := range finding.Definitions() {
-			if d.Severity == finding.Blocking && !d.Final {
-				codes = append(codes, string(d.Code))
-			}
-		}
-		return codes, cobra.ShellCompDirectiveNoFileComp
-	})
-}
-
-func (f *waiversFlag) String() string { return "" }
-func (f *waiversFlag) Type() string   { return "stringArray" }
-
-func (f *waiversFlag) Set(text string) error {
-	waiver, err := finding.ParseWaiver(text)
-	if err == nil {
-		*f = append(*f, waiver)
-	}
-	return err
 }

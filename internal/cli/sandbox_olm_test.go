@@ -56,4 +56,23 @@ END`, 0)
 	await("davit list -n operators", `bookshop .*Subscription/bookshop`)
 	await("davit olm status", `(?s)Health: +healthy.*CatalogSource +olm +examples +READY.*ClusterCatalog .*missing +TRANSIENT_FAILURE +\S.*resting +UNAVAILABLE`)
 	await("davit olm status -o json", `(?s)"ready": true.*"kind": "ClusterCatalog"`)
+
+	// A plan that cannot work says so to its approver.
+	u.run(t, in+`kubectl create namespace several && kubectl apply -n several -f - <<END
+apiVersion: operators.coreos.com/v1
+kind: OperatorGroup
+metadata: {name: several}
+spec: {targetNamespaces: [several, default]}
+---
+apiVersion: operators.coreos.com/v1alpha1
+kind: Subscription
+metadata: {name: ledger}
+spec: {name: ledger, source: examples, sourceNamespace: olm, installPlanApproval: Manual}
+END`, 0)
+	await("davit approve -n several --dry-run", `Approving is not enough to install it:\n  \S`)
+
+	// Under either name, the uninstall leaves no finalizer that nothing would clear.
+	for _, command := range []string{"davit olm uninstall", "davit uninstall olm -n olm"} {
+		u.run(t, in+command+" --dry-run", 0, "FinalizerCleared", "OperatorLeftRunning")
+	}
 }

@@ -79,6 +79,9 @@ func TestSandboxUpEnvDown(t *testing.T) {
 	}
 	u.run(t, "davit sandbox up -o json", 0, fmt.Sprintf(`"server": %q`, config.Host))
 	u.run(t, "davit sandbox up --foreground", 1, "a sandbox is up already")
+	const in = `eval "$(davit sandbox env)"; `
+	u.run(t, in+"davit olm install --image localhost/davit:v1 --no-default-catalog -y --timeout 5s", 1, "runs no container", "davit sandbox up --olm")
+	u.run(t, in+"davit controller", 1, "does not have OLM's CRDs", "davit olm install --no-controller")
 	u.run(t, "davit sandbox env --shell fish", 0, `set -gx KUBECONFIG '`, `it\'s`)
 
 	u.run(t, "davit sandbox down", 0, "The sandbox is down")

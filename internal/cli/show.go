@@ -68,11 +68,7 @@ With -o, each version comes with its upgrade edges.`,
 			if err := resolve.CheckVersion(version); err != nil {
 				return usageError{err}
 			}
-			req := resolve.Request{Package: args[0], Version: version}
-			if channel != "" {
-				req.Channels = []string{channel}
-			}
-			return a.show(cmd.Context(), catalogs, req)
+			return a.show(cmd.Context(), catalogs, args[0], channel, version)
 		},
 	}
 	addCatalogFlag(cmd, &catalogs)
@@ -81,25 +77,38 @@ With -o, each version comes with its upgrade edges.`,
 	return cmd
 }
 
-func (a *app) show(ctx context.Context, named []string, req resolve.Request) error {
+// preferred returns the version of a package that install would choose, and its catalog.
+func (a *app) preferred(ctx context.Context, named []string, name, channel, version string) (*resolve.Choice, catalog.Catalog, finding.List, error) {
 	catalogs, err := a.openCatalogs(ctx, named)
 	if err != nil {
-		return err
+		return nil, nil, nil, err
+	}
+	req := resolve.Request{Package: name, Version: version}
+	if channel != "" {
+		req.Channels = []string{channel}
 	}
 	for _, c := range catalogs {
 		req.Catalogs = append(req.Catalogs, c)
 	}
 	choice, findings, err := resolve.Preferred(ctx, req)
 	if err != nil {
-		return err
+		return nil, nil, nil, err
 	}
 	if choice == nil {
 		// Nothing was to be written, so this is a failure and not a refusal.
-		printFindings(a.log, slices.DeleteFunc(slices.Clone(findings), finding.Finding.Blocks))
+		printCatalogFindings(a.log, slices.DeleteFunc(slices.Clone(findings), finding.Finding.Blocks))
 		first := findings.Blocking()[0]
-		return fmt.Errorf("%s\n%s", first.Cause, first.Fix)
+		return nil, nil, nil, fmt.Errorf("%s\n%s", term.OneLine(first.Cause), term.OneLine(first.Fix))
 	}
-	result, err := describePackage(ctx, catalogs[choice.Catalog], choice)
+	return choice, catalogs[choice.Catalog], findings, nil
+}
+
+func (a *app) show(ctx context.Context, named []string, name, channel, version string) error {
+	choice, from, findings, err := a.preferred(ctx, named, name, channel, version)
+	if err != nil {
+		return err
+	}
+	result, err := describePackage(ctx, from, choice)
 	if err != nil {
 		return err
 	}

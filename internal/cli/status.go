@@ -16,6 +16,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -158,7 +159,7 @@ func (s *statusOutput) health() term.Text {
 			ready++
 		}
 	}
-	counted := fmt.Sprintf("%d of %s ready", ready, count(len(s.Objects), "object"))
+	counted := fmt.Sprintf("%d of %s ready", ready, prose.Count(len(s.Objects), "object"))
 	switch {
 	case !s.Ready:
 		return term.Red.Of("not ready, " + counted)

@@ -38,6 +38,9 @@ install that another depends on is refused.`,
 			request := flags.engineRequest(nil)
 			request.DeleteCRDs = deleteCRDs
 			return a.change(&flags, func(c *changer) error {
+				if c.isOLM(ctx, id) {
+					return c.uninstallOLM(ctx, request)
+				}
 				return c.carryOut(ctx, func() (*engine.Change, error) {
 					change, err := c.planUninstall(ctx, request, id)
 					if err != nil {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	kruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
@@ -23,11 +24,23 @@ import (
 // retryInterval is how soon the stand-in looks again at an object whose write failed.
 const retryInterval = 2 * time.Second
 
+// The one node, and the label that tells it from a real node of that name.
+const (
+	nodeName  = "sandbox"
+	nodeLabel = "davit.dev/sandbox"
+)
+
+// Is reports whether a cluster is known to be a sandbox.
+func Is(ctx context.Context, cluster metadata.Interface) bool {
+	node, err := cluster.Resource(corev1.SchemeGroupVersion.WithResource("nodes")).Get(ctx, nodeName, metav1.GetOptions{})
+	return err == nil && node.Labels[nodeLabel] == "true"
+}
+
 // startStandIn does the work of a kubelet and a storage driver and, where none run, of the controllers.
 func (s *Sandbox) startStandIn(ctx context.Context, client kubernetes.Interface) error {
 	node := &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: "sandbox", Labels: map[string]string{
-			corev1.LabelHostname: "sandbox", corev1.LabelOSStable: "linux", corev1.LabelArchStable: runtime.GOARCH,
+		ObjectMeta: metav1.ObjectMeta{Name: nodeName, Labels: map[string]string{
+			nodeLabel: "true", corev1.LabelHostname: nodeName, corev1.LabelOSStable: "linux", corev1.LabelArchStable: runtime.GOARCH,
 		}},
 		Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 	}

@@ -206,6 +206,7 @@ func (s *site) undo(ended func() string) {
 }
 
 func (s *site) approvals() {
+	s.davit(1, "approve -n ops", "held since the adoption", "app")
 	s.davit(0, "approve app -n ops --dry-run", "would upgrade app.v1.0.0 to app.v1.1.0")
 	s.davit(3, "olm migrate calm -n ops -y", "still as upstream OLM left it")
 	for _, name := range []string{"app -n ops", "failed -n ops", "edited -n ops", "stuck -n ops", "next", "tuned"} {
