@@ -141,8 +141,12 @@ func (e *exam) checkLeftBehind(c *crd) {
 		fix("Install that again, which adopts the CRD. If nothing needs it or its objects, delete it.").run(remove)
 }
 
-// wanted reports whether an operator of OLM v0 uses a CRD that none owns, or is about to own it.
+// wanted reports whether an operator uses a CRD that none owns, or is about to own it.
 func (e *exam) wanted(c *crd) bool {
+	// Operators outlive OLM, and belong to its objects: deleting those would take them along.
+	if c.Spec.Group == groupV0 && len(e.csvs) > 0 || c.Spec.Group == groupV1 && len(e.extensions) > 0 {
+		return true
+	}
 	return slices.ContainsFunc(e.csvs, func(user *csv) bool {
 		listed := user.Spec.CustomResourceDefinitions
 		return slices.Contains(listed.Required, named{c.Name}) || slices.Contains(listed.Owned, named{c.Name})
