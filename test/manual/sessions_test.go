@@ -2,15 +2,19 @@ package manual
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/davit-k8s/davit/internal/sandbox"
 	"github.com/davit-k8s/davit/internal/testcluster"
+	"github.com/davit-k8s/davit/internal/testkit"
 )
 
 // step is one command of a console block, and the output that is shown for it.
@@ -82,27 +86,61 @@ func (r reader) run(t *testing.T, script string, status int) string {
 	return string(output)
 }
 
-// The pages share a cluster and the example catalog's CRDs, so they take turns, and each clears up.
-func TestSessionsRun(t *testing.T) {
-	checked := 0
-	for _, p := range readPages(t) {
-		var steps []step
-		for _, block := range p.blocks {
-			if block.info == "console tested" {
-				steps = append(steps, stepsOf(block)...)
-			}
+// exampleRegistry is the manual's registry, for which a session gets an empty one of its own.
+const exampleRegistry = "registry.example.com"
+
+// follow writes the page's named files, and runs its blocks that are fenced with info.
+func (r reader) follow(t *testing.T, p *page, info string) (commands int) {
+	registry := testkit.Registry(t)
+	for _, block := range p.blocks {
+		block.text = strings.ReplaceAll(block.text, exampleRegistry, registry)
+		if name, named := strings.CutPrefix(block.info, "yaml "); named {
+			check(t, os.WriteFile(filepath.Join(r.dir, name), []byte(block.text), 0o600))
 		}
-		if checked += len(steps); len(steps) == 0 {
+		if block.info != info {
 			continue
 		}
-		t.Run(filepath.Base(p.name), func(t *testing.T) {
-			r := newReader(t, testcluster.Get(t).Kubeconfig)
-			for _, s := range steps {
-				if output := r.run(t, s.command, s.status()); !s.shows(output) {
-					t.Errorf("$ %sThe page shows:\n%s\nIt printed:\n%s", s.command, s.output, output)
-				}
+		for _, s := range stepsOf(block) {
+			commands++
+			if output := r.run(t, s.command, s.status()); !s.shows(output) {
+				t.Errorf("$ %sThe page shows:\n%s\nIt printed:\n%s", s.command, s.output, output)
 			}
-		})
+		}
+	}
+	return commands
+}
+
+// eachSession runs the pages that have blocks fenced with info, one after another.
+func eachSession(t *testing.T, info string, prepare func(*testing.T) reader) {
+	checked := 0
+	for _, p := range readPages(t) {
+		if slices.ContainsFunc(p.blocks, func(block excerpt) bool { return block.info == info }) {
+			t.Run(filepath.Base(p.name), func(t *testing.T) { checked += prepare(t).follow(t, p, info) })
+		}
 	}
 	report(t, checked, "commands")
+}
+
+// The pages share a cluster and the example catalog's CRDs, so each clears up.
+func TestSessionsRun(t *testing.T) {
+	eachSession(t, "console tested", func(t *testing.T) reader { return newReader(t, testcluster.Get(t).Kubeconfig) })
+}
+
+func TestSessionsRunInASandboxWithOLM(t *testing.T) {
+	if _, err := exec.LookPath("kubectl"); err != nil || os.Getenv("DAVIT_TEST_ALL") == "" {
+		t.Skip("starts a sandbox for each page: set DAVIT_TEST_ALL=1, with kubectl on PATH")
+	}
+	programs, err := sandbox.UserHome().Locate(t.Context(), os.Stderr)
+	check(t, err)
+	eachSession(t, "console tested olm", func(t *testing.T) reader {
+		r := newReader(t, "")
+		r.env = append(r.env, "KUBEBUILDER_ASSETS="+filepath.Dir(programs.APIServer))
+		t.Cleanup(func() {
+			down := exec.CommandContext(context.WithoutCancel(t.Context()), "davit", "sandbox", "down")
+			down.Env = r.env
+			check(t, down.Run())
+		})
+		r.env = append(r.env, "KUBECONFIG="+r.run(t, `davit sandbox up --olm >/dev/null 2>&1 && eval "$(davit sandbox env)" && printf %s "$KUBECONFIG"`, 0))
+		return r
+	})
 }
