@@ -155,7 +155,7 @@ func (r *Run) hooksDone(ctx context.Context, key string) error {
 // Wake receives a value when Advance may have something to do.
 func (r *Run) Wake() <-chan struct{} { return r.steps.Wake() }
 
-// Seen returns the last known state of each object; nil stands for one that does not exist.
+// Seen returns the last state of each object that the run has allowed for; nil stands for one that does not exist.
 func (r *Run) Seen() map[release.Ref]*unstructured.Unstructured { return r.steps.Seen() }
 
 // Done is closed when the run can no longer advance.

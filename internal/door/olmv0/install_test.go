@@ -159,3 +159,17 @@ func TestAnAPIServiceMustBeAvailable(t *testing.T) {
 	n.delete("Subscription/app", kindCSV+"/app.v1.0.0")
 	n.awaitGone("APIService/v1.served.$ID.example")
 }
+
+func TestADeploymentIsRepairedWhileItIsAwaited(t *testing.T) {
+	n := newTenant(t)
+	n.group(ownNamespace)
+	n.publish(app1.with(func(o *operator) { o.image = "app:never-ready" }))
+	n.subscribe("app")
+	n.phase("app.v1.0.0", "Installing/InstallWaiting")
+	for range 2 {
+		n.delete("Deployment/app")
+		n.await("Deployment/app", podImage+" {.status.replicas}", "app:never-ready 1")
+		n.patch("Deployment/app", `[{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "other:never-ready"}]`)
+		n.await("Deployment/app", podImage, "app:never-ready")
+	}
+}

@@ -35,7 +35,11 @@ func (r *Run) watch(ctx context.Context, t *task, place plan.Place, final func(*
 		if ctx.Err() != nil {
 			return
 		}
-		r.learn(place.Ref, live)
+		if _, awaits := t.Do.(plan.Await); awaits {
+			r.overhear(place.Ref, live)
+		} else {
+			r.learn(place.Ref, live)
+		}
 		if final != nil && final(live) {
 			stop()
 		}

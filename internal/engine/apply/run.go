@@ -40,6 +40,8 @@ type Run struct {
 	mu sync.Mutex
 	// live is the last known state of each object.
 	live map[release.Ref]*unstructured.Unstructured
+	// undisturbed is, for each awaited object that another has edited or deleted, its state before that.
+	undisturbed map[release.Ref]*unstructured.Unstructured
 	// due is the tasks that are worth trying.
 	due  []*task
 	done int
@@ -78,7 +80,7 @@ const (
 
 // New prepares a run. Nothing happens until Advance.
 func New(p *plan.Plan, config Config) *Run {
-	r := &Run{Config: config, plan: p, wake: make(chan struct{}, 1), live: maps.Clone(p.Live)}
+	r := &Run{Config: config, plan: p, wake: make(chan struct{}, 1), live: maps.Clone(p.Live), undisturbed: map[release.Ref]*unstructured.Unstructured{}}
 	for _, step := range p.Steps {
 		t := &task{Step: step, blocked: len(step.After)}
 		for _, i := range step.After {
@@ -256,15 +258,29 @@ func (r *Run) known(ref release.Ref) *unstructured.Unstructured {
 	return r.live[ref]
 }
 
-// Seen returns the last known state of each object.
+// Seen returns the last state of each object that the run has allowed for.
 func (r *Run) Seen() map[release.Ref]*unstructured.Unstructured {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return maps.Clone(r.live)
+	seen := maps.Clone(r.live)
+	maps.Copy(seen, r.undisturbed)
+	return seen
 }
 
 func (r *Run) learn(ref release.Ref, live *unstructured.Unstructured) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.live[ref] = live
+	delete(r.undisturbed, ref)
+}
+
+// overhear learns what a wait has seen. No step answers an edit or a deletion, so Seen leaves those to be found as drift.
+func (r *Run) overhear(ref release.Ref, live *unstructured.Unstructured) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	was := r.live[ref]
+	if was != nil && r.undisturbed[ref] == nil && (live == nil || live.GetUID() != was.GetUID() || live.GetGeneration() != was.GetGeneration()) {
+		r.undisturbed[ref] = was
+	}
 	r.live[ref] = live
 }
