@@ -1,12 +1,20 @@
 package olmv1_test
 
 import (
+	"encoding/base64"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/testcluster"
 )
@@ -124,6 +132,37 @@ func TestCRDSafety(t *testing.T) {
 	u.patch(appExtension, `{"metadata": {"annotations": {"davit.dev/delete-crds": "true"}}}`)
 	u.delete(appExtension)
 	u.awaitGone(appExtension, "CustomResourceDefinition/apps.$NS.test")
+}
+
+func TestWhatIsRolledBackToIsRepaired(t *testing.T) {
+	if os.Getenv("DAVIT_TEST_ALL") == "" {
+		t.Skip("is slow: set DAVIT_TEST_ALL=1")
+	}
+	u := newUser(t)
+	broken := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review apiextensionsv1.ConversionReview
+		if json.NewDecoder(r.Body).Decode(&review) == nil {
+			review.Response = &apiextensionsv1.ConversionResponse{UID: review.Request.UID, Result: metav1.Status{Status: metav1.StatusFailure, Message: "cannot convert"}}
+			w.Header().Set("Content-Type", "application/json")
+			_ = json.NewEncoder(w).Encode(review)
+		}
+	}))
+	defer broken.Close()
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: broken.Certificate().Raw})
+	operators := line("1.0.0", "2.0.0")
+	operators[1].converter = fmt.Sprintf("{url: %q, caBundle: %q}", broken.URL, base64.StdEncoding.EncodeToString(ca))
+	u.publish(operators...)
+	u.apply(extension("app", "version: 1.0.0", ""))
+	u.rests(app, "1.0.0")
+	u.apply(appResource, extension("app", "", ""))
+	u.says(app, "True/Retrying: …rolled back…")
+	history, _ := u.davit(0, "history $NS-app -n $NS -o json")
+
+	u.delete(appDeployment)
+	u.await(appDeployment, image+" {.status.availableReplicas}", "app:1.0.0 1")
+	u.want(appExtension, "{.status.install.bundle.version} "+condition("Progressing"), "1.0.0 True/Retrying: …rolled back…")
+	now, _ := u.davit(0, "history $NS-app -n $NS -o json")
+	u.same("its history", now, history)
 }
 
 func TestAVersionThatNeverBecomesReady(t *testing.T) {

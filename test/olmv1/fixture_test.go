@@ -16,6 +16,8 @@ type operator struct {
 	image             string
 	// schema is the properties of the CRD's spec.
 	schema string
+	// converter, if set, is the clientConfig of a conversion webhook, and the CRD then stores a second version.
+	converter string
 	// modes is those that it supports. The default is all.
 	modes []string
 	// spec is more fields of the CSV's spec.
@@ -42,12 +44,16 @@ func (o operator) manifests() []string {
 	if o.replaces != "" {
 		o.spec += " replaces: " + o.pkg() + ".v" + o.replaces + ","
 	}
+	version := "served: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {" + cmp.Or(o.schema, "size: {type: string}") + "}}}}}"
+	versions := "versions: [{name: v1, storage: true, " + version + "}]"
+	if o.converter != "" {
+		versions = fmt.Sprintf(`versions: [{name: v1, storage: false, %s}, {name: v2, storage: true, %[1]s}],
+    conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: %s}}`, version, o.converter)
+	}
 	return []string{
 		fmt.Sprintf(`---
 {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[1]ss.$NS.test},
-  spec: {group: $NS.test, scope: Namespaced, names: {kind: %[2]s, plural: %[1]ss}, versions: [{name: v1, served: true, storage: true,
-    schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%[3]s}}}}}}]}}`,
-			o.name, kind, cmp.Or(o.schema, "size: {type: string}")),
+  spec: {group: $NS.test, scope: Namespaced, names: {kind: %[2]s, plural: %[1]ss}, %[3]s}}`, o.name, kind, versions),
 		fmt.Sprintf(`---
 {apiVersion: operators.coreos.com/v1alpha1, kind: ClusterServiceVersion, metadata: {name: %[1]s},
   spec: {%[2]s displayName: Test, version: %[3]s, installModes: [{supported: true, type: %[4]s}],

@@ -64,6 +64,11 @@ func (r *runner) run(ctx context.Context) {
 		case rollBack:
 			// Each try rolls the operator twice.
 			j.progress.Stage, j.progress.Again, j.seen = Failed, time.Now().Add(longestPause), nil
+			if undone && j.obstacle == nil {
+				// The pause is the goal's alone: what runs again is looked after from now on.
+				j.obstacle = new(j.progress)
+				j.progress.Again = time.Now()
+			}
 		case len(waits) > 0 && onlyReadiness(waits):
 			j.progress.Stage, j.progress.Again, j.progress.Waits = Stalled, r.firstRenewal(), waits
 		default:

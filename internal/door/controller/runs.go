@@ -51,8 +51,8 @@ type Goal struct {
 	Plan func(context.Context) (*engine.Change, error)
 	// Persist has an error of Plan reported as Failed, and tried again after growing pauses or when hurried.
 	Persist bool
-	// Meanwhile, if set, plans to keep what is installed. That is run while Plan is refused
-	// or persists in failing, and the progress is still that of Plan.
+	// Meanwhile, if set, plans to keep what is installed. That is run while Plan is refused, persists
+	// in failing or pauses after a rollback, and the progress is still that of Plan.
 	Meanwhile func(context.Context) (*engine.Change, error)
 	// FormerOwner, if set, takes the place of the plan's owner when a run is undone.
 	FormerOwner *plan.Owner
@@ -147,6 +147,14 @@ func (j *job) report() Progress {
 	return p
 }
 
+// rolledBack returns the obstacle if that is a run that was undone, and its pause is not over.
+func (j *job) rolledBack(now time.Time) *Progress {
+	if j.obstacle != nil && j.obstacle.RolledBack && now.Before(j.obstacle.Again) {
+		return j.obstacle
+	}
+	return nil
+}
+
 func (j *job) retryLater() {
 	j.progress.Again = time.Now().Add(Pause(j.failures))
 	j.failures++
@@ -189,12 +197,14 @@ func (r *Runs) Converge(ctx context.Context, goal Goal) (Progress, error) {
 	r.Forget(goal.Install)
 
 	j := &job{key: goal.Key, busy: true, heard: map[release.Ref]stamp{}}
+	var rolledBack *Progress
 	r.mu.Lock()
 	if r.jobs[goal.Install] = j; last != nil && last.key == goal.Key {
 		j.failures, j.repairs, j.quietUntil, j.setbacks = last.failures, last.repairs, last.quietUntil, last.setbacks
+		rolledBack = last.rolledBack(time.Now())
 	}
 	r.mu.Unlock()
-	change, obstacle, err := r.planOrKeep(ctx, goal)
+	change, obstacle, err := r.planOrKeep(ctx, goal, rolledBack)
 	if err != nil {
 		r.Forget(goal.Install)
 		return Progress{}, err
@@ -202,12 +212,15 @@ func (r *Runs) Converge(ctx context.Context, goal Goal) (Progress, error) {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if j.obstacle = obstacle; obstacle != nil {
+	if j.obstacle = obstacle; obstacle != nil && rolledBack == nil {
 		obstacle.Again = time.Now().Add(Pause(j.setbacks))
 		j.setbacks++
 	}
 	if change == nil {
-		j.busy = false
+		if j.busy = false; rolledBack != nil {
+			// The door's view of the record may have been behind.
+			j.retryLater()
+		}
 		return j.report(), nil
 	}
 	p := change.Plans[0]
@@ -234,7 +247,10 @@ func (r *Runs) Converge(ctx context.Context, goal Goal) (Progress, error) {
 }
 
 // planOrKeep returns the goal's plan, or else what stands in its way and the plan of its Meanwhile, which may be nil.
-func (r *Runs) planOrKeep(ctx context.Context, goal Goal) (change *engine.Change, obstacle *Progress, err error) {
+func (r *Runs) planOrKeep(ctx context.Context, goal Goal, rolledBack *Progress) (change *engine.Change, obstacle *Progress, err error) {
+	if rolledBack != nil {
+		return r.keep(ctx, goal), rolledBack, nil
+	}
 	switch change, err = r.plan(ctx, goal.Plan); {
 	case err != nil && goal.Persist && !apierrors.IsConflict(err):
 		obstacle = &Progress{Stage: Failed, Err: err}
@@ -243,12 +259,17 @@ func (r *Runs) planOrKeep(ctx context.Context, goal Goal) (change *engine.Change
 	default:
 		return change, nil, err
 	}
+	return r.keep(ctx, goal), obstacle, nil
+}
+
+// keep returns the plan of the goal's Meanwhile, or nil if there is none that can be run.
+func (r *Runs) keep(ctx context.Context, goal Goal) *engine.Change {
 	if goal.Meanwhile != nil {
 		if kept, err := r.plan(ctx, goal.Meanwhile); err == nil && kept.Findings.Err() == nil {
-			return kept, obstacle, nil
+			return kept
 		}
 	}
-	return nil, obstacle, nil
+	return nil
 }
 
 // plan returns once every kind in the plan is watched.

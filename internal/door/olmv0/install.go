@@ -206,7 +206,7 @@ func (p *installPass) drive(ctx context.Context, c *csv, replaced, leaving []*cs
 	return nil
 }
 
-// goal is a CSV's install. While that is refused, the CSV that runs is still repaired, and its certificates renewed.
+// goal is a CSV's install. While that is refused or rolled back, the CSV that runs is still repaired, and its certificates renewed.
 func (p *installPass) goal(c *csv, sub *subscription, replaced []*csv) controller.Goal {
 	o := p.newOrder(p.world, c, sub, p.record)
 	var unplanned error

@@ -18,6 +18,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/certs"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/testkit"
@@ -152,6 +153,20 @@ func TestAnUpgradeWhoseConversionFailsIsRolledBack(t *testing.T) {
 	n.want("App/mine", "{.spec.size}", "big")
 	n.quiet()
 	n.want("Deployment/app", podImage, "app:1.0.0")
+
+	// What runs is repaired during the pause, which that does not end.
+	revision := func() int {
+		return must(engine.New(rig.admin, "").Record(t.Context(), release.ID{Namespace: n.ns, Name: "app"}))(t).Latest().Number
+	}
+	rolledBack := revision()
+	n.patch("Deployment/app", `[{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "other"}]`)
+	n.await("Deployment/app", podImage, "app:1.0.0")
+	n.delete("Deployment/app")
+	n.await("Deployment/app", podImage+" "+ownerNames+" {.status.availableReplicas}", "app:1.0.0 app.v1.0.0 1")
+	n.phase("app.v2.0.0", "Failed/InstallComponentFailed: …rolled back…")
+	if now := revision(); now != rolledBack {
+		t.Errorf("the repairs took it from revision %d to %d", rolledBack, now)
+	}
 
 	// A change of its inputs ends the pause before the next try.
 	mended.Store(true)
