@@ -145,6 +145,32 @@ func TestAnExtensionGoesToV0WithItsPods(t *testing.T) {
 	must(0, rig.admin.Typed.CoreV1().RESTClient().Delete().AbsPath(u.expand("/apis/operators.coreos.com/v1alpha1/namespaces/olm/catalogsources/$NS-main")).Do(t.Context()).Error())(t)
 }
 
+func TestAHeldUpgradeStaysHeldAcrossMigrations(t *testing.T) {
+	u := newUser(t)
+	u.push("main", line("1.0.0"))
+	u.apply(v0Catalog, v0Group(""), v0Subscription(""))
+	u.await(appCSV, "{.status.phase}", "Succeeded")
+	const subscription, cause = "Subscription/$NS-app", "…would upgrade $NS-app.v1.0.0 to $NS-app.v1.1.0…"
+	const held = `{.status.conditions[?(@.type=="UpgradeHeld")].message}`
+	u.patch(subscription, `{"spec": {"installPlanApproval": "Manual"}}`)
+	u.push("main", line("1.0.0", "1.1.0"))
+	u.patch("CatalogSource/$NS-source", `{"spec": {"updateStrategy": {"registryPoll": {"interval": "1h"}}}}`)
+	u.await(subscription, "{.status.currentCSV}", "$NS-app.v1.1.0")
+	u.patch(subscription, `{"metadata": {"annotations": {"davit.dev/held-upgrade": ""}}, "spec": {"installPlanApproval": "Automatic"}}`)
+	u.await(subscription, held, cause)
+	before := u.pods()
+
+	u.davit(0, "olm migrate $NS-app -n $NS -y")
+	u.says(app, "False/Blocked: UpgradeAwaitsApproval: "+cause)
+	u.awaitGone(appCSV)
+	u.davit(0, "olm migrate $NS-app --to v0 -y --timeout 2m")
+	u.await(subscription, held, cause)
+	u.same("the pods", u.pods(), before)
+
+	u.davit(0, "approve $NS-app -n $NS -y")
+	u.await(appDeployment, image, "app:1.1.0")
+}
+
 func TestConvertedFilesTakeOver(t *testing.T) {
 	for _, prunedFirst := range []bool{true, false} {
 		t.Run(fmt.Sprint("pruned-first-", prunedFirst), func(t *testing.T) {

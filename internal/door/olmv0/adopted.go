@@ -83,7 +83,7 @@ func (p *subscriptionPass) noteHolds() {
 
 // heldAfterAdoption notes a resolution in the Subscription's hold, and reports whether it must wait.
 func (p *subscriptionPass) heldAfterAdoption(ctx context.Context, choices []choice) (bool, error) {
-	if !controller.HoldUpgrade.On(p.sub) {
+	if !controller.HoldUpgrade.On(p.sub) || p.takesOver(choices) {
 		return controller.Frozen(p.sub), nil
 	}
 	noted := p.sub.DeepCopy()
@@ -104,4 +104,14 @@ func (p *subscriptionPass) heldAfterAdoption(ctx context.Context, choices []choi
 		p.sub = noted
 	}
 	return controller.HoldUpgrade.On(p.sub) || controller.Frozen(p.sub), nil
+}
+
+// takesOver is true of a resolution to the very bundle that another door runs and has let go of. That is no upgrade.
+func (p *subscriptionPass) takesOver(choices []choice) bool {
+	r := p.records[p.id]
+	if r == nil || p.newest != nil || len(choices) == 0 {
+		return false
+	}
+	running := r.Latest().Info
+	return running.YieldsTo(kindCSV) && running.Origin.Bundle == choices[len(choices)-1].Bundle.Name
 }
