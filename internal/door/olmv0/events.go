@@ -112,7 +112,7 @@ func (d *door) csvChanged(e controller.Event[*csv]) {
 		apis := slices.Concat(apiNames(e.Old), apiNames(c))
 		d.wakeInstalls("", func(other *csv) bool {
 			// One that is unchecked is about to be looked at anyway.
-			waits := other.Status.Phase == v1alpha1.CSVPhasePending && other.Status.Message != unchecked.message
+			waits := other.Status.Phase == v1alpha1.CSVPhasePending && stepOf(other) != unchecked
 			return waits || slices.ContainsFunc(apiNames(other), func(api string) bool { return slices.Contains(apis, api) })
 		})
 		d.wakeSubscriptions("", func(sub *subscription) bool { return troubled(sub) && !installing(sub) })
