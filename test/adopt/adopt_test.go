@@ -76,6 +76,7 @@ func TestAdoption(t *testing.T) {
 	s.layOut()
 	before := s.running()
 	s.preview()
+	s.previewWithAMirror()
 	if os.Getenv("DAVIT_TEST_ALL") != "" {
 		s.refusals()
 		s.killAtEachStep()
@@ -128,6 +129,23 @@ func (s *site) preview() {
 	s.delete("ClusterServiceVersion/ops/calm.v2.0.0")
 	s.want("Secret/davit-system/", "{.items[*].metadata.name}", "")
 	s.want("Deployment/olm/olm-operator", replicas, "2")
+}
+
+// previewWithAMirror has the server judge the images of davit's own pods, since a plan does not show them.
+func (s *site) previewWithAMirror() {
+	s.create(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: mirrored}, spec: {
+  matchConstraints: {resourceRules: [{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [CREATE]}]},
+  validations: [{expression: "request.namespace != 'olm' || object.spec.template.spec.containers[0].image == 'mirror.test/davit:v1'", message: not mirrored}]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: mirrored}, spec: {policyName: mirrored, validationActions: [Deny]}}`)
+	const line = "olm adopt --image origin.test/davit:v1 --dry-run"
+	testkit.Eventually(s.t, func() error {
+		if status, output := s.run(s.t.Context(), s.cluster, line); status != 3 || !strings.Contains(output, "not mirrored") {
+			return fmt.Errorf("with no mirror it ends with %d:\n%s", status, output)
+		}
+		return nil
+	})
+	s.davit(0, line+" --mirror origin.test=mirror.test")
 }
 
 // killer ends a command as it announces its nth step.

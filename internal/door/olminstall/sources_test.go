@@ -9,20 +9,26 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/fstest"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	images "github.com/google/go-containerregistry/pkg/registry"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/internal/door/olmv0"
+	"github.com/davit-k8s/davit/internal/door/olmv0/catalogsource"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/catalog/build"
 	"github.com/davit-k8s/davit/internal/source/catalog/registry"
 	"github.com/davit-k8s/davit/internal/source/fetch"
+	"github.com/davit-k8s/davit/internal/source/signature"
+	"github.com/davit-k8s/davit/internal/testkit"
 )
 
 func example(path string) catalog.Catalog {
@@ -127,4 +133,26 @@ func TestSubscriptionsToServersAndToPrivateImages(t *testing.T) {
 			o.await(t, packages+namespace+"/packagemanifests", `"ledger.v1.0.0"`)
 		}
 	})
+}
+
+// An administrator has turned on a signature policy since the server was started.
+func TestTheServerOfARefusedIndexIsRetired(t *testing.T) {
+	key := filepath.Join(t.TempDir(), "cosign.pub")
+	must(0, os.WriteFile(key, testkit.NewSigner(t).PublicKey(), 0o600))
+	fetcher := fetch.New(fetch.Options{CacheDir: t.TempDir(), Policy: must(signature.Load(key))})
+	o := start(t, fetcher)
+	team, index := o.Namespace(t), must(fetch.NewImage{Files: fstest.MapFS{"index.db": {}}}.Build())
+	o.source(t, team, "index", "", "sourceType: grpc, image: '"+must(fetcher.Push(t.Context(), testkit.Registry(t)+"/index:v1", index))+"'")
+	o.await(t, sources+team+"/catalogsources/index", "ImageUnsigned", "!registryService")
+
+	catalogSources := o.Dynamic.Resource(catalogsource.Resource()).Namespace(team)
+	owner := must(catalogSources.Get(t.Context(), "index", metav1.GetOptions{}))
+	deployments := "/apis/apps/v1/namespaces/" + team + "/deployments"
+	must(o.Client.CoreV1().RESTClient().Post().AbsPath(deployments).SetHeader("Content-Type", "application/yaml").Body(fmt.Appendf(nil, `{apiVersion: apps/v1, kind: Deployment,
+		metadata: {name: index, ownerReferences: [{apiVersion: %s, kind: CatalogSource, name: index, uid: %q, controller: true}]},
+		spec: {selector: {matchLabels: {app: index}}, template: {metadata: {labels: {app: index}}, spec: {containers: [{name: server, image: index}]}}}}`,
+		owner.GetAPIVersion(), owner.GetUID())).DoRaw(t.Context()))
+	must(catalogSources.Patch(t.Context(), "index", types.MergePatchType, []byte(`{"status": {"registryService": {"serviceName": "index"}}}`), metav1.PatchOptions{}, "status"))
+	o.await(t, sources+team+"/catalogsources/index", "ImageUnsigned", "!registryService")
+	o.await(t, deployments, `!"index"`)
 }
