@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"doctor", "mirror", "sandbox"},
 	{"source", "engine"},
 	{"crd"},
-	{"release", "finding", "manifest", "kube", "prose", "suggest", "testkit"},
+	{"release", "finding", "manifest", "kube", "olm", "prose", "suggest", "testkit"},
 }
 
 func layerOf(folder string) int {

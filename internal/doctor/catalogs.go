@@ -8,12 +8,9 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
 
-// isGlobal reports whether a namespace's CatalogSources serve the whole cluster, and so are an administrator's.
-func isGlobal(namespace string) bool {
-	return namespace == "olm" || namespace == "openshift-marketplace"
-}
+	"github.com/davit-k8s/davit/internal/olm"
+)
 
 func (e *exam) checkCatalogs() {
 	for _, c := range e.catalogSources {
@@ -46,7 +43,7 @@ func (e *exam) checkCatalogSource(c *catalogSource) {
 		return
 	}
 	f.look(kubectl("describe", c.ref)).after(c.ref, ImagePullFailing)
-	e.afterControllers(f, "catalog-operator", davitController)
+	e.afterControllers(f, "catalog-operator", olm.Controller)
 }
 
 func (e *exam) checkPoll(c *catalogSource, faulty bool) *Finding {
@@ -62,7 +59,7 @@ func (e *exam) checkPoll(c *catalogSource, faulty bool) *Finding {
 	// Polls are jittered, and their time is not written on each one: one missed is no sign.
 	if last := cmp.Or(c.Status.LatestImageRegistryPoll, c.CreationTimestamp).Time; e.overdue(last.Add(2 * interval)) {
 		f := e.report(CatalogPollOverdue, c.ref, V0, "%s is to be polled every %s, and has not been for %s", c.Spec.Image, given, e.since(last)).fix(fix)
-		if pollers := e.controllers("catalog-operator", davitController); !faulty {
+		if pollers := e.controllers("catalog-operator", olm.Controller); !faulty {
 			for _, d := range where(pollers, func(d *deployment) bool { return d.Status.AvailableReplicas > 0 }) {
 				f.fix("Its controller runs and reports no fault, so restart that.").run(restart(d.ref))
 			}
@@ -92,5 +89,5 @@ func (e *exam) checkClusterCatalog(c *clusterCatalog) {
 	default:
 		return
 	}
-	e.afterControllers(f.look(kubectl("describe", c.ref)), "catalogd-controller-manager", davitController)
+	e.afterControllers(f.look(kubectl("describe", c.ref)), "catalogd-controller-manager", olm.Controller)
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -94,7 +95,7 @@ func (e *exam) reportExpiry(ref release.Ref, api API, what string, c *x509.Certi
 func (e *exam) renew(f *Finding, ref release.Ref, own *serving) {
 	switch i := e.installOf(ref); {
 	case i != nil && i.latest.Info.Driver != nil:
-		e.afterControllers(f.fix("The controller renews it when it runs."), davitController)
+		e.afterControllers(f.fix("The controller renews it when it runs."), olm.Controller)
 	case i != nil && i.latest.Info.Origin.Format == release.FormatBundle:
 		f.fix("Apply the install %s again, which renews it.", i.Install).run(i.reapply())
 	case own != nil && own.reissued:

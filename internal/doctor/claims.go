@@ -8,6 +8,7 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -126,7 +127,7 @@ func (e *exam) checkLeftBehind(c *crd) {
 	case c.Labels[labelV1Owner] != "":
 		former = "ClusterExtension " + c.Labels[labelV1Owner]
 	case len(operators) > 0:
-		former = "the operator " + some(operators)
+		former = "the operator " + prose.Some(operators, namesShown)
 	default:
 		return
 	}

@@ -4,6 +4,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/source"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 	"github.com/davit-k8s/davit/internal/source/resolve"
@@ -65,6 +66,7 @@ func Codes() []finding.Code {
 		NoOperatorGroup, TooManyOperatorGroups, bundle.WatchUnsupported, CSVOrphaned, CopiedCSVInTheWay, CRDClaimedTwice,
 		migrate.CRDTerminating, NamespaceStuck, OldStoredVersions, ManagedFieldsStale, CRDLeftBehind,
 		InstallPlanFailed, CSVMissing, ApprovalAwaited, resolve.UpgradeEdgeMissing,
+		olm.HoldRights.Code(), olm.HoldRetry.Code(), olm.HoldRevert.Code(), olm.HoldUpgrade.Code(),
 		CSVFailing, SubscriptionFailing, ExtensionFailing, RunFailed, InstallUnready,
 		record.Unreadable, NotSeen, RunInProgress, source.UpgradesUnknown, AutomaticUpgrades,
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/usage"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
 )
 
 // scanTimeout bounds the reading of one CRD's objects.
@@ -143,7 +144,7 @@ func (e *exam) checkTerminating(c *crd) {
 func (e *exam) checkVersions(c *crd) {
 	move := command("davit", "crd", "migrate", c.Name)
 	if stale := versions.Stale(c.outline()); len(stale) > 0 {
-		e.report(OldStoredVersions, c.ref, c.api(), "objects may still be stored in %s, so an upgrade that drops that version is refused by the API server", some(stale)).
+		e.report(OldStoredVersions, c.ref, c.api(), "objects may still be stored in %s, so an upgrade that drops that version is refused by the API server", prose.Some(stale, namesShown)).
 			fix("Rewrite them in %s.", c.state.Storage).run(move).after(c.ref, migrate.ConversionFailing)
 	}
 	var removed []string
@@ -153,7 +154,7 @@ func (e *exam) checkVersions(c *crd) {
 		}
 	}
 	if len(removed) > 0 {
-		e.report(ManagedFieldsStale, c.ref, c.api(), "the managedFields of its objects name the removed version %s, so every server-side apply to them fails", some(slices.Compact(removed))).
+		e.report(ManagedFieldsStale, c.ref, c.api(), "the managedFields of its objects name the removed version %s, so every server-side apply to them fails", prose.Some(slices.Compact(removed), namesShown)).
 			fix("Move those entries to %s.", c.state.Storage).run(move).after(c.ref, migrate.ConversionFailing)
 	}
 }

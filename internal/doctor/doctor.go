@@ -14,11 +14,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
 // patience is how long something may be under way, with no sign of a fault, before it counts as stuck.
 const patience = 5 * time.Minute
+
+// namesShown is how many of a list a message names.
+const namesShown = 5
 
 // The fixes of findings that only pass on what an object says of itself.
 const (
@@ -105,7 +109,7 @@ func Examine(s *Snapshot, namespace string) []*Finding {
 	e := &exam{Snapshot: s}
 	for _, check := range []func(){
 		e.checkGroups, e.checkSubscriptions, e.checkPlans, e.checkCSVs, e.checkCopies, e.checkExtensions,
-		e.checkCatalogs, e.checkUpgrades, e.checkInstalls, e.checkDeployments, e.checkPulls,
+		e.checkHolds, e.checkCatalogs, e.checkUpgrades, e.checkInstalls, e.checkDeployments, e.checkPulls,
 		e.checkCRDs, e.checkWebhooks, e.checkAPIServices, e.checkCertificates, e.checkNamespaces, e.checkSight,
 	} {
 		check()
@@ -166,19 +170,7 @@ func gravity(family []*Finding) int {
 // oneLine keeps a message that someone put in the cluster from posing as a line of the report, or drowning it.
 func oneLine(text string) string {
 	const longest = 1500
-	if text = strings.Join(strings.Fields(text), " "); len(text) > longest {
-		return strings.ToValidUTF8(text[:longest], "") + "..."
-	}
-	return text
-}
-
-// some lists the first few of many names.
-func some(names []string) string {
-	const shown = 5
-	if len(names) > shown {
-		return strings.Join(names[:shown], ", ") + " and more"
-	}
-	return strings.Join(names, ", ")
+	return prose.Clip(strings.Join(strings.Fields(text), " "), longest)
 }
 
 // explained joins a reason and a message, either of which may be empty.

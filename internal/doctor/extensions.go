@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/resolve"
 )
@@ -54,9 +55,14 @@ func (e *exam) checkExtensions() {
 		if c := setback(x.Status.Conditions); c != nil {
 			f = e.report(ExtensionFailing, x.ref, V1, "%s", explained(c.Reason, c.Message)).fix(removeCause).after(x.ref, resolve.UpgradeEdgeMissing)
 			e.afterMentioned(f, c.Message)
+			if c.Reason == "Blocked" {
+				for _, hold := range olm.Holds() {
+					f.after(x.ref, hold.Code())
+				}
+			}
 		} else if len(x.Status.Conditions) == 0 && e.overdue(x.CreationTimestamp.Time) {
 			f = e.report(ExtensionFailing, x.ref, V1, "no controller has looked at it in %s", e.since(x.CreationTimestamp.Time))
-			e.afterControllers(f.fix(startController), "operator-controller-controller-manager", davitController)
+			e.afterControllers(f.fix(startController), "operator-controller-controller-manager", olm.Controller)
 		} else {
 			continue
 		}

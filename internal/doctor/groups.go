@@ -8,6 +8,8 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 )
 
@@ -17,7 +19,7 @@ func (s *Snapshot) groupsIn(namespace string) []*group {
 
 // afterGroups makes f a symptom of its namespace having no OperatorGroup, or several.
 func (f *Finding) afterGroups() *Finding {
-	return f.after(namespaceRef(f.namespace), NoOperatorGroup, TooManyOperatorGroups)
+	return f.after(release.NamespaceRef(f.namespace), NoOperatorGroup, TooManyOperatorGroups)
 }
 
 func (e *exam) checkGroups() {
@@ -68,7 +70,7 @@ func scopeFor(operators [][]v1alpha1.InstallMode, namespace string) (words strin
 }
 
 func (e *exam) reportNoGroup(namespace string, operators [][]v1alpha1.InstallMode) {
-	f := e.report(NoOperatorGroup, namespaceRef(namespace), V0, "it has no OperatorGroup, so no operator can be installed in it")
+	f := e.report(NoOperatorGroup, release.NamespaceRef(namespace), V0, "it has no OperatorGroup, so no operator can be installed in it")
 	f.namespace = namespace
 	words, targets, found := scopeFor(operators, namespace)
 	if !found {
@@ -104,7 +106,7 @@ func (e *exam) reportSeveralGroups(groups []*group, operators [][]v1alpha1.Insta
 	for _, g := range groups[1:] {
 		names, surplus = append(names, g.Name), append(surplus, kubectl("delete", g.ref))
 	}
-	e.report(TooManyOperatorGroups, namespaceRef(namespace), V0, "it has %d OperatorGroups (%s), so no operator can run in it", len(groups), some(names)).
+	e.report(TooManyOperatorGroups, release.NamespaceRef(namespace), V0, "it has %d OperatorGroups (%s), so no operator can run in it", len(groups), prose.Some(names, namesShown)).
 		fix("Keep one, such as %s, and delete the rest.", groups[0].Name).run(surplus...).namespace = namespace
 }
 
@@ -121,7 +123,7 @@ func (e *exam) checkModes(g *group, operators [][]v1alpha1.InstallMode) {
 			}
 		}
 		f := e.report(bundle.WatchUnsupported, c.ref, V0, "OperatorGroup %s watches %s, and this operator's install modes are: %s",
-			g.Name, cmp.Or(some(targets), "all namespaces"), cmp.Or(strings.Join(supported, ", "), "none"))
+			g.Name, cmp.Or(prose.Some(targets, namesShown), "all namespaces"), cmp.Or(strings.Join(supported, ", "), "none"))
 		if words, wanted, found := scopeFor(operators, g.Namespace); found && e.saw(g.Namespace, kindCSV) {
 			f.fix("Have the group watch %s, which every operator there supports. That changes what they all watch.", words).
 				run(patchSpec(g.ref, fields{"targetNamespaces": wanted, "selector": nil}))

@@ -13,6 +13,8 @@ import (
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/olm"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -105,7 +107,7 @@ func (e *exam) checkInstalls() {
 			e.checkObjects(i)
 		case driven && i.latest.Status != record.Failed && e.overdue(i.latest.Time):
 			f := e.reportInterrupted(i).fix("The controller finishes it when it runs.").look(kubectl("describe", i.latest.Info.Driver.Handle()))
-			e.afterControllers(f, davitController)
+			e.afterControllers(f, olm.Controller)
 		case driven:
 			// Its Subscription, CSV or ClusterExtension tells what holds it up.
 		case i.latest.Status == record.Uninstalling:
@@ -151,13 +153,13 @@ func (e *exam) checkObjects(i *install) {
 		}
 		change := "deleted"
 		if !o.Missing {
-			change = "changed in " + some(o.Drift)
+			change = "changed in " + prose.Some(o.Drift, namesShown)
 		}
 		f := e.report(HandEdited, o.Ref, i.api(), "it belongs to the install %s, and has been %s", i.Install, change)
 		if f.namespace = i.Install.Namespace; driver == nil {
 			f.fix("Put it back. To keep a change, make it in the install's values.").run(i.reapply())
 		} else {
-			e.afterControllers(f.fix("The controller puts it back when it runs. To keep a change, make it in the config of %s.", driver.Handle()), davitController)
+			e.afterControllers(f.fix("The controller puts it back when it runs. To keep a change, make it in the config of %s.", driver.Handle()), olm.Controller)
 		}
 	}
 	if len(unready) == 0 || driver != nil {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -25,11 +26,6 @@ const (
 	labelV0Owner   = "olm.owner"
 	labelV0Catalog = "olm.catalogSource"
 	labelV1Owner   = groupV1 + "/owner-name"
-	// pinAnnotation holds a Subscription to a version or a range, where davit serves it.
-	pinAnnotation = "davit.dev/version"
-
-	// The conditions that davit's controller adds to a Subscription.
-	conditionBlocked, conditionHeld, conditionPolled = "InstallBlocked", "UpgradeHeld", "CatalogPolled"
 )
 
 // object is the metadata of anything read. Its kind is set by the reader.
@@ -73,8 +69,6 @@ func byAge(a, b *object) int {
 func v0Ref(kind, namespace, name string) release.Ref {
 	return release.Ref{Group: groupV0, Kind: kind, Namespace: namespace, Name: name}
 }
-
-func namespaceRef(name string) release.Ref { return release.Ref{Kind: "Namespace", Name: name} }
 
 func deploymentRef(namespace, name string) release.Ref {
 	return release.Ref{Group: "apps", Kind: "Deployment", Namespace: namespace, Name: name}
@@ -153,7 +147,7 @@ func (s *subscription) says(kind v1alpha1.SubscriptionConditionType) *metav1.Con
 }
 
 // servedByDavit reports whether its conditions tell of a stalled upgrade, so that none need be inferred.
-func (s *subscription) servedByDavit() bool { return s.says(conditionPolled) != nil }
+func (s *subscription) servedByDavit() bool { return s.says(olm.ConditionPolled) != nil }
 
 func (s *subscription) refersTo(c *csv) bool {
 	return s.Namespace == c.Namespace && (s.Status.InstalledCSV == c.Name || s.Status.CurrentCSV == c.Name)

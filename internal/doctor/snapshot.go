@@ -127,7 +127,7 @@ func (r *reader) readCSVs(ctx context.Context) {
 		r.copies[original] = append(r.copies[original], o.Namespace)
 	})
 	r.csvs = collect(ctx, r, query{group: groupV0, kind: kindCSV, labels: "!" + v1alpha1.CopiedLabelKey, large: true}, func(c *csv) bool {
-		c.pkg, c.Annotations = c.packageName(), nil
+		c.pkg, c.Annotations = c.packageName(), onlyHolds(c.Annotations)
 		return c.Status.Reason != string(v1alpha1.CSVReasonCopied)
 	})
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 )
@@ -26,7 +28,7 @@ func (s *subscription) channel() *packageChannel {
 
 // failure is the condition that says why the Subscription gets no further, or nil.
 func (s *subscription) failure() *metav1.Condition {
-	return cmp.Or(s.says(v1alpha1.SubscriptionResolutionFailed), s.says(v1alpha1.SubscriptionBundleUnpackFailed), s.says(conditionBlocked))
+	return cmp.Or(s.says(v1alpha1.SubscriptionResolutionFailed), s.says(v1alpha1.SubscriptionBundleUnpackFailed), s.says(olm.ConditionBlocked))
 }
 
 func (s *Snapshot) csvOf(sub *subscription) *csv { return first(s.csvs, sub.refersTo) }
@@ -44,7 +46,7 @@ func (s *Snapshot) leaving(c *csv) bool {
 
 func (e *exam) checkSubscriptions() {
 	for _, s := range e.subscriptions {
-		if s.Spec.InstallPlanApproval != string(v1alpha1.ApprovalManual) && !isExact(s.Annotations[pinAnnotation]) {
+		if s.Spec.InstallPlanApproval != string(v1alpha1.ApprovalManual) && !isExact(s.Annotations[olm.VersionAnnotation]) {
 			e.report(AutomaticUpgrades, s.ref, V0, "%s is upgraded whenever its channel gains a version", s.Spec.Name).
 				fix("To review each upgrade first, make approval manual.").run(patchSpec(s.ref, fields{"installPlanApproval": v1alpha1.ApprovalManual}))
 		}
@@ -53,7 +55,7 @@ func (e *exam) checkSubscriptions() {
 			e.reportFailure(s, failure)
 		} else if s.Status.State == "" && len(s.Status.Conditions) == 0 && e.overdue(s.CreationTimestamp.Time) {
 			f := e.report(SubscriptionFailing, s.ref, V0, "no controller has looked at it in %s", e.since(s.CreationTimestamp.Time))
-			e.afterControllers(f.fix(startController), "catalog-operator", davitController)
+			e.afterControllers(f.fix(startController), "catalog-operator", olm.Controller)
 		}
 	}
 }
@@ -77,9 +79,9 @@ func (e *exam) reportFailure(s *subscription, failure *metav1.Condition) {
 			f.after(c.ref, CSVOrphaned)
 		}
 	}
-	if failure.Type == conditionBlocked {
+	if failure.Type == olm.ConditionBlocked {
 		// It repeats the trouble of its plan or its CSV, if either has any.
-		f.after(s.ref, CSVMissing).after(v0Ref(v1alpha1.InstallPlanKind, s.Namespace, s.Status.InstallPlanRef.Name), InstallPlanFailed).
+		f.after(s.ref, CSVMissing, olm.HoldRetry.Code()).after(v0Ref(v1alpha1.InstallPlanKind, s.Namespace, s.Status.InstallPlanRef.Name), InstallPlanFailed).
 			after(v0Ref(kindCSV, s.Namespace, s.Status.CurrentCSV), bundle.WatchUnsupported, CSVFailing)
 	}
 }
@@ -88,7 +90,7 @@ func (e *exam) checkSource(s *subscription) {
 	exists := slices.ContainsFunc(e.catalogSources, func(c *catalogSource) bool { return c.ref == s.catalog() })
 	// Only the controller knows which namespace is the global one.
 	health := s.says(v1alpha1.SubscriptionCatalogSourcesUnhealthy)
-	hidden := health != nil && s.Spec.SourceNamespace != s.Namespace && !isGlobal(s.Spec.SourceNamespace) &&
+	hidden := health != nil && s.Spec.SourceNamespace != s.Namespace && !olm.IsGlobal(s.Spec.SourceNamespace) &&
 		strings.Contains(health.Message, s.Spec.SourceNamespace+"/"+s.Spec.Source+" missing")
 	if !e.saw(s.Spec.SourceNamespace, v1alpha1.CatalogSourceKind) || exists && !hidden {
 		return
@@ -98,7 +100,7 @@ func (e *exam) checkSource(s *subscription) {
 		f.Cause = s.catalog().String() + " is neither in this namespace nor in the global one, so it cannot be used here"
 	}
 	namesake := first(e.catalogSources, func(c *catalogSource) bool {
-		return c.Name == s.Spec.Source && (c.Namespace == s.Namespace || isGlobal(c.Namespace))
+		return c.Name == s.Spec.Source && (c.Namespace == s.Namespace || olm.IsGlobal(c.Namespace))
 	})
 	if namesake == nil {
 		f.fix("Create it in this namespace or the global one, and name that in spec.sourceNamespace; or name another in spec.source.").look(command("kubectl", "get", "catalogsources."+groupV0, "-A"))
@@ -124,7 +126,7 @@ func (e *exam) checkPlans() {
 			if owner != nil && e.onlyWaiting(p) {
 				approve = davit("approve", release.ID{Namespace: p.Namespace, Name: owner.Name})
 			}
-			e.report(ApprovalAwaited, p.ref, V0, "it has waited %s for approval to install %s", e.since(p.CreationTimestamp.Time), some(p.Spec.ClusterServiceVersionNames)).
+			e.report(ApprovalAwaited, p.ref, V0, "it has waited %s for approval to install %s", e.since(p.CreationTimestamp.Time), prose.Some(p.Spec.ClusterServiceVersionNames, namesShown)).
 				fix("Approve it, if that is wanted.").run(approve)
 		case phase == v1alpha1.InstallPlanPhaseFailed && current != nil:
 			e.reportFailedPlan(p)
@@ -189,6 +191,10 @@ func (e *exam) checkCSVs() {
 		f := e.report(CSVFailing, c.ref, V0, "it has been %s for %s: %s", cmp.Or(c.Status.Phase, "without a phase"), e.since(began), explained(c.Status.Reason, c.Status.Message)).
 			fix(removeCause).look(kubectl("describe", c.ref)).afterGroups().after(c.ref, bundle.WatchUnsupported)
 		e.afterMentioned(f, c.Status.Message)
+		f.after(c.ref, olm.HoldRetry.Code())
+		if s := e.subscriptionOf(c); s != nil {
+			f.after(s.ref, olm.HoldRetry.Code())
+		}
 		for _, d := range c.Spec.Install.Spec.Deployments {
 			f.afterWorkload(deploymentRef(c.Namespace, d.Name))
 		}
@@ -203,7 +209,7 @@ func (e *exam) checkCSVs() {
 			}
 		}
 		if c.Status.Phase == v1alpha1.CSVPhaseNone {
-			e.afterControllers(f.fix(startController), "olm-operator", davitController)
+			e.afterControllers(f.fix(startController), "olm-operator", olm.Controller)
 		}
 	}
 }
@@ -248,7 +254,7 @@ func (e *exam) reportStaleCopies(original release.Ref, namespaces []string) {
 		at, effect, severity = blocked.Namespace, ", and it is in the way of Subscription "+blocked.Name, finding.Blocking
 	}
 	f := e.report(CopiedCSVInTheWay, v0Ref(kindCSV, at, original.Name), V0, "it is a copy whose original in namespace %s is gone%s", original.Namespace, effect).
-		fix("Delete the copies, which are in %s.", some(namespaces)).
+		fix("Delete the copies, which are in %s.", prose.Some(namespaces, namesShown)).
 		run(command("kubectl", "delete", "clusterserviceversions."+groupV0, "-A", "-l", v1alpha1.CopiedLabelKey+"="+original.Namespace, "--field-selector", "metadata.name="+original.Name))
 	f.Severity = severity
 }

@@ -9,6 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/davit-k8s/davit/internal/olm"
+	"github.com/davit-k8s/davit/internal/prose"
 )
 
 // mostHeld bounds the objects that one finding names commands for.
@@ -69,7 +72,7 @@ func describeHeld(all []held) string {
 	for i, h := range all {
 		described[i] = fmt.Sprintf("%s waits for finalizer %s", h.Ref, strings.Join(h.finalizers, " and "))
 	}
-	return some(described)
+	return prose.Some(described, namesShown)
 }
 
 // unhold gives f the commands that let held objects go, and the causes for their controllers being down.
@@ -79,7 +82,7 @@ func (e *exam) unhold(f *Finding, all []held) {
 		f.fix("Start the controller that clears those finalizers. Only if it is gone for good, remove them: whatever it would have cleaned up stays.")
 		f.Commands = append(f.Commands, kubectl("patch", h.Ref).with("--type=merge", "-p", `{"metadata":{"finalizers":null}}`))
 		if h.Group == groupV0 {
-			e.afterControllers(f, "olm-operator", davitController)
+			e.afterControllers(f, "olm-operator", olm.Controller)
 		}
 	}
 }

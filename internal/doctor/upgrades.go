@@ -14,6 +14,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source"
 	"github.com/davit-k8s/davit/internal/source/catalog"
@@ -84,9 +85,9 @@ func (s *Snapshot) subscriptionOutlooks() []outlook {
 		}
 		o := outlook{ref: sub.ref, api: V0, installed: release.Info{
 			ID: release.ID{Namespace: sub.Namespace, Name: sub.Name}, Package: sub.Spec.Name, Version: c.Spec.Version,
-			Origin: release.Origin{Bundle: c.Name, Channel: sub.Spec.Channel, Range: sub.Annotations[pinAnnotation]},
+			Origin: release.Origin{Bundle: c.Name, Channel: sub.Spec.Channel, Range: sub.Annotations[olm.VersionAnnotation]},
 		}}
-		if isGlobal(from.Namespace) && from.Spec.Image != "" {
+		if olm.IsGlobal(from.Namespace) && from.Spec.Image != "" {
 			o.locations = []string{"oci://" + from.Spec.Image}
 		}
 		all = append(all, o)
@@ -171,7 +172,7 @@ func (e *exam) checkUpgrades() {
 
 // checkHeld passes on what davit's controller says. That installs the channel's head once the CSV and its plan are gone.
 func (e *exam) checkHeld(s *subscription) {
-	held := s.says(conditionHeld)
+	held := s.says(olm.ConditionHeld)
 	if held == nil || held.Reason != string(resolve.UpgradeEdgeMissing) {
 		return
 	}
@@ -191,7 +192,7 @@ func (e *exam) checkHeld(s *subscription) {
 // checkOffer infers a missing edge, which the package server does not show: OLM is content with a version behind the channel's head.
 func (e *exam) checkOffer(s *subscription) {
 	channel, c := s.channel(), e.csvOf(s)
-	if channel == nil || c == nil || c.Status.Phase != v1alpha1.CSVPhaseSucceeded || s.Annotations[pinAnnotation] != "" ||
+	if channel == nil || c == nil || c.Status.Phase != v1alpha1.CSVPhaseSucceeded || s.Annotations[olm.VersionAnnotation] != "" ||
 		s.Status.State != v1alpha1.SubscriptionStateAtLatest || s.Status.CurrentCSV != s.Status.InstalledCSV || s.failure() != nil {
 		return
 	}

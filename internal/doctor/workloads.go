@@ -14,13 +14,10 @@ import (
 
 	"github.com/davit-k8s/davit/internal/engine/ready"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
-
-const davitController = "davit-controller"
-
-// RetiredAnnotation is on the Deployments of upstream OLM that an adoption has stopped, and that must stay so.
-const RetiredAnnotation = "davit.dev/stopped-by"
 
 type deployment struct {
 	object
@@ -41,7 +38,7 @@ func (d *deployment) controls() (API, bool) {
 		return "", false
 	}
 	api, known := map[string]API{
-		"olm-operator": V0, "catalog-operator": V0, "operator-controller-controller-manager": V1, "catalogd-controller-manager": V1, davitController: "",
+		"olm-operator": V0, "catalog-operator": V0, "operator-controller-controller-manager": V1, "catalogd-controller-manager": V1, olm.Controller: "",
 	}[d.Name]
 	return api, known
 }
@@ -49,7 +46,7 @@ func (d *deployment) controls() (API, bool) {
 func (r *reader) readDeployments(ctx context.Context) {
 	r.deployments = map[release.Ref]*deployment{}
 	each(ctx, r, query{group: "apps", kind: "Deployment"}, func(d *deployment) {
-		if d.Annotations[RetiredAnnotation] != "" && d.Spec.Replicas == 0 {
+		if d.Annotations[olm.RetiredAnnotation] != "" && d.Spec.Replicas == 0 {
 			return
 		}
 		if d.api() != "" && len(release.MarkOf(d).Holders) == 0 {
@@ -137,7 +134,7 @@ func (s *Snapshot) serves(ref release.Ref, alsoIfReady bool) bool {
 func (e *exam) checkDeployments() {
 	for _, d := range e.deployments {
 		if len(d.edits) > 0 {
-			e.report(HandEdited, d.ref, d.api(), "%s changed %s, which the next upgrade may undo", some(d.editors), some(d.edits)).
+			e.report(HandEdited, d.ref, d.api(), "%s changed %s, which the next upgrade may undo", prose.Some(d.editors, namesShown), prose.Some(d.edits, namesShown)).
 				fix("Delete it, and OLM makes it again; the operator is down until then. To keep a change, make it in the config of its Subscription or ClusterExtension.").
 				run(kubectl("delete", d.ref))
 		}

@@ -25,3 +25,11 @@ func SomeOf(kept []string, total int) string {
 	}
 	return text
 }
+
+// Clip cuts a text that is longer than so many bytes, between two characters.
+func Clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}

@@ -199,7 +199,8 @@ func (s *site) adoptAndSettle() (ended func() string) {
 	s.await("Subscription/tenant/lodger", `{.status.conditions[?(@.type=="UpgradeHeld")].reason}`, "RightsAwaitApproval")
 	s.want("ClusterServiceVersion/ops/stuck.v1.0.0", "{.status.phase}", "Failed")
 	s.davit(0, "olm adopt", "No changes.", "would upgrade app.v1.0.0 to app.v1.1.0", "davit approve app -n ops", "davit approve next", "RevertAwaitsApproval")
-	if _, output := s.run(s.t.Context(), s.cluster, "doctor"); strings.Contains(output, "ScaledToZero") {
+	output := s.davit(3, "doctor", "UpgradeAwaitsApproval Subscription/ops/app", "RetryAwaitsApproval Subscription/ops/stuck", "RevertAwaitsApproval ClusterExtension/tuned")
+	if strings.Contains(output, "ScaledToZero") {
 		s.t.Errorf("doctor would have upstream started again:\n%s", output)
 	}
 	s.want("InstallPlan/ops/", "{.items[*].metadata.name}", "")

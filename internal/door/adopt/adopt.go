@@ -10,21 +10,15 @@ import (
 	"slices"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/davit-k8s/davit/internal/door/controller"
 	"github.com/davit-k8s/davit/internal/door/olminstall"
-	"github.com/davit-k8s/davit/internal/door/olmv0"
-	"github.com/davit-k8s/davit/internal/door/olmv1/api"
-	"github.com/davit-k8s/davit/internal/door/olmv1/migrate"
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -143,7 +137,7 @@ func (p *Plan) takeOver(ctx context.Context, upstream []*unstructured.Unstructur
 	}
 	p.Operators, p.Findings = append(p.Operators, s.operators...), append(p.Findings, s.findings...)
 	for _, o := range s.operators {
-		p.Findings = append(p.Findings, controller.Held(o.handle, o.notes[o.handle])...)
+		p.Findings = append(p.Findings, olm.Held(o.handle, o.notes[o.handle])...)
 		if o.found != nil {
 			change, err := s.planRecord(ctx, o)
 			if err != nil {
@@ -172,145 +166,6 @@ func (p *Plan) recordAll(ctx context.Context) error {
 		}
 	}
 	return p.journal.write(ctx, p.cluster, adopted)
-}
-
-// stop scales a Deployment to nothing. Deleting it is left to the user, once there is no going back.
-func (p *Plan) stop(deployment *unstructured.Unstructured) {
-	ref := release.RefOf(deployment)
-	p.journal.noteStopped(deployment)
-	p.Findings = append(p.Findings, migrate.GuardGitOps(deployment, "Have that let go of upstream OLM first, without pruning it.")...)
-	selector, _, _ := unstructured.NestedStringMap(deployment.Object, "spec", "selector", "matchLabels")
-	p.step("stop", ref, "scaled to 0", func(ctx context.Context) error {
-		if err := p.edit(ctx, ref, scale(0)); err != nil {
-			return err
-		}
-		if err := await(ctx, func(ctx context.Context) (bool, error) {
-			live, err := p.get(ctx, ref)
-			return live != nil && running(live), err
-		}); err != nil || len(selector) == 0 {
-			return err
-		}
-		return p.awaitNoPods(ctx, ref.Namespace, labels.Set(selector).String())
-	})
-}
-
-func (p *Plan) remove(ref release.Ref, note string) {
-	p.step("delete", ref, note, func(ctx context.Context) error { return p.delete(ctx, ref, metav1.DeletePropagationBackground) })
-}
-
-func (p *Plan) guardRevisions(ctx context.Context) error {
-	for _, kind := range []string{"ClusterObjectSet", "ClusterExtensionRevision"} {
-		revisions, err := p.list(ctx, schema.GroupKind{Group: api.Group, Kind: kind}, "", "")
-		if err != nil {
-			return err
-		}
-		if len(revisions) > 0 {
-			p.Findings = append(p.Findings, UpstreamUnsupported.On(revisions[0].String(), "davit cannot take over from upstream's experimental runtime").
-				WithFix("Stay with upstream for these extensions."))
-		}
-	}
-	return nil
-}
-
-// retirePackageServer removes the APIService before its server: while one is down, no namespace can be deleted.
-func (p *Plan) retirePackageServer(ctx context.Context) error {
-	for _, owner := range slices.Clone(p.journal.Stopped) {
-		if owner.Name != olmOperator {
-			continue
-		}
-		service, err := p.get(ctx, packagesAPIRef)
-		if err != nil {
-			return err
-		}
-		if service != nil && len(release.MarkOf(service).Holders) == 0 {
-			p.journal.save(service)
-			p.remove(packagesAPIRef, "davit's package server takes its place")
-		}
-		deployment, err := p.get(ctx, deploymentRef(release.ID{Namespace: owner.Namespace, Name: packageServer}))
-		if err != nil {
-			return err
-		}
-		if deployment != nil {
-			p.stop(deployment)
-		}
-		ref := refOf(csvKind, owner.Namespace, packageServer)
-		csv, err := p.get(ctx, ref)
-		if err != nil {
-			return err
-		}
-		if csv != nil {
-			p.journal.save(csv)
-			p.step("delete", ref, "what it owns stays", func(ctx context.Context) error { return p.orphan(ctx, ref) })
-		}
-	}
-	return nil
-}
-
-func (p *Plan) orphan(ctx context.Context, ref release.Ref) error {
-	if err := p.edit(ctx, ref, dropFinalizers(func(name string) bool { return name == olmv0.Finalizer })); err != nil {
-		return err
-	}
-	if err := p.delete(ctx, ref, metav1.DeletePropagationOrphan); err != nil {
-		return err
-	}
-	return await(ctx, func(ctx context.Context) (bool, error) {
-		live, err := p.get(ctx, ref)
-		return live != nil, err
-	})
-}
-
-func (p *Plan) retireAdmission(ctx context.Context) error {
-	for _, object := range []struct{ kind, name, note string }{
-		{"MutatingWebhookConfiguration", "catalogd-mutating-webhook-configuration", "with no server it refuses every new ClusterCatalog"},
-		{"ValidatingAdmissionPolicyBinding", "clusterextension-serviceaccount-deprecated", "davit does not ignore spec.serviceAccount"},
-	} {
-		ref := release.Ref{Group: "admissionregistration.k8s.io", Kind: object.kind, Name: object.name}
-		live, err := p.get(ctx, ref)
-		if err != nil {
-			return err
-		}
-		if live != nil {
-			p.journal.save(live)
-			p.remove(ref, object.note)
-		}
-	}
-	return nil
-}
-
-// retireCatalogs removes what upstream keeps for each catalog, and would make again by itself.
-func (p *Plan) retireCatalogs(ctx context.Context) error {
-	for _, kind := range []string{"Pod", "Service"} {
-		servers, err := p.list(ctx, schema.GroupKind{Kind: kind}, "", "")
-		if err != nil {
-			return err
-		}
-		for _, server := range servers {
-			// davit's own Service for a catalog is controlled by it, and upstream's is not.
-			ours := kind == "Service" && metav1.GetControllerOf(server.meta) != nil
-			if !ours && slices.ContainsFunc(server.meta.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == v1alpha1.CatalogSourceKind }) {
-				p.remove(server.Ref, "davit reads the catalog itself")
-			}
-		}
-	}
-	catalogs, err := p.list(ctx, catalogKind, "", "")
-	for _, c := range catalogs {
-		if slices.ContainsFunc(c.meta.Finalizers, upstreamFinalizer) {
-			p.step("release", c.Ref, "from upstream's finalizer", func(ctx context.Context) error { return p.edit(ctx, c.Ref, dropFinalizers(upstreamFinalizer)) })
-		}
-	}
-	return err
-}
-
-// withdrawPlans deletes the InstallPlans that await approval. Neither controller can carry out the other's, and each makes its own again.
-func (p *Plan) withdrawPlans(ctx context.Context) error {
-	plans, err := p.listWhole(ctx, planKind, "")
-	for i := range plans {
-		phase, _, _ := unstructured.NestedString(plans[i].Object, "status", "phase")
-		if phase == string(v1alpha1.InstallPlanPhaseRequiresApproval) {
-			p.remove(release.RefOf(&plans[i]), "the next controller asks again")
-		}
-	}
-	return err
 }
 
 // installOwn leaves the cluster's catalogs and groups to their owners, so own must have no defaults but the OLMConfig.

@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/davit-k8s/davit/internal/door/controller"
 	"github.com/davit-k8s/davit/internal/door/olmv0"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -29,7 +29,7 @@ type Waiting struct {
 }
 
 func held(object metav1.Object) bool {
-	return controller.Frozen(object) || controller.HoldUpgrade.On(object)
+	return olm.Frozen(object) || olm.HoldUpgrade.On(object)
 }
 
 // ListWaiting returns those in a namespace, or in all if that is empty, and with extensions set, the ClusterExtensions too.
@@ -53,7 +53,7 @@ func ListWaiting(ctx context.Context, cluster *kube.Client, namespace string, ex
 			if i := slices.IndexFunc(waiting, func(w *Waiting) bool { return w.feeds(ctx, e) }); i >= 0 {
 				waiting[i].entries = slices.Insert(waiting[i].entries, 0, e)
 			} else {
-				waiting = append(waiting, &Waiting{Ref: e.Ref, Findings: controller.Held(e.Ref, e.meta.Annotations), store: s, entries: []entry{e}})
+				waiting = append(waiting, &Waiting{Ref: e.Ref, Findings: olm.Held(e.Ref, e.meta.Annotations), store: s, entries: []entry{e}})
 			}
 		}
 	}
@@ -82,14 +82,14 @@ func (w *Waiting) Approve(ctx context.Context) error {
 		changed := false
 		err := w.store.edit(ctx, e.Ref, func(object *unstructured.Unstructured) {
 			annotations := object.GetAnnotations()
-			if changed = !slices.Equal(controller.Held(e.Ref, annotations), controller.Held(e.Ref, e.meta.Annotations)); changed {
+			if changed = !slices.Equal(olm.Held(e.Ref, annotations), olm.Held(e.Ref, e.meta.Annotations)); changed {
 				return
 			}
-			renders := controller.HoldRetry.On(object) || controller.HoldRevert.On(object)
+			renders := olm.HoldRetry.On(object) || olm.HoldRevert.On(object)
 			maps.DeleteFunc(annotations, func(key, cause string) bool {
 				// An upgrade that has not been shown stays held.
-				shown := cause != "" || key != string(controller.HoldUpgrade)
-				return shown && slices.Contains(controller.Holds(), controller.Hold(key)) || renders && key == controller.AsFoundAnnotation
+				shown := cause != "" || key != string(olm.HoldUpgrade)
+				return shown && slices.Contains(olm.Holds(), olm.Hold(key)) || renders && key == olm.AsFoundAnnotation
 			})
 			object.SetAnnotations(annotations)
 		})

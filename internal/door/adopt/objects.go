@@ -16,12 +16,12 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/davit-k8s/davit/internal/doctor"
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -205,9 +205,9 @@ func dropFinalizers(drops func(string) bool) func(*unstructured.Unstructured) {
 
 func scale(replicas int64) func(*unstructured.Unstructured) {
 	return func(deployment *unstructured.Unstructured) {
-		unstructured.RemoveNestedField(deployment.Object, "metadata", "annotations", doctor.RetiredAnnotation)
+		unstructured.RemoveNestedField(deployment.Object, "metadata", "annotations", olm.RetiredAnnotation)
 		if replicas == 0 {
-			annotate(map[string]string{doctor.RetiredAnnotation: "davit olm adopt"})(deployment)
+			annotate(map[string]string{olm.RetiredAnnotation: "davit olm adopt"})(deployment)
 		}
 		// A live Deployment has a spec.
 		_ = unstructured.SetNestedField(deployment.Object, replicas, "spec", "replicas")

@@ -19,6 +19,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/rights"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -49,7 +50,7 @@ func (o *Operator) note(ref release.Ref, annotations map[string]string) {
 }
 
 // hold freezes the install, if there is a cause.
-func (o *Operator) hold(h controller.Hold, cause string) {
+func (o *Operator) hold(h olm.Hold, cause string) {
 	if cause == "" {
 		return
 	}
@@ -143,13 +144,13 @@ func (s *survey) gather(ctx context.Context, id release.ID, belongs func(entry) 
 
 // judge holds an install whose Deployments are not as wanted, or whose account could not write it. account may be nil.
 func (s *survey) judge(ctx context.Context, o *Operator, wanted *release.Release, account *release.ID) error {
-	o.hold(controller.HoldRevert, strings.Join(handEdits(wanted.Components[0].Objects, o.found.Components[0].Objects), "; "))
+	o.hold(olm.HoldRevert, strings.Join(handEdits(wanted.Components[0].Objects, o.found.Components[0].Objects), "; "))
 	if account == nil {
 		return nil
 	}
 	missing, err := olmv1.MissingRights(ctx, s.cluster, *account, rights.ToInstall(wanted, s.facts))
 	for _, f := range missing {
-		o.hold(controller.HoldRights, "service account "+account.String()+" "+strings.TrimPrefix(f.Cause, "it "))
+		o.hold(olm.HoldRights, "service account "+account.String()+" "+strings.TrimPrefix(f.Cause, "it "))
 	}
 	return err
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -86,7 +87,7 @@ func (p *Plan) uninstallOwn(ctx context.Context) error {
 	if err != nil && !errors.Is(err, engine.ErrNotInstalled) {
 		return err
 	}
-	if err := p.awaitNoPods(ctx, olminstall.Namespace, "app.kubernetes.io/name=davit-controller"); err != nil {
+	if err := p.awaitNoPods(ctx, olminstall.Namespace, "app.kubernetes.io/name="+olm.Controller); err != nil {
 		return err
 	}
 	// One that runs outside the cluster gives up its Lease last.
@@ -132,7 +133,7 @@ func forget(object *unstructured.Unstructured) {
 	dropFinalizers(func(name string) bool { return name == api.Finalizer })(object)
 	annotations := object.GetAnnotations()
 	maps.DeleteFunc(annotations, func(key, _ string) bool {
-		return key == controller.AsFoundAnnotation || slices.Contains(controller.Holds(), controller.Hold(key)) ||
+		return key == olm.AsFoundAnnotation || slices.Contains(olm.Holds(), olm.Hold(key)) ||
 			object.GetKind() == kindCSV && strings.HasPrefix(key, "davit.dev/")
 	})
 	object.SetAnnotations(annotations)

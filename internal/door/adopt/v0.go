@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/davit-k8s/davit/internal/door/controller"
 	"github.com/davit-k8s/davit/internal/door/olmv0"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -66,9 +66,9 @@ func subscribe(o *Operator, sub *v1alpha1.Subscription) {
 	}
 	var cause string
 	if status := sub.Status; status.CurrentCSV != "" && status.CurrentCSV != status.InstalledCSV {
-		cause = controller.UpgradeCause(status.InstalledCSV, status.CurrentCSV)
+		cause = olm.UpgradeCause(status.InstalledCSV, status.CurrentCSV)
 	}
-	o.note(o.handle, map[string]string{string(controller.HoldUpgrade): cause})
+	o.note(o.handle, map[string]string{string(olm.HoldUpgrade): cause})
 }
 
 func (s *survey) addV0(ctx context.Context, f *olmv0.Found) error {
@@ -94,7 +94,7 @@ func (s *survey) addV0(ctx context.Context, f *olmv0.Found) error {
 	if f.Subscription != nil {
 		subscribe(o, f.Subscription)
 	}
-	if o.hold(controller.HoldRetry, f.Unrest); rendered == nil {
+	if o.hold(olm.HoldRetry, f.Unrest); rendered == nil {
 		return nil
 	}
 	return s.judge(ctx, o, rendered, f.Account)

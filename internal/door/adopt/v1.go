@@ -18,11 +18,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
-	"github.com/davit-k8s/davit/internal/door/controller"
 	"github.com/davit-k8s/davit/internal/door/olmv1"
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -40,7 +40,7 @@ func (s *survey) surveyV1(ctx context.Context) error {
 		if e.Spec.Source.Catalog == nil {
 			continue
 		}
-		o := &Operator{ID: release.ID{Namespace: e.Spec.Namespace, Name: e.Spec.Source.Catalog.PackageName}, API: "v1", handle: refOf(extensionKind, "", e.Name)}
+		o := &Operator{ID: e.InstallID(), API: "v1", handle: refOf(extensionKind, "", e.Name)}
 		s.guardDeletion(o.handle, e.DeletionTimestamp != nil && slices.ContainsFunc(e.Finalizers, upstreamFinalizer))
 		done, err := s.recorded(ctx, o.ID)
 		if err != nil {
@@ -63,13 +63,13 @@ func (s *survey) surveyV1(ctx context.Context) error {
 }
 
 func (s *survey) addV1(ctx context.Context, o *Operator, e *api.ClusterExtension) error {
-	o.note(o.handle, map[string]string{string(controller.HoldUpgrade): ""})
+	o.note(o.handle, map[string]string{string(olm.HoldUpgrade): ""})
 	if e.Status.Install == nil {
 		cause := "upstream has not installed it, and davit would try"
 		if c := meta.FindStatusCondition(e.Status.Conditions, api.TypeProgressing); c != nil {
 			cause += ". Upstream said: " + c.Message
 		}
-		o.hold(controller.HoldRetry, cause)
+		o.hold(olm.HoldRetry, cause)
 		return nil
 	}
 	objects, err := s.gather(ctx, o.ID, func(candidate entry) bool { return s.ofExtension(candidate, e) })
@@ -80,23 +80,19 @@ func (s *survey) addV1(ctx context.Context, o *Operator, e *api.ClusterExtension
 		return err
 	}
 	o.Version, o.Objects = o.found.Version, len(objects)
-	o.note(o.handle, map[string]string{controller.AsFoundAnnotation: "true"})
+	o.note(o.handle, map[string]string{olm.AsFoundAnnotation: "true"})
 	wanted := o.found
 	switch last, err := s.helmRelease(ctx, e); {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case err != nil:
-		o.hold(controller.HoldRetry, fmt.Sprintf("its Helm record cannot be read, so hand edits are unknown: %v", err))
+		o.hold(olm.HoldRetry, fmt.Sprintf("its Helm record cannot be read, so hand edits are unknown: %v", err))
 	case last.Info.Status != "deployed":
-		o.hold(controller.HoldRetry, fmt.Sprintf("its last Helm release is %s, and davit would install %s again", last.Info.Status, o.found.Origin.Bundle))
+		o.hold(olm.HoldRetry, fmt.Sprintf("its last Helm release is %s, and davit would install %s again", last.Info.Status, o.found.Origin.Bundle))
 	default:
 		wanted = &release.Release{Components: []release.Component{{Objects: last.objects}}}
 	}
-	var account *release.ID
-	if name := e.Spec.ServiceAccount.Name; name != "" {
-		account = &release.ID{Namespace: e.Spec.Namespace, Name: name}
-	}
-	return s.judge(ctx, o, wanted, account)
+	return s.judge(ctx, o, wanted, e.Account())
 }
 
 // ofExtension counts the Secret that cert-manager fills for the extension: davit's certificate takes its place.

@@ -28,16 +28,15 @@ import (
 
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release/relocate"
 )
 
 const (
 	// LeaderLease is the Lease, in the global namespace, that the working replica holds.
-	LeaderLease = "davit-controller"
+	LeaderLease = olm.Controller
 	// DefaultGlobalNamespace is where OLM keeps the catalogs that every namespace sees.
 	DefaultGlobalNamespace = "olm"
-	// fieldOwner is the manager of the doors' own writes. The engine has another.
-	fieldOwner = "davit-controller"
 )
 
 // Options is how a controller is run.
@@ -93,7 +92,7 @@ func New(connection *rest.Config, options Options) (*Manager, error) {
 			NewInformer:      m.newInformer,
 		},
 		Client: client.Options{
-			FieldOwner: fieldOwner,
+			FieldOwner: olm.Controller,
 			Cache:      &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}, &corev1.ConfigMap{}}},
 		},
 		// Names are checked process-wide, and a process may run one manager after another.
@@ -132,7 +131,7 @@ func (m *Manager) addBackground() error {
 // earlier writes. Use it only for kinds that are cached whole.
 func (m *Manager) NewConsistentClient() (client.Client, error) {
 	return client.New(m.GetConfig(), client.Options{
-		HTTPClient: m.GetHTTPClient(), Scheme: m.GetScheme(), Mapper: m.GetRESTMapper(), FieldOwner: fieldOwner,
+		HTTPClient: m.GetHTTPClient(), Scheme: m.GetScheme(), Mapper: m.GetRESTMapper(), FieldOwner: olm.Controller,
 		Cache: &client.CacheOptions{Reader: m.GetCache(), EnableReadYourWritesConsistency: new(true)},
 	})
 }

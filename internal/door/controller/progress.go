@@ -10,6 +10,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/apply"
 	"github.com/davit-k8s/davit/internal/engine/certs"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -99,8 +100,5 @@ func Describe(findings finding.List) string {
 // Clip keeps a message within what a status can hold many times over.
 func Clip(message string) string {
 	const limit = 4000
-	if len(message) <= limit {
-		return message
-	}
-	return strings.ToValidUTF8(message[:limit], "") + "…"
+	return prose.Clip(message, limit)
 }

@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -10,15 +9,12 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	runtimecontroller "sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
-
-	"github.com/davit-k8s/davit/internal/release"
-	"github.com/davit-k8s/davit/internal/source/resolve"
 )
 
 // The kinds that both doors watch whole.
@@ -57,34 +53,15 @@ func forgiving(pass reconcile.Func) reconcile.Func {
 	}
 }
 
-// Resolve answers a request, counting the APIs that the cluster serves.
-func (m *Manager) Resolve(ctx context.Context, request resolve.Request) (resolve.Result, error) {
-	if _, err := m.Unmarked.Watch(ctx, CRDKind); err != nil {
-		return resolve.Result{}, err
+// LookAgain asks for another pass at the earliest of some times. Those that are zero do not count.
+func LookAgain(times ...time.Time) reconcile.Result {
+	if times = slices.DeleteFunc(slices.Clone(times), time.Time.IsZero); len(times) == 0 {
+		return reconcile.Result{}
 	}
-	var undiscovered error
-	request.Served = func(gvk schema.GroupVersionKind) bool {
-		cluster, err := m.Kube.Cluster(ctx)
-		if err != nil {
-			undiscovered = err
-			return false
-		}
-		api, served := cluster.APIs[gvk]
-		return served && m.tended(api, request)
-	}
-	result, err := resolve.Resolve(ctx, request)
-	return result, cmp.Or(undiscovered, err)
+	return reconcile.Result{RequeueAfter: max(time.Until(slices.MinFunc(times, time.Time.Compare)), time.Millisecond)}
 }
 
-// tended is false for a CRD that an uninstall left behind, or whose holders all serve elsewhere.
-func (m *Manager) tended(api release.API, request resolve.Request) bool {
-	crd := m.Unmarked.Get(release.CRDRef(api.Resource.GroupResource().String()))
-	if crd == nil {
-		return true
-	}
-	mark := release.MarkOf(crd)
-	if len(mark.Holders) == 0 {
-		return mark.LeftBy == ""
-	}
-	return slices.ContainsFunc(request.Installed, func(i release.Info) bool { return mark.HeldBy(i.ID) && i.Serves(request.ID.Namespace) })
+// Patch writes the difference between two states of an object, unless it has changed or gone meanwhile.
+func Patch(ctx context.Context, writer client.Writer, before, after client.Object) error {
+	return client.IgnoreNotFound(writer.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
 }

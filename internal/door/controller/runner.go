@@ -19,6 +19,9 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/record"
 )
 
+// patience is how long a run holds its lock for something to become ready, and how long OLM gives an operator.
+const patience = 5 * time.Minute
+
 var runSeconds = sync.OnceValue(func() *prometheus.HistogramVec {
 	return promauto.With(metrics.Registry).NewHistogramVec(prometheus.HistogramOpts{
 		Name: "davit_run_duration_seconds", Help: "How long the runs that changed an install took, waits included.",
@@ -31,7 +34,6 @@ type runner struct {
 	*Runs
 	job         *job
 	plan        *plan.Plan
-	patience    time.Duration
 	formerOwner *plan.Owner
 }
 
@@ -46,7 +48,7 @@ func (r *runner) run(ctx context.Context) {
 	if rollBack {
 		failed := *r.plan
 		failed.Options.Owner = cmp.Or(r.formerOwner, failed.Options.Owner)
-		err = errors.Join(err, r.manager.Engine.Undo(ctx, &failed, engine.ApplyOptions{Timeout: r.patience}))
+		err = errors.Join(err, r.manager.Engine.Undo(ctx, &failed, engine.ApplyOptions{Timeout: patience}))
 		current, unread := r.manager.Engine.Record(ctx, r.plan.Install)
 		undone = unread == nil && current.Latest().Status == record.Deployed
 	}
@@ -101,14 +103,14 @@ func (r *runner) see(ctx context.Context) (waits []apply.Wait, rollBack bool, er
 			return nil, false, nil
 		}
 		if expired == nil {
-			expired = time.After(r.patience)
+			expired = time.After(patience)
 		}
 		r.publish(func(j *job) { j.busy, j.progress.Stage, j.progress.Waits = false, Waiting, waits })
 		select {
 		case <-run.Wake():
 		case <-run.Done():
 		case <-expired:
-			err := &apply.StoppedError{Waits: waits, Cause: fmt.Errorf("%w after %s", engine.ErrTimeout, r.patience)}
+			err := &apply.StoppedError{Waits: waits, Cause: fmt.Errorf("%w after %s", engine.ErrTimeout, patience)}
 			return waits, run.Fail(err), err
 		}
 		r.mu.Lock()

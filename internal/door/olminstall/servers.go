@@ -19,10 +19,11 @@ import (
 
 	"github.com/davit-k8s/davit/internal/door/olmv1"
 	"github.com/davit-k8s/davit/internal/door/packageserver"
+	"github.com/davit-k8s/davit/internal/olm"
 )
 
 const (
-	controllerName = "davit-controller"
+	controllerName = olm.Controller
 	catalogsName   = "catalogd-service"
 	pullSecretName = "davit-pull-secret"
 	registryCAName = "davit-registry-ca"

@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/certs"
 	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -29,7 +30,7 @@ func certificateDue(c *csv) bool {
 
 // frozen reports whether the install waits for an approval, with nothing written.
 func (p *installPass) frozen(living []*csv) bool {
-	i := slices.IndexFunc(living, func(c *csv) bool { return controller.Frozen(c) })
+	i := slices.IndexFunc(living, func(c *csv) bool { return olm.Frozen(c) })
 	if i < 0 || certificateDue(living[i]) || p.record != nil && !p.record.Latest().Info.AsFound {
 		return false
 	}
@@ -42,7 +43,7 @@ func (p *installPass) frozen(living []*csv) bool {
 
 // planAsFound plans to keep what was adopted. kept is false once the CSV is to be rendered.
 func (d *door) planAsFound(ctx context.Context, o *order) (change *engine.Change, kept bool, err error) {
-	if o.csv.Annotations[controller.AsFoundAnnotation] != asFoundAt(o.csv) || certificateDue(o.csv) {
+	if o.csv.Annotations[olm.AsFoundAnnotation] != asFoundAt(o.csv) || certificateDue(o.csv) {
 		return nil, false, nil
 	}
 	r, err := d.Engine.Record(ctx, o.id)
@@ -76,34 +77,34 @@ func (d *door) planAsFound(ctx context.Context, o *order) (change *engine.Change
 
 // noteHolds says in a condition what waits for an approval.
 func (p *subscriptionPass) noteHolds() {
-	if held := controller.Held(refTo("Subscription", p.sub), p.sub.Annotations); len(held) > 0 {
+	if held := olm.Held(refTo("Subscription", p.sub), p.sub.Annotations); len(held) > 0 {
 		p.report.set(conditionHeld, string(held[0].Code), controller.Describe(held))
 	}
 }
 
 // heldAfterAdoption notes a resolution in the Subscription's hold, and reports whether it must wait.
 func (p *subscriptionPass) heldAfterAdoption(ctx context.Context, choices []choice) (bool, error) {
-	if !controller.HoldUpgrade.On(p.sub) || p.takesOver(choices) {
-		return controller.Frozen(p.sub), nil
+	if !olm.HoldUpgrade.On(p.sub) || p.takesOver(choices) {
+		return olm.Frozen(p.sub), nil
 	}
 	noted := p.sub.DeepCopy()
 	switch last := len(choices) - 1; {
 	case last >= 0 && choices[last].ID == p.id && p.newest == nil:
-		noted.Annotations[string(controller.HoldUpgrade)] = controller.UpgradeCause("", choices[last].Bundle.Name)
+		noted.Annotations[string(olm.HoldUpgrade)] = olm.UpgradeCause("", choices[last].Bundle.Name)
 	case last >= 0 && choices[last].ID == p.id:
-		noted.Annotations[string(controller.HoldUpgrade)] = controller.UpgradeCause(p.newest.Name, choices[last].Bundle.Name)
+		noted.Annotations[string(olm.HoldUpgrade)] = olm.UpgradeCause(p.newest.Name, choices[last].Bundle.Name)
 	case slices.ContainsFunc(p.sources, func(s *source) bool { return s.Content == nil }):
 		// A catalog that is still unread may have what an upgrade needs.
 	default:
-		delete(noted.Annotations, string(controller.HoldUpgrade))
+		delete(noted.Annotations, string(olm.HoldUpgrade))
 	}
 	if !equality.Semantic.DeepEqual(noted.Annotations, p.sub.Annotations) {
-		if err := p.patch(ctx, p.sub, noted); err != nil {
+		if err := controller.Patch(ctx, p.client, p.sub, noted); err != nil {
 			return true, err
 		}
 		p.sub = noted
 	}
-	return controller.HoldUpgrade.On(p.sub) || controller.Frozen(p.sub), nil
+	return olm.HoldUpgrade.On(p.sub) || olm.Frozen(p.sub), nil
 }
 
 // takesOver is true of a resolution to the very bundle that another door runs and has let go of. That is no upgrade.

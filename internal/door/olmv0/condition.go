@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/davit-k8s/davit/internal/door/controller"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 )
@@ -44,7 +45,7 @@ func (d *door) reconcileCondition(ctx context.Context, request reconcile.Request
 		}
 		return reconcile.Result{}, err
 	case !equality.Semantic.DeepEqual(condition, live):
-		return reconcile.Result{}, d.patch(ctx, live, condition)
+		return reconcile.Result{}, controller.Patch(ctx, d.client, live, condition)
 	}
 	condition.Status.Conditions = slices.Clone(condition.Spec.Conditions)
 	for i := range condition.Status.Conditions {

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/davit-k8s/davit/internal/door/controller"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 )
@@ -81,7 +81,7 @@ func (w *world) found(id release.ID, subs []*subscription) *Found {
 
 // Annotations returns those that have the door keep the CSV as it was found.
 func (f *Found) Annotations() map[string]string {
-	return map[string]string{InstallAnnotation: f.ID.Name, controller.AsFoundAnnotation: asFoundAt(f.CSV)}
+	return map[string]string{InstallAnnotation: f.ID.Name, olm.AsFoundAnnotation: asFoundAt(f.CSV)}
 }
 
 // Has reports whether upstream made an object for the install.

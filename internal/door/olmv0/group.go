@@ -64,7 +64,7 @@ func (d *door) reconcileGroup(ctx context.Context, request reconcile.Request) (r
 	}
 	before := g.DeepCopy()
 	metav1.SetMetaDataAnnotation(&g.ObjectMeta, operatorsv1.OperatorGroupProvidedAPIsAnnotationKey, strings.Join(provided, ","))
-	return reconcile.Result{}, d.patch(ctx, before, g)
+	return reconcile.Result{}, controller.Patch(ctx, d.client, before, g)
 }
 
 // labelTargets labels a group's namespaces, and takes off the labels of groups that are gone. g may be nil.

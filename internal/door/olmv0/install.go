@@ -24,9 +24,6 @@ import (
 	"github.com/davit-k8s/davit/internal/source/bundle"
 )
 
-// patience is how long OLM gives an operator to become ready.
-const patience = 5 * time.Minute
-
 var errNothingToKeep = errors.New("there is no earlier CSV to keep running")
 
 // installPass is one look at the CSVs of one install. They are reconciled
@@ -108,7 +105,7 @@ func (p *installPass) enrol(ctx context.Context, c *csv) (changed bool, err erro
 	if equality.Semantic.DeepEqual(member.ObjectMeta, c.ObjectMeta) {
 		return false, nil
 	}
-	return true, p.patch(ctx, c, member.DeepCopy())
+	return true, controller.Patch(ctx, p.client, c, member.DeepCopy())
 }
 
 // installedName is the CSV that a record's latest revision is of.
@@ -210,7 +207,7 @@ func (p *installPass) drive(ctx context.Context, c *csv, replaced, leaving []*cs
 func (p *installPass) goal(c *csv, sub *subscription, replaced []*csv) controller.Goal {
 	o := p.newOrder(p.world, c, sub, p.record)
 	var unplanned error
-	goal := controller.Goal{Install: p.id, Key: o.key(), Patience: patience, Plan: func(ctx context.Context) (change *engine.Change, _ error) {
+	goal := controller.Goal{Install: p.id, Key: o.key(), Plan: func(ctx context.Context) (change *engine.Change, _ error) {
 		change, unplanned = p.planOrder(ctx, o)
 		return change, unplanned
 	}}

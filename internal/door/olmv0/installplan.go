@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/davit-k8s/davit/internal/door/controller"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 )
@@ -67,7 +68,7 @@ func (p *subscriptionPass) withdraw(ctx context.Context) error {
 
 // propose makes sure that a plan stands for the offer, and carries it out if it may.
 func (p *subscriptionPass) propose(ctx context.Context, o *offer) error {
-	if err := p.Confirm(ctx, v1alpha1.SchemeGroupVersion.WithResource("subscriptions"), p.sub, versionAnnotation); err != nil {
+	if err := p.Confirm(ctx, v1alpha1.SchemeGroupVersion.WithResource("subscriptions"), p.sub, olm.VersionAnnotation); err != nil {
 		return err
 	}
 	if !unfinished(p.plan) || !covers(p.plan, p.sub.GetInstallPlanApproval(), o.picks, codesOf(o.findings)) {

@@ -18,6 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 )
@@ -210,10 +211,7 @@ func summarize(change *engine.Change) string {
 					paths = append(paths, difference.Path)
 				}
 			}
-			if len(paths) > fieldsShown {
-				paths = append(paths[:fieldsShown], fmt.Sprintf("%d more", len(paths)-fieldsShown))
-			}
-			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("  %s %s: %s", c.Action, c.Ref, strings.Join(paths, ", ")), ": "))
+			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("  %s %s: %s", c.Action, c.Ref, prose.Some(paths, fieldsShown)), ": "))
 		}
 	}
 	if len(lines) > linesShown {

@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/davit-k8s/davit/internal/door/catalogs"
 	"github.com/davit-k8s/davit/internal/door/controller"
@@ -81,11 +80,6 @@ func Setup(m *controller.Manager, store *catalogs.Store) error {
 	return d.watch()
 }
 
-// patch writes the difference between two states of an object, unless it has changed meanwhile.
-func (d *door) patch(ctx context.Context, before, after client.Object) error {
-	return client.IgnoreNotFound(d.client.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
-}
-
 func (d *door) delete(ctx context.Context, object client.Object) error {
 	return client.IgnoreNotFound(d.client.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())}))
 }
@@ -93,40 +87,4 @@ func (d *door) delete(ctx context.Context, object client.Object) error {
 func (d *door) event(about client.Object, eventType, reason, message string) {
 	// The API refuses a longer note.
 	d.events.Eventf(about, nil, eventType, reason, "Reconcile", "%.900s", message)
-}
-
-// pauses spaces out the passes that look for what no event announces.
-type pauses struct {
-	mu  sync.Mutex
-	all map[reconcile.Request]pause
-}
-
-type pause struct {
-	count int
-	until time.Time
-}
-
-// result asks for another pass after a growing pause if lagging, and at the latest at again, unless that is zero.
-func (p *pauses) result(request reconcile.Request, lagging bool, again time.Time) reconcile.Result {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !lagging {
-		delete(p.all, request)
-	} else {
-		// A pass that an event brought does not lengthen the pause.
-		current := p.all[request]
-		if now := time.Now(); !now.Before(current.until) {
-			current = pause{current.count + 1, now.Add(controller.Pause(current.count))}
-		}
-		if p.all == nil {
-			p.all = map[reconcile.Request]pause{}
-		}
-		if p.all[request] = current; again.IsZero() || current.until.Before(again) {
-			again = current.until
-		}
-	}
-	if again.IsZero() {
-		return reconcile.Result{}
-	}
-	return reconcile.Result{RequeueAfter: max(time.Until(again), time.Millisecond)}
 }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/door/controller"
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 )
@@ -104,7 +105,7 @@ func (d *door) labelCRDs(ctx context.Context, w *world, id release.ID) error {
 				continue
 			}
 			_, err := d.Kube.Metadata.Resource(crdKind.Resource).Patch(ctx, owned.Name, types.MergePatchType,
-				labelPatch(map[string]*string{operatorLabel(id): new("")}), metav1.PatchOptions{FieldManager: "davit-controller"})
+				labelPatch(map[string]*string{operatorLabel(id): new("")}), metav1.PatchOptions{FieldManager: olm.Controller})
 			if client.IgnoreNotFound(err) != nil {
 				return fmt.Errorf("label CRD %s: %w", owned.Name, err)
 			}

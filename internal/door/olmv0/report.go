@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 )
 
@@ -22,9 +23,9 @@ type (
 
 // The conditions that say what OLM leaves unsaid.
 const (
-	conditionBlocked conditionType = "InstallBlocked"
-	conditionHeld    conditionType = "UpgradeHeld"
-	conditionPolled  conditionType = "CatalogPolled"
+	conditionBlocked conditionType = olm.ConditionBlocked
+	conditionHeld    conditionType = olm.ConditionHeld
+	conditionPolled  conditionType = olm.ConditionPolled
 
 	reasonUnsatisfiable = "ConstraintsNotSatisfiable"
 	// pollsNotedEvery spares every Subscription a write at each poll that finds nothing.

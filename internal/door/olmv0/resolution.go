@@ -8,15 +8,14 @@ import (
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 
+	"github.com/davit-k8s/davit/internal/door/controller"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/resolve"
 )
-
-// versionAnnotation pins a Subscription to a version or a range.
-const versionAnnotation = "davit.dev/version"
 
 // choice is a bundle to install, and its catalog.
 type choice struct {
@@ -46,7 +45,7 @@ func (p *subscriptionPass) resolve(ctx context.Context) ([]choice, finding.List,
 func requestFor(sub *subscription) resolve.Request {
 	from := release.ID{Namespace: sub.Spec.CatalogSourceNamespace, Name: sub.Spec.CatalogSource}
 	request := resolve.Request{
-		ID: installFor(sub), Package: sub.Spec.Package, Version: sub.Annotations[versionAnnotation],
+		ID: installFor(sub), Package: sub.Spec.Package, Version: sub.Annotations[olm.VersionAnnotation],
 		Policy: resolve.Subscription{Catalog: from.String(), StartingCSV: sub.Spec.StartingCSV},
 	}
 	if sub.Spec.Channel != "" {
@@ -96,7 +95,7 @@ func (w *world) installs(own release.ID, records map[release.ID]*record.Record) 
 		}
 	}
 	for id, r := range records {
-		if latest := r.Latest(); !seen[id] && id != own && latest.Info.Door() != kindCSV && latest.Status != record.Uninstalling && !latest.Info.OnlyCRDs {
+		if latest := r.Latest(); !seen[id] && id != own && latest.Info.Door() != kindCSV && controller.Counts(r) {
 			all = append(all, latest.Info)
 		}
 	}
@@ -144,8 +143,8 @@ func heldBack(sub *subscription, installed *csv, offered *catalog.Package, found
 		return resolve.OlderVersionChosen, found[i].Cause
 	}
 	onOffer := fmt.Sprintf("%s is installed and %s is in channel %s", installed.Name, bundles[0].Name, channel.Name)
-	if pin := sub.Annotations[versionAnnotation]; pin != "" {
-		return resolve.NewerVersionExcluded, fmt.Sprintf("%s, but the annotation %s holds it to %s. Change or remove that to move on", onOffer, versionAnnotation, pin)
+	if pin := sub.Annotations[olm.VersionAnnotation]; pin != "" {
+		return resolve.NewerVersionExcluded, fmt.Sprintf("%s, but the annotation %s holds it to %s. Change or remove that to move on", onOffer, olm.VersionAnnotation, pin)
 	}
 	return resolve.UpgradeEdgeMissing, fmt.Sprintf("%s, but no replaces, skips or skipRange leads on from it. Ask the publisher to add one, or delete the %s and its InstallPlan to install afresh; custom resources are kept",
 		onOffer, v1alpha1.ClusterServiceVersionKind)

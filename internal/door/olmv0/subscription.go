@@ -76,7 +76,7 @@ func (d *door) reconcileSubscription(ctx context.Context, request reconcile.Requ
 	if label := operatorLabel(p.id); !metav1.HasLabel(p.sub.ObjectMeta, label) && len(validation.IsQualifiedName(label)) == 0 {
 		labelled := p.sub.DeepCopy()
 		labelled.Labels = merged(labelled.Labels, map[string]string{label: ""})
-		if err := p.patch(ctx, p.sub, labelled); err != nil {
+		if err := controller.Patch(ctx, p.client, p.sub, labelled); err != nil {
 			return reconcile.Result{}, err
 		}
 	}

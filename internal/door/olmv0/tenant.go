@@ -3,7 +3,6 @@ package olmv0
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 )
@@ -87,10 +87,7 @@ func describeRules(rules []rbacv1.PolicyRule) string {
 		resource := schema.GroupResource{Group: strings.Join(rule.APIGroups, ""), Resource: strings.Join(slices.Concat(rule.Resources, rule.NonResourceURLs), "")}
 		parts = append(parts, rule.Verbs[0]+" "+resource.String())
 	}
-	if len(rules) > shown {
-		parts = append(parts, fmt.Sprintf("and %d more", len(rules)-shown))
-	}
-	return strings.Join(parts, ", ")
+	return prose.SomeOf(parts, len(rules))
 }
 
 // trespass keeps a tenant's own catalog, or a CSV that it wrote, from the CRDs of other

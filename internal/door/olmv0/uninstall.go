@@ -41,7 +41,7 @@ func (p *installPass) uninstall(ctx context.Context, leaving []*csv) (err error)
 		return nil
 	}
 	p.progress, err = p.runs.Converge(ctx, controller.Goal{
-		Install: p.id, Key: uninstallKey, Patience: patience,
+		Install: p.id, Key: uninstallKey,
 		Plan: func(ctx context.Context) (*engine.Change, error) { return p.planUninstall(ctx, len(leaving) == 0) },
 	})
 	switch {
@@ -85,7 +85,7 @@ func (p *installPass) planUninstall(ctx context.Context, orphaned bool) (*engine
 func (p *installPass) release(ctx context.Context, leaving []*csv) error {
 	for _, c := range leaving {
 		if released := c.DeepCopy(); controllerutil.RemoveFinalizer(released, Finalizer) {
-			if err := p.patch(ctx, c, released); err != nil {
+			if err := controller.Patch(ctx, p.client, c, released); err != nil {
 				return err
 			}
 		}
@@ -96,7 +96,7 @@ func (p *installPass) release(ctx context.Context, leaving []*csv) error {
 // halt stops an operator whose APIs are another's, and keeps all else for its return.
 func (p *installPass) halt(ctx context.Context, c *csv) (err error) {
 	p.progress, err = p.runs.Converge(ctx, controller.Goal{
-		Install: p.id, Key: "halt " + string(c.UID), Patience: patience,
+		Install: p.id, Key: "halt " + string(c.UID),
 		Plan: func(ctx context.Context) (*engine.Change, error) {
 			current, err := p.Engine.Record(ctx, p.id)
 			if err != nil {

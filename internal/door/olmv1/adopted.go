@@ -8,16 +8,16 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/davit-k8s/davit/internal/door/controller"
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/resolve"
 )
 
 // AsFound returns the install of an extension that upstream has installed, given its objects.
 func AsFound(e *api.ClusterExtension, objects []release.Object) (*release.Release, error) {
-	id, installed := installOf(e), e.Status.Install.Bundle
+	id, installed := e.InstallID(), e.Status.Install.Bundle
 	rel := &release.Release{Components: []release.Component{{Name: id.Name, Objects: objects}}, Info: release.Info{
 		ID: id, Package: id.Name, Version: installed.Version, Driver: &release.Driver{Ref: refTo(e)}, AsFound: true,
 		Origin: release.Origin{Format: release.FormatBundle, Bundle: installed.Name, Range: e.Spec.Source.Catalog.Version},
@@ -36,22 +36,22 @@ func AsFound(e *api.ClusterExtension, objects []release.Object) (*release.Releas
 
 // leavesAsFound is true once an adopted install is to be rendered, although its version and config are the same.
 func (o *order) leavesAsFound(rel *release.Release) bool {
-	return rel.AsFound && !o.ext.Says(controller.AsFoundAnnotation)
+	return rel.AsFound && !o.ext.Says(olm.AsFoundAnnotation)
 }
 
 // heldAfterAdoption notes a resolution in the extension's hold, and reports whether it must wait.
 func (p *pass) heldAfterAdoption(ctx context.Context, s *shelf, own resolve.Step) (bool, error) {
-	if !controller.HoldUpgrade.On(p.ext) {
-		return controller.Frozen(p.ext), nil
+	if !olm.HoldUpgrade.On(p.ext) {
+		return olm.Frozen(p.ext), nil
 	}
 	var from, cause string
 	if p.latest != nil {
 		from = p.latest.Info.Origin.Bundle
 	}
 	if from != own.Bundle.Name {
-		cause = controller.UpgradeCause(from, own.Bundle.Name)
+		cause = olm.UpgradeCause(from, own.Bundle.Name)
 	}
-	if key := string(controller.HoldUpgrade); cause != p.ext.Annotations[key] || cause == "" && len(s.unreadable) == 0 {
+	if key := string(olm.HoldUpgrade); cause != p.ext.Annotations[key] || cause == "" && len(s.unreadable) == 0 {
 		// The event of this write brings the pass that reports.
 		p.silent = true
 		return true, p.edit(ctx, p.ext, func(e *extension) {
@@ -65,8 +65,8 @@ func (p *pass) heldAfterAdoption(ctx context.Context, s *shelf, own resolve.Step
 
 // frozen notes what waits for an approval, and reports whether nothing of the install may be written.
 func (p *pass) frozen() bool {
-	for _, f := range controller.Held(refTo(p.ext), p.ext.Annotations) {
+	for _, f := range olm.Held(refTo(p.ext), p.ext.Annotations) {
 		p.findings = append(p.findings, f.As(finding.Blocking))
 	}
-	return controller.Frozen(p.ext)
+	return olm.Frozen(p.ext)
 }

@@ -91,7 +91,7 @@ func (p *pass) checkPlace(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	account := accountOf(p.ext)
+	account := p.ext.Account()
 	if account == nil {
 		return nil
 	}
@@ -208,8 +208,8 @@ func (p *pass) resolveFrom(ctx context.Context, s *shelf, current *release.Info,
 func (p *pass) others() []release.Info {
 	var all []release.Info
 	for id, r := range p.records {
-		if latest := r.Latest(); id != p.id && latest.Status != record.Uninstalling && !latest.Info.OnlyCRDs {
-			all = append(all, latest.Info)
+		if id != p.id && controller.Counts(r) {
+			all = append(all, r.Latest().Info)
 		}
 	}
 	slices.SortFunc(all, func(a, b release.Info) int { return cmp.Compare(a.String(), b.String()) })

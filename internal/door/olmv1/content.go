@@ -18,6 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/door/catalogs"
 	"github.com/davit-k8s/davit/internal/door/controller"
 	"github.com/davit-k8s/davit/internal/engine/certs"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/catalog/catalogd"
 )
@@ -60,7 +61,7 @@ func (s *ContentServer) certificate(ctx context.Context, m *controller.Manager) 
 	if err == nil && issued.Fresh {
 		// An install makes the Secret empty, which one of the TLS type may not be.
 		delete(wanted.Object, "type")
-		_, err = m.Kube.Apply(ctx, secrets, wanted, metav1.PatchOptions{FieldManager: controller.LeaderLease})
+		_, err = m.Kube.Apply(ctx, secrets, wanted, metav1.PatchOptions{FieldManager: olm.Controller})
 	}
 	if err != nil {
 		return none, err

@@ -13,18 +13,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/davit-k8s/davit/internal/crd/removal"
 	"github.com/davit-k8s/davit/internal/door/controller"
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
 	"github.com/davit-k8s/davit/internal/engine"
-	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 )
-
-// patience is how long a run holds its lock for something to become ready. It goes on when that changes.
-const patience = 5 * time.Minute
 
 // pass is one look at the ClusterExtension that has an install.
 type pass struct {
@@ -75,10 +70,14 @@ func (d *door) reconcileInstall(ctx context.Context, request reconcile.Request) 
 	if ctx.Err() == nil && !p.silent {
 		p.err = errors.Join(p.err, p.report(ctx, p.ext, p.outcome))
 	}
-	if again := p.nextLook(); p.err == nil && !again.IsZero() {
-		return reconcile.Result{RequeueAfter: max(time.Until(again), time.Millisecond)}, nil
+	if p.err != nil {
+		return reconcile.Result{}, p.err
 	}
-	return reconcile.Result{}, p.err
+	deadline := p.deadline(p.ext)
+	if !deadline.After(time.Now()) {
+		deadline = time.Time{}
+	}
+	return controller.LookAgain(p.again, p.progress.Again, deadline), nil
 }
 
 // read finds the extension that has the install: the one on record, else the oldest. It returns the others that want it.
@@ -109,7 +108,7 @@ func (p *pass) read(ctx context.Context) (rivals []*extension, err error) {
 }
 
 func (p *pass) extensionsFor(id release.ID) []*extension {
-	return slices.DeleteFunc(slices.Clone(p.extensions), func(e *extension) bool { return installOf(e) != id })
+	return slices.DeleteFunc(slices.Clone(p.extensions), func(e *extension) bool { return e.InstallID() != id })
 }
 
 func drives(e *extension, info release.Info) bool {
@@ -129,7 +128,7 @@ func (p *pass) edit(ctx context.Context, e *extension, change func(*extension)) 
 	if change(edited); equality.Semantic.DeepEqual(e, edited) {
 		return nil
 	}
-	return client.IgnoreNotFound(p.client.Patch(ctx, edited, client.MergeFromWithOptions(e, client.MergeFromWithOptimisticLock{})))
+	return controller.Patch(ctx, p.client, e, edited)
 }
 
 func (p *pass) release(ctx context.Context, e *extension) error {
@@ -184,7 +183,7 @@ func (p *pass) lastApplied() *api.BundleIdentity {
 
 func (p *pass) converge(ctx context.Context, o *order) (err error) {
 	goal := controller.Goal{
-		Install: p.id, Key: o.key(), Patience: patience, Persist: true,
+		Install: p.id, Key: o.key(), Persist: true,
 		Plan: func(ctx context.Context) (*engine.Change, error) { return p.plan(ctx, o) },
 	}
 	if o.choice != nil && p.latest != nil && p.latest.Status == record.Deployed {
@@ -218,93 +217,7 @@ func identityOf(info release.Info) *api.BundleIdentity {
 	return &api.BundleIdentity{Name: info.Origin.Bundle, Version: info.Version, Release: releaseOf(info.Properties)}
 }
 
-var errNothingToRemove = errors.New("there is nothing for this door to remove")
-
-// uninstall removes the install, and then lets its extension go.
-func (p *pass) uninstall(ctx context.Context) (err error) {
-	if status := p.ext.Status.Install; status != nil {
-		p.installed = &status.Bundle
-	}
-	if controllerutil.ContainsFinalizer(p.ext, api.Finalizer) {
-		p.progress, err = p.runs.Converge(ctx, controller.Goal{
-			Install: p.id, Key: text("uninstall", p.ext.UID, p.ext.Annotations), Patience: patience, Plan: p.planUninstall,
-		})
-		if p.silent = err == nil && p.progress.Stage == controller.Starting; !errors.Is(err, errNothingToRemove) && p.progress.Stage != controller.Done {
-			return err
-		}
-	}
-	p.runs.Forget(p.id)
-	p.silent = true
-	return p.release(ctx, p.ext)
-}
-
-func (p *pass) planUninstall(ctx context.Context) (*engine.Change, error) {
-	current, err := p.Engine.Record(ctx, p.id)
-	switch lost := errors.Is(err, engine.ErrNotInstalled); {
-	case err != nil && !lost:
-		return nil, err
-	case controllerutil.ContainsFinalizer(p.ext, metav1.FinalizerOrphanDependents):
-		return nil, errNothingToRemove
-	case lost && p.ext.Status.Install == nil, !lost && !drives(p.ext, current.Latest().Info):
-		return nil, errNothingToRemove
-	case p.ext.Says(api.HandOverAnnotation) && (lost || current.Latest().Info.Driver.Successor != ""):
-		return nil, errNothingToRemove
-	}
-	var version string
-	if err == nil {
-		version = current.Latest().Info.Version
-	}
-	options := plan.Options{Door: api.KindExtension, Account: accountOf(p.ext), Waivers: p.waivers(version)}
-	if options.DeleteCRDs = p.ext.Says(api.DeleteCRDsAnnotation); options.DeleteCRDs {
-		options.Waivers = append(options.Waivers, finding.Waiver{Code: removal.CRDHasObjects})
-	}
-	change, err := p.Engine.PlanUninstall(ctx, engine.Request{Options: options}, p.id)
-	if errors.Is(err, engine.ErrNotInstalled) || err == nil && orphaned(change.Plans[0]) {
-		return nil, errNothingToRemove
-	}
-	if err == nil {
-		change.Findings = p.advise(change.Findings, version)
-	}
-	return change, err
-}
-
-// orphaned tells an orphaning deletion by its work, since the garbage collector may
-// have taken its finalizer off before the controller looks: the Deployments have no owner.
-func orphaned(uninstall *plan.Plan) bool {
-	if latest := uninstall.Record.Latest(); latest != nil && latest.Status == record.Uninstalling {
-		return false
-	}
-	ownerless := false
-	for ref, live := range uninstall.Live {
-		if live != nil && ref.IsWorkload() && release.MarkOf(live).HeldBy(uninstall.Install) {
-			if ownerless = len(live.GetOwnerReferences()) == 0; !ownerless {
-				break
-			}
-		}
-	}
-	return ownerless
-}
-
-func accountOf(e *extension) *release.ID {
-	if e.Spec.ServiceAccount.Name == "" {
-		return nil
-	}
-	return &release.ID{Namespace: e.Spec.Namespace, Name: e.Spec.ServiceAccount.Name}
-}
-
 func ownerRef(e *extension) metav1.OwnerReference {
 	// To block its owner's deletion would take rights that an account may lack.
 	return metav1.OwnerReference{APIVersion: api.GroupVersion.String(), Kind: api.KindExtension, Name: e.Name, UID: e.UID}
-}
-
-// nextLook is when to look again although nothing has happened, or zero.
-func (p *pass) nextLook() time.Time {
-	times := []time.Time{p.again, p.progress.Again}
-	if deadline := p.deadline(p.ext); deadline.After(time.Now()) {
-		times = append(times, deadline)
-	}
-	if times = slices.DeleteFunc(times, time.Time.IsZero); len(times) == 0 {
-		return time.Time{}
-	}
-	return slices.MinFunc(times, time.Time.Compare)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 	"github.com/davit-k8s/davit/internal/source/catalog"
@@ -85,7 +86,7 @@ func (p *pass) newOrder(next *choice) *order {
 
 func (o *order) key() string {
 	origin, e := o.info.Origin, o.ext
-	return text(e.UID, e.Spec.ServiceAccount, e.Spec.Install, e.Annotations[controller.AllowAnnotation], e.Annotations[controller.AsFoundAnnotation],
+	return text(e.UID, e.Spec.ServiceAccount, e.Spec.Install, e.Annotations[controller.AllowAnnotation], e.Annotations[olm.AsFoundAnnotation],
 		o.wanted, o.info.Driver, o.info.DependsOn, origin.Bundle, origin.Catalog, origin.Channel, origin.Range)
 }
 
@@ -108,7 +109,7 @@ func (p *pass) plan(ctx context.Context, o *order) (*engine.Change, error) {
 		}
 		found = append(found, p.claims.take(rel.Info, p.others())...)
 	}
-	request := engine.Request{Findings: found, Options: plan.Options{Door: api.KindExtension, Account: accountOf(o.ext), Waivers: p.waivers(rel.Version)}}
+	request := engine.Request{Findings: found, Options: plan.Options{Door: api.KindExtension, Account: o.ext.Account(), Waivers: p.waivers(rel.Version)}}
 	if rel.Driver.Successor == "" {
 		request.Owner = &plan.Owner{OwnerReference: ownerRef(o.ext)}
 	}
@@ -219,7 +220,7 @@ func label(rel *release.Release, e *extension) {
 }
 
 func (p *pass) allowance(version string) controller.Allowance {
-	return controller.Allowance{Install: p.id, Version: version, On: refTo(p.ext), Tenant: accountOf(p.ext) != nil}
+	return controller.Allowance{Install: p.id, Version: version, On: refTo(p.ext), Tenant: p.ext.Account() != nil}
 }
 
 func (p *pass) waivers(version string) finding.Waivers {

@@ -15,6 +15,8 @@ import (
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/resolve"
@@ -88,7 +90,7 @@ func (o outcome) statusOf(e *extension, now time.Time) api.ExtensionStatus {
 
 func (o outcome) progressing(e *extension, now time.Time) (state metav1.ConditionStatus, reason, message string) {
 	found := slices.Concat(o.findings, o.progress.Findings).Sorted()
-	blocking, waits := found.Blocking(), o.progress.Message(installOf(e))
+	blocking, waits := found.Blocking(), o.progress.Message(e.InstallID())
 	switch deadline := o.deadline(e); {
 	case blocking.Has(ConfigInvalid) || blocking.Has(bundle.WatchUnsupported):
 		return metav1.ConditionFalse, api.ReasonInvalidConfiguration, describe(blocking)
@@ -114,7 +116,7 @@ func (o outcome) progressing(e *extension, now time.Time) (state metav1.Conditio
 
 // needsDecision is true of what only another version, a waiver or the owner's leave can mend.
 func needsDecision(f finding.Finding) bool {
-	return f.LosesData || controller.IsHold(f) || f.Code == InstalledElsewhere || strings.Contains(f.Fix, controller.AllowAnnotation+"=") || f.Code == bundle.BundleInvalid
+	return f.LosesData || olm.IsHold(f) || f.Code == InstalledElsewhere || strings.Contains(f.Fix, controller.AllowAnnotation+"=") || f.Code == bundle.BundleInvalid
 }
 
 // describe allows the list of missing rights nearly all the room that a condition has.
@@ -125,9 +127,7 @@ func describe(found finding.List) string {
 		return controller.Describe(found)
 	}
 	missing := found[i]
-	if len(missing.Cause) > limit {
-		missing.Cause = strings.ToValidUTF8(missing.Cause[:limit], "") + "…"
-	}
+	missing.Cause = prose.Clip(missing.Cause, limit)
 	return strings.TrimSpace(missing.String() + "\n" + controller.Describe(slices.Delete(slices.Clone(found), i, i+1)))
 }
 

@@ -19,13 +19,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/olm"
 )
 
 const (
 	serverPort     = 50051
 	serverLabel    = "olm.catalogSource"
 	hashAnnotation = "davit.dev/server-hash"
-	fieldManager   = "davit-controller"
 )
 
 // serverName is the CatalogSource's name, as far as a Service can have it.
@@ -137,6 +137,6 @@ func (o serverObject) apply(ctx context.Context, client *kube.Client, live *unst
 		return err
 	}
 	object.SetAnnotations(map[string]string{hashAnnotation: hash})
-	_, err = client.Apply(ctx, o.resource, object, metav1.PatchOptions{FieldManager: fieldManager})
+	_, err = client.Apply(ctx, o.resource, object, metav1.PatchOptions{FieldManager: olm.Controller})
 	return err
 }

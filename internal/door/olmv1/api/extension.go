@@ -3,6 +3,8 @@ package api
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/davit-k8s/davit/internal/release"
 )
 
 // ClusterExtension keeps one package from a ClusterCatalog installed and up to date.
@@ -171,3 +173,20 @@ type BundleIdentity struct {
 
 // Says reports whether one of davit's annotations is set.
 func (e *ClusterExtension) Says(annotation string) bool { return e.Annotations[annotation] == "true" }
+
+// InstallID is the same as for a Subscription, so that an install can change doors.
+func (e *ClusterExtension) InstallID() release.ID {
+	id := release.ID{Namespace: e.Spec.Namespace}
+	if filter := e.Spec.Source.Catalog; filter != nil {
+		id.Name = filter.PackageName
+	}
+	return id
+}
+
+// Account is nil where the controller's own rights are used.
+func (e *ClusterExtension) Account() *release.ID {
+	if e.Spec.ServiceAccount.Name == "" {
+		return nil
+	}
+	return &release.ID{Namespace: e.Spec.Namespace, Name: e.Spec.ServiceAccount.Name}
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -97,7 +98,7 @@ func leaves(path string, value any) []string {
 func (s *source) metadata(kind string) (metav1.TypeMeta, metav1.ObjectMeta) {
 	own := func(all map[string]string) map[string]string {
 		maps.DeleteFunc(all, func(key, _ string) bool {
-			return strings.HasPrefix(key, "operators.coreos.com/") || key == "olm.managed" || key == "olm.generated-by" || key == VersionAnnotation
+			return strings.HasPrefix(key, "operators.coreos.com/") || key == "olm.managed" || key == "olm.generated-by" || key == olm.VersionAnnotation
 		})
 		return all
 	}

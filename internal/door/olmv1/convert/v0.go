@@ -17,10 +17,8 @@ import (
 
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm"
 )
-
-// VersionAnnotation pins a Subscription to a version or a range.
-const VersionAnnotation = "davit.dev/version"
 
 // Scope is what an OperatorGroup says of its operators.
 type Scope struct {
@@ -105,7 +103,7 @@ func inline(watch string, deployment map[string]any) *api.Config {
 // version makes a pin of Manual approval.
 func (s *source) version(original *unstructured.Unstructured, installed string) string {
 	manual, starting := take[string](s, "installPlanApproval") == "Manual", take[string](s, "startingCSV")
-	annotated := s.GetAnnotations()[VersionAnnotation]
+	annotated := s.GetAnnotations()[olm.VersionAnnotation]
 	if !manual {
 		if starting != "" && installed == "" {
 			s.say(NoEquivalent, "", "OLM v1 has no equivalent of spec.startingCSV: a first install takes the highest version")
@@ -115,7 +113,7 @@ func (s *source) version(original *unstructured.Unstructured, installed string) 
 	exported, _, _ := unstructured.NestedString(original.Object, "status", "installedCSV")
 	pin := cmp.Or(installed, versionIn(exported), versionIn("."+annotated), versionIn(starting))
 	if pin == "" {
-		s.say(ApprovalLost, "Annotate it with "+VersionAnnotation+": the installed version.", "its approval is Manual, and nothing says which version to pin it to")
+		s.say(ApprovalLost, "Annotate it with "+olm.VersionAnnotation+": the installed version.", "its approval is Manual, and nothing says which version to pin it to")
 	} else if installed == "" && pin == versionIn(starting) && exported == "" && annotated == "" {
 		s.say(NoEquivalent, "If a later version is installed, write that in its place.", "Manual approval becomes a pin at %s, from spec.startingCSV", pin)
 	}
@@ -142,16 +140,11 @@ func CatalogSource(object *unstructured.Unstructured) (*api.ClusterCatalog, find
 		s.say(NotExpressible, "Publish it as an image first: davit catalog build DIR --out DIR --push IMAGE", "a ClusterCatalog can name only an image, not an address or a ConfigMap")
 		return nil, s.found
 	}
-	if !IsGlobal(s.GetNamespace()) {
+	if !olm.IsGlobal(s.GetNamespace()) {
 		s.say(MeaningWidened, "ClusterExtensions with no selector will see its packages too.", "it serves one namespace, and a ClusterCatalog serves the whole cluster")
 	}
 	c := s.catalog(image, take[string](s, "updateStrategy.registryPoll.interval"))
 	return c, s.finish()
-}
-
-// IsGlobal reports whether a namespace is one in which OLM keeps the catalogs that all see.
-func IsGlobal(namespace string) bool {
-	return namespace == "olm" || namespace == "openshift-marketplace"
 }
 
 func (s *source) catalog(image, interval string) *api.ClusterCatalog {

@@ -18,6 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
 	"github.com/davit-k8s/davit/internal/door/olmv1/convert"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -100,12 +101,12 @@ func (p *Plan) createSubscription(object *unstructured.Unstructured, installed r
 		},
 	}
 	version := e.Spec.Source.Catalog.Version
-	for key, value := range map[string]string{convert.VersionAnnotation: version, controller.AllowAnnotation: e.Annotations[controller.AllowAnnotation]} {
+	for key, value := range map[string]string{olm.VersionAnnotation: version, controller.AllowAnnotation: e.Annotations[controller.AllowAnnotation]} {
 		if value != "" {
 			metav1.SetMetaDataAnnotation(&sub.ObjectMeta, key, value)
 		}
 	}
-	if key := string(controller.HoldUpgrade); controller.HoldUpgrade.On(e) {
+	if key := string(olm.HoldUpgrade); olm.HoldUpgrade.On(e) {
 		metav1.SetMetaDataAnnotation(&sub.ObjectMeta, key, e.Annotations[key])
 	}
 	created, err := p.create(sub, fmt.Sprintf("channel %s, version %s", sub.Spec.Channel, cmp.Or(version, "any")))

@@ -19,6 +19,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/engine/rights"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -105,7 +106,7 @@ func (p *Plan) checkHold(ctx context.Context, sub *unstructured.Unstructured, in
 		return err
 	}
 	if condition, err := typed[operatorsv2.OperatorCondition](live); err != nil || olmv0.HoldsUpgrades(condition) {
-		p.say(UpgradeHoldLost, sub, fmt.Sprintf("Wait until it is, or pin it first: %s %s=%s", plan.Kubectl("annotate --overwrite", release.RefOf(sub)), convert.VersionAnnotation, installed.Version),
+		p.say(UpgradeHoldLost, sub, fmt.Sprintf("Wait until it is, or pin it first: %s %s=%s", plan.Kubectl("annotate --overwrite", release.RefOf(sub)), olm.VersionAnnotation, installed.Version),
 			"OperatorCondition %s says that it is not upgradeable, and a ClusterExtension would not heed that", live.GetName())
 	}
 	return nil

@@ -19,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/davit-k8s/davit/internal/door/controller"
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
 	"github.com/davit-k8s/davit/internal/door/olmv1/convert"
 	"github.com/davit-k8s/davit/internal/engine"
@@ -27,6 +26,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -190,7 +190,7 @@ func (p *Plan) standing(ctx context.Context, about *unstructured.Unstructured, i
 	}
 	latest := r.Latest()
 	if latest.Info.AsFound {
-		fix := "Have davit render it first, which may restart its pods: " + plan.Kubectl("annotate", latest.Info.Driver.Ref) + " " + controller.AsFoundAnnotation + "-"
+		fix := "Have davit render it first, which may restart its pods: " + plan.Kubectl("annotate", latest.Info.Driver.Ref) + " " + olm.AsFoundAnnotation + "-"
 		p.say(NotAtRest, about, fix, "the install %s is still as upstream OLM left it", id)
 		return nil, nil
 	}

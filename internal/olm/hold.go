@@ -1,4 +1,4 @@
-package controller
+package olm
 
 import (
 	"cmp"
@@ -47,6 +47,9 @@ var holdCodes = map[Hold]finding.Code{
 		Meaning: "An adopted operator's service account lacks rights that davit needs of it. The install is left alone until `davit approve`.",
 	}),
 }
+
+// Code is that of the hold's finding.
+func (h Hold) Code() finding.Code { return holdCodes[h] }
 
 // On reports whether an object has the hold.
 func (h Hold) On(object metav1.Object) bool {
