@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -229,7 +230,7 @@ func (c *changer) apply(ctx context.Context, change *engine.Change) error {
 	}
 	if err != nil {
 		// Not wrapped: a refusal met on the way must not read as a run that wrote nothing.
-		return fmt.Errorf("%s\nMend the cause, then run the same command again to carry on", err.Error())
+		return fmt.Errorf("%s\n%s", err.Error(), cmp.Or(afterLostLock(err), "Mend the cause, then run the same command again to carry on"))
 	}
 	c.report(held)
 	if change.Writes() {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/cli/term"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/kube"
 )
 
 // The exit statuses. Users script against them.
@@ -74,10 +75,21 @@ func (a *app) printError(err error) {
 	if network := new(net.OpError); !more && errors.As(err, &network) && network.Op == "dial" {
 		rest, more = "Check that the server is up and within reach. For a cluster, check the kubeconfig's context too.", true
 	}
+	if next := afterLostLock(err); !more && next != "" {
+		rest, more = next, true
+	}
 	a.log.Printf("%s %s\n", term.Red.Of("Error:"), cause)
 	if more {
 		a.log.Paragraph("  ", rest)
 	}
+}
+
+// afterLostLock is the next step for a run that lost its lock, and empty for any other error.
+func afterLostLock(err error) string {
+	if !errors.Is(err, kube.ErrLockLost) {
+		return ""
+	}
+	return "Nothing was undone. Run the same command again to carry on; it waits for any run that has the lock."
 }
 
 func (a *app) printRefusal(refusal *finding.Refusal) {

@@ -12,6 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -64,7 +65,8 @@ func (e *Engine) Apply(ctx context.Context, change *Change, options ApplyOptions
 		held, errs = append(held, r.held...), append(errs, r.err)
 	}
 	for _, r := range slices.Backward(results) {
-		if r.err != nil && r.began && (r.rollBack || options.RollbackOnFailure) && ctx.Err() == nil {
+		// Without the lock, what would be undone may by now be another run's work.
+		if r.err != nil && r.began && (r.rollBack || options.RollbackOnFailure) && ctx.Err() == nil && !errors.Is(r.err, kube.ErrLockLost) {
 			errs = append(errs, e.Undo(ctx, r.plan, options))
 		}
 	}

@@ -22,7 +22,10 @@ func (e *Engine) Disown(ctx context.Context, id release.ID) error {
 		return err
 	}
 	defer lock.Release()
-	ctx = lock.Context()
+	return kube.Cause(lock.Context(), e.disown(lock.Context(), id))
+}
+
+func (e *Engine) disown(ctx context.Context, id release.ID) error {
 	state, err := e.begin(ctx, id)
 	if err != nil {
 		return err

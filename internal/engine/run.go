@@ -64,8 +64,8 @@ func (e *Engine) Start(ctx context.Context, p *plan.Plan, report func(apply.Even
 	r.ctx, r.cancel = context.WithCancel(ctx)
 	if r.lock != nil {
 		if err := r.begin(); err != nil {
-			r.Close()
-			return nil, err
+			defer r.Close()
+			return nil, fmt.Errorf("%s %s: %w", p.Operation, p.Install, kube.Cause(r.ctx, err))
 		}
 	}
 	r.steps = apply.New(p, apply.Config{Client: e.client, Writer: writer, LockNamespace: e.namespace, Report: report, HooksDone: r.hooksDone})
@@ -115,7 +115,7 @@ func (r *Run) begin() error {
 		return err
 	}
 	if current.Stamp != p.Record.Stamp {
-		return fmt.Errorf("%s: %w", p.Install, ErrStale)
+		return ErrStale
 	}
 	if !r.records() {
 		return nil
@@ -171,23 +171,33 @@ func (r *Run) Advance() ([]apply.Wait, error) {
 	if err != nil || len(waits) > 0 {
 		return waits, err
 	}
+	if r.ctx.Err() != nil && r.lock != nil {
+		return nil, &apply.StoppedError{Cause: context.Cause(r.ctx)}
+	}
+	if err = r.finish(); err != nil && r.ctx.Err() != nil {
+		// Every step is done, so even a timeout is no reason to call the revision failed.
+		return nil, interrupted{&apply.StoppedError{Cause: context.Cause(r.ctx)}}
+	}
+	return nil, err
+}
+
+// finish records that the plan is complete.
+func (r *Run) finish() error {
 	// An interruption must not report as unfinished what the record then calls finished.
 	ctx, cancel := kube.Linger(r.ctx)
 	defer cancel()
 	switch {
-	case r.ctx.Err() != nil && r.lock != nil:
-		return nil, &apply.StoppedError{Cause: context.Cause(r.ctx)}
 	case r.plan.Operation == record.Uninstall:
-		return nil, r.engine.records.Delete(ctx, r.plan.Install)
+		return r.engine.records.Delete(ctx, r.plan.Install)
 	case !r.records():
-		return nil, nil
+		return nil
 	}
 	// Swept first, so that a kill cannot leave chunks behind a record that looks finished.
 	if err := r.engine.records.Sweep(ctx, r.record); err != nil {
-		return nil, err
+		return err
 	}
 	r.record.Complete(r.plan.Inventory)
-	return nil, r.engine.records.Save(ctx, r.record)
+	return r.engine.records.Save(ctx, r.record)
 }
 
 // Fail cleans up after the failed steps and records the cause. It reports whether

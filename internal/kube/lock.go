@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -27,7 +28,7 @@ const (
 	releasePatience = 10 * time.Minute
 )
 
-// ErrLockLost is the cause of a Lock's context when a renewal was missed.
+// ErrLockLost is wrapped by the cause of a Lock's context when a renewal was missed.
 var ErrLockLost = errors.New("the lock could not be renewed in time, so this run stopped writing")
 
 // Lock is a held Lease.
@@ -65,7 +66,7 @@ func (c *Client) Lock(ctx context.Context, namespace, name string, waiting func(
 			}
 		}
 		if err != nil {
-			return nil, fmt.Errorf("take the lock %s/%s: %w", namespace, name, err)
+			return nil, fmt.Errorf("take the lock %s/%s: %w", namespace, name, Cause(ctx, err))
 		}
 	}
 	l.ctx, l.cancel = context.WithCancelCause(ctx)
@@ -128,7 +129,7 @@ func (c *Client) ClearLocks(ctx context.Context, namespace string, names []strin
 	}
 	// A user with no right to tidy up still has the right to a run that changes nothing.
 	if err != nil && !apierrors.IsForbidden(err) {
-		return fmt.Errorf("clear the locks of stopped runs in %s: %w", namespace, err)
+		return fmt.Errorf("clear the locks of stopped runs in %s: %w", namespace, Cause(ctx, err))
 	}
 	return nil
 }
@@ -213,7 +214,11 @@ func ignoreRace(err error) error {
 
 func (l *Lock) renew() {
 	defer close(l.stopped)
-	lost := time.AfterFunc(giveUpAfter, func() { l.cancel(ErrLockLost) })
+	const unanswered = "no answer came: the API server or this machine is too slow"
+	var why atomic.Value
+	why.Store(unanswered)
+	lose := func() { l.cancel(fmt.Errorf("%w (%s)", ErrLockLost, why.Load())) }
+	lost := time.AfterFunc(giveUpAfter, lose)
 	defer lost.Stop()
 	tick := time.NewTicker(renewEvery)
 	defer tick.Stop()
@@ -229,9 +234,13 @@ func (l *Lock) renew() {
 		switch {
 		case err == nil:
 			l.lease = lease
+			why.Store(unanswered)
 			lost.Reset(giveUpAfter - time.Since(sent))
-		case ignoreRace(err) == nil && !l.refresh(l.ctx):
-			l.cancel(ErrLockLost)
+		case ignoreRace(err) != nil:
+			why.Store(err.Error())
+		case !l.refresh(l.ctx):
+			why.Store("its Lease was deleted, or taken by another run")
+			lose()
 		}
 	}
 }

@@ -65,6 +65,15 @@ func Pause(ctx context.Context, d time.Duration) error {
 	}
 }
 
+// Cause explains an error of work that was done under ctx. Once ctx has ended, that is
+// why it ended: client-go and HTTP/2 say only "context canceled", whatever the cause.
+func Cause(ctx context.Context, err error) error {
+	if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(err, cause) {
+		return cause
+	}
+	return err
+}
+
 // Linger returns a context that ends a few seconds after ctx. It is for a write
 // whose outcome must be known even if the run is interrupted meanwhile.
 func Linger(ctx context.Context) (context.Context, context.CancelFunc) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/fetch"
@@ -152,6 +153,7 @@ func (c *Catalog) Bundle(ctx context.Context, entry *catalog.Bundle) (b *bundle.
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, loadTimeout, errTooSlow)
 	defer cancel()
+	defer func() { err = kube.Cause(ctx, err) }()
 	content, err := c.Content.Content(ctx, entry)
 	if err != nil {
 		return nil, "", err

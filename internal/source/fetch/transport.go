@@ -63,7 +63,7 @@ func (t *politeTransport) RoundTrip(request *http.Request) (*http.Response, erro
 			request.URL.Host, response.StatusCode, http.StatusText(response.StatusCode), pause))
 		select {
 		case <-request.Context().Done():
-			return nil, request.Context().Err()
+			return nil, context.Cause(request.Context())
 		case <-time.After(pause):
 		}
 	}
@@ -79,7 +79,10 @@ func (t *politeTransport) attempt(request *http.Request) (*http.Response, error)
 	response, err := t.next.RoundTrip(request)
 	stall.Stop()
 	if err != nil {
-		cancel(nil)
+		// HTTP/2 says only that the request was cancelled.
+		if cancel(nil); errors.Is(context.Cause(ctx), errStalled) {
+			return nil, errStalled
+		}
 		return nil, err
 	}
 	slow := time.AfterFunc(stallTimeout, func() { cancel(errTooSlow) })

@@ -101,6 +101,18 @@ func TestATrickleIsGivenUpAndASlowLinkIsNot(t *testing.T) {
 	}
 }
 
+func TestASilentServerIsNamedAsTheCause(t *testing.T) {
+	for _, http2 := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			silent := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+			f := newFetcher(t, Options{Transport: servePaced(t, silent, http2, "/", 1)})
+			if _, err := f.Open(t.Context(), "http://localhost/app.yaml"); !errors.Is(err, errStalled) {
+				t.Errorf("with HTTP/2 %t: got %v", http2, err)
+			}
+		})
+	}
+}
+
 func TestAReadersOwnPausesAreNotHeldAgainstTheServer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		handler := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "abc") })
