@@ -50,6 +50,9 @@ func (l *Loader) loadChart(ctx context.Context, j *job) (*Result, error) {
 		findings = append(findings, chart.HelmChartDiffers.On(id.String(), "Helm installed it from the chart %s, not %s", in.Adopting.Chart, c.Name()).
 			WithFix("Check SOURCE and --name."))
 	}
+	if j.Adopt && in.helmValues != "" {
+		findings = append(findings, chart.DamagedValues(in.Values)...)
+	}
 	built, err := c.Build(ctx, in.Install)
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -23,8 +24,10 @@ import (
 type HelmRelease struct {
 	Name, Chart, Version string
 	Revision             int
-	// Values are those that the user gave.
-	Values    map[string]any
+	// Later are the revisions after this one, oldest first. None of them was deployed.
+	Later []*HelmRelease
+	// values are those that the user gave, with every whole number as an integer.
+	values    map[string]any
 	documents []Document
 	// failed means that the revision did not finish, so its hooks may not have run.
 	failed bool
@@ -43,7 +46,7 @@ func DecodeHelmRelease(encoded []byte) (*HelmRelease, error) {
 	var record struct {
 		Name, Manifest string
 		Version        int
-		Config         map[string]any
+		Config         values.Tree
 		Info           struct{ Status string }
 		Chart          struct {
 			Metadata struct{ Name, Version string }
@@ -58,7 +61,7 @@ func DecodeHelmRelease(encoded []byte) (*HelmRelease, error) {
 	}
 	return &HelmRelease{
 		Name: record.Name, Chart: record.Chart.Metadata.Name, Version: record.Chart.Metadata.Version,
-		Revision: record.Version, Values: record.Config, documents: documents, failed: record.Info.Status == "failed",
+		Revision: record.Version, values: record.Config.Map(), documents: documents, failed: record.Info.Status == "failed",
 	}, nil
 }
 
@@ -67,18 +70,49 @@ func (h *HelmRelease) Layer() values.Layer {
 	// Helm's record does not tell --set's integers from a file's floats. They
 	// print alike below a million; above it, the manifest shows which it was.
 	printed, _ := json.Marshal(h.documents)
-	tree := values.New(values.Layer{Values: h.Values})
-	values.WalkLeaves(nil, h.Values, func(path values.Path, value any) {
-		number, ok := value.(float64)
-		if integer := int64(number); ok && number >= 1e6 && float64(integer) == number && !bytes.Contains(printed, fmt.Append(nil, number)) {
-			_ = tree.Set(values.Assignment{Path: path, Value: integer}) // The path exists.
+	tree := values.New(values.Layer{Values: h.values})
+	values.WalkLeaves(nil, h.values, func(path values.Path, value any) {
+		integer, ok := value.(int64)
+		if number := float64(integer); ok && (math.Abs(number) < 1e6 || bytes.Contains(printed, fmt.Append(nil, number))) {
+			_ = tree.Set(values.Assignment{Path: path, Value: number}) // The path exists.
 		}
 	})
 	return values.Layer{Origin: values.Origin{Layer: "Helm release " + h.Name}, Values: tree.Map()}
 }
 
 func (h *HelmRelease) equals(c *Chart, given *values.Tree) bool {
-	return !h.failed && h.Chart == c.Name() && h.Version == c.Version() && hashOf(values.Merge(nil, h.Values)) == hashOf(given.Map())
+	return !h.failed && h.Chart == c.Name() && h.Version == c.Version() && hashOf(h.values) == hashOf(given.Map())
+}
+
+// nextRevision is the number that Helm would give an upgrade.
+func (h *HelmRelease) nextRevision() int {
+	if len(h.Later) > 0 {
+		return h.Later[len(h.Later)-1].Revision + 1
+	}
+	return h.Revision + 1
+}
+
+// findings says what adopting the release, as documents, passes over.
+func (h *HelmRelease) findings(documents []Document) finding.List {
+	found := h.leftovers(documents)
+	if len(h.Later) > 0 {
+		failed := h.nextRevision() - 1
+		found = append(found, HelmRevisionFailed.On(h.Name, "Helm's revision %d failed, so the values of revision %d (version %s) are taken", failed, h.Revision, h.Version).
+			WithFix("To go on to the failed one, give its --version and its values: helm get values %s --revision %d", h.Name, failed))
+	}
+	return found
+}
+
+// DamagedValues finds the values in which Helm's record, being JSON, has replaced the bytes that were not UTF-8.
+func DamagedValues(given *values.Tree) finding.List {
+	var found finding.List
+	values.WalkLeaves(nil, given.Map(), func(path values.Path, value any) {
+		if text, _ := value.(string); utf8.ValidString(text) && strings.ContainsRune(text, utf8.RuneError) {
+			found = append(found, HelmValueDamaged.On(path.String(), "Helm's record has lost the bytes of this value that were not text").
+				WithFix("Give it again: --set-file '%s=FILE'", path))
+		}
+	})
+	return found
 }
 
 func byRef(documents []Document) map[release.Ref]*unstructured.Unstructured {
@@ -90,16 +124,25 @@ func byRef(documents []Document) map[release.Ref]*unstructured.Unstructured {
 }
 
 func (h *HelmRelease) leftovers(documents []Document) finding.List {
-	rendered := map[release.Ref]bool{}
+	known := map[release.Ref]bool{}
 	for ref := range byRef(documents) {
 		ref.Namespace = "" // One version of a chart may name it, and another not.
-		rendered[ref] = true
+		known[ref] = true
 	}
 	var found finding.List
-	for ref := range byRef(h.documents) {
-		if !rendered[release.Ref{Group: ref.Group, Kind: ref.Kind, Name: ref.Name}] {
-			found = append(found, HelmLeftover.On(ref.String(), "Helm installed it, and the chart no longer renders it").
-				WithFix("Adopt version %s with no change of values, then upgrade; or delete it afterwards.", h.Version))
+	for _, revision := range slices.Concat([]*HelmRelease{h}, h.Later) {
+		for ref := range byRef(revision.documents) {
+			key := release.Ref{Group: ref.Group, Kind: ref.Kind, Name: ref.Name}
+			switch {
+			case known[key]:
+			case revision == h:
+				found = append(found, HelmLeftover.On(ref.String(), "Helm installed it, and the chart no longer renders it").
+					WithFix("Adopt version %s with no change of values, then upgrade; or delete it afterwards.", h.Version))
+			default:
+				found = append(found, HelmLeftover.On(ref.String(), "Helm's failed revision %d may have made it, and the chart does not render it", revision.Revision).
+					WithFix("If it exists, delete it afterwards."))
+			}
+			known[key] = true
 		}
 	}
 	return found

@@ -105,7 +105,7 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 	}
 	found = append(found, skipped...)
 	if in.Adopting != nil {
-		found = append(found, in.Adopting.leftovers(result.Documents)...)
+		found = append(found, in.Adopting.findings(result.Documents)...)
 	}
 	return &Result{
 		Component: component, Generated: generated, Fingerprint: result.fingerprint,
@@ -123,8 +123,11 @@ func (c *Chart) stamp(in Install) (generated map[string]string, rerun bool) {
 	switch {
 	case in.Adopting != nil && in.Adopting.equals(c, in.Values):
 		revision, generated[adoptedKey] = in.Adopting.Revision, adoptedAsItWas
+	case in.Adopting != nil && rerun:
+		// A run that stopped may have archived the later revisions.
+		revision, generated[adoptedKey] = max(revision, in.Adopting.nextRevision()), adoptedUpgraded
 	case in.Adopting != nil:
-		revision, generated[adoptedKey] = in.Adopting.Revision+1, adoptedUpgraded
+		revision, generated[adoptedKey] = in.Adopting.nextRevision(), adoptedUpgraded
 	case !rerun:
 		revision++
 	case in.Generated[adoptedKey] != "":

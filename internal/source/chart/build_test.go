@@ -311,3 +311,35 @@ func TestAdoptingAFailedInstallIsAnUpgrade(t *testing.T) {
 		}
 	}
 }
+
+func helmReleaseOf(t *testing.T, revision int, config, manifest string) *HelmRelease {
+	t.Helper()
+	record := fmt.Appendf(nil, `{"version": %d, "config": %s, "manifest": %q}`, revision, config, manifest)
+	helm, err := DecodeHelmRelease(base64.StdEncoding.AppendEncode(nil, record))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return helm
+}
+
+func TestHelmsNumbersComeBackAsTheyWere(t *testing.T) {
+	helm := helmReleaseOf(t, 1, `{"small": 3, "half": 0.5, "file": 2000000, "set": [3000000, -3000000, 9007199254740993]}`,
+		object("ConfigMap", "a", `data: {file: "2e+06"}`))
+	want := map[string]any{"small": 3.0, "half": 0.5, "file": 2e6, "set": []any{int64(3000000), int64(-3000000), int64(9007199254740993)}}
+	if got := helm.Layer().Values; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %#v, want %#v", got, want)
+	}
+}
+
+func TestAnUpgradeIsNumberedAfterHelmsFailedRevisions(t *testing.T) {
+	chart := files{"templates/a.yaml": object("ConfigMap", "a", `data: {revision: "{{ .Release.Revision }}"}`)}
+	helm := helmReleaseOf(t, 2, "null", "")
+	helm.Later = []*HelmRelease{{Revision: 3}, {Revision: 4}}
+	first := chart.build(t, nil, Install{Adopting: helm})
+	helm.Later = nil
+	for _, result := range []*Result{first, chart.build(t, first, Install{Adopting: helm})} {
+		if got := field(t, result, "a", "data.revision"); got != "5" {
+			t.Errorf("the revision is %v, want 5", got)
+		}
+	}
+}

@@ -32,6 +32,14 @@ var (
 		Code: "HelmChartDiffers", Severity: finding.Blocking,
 		Meaning: "The Helm release that `--adopt` would take over was installed from a chart of another name.",
 	})
+	HelmRevisionFailed = finding.Define(finding.Definition{
+		Code: "HelmRevisionFailed", Severity: finding.Warning,
+		Meaning: "The newest revision of the Helm release being adopted has failed. The last one that was deployed is taken over.",
+	})
+	HelmValueDamaged = finding.Define(finding.Definition{
+		Code: "HelmValueDamaged", Severity: finding.Blocking,
+		Meaning: "A value of the Helm release being adopted was binary, which Helm's record cannot hold. Applying it would damage the object that has it.",
+	})
 	HelmLeftover = finding.Define(finding.Definition{
 		Code: "HelmLeftover", Severity: finding.Warning,
 		Meaning: "An object of the Helm release being adopted is not in the new render. It stays in the cluster with no owner.",

@@ -34,25 +34,44 @@ func Find(ctx context.Context, client *kube.Client, id release.ID) (*chart.HelmR
 	if err != nil || len(records) == 0 {
 		return nil, err
 	}
-	current := records[len(records)-1]
-	switch status := current.GetLabels()["status"]; {
+	at := current(records)
+	switch status := records[len(records)-1].GetLabels()["status"]; {
 	case status == "uninstalled":
 		return nil, nil
 	case strings.HasPrefix(status, "pending"), status == "uninstalling":
-		return nil, fmt.Errorf("release %s is %s in Helm\nWait for Helm to finish; if it has died, run: helm rollback %s -n %s",
-			id, status, id.Name, id.Namespace)
+		// With no number Helm takes the revision before the last, which may have failed or not exist.
+		return nil, fmt.Errorf("release %s is %s in Helm\nWait for Helm to finish; if it has died, run: helm rollback %s %d -n %s",
+			id, status, id.Name, revisionOf(records[at]), id.Namespace)
 	}
-	// After a failed upgrade, the last good revision has the values to keep.
-	for _, record := range records {
-		if record.GetLabels()["status"] == "deployed" {
-			current = record
-		}
-	}
-	found, err := decode(&current)
+	found, err := decode(&records[at])
 	if err != nil {
-		return nil, fmt.Errorf("read Helm's record %s: %w", release.RefOf(&current), err)
+		return nil, fmt.Errorf("read Helm's record %s: %w\nRestore it from a backup; or delete it, and give the version and the values yourself",
+			release.RefOf(&records[at]), err)
+	}
+	for _, record := range records[at+1:] {
+		later, err := decode(&record)
+		if err != nil {
+			// Nothing is taken from it, and Helm too passes over what it cannot read.
+			later = &chart.HelmRelease{Revision: revisionOf(record)}
+		}
+		found.Later = append(found.Later, later)
 	}
 	return found, nil
+}
+
+// current is the index of the revision that Helm would upgrade from: the last that is deployed, else the newest.
+func current(records []unstructured.Unstructured) int {
+	for i, record := range slices.Backward(records) {
+		if record.GetLabels()["status"] == "deployed" {
+			return i
+		}
+	}
+	return len(records) - 1
+}
+
+func revisionOf(record unstructured.Unstructured) int {
+	number, _ := strconv.Atoi(record.GetLabels()["version"])
+	return number
 }
 
 func decode(record *unstructured.Unstructured) (*chart.HelmRelease, error) {
@@ -68,14 +87,15 @@ func decode(record *unstructured.Unstructured) (*chart.HelmRelease, error) {
 }
 
 // Archive renames a release's records, and returns how many there were. Each is
-// copied before it is deleted, and the newest goes last, so a run that is
-// killed loses nothing and the next one finishes.
+// copied before it is deleted, and the one that Find returns goes last, so a run
+// that is killed loses nothing and the next one finishes with the same values.
 func Archive(ctx context.Context, client *kube.Client, id release.ID) (int, error) {
 	records, err := list(ctx, client, id)
-	if err != nil {
+	if err != nil || len(records) == 0 {
 		return 0, err
 	}
-	for _, record := range records {
+	at := current(records)
+	for _, record := range slices.Concat(records[:at], records[at+1:], records[at:at+1]) {
 		if err := archive(ctx, client, &record); err != nil {
 			return 0, fmt.Errorf("archive Helm's record %s: %w", release.RefOf(&record), err)
 		}
@@ -112,12 +132,13 @@ func list(ctx context.Context, client *kube.Client, id release.ID) ([]unstructur
 		if err != nil {
 			return nil, fmt.Errorf("look for a Helm release named %s: %w", id, err)
 		}
-		records = append(records, found.Items...)
+		for _, item := range found.Items {
+			// A chart may give its own objects the same labels.
+			if strings.HasPrefix(item.GetName(), helmPrefix) {
+				records = append(records, item)
+			}
+		}
 	}
-	revision := func(record unstructured.Unstructured) int {
-		number, _ := strconv.Atoi(record.GetLabels()["version"])
-		return number
-	}
-	slices.SortFunc(records, func(a, b unstructured.Unstructured) int { return cmp.Compare(revision(a), revision(b)) })
+	slices.SortStableFunc(records, func(a, b unstructured.Unstructured) int { return cmp.Compare(revisionOf(a), revisionOf(b)) })
 	return records, nil
 }

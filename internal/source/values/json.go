@@ -2,18 +2,26 @@ package values
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
+
+// bytesKey is the only key of a map that stands for a string which is not UTF-8, and holds it in base64.
+const bytesKey = "davit.dev/bytes"
 
 // MarshalJSON writes the merged values, a float always with a point. Templates
 // can tell 1 from 1.0, so recorded values must come back with their types.
 func (t *Tree) MarshalJSON() ([]byte, error) {
 	return json.Marshal(mapScalars(t.root, func(scalar any) any {
+		if text, ok := scalar.(string); ok && !utf8.ValidString(text) {
+			return map[string][]byte{bytesKey: []byte(text)}
+		}
 		number, ok := scalar.(float64)
 		if !ok {
 			return scalar
@@ -32,12 +40,32 @@ func (t *Tree) UnmarshalJSON(data []byte) error {
 	if err != nil {
 		return fmt.Errorf("read recorded values: %w", err)
 	}
-	fields, ok := value.(map[string]any)
+	fields, ok := restoreBytes(value).(map[string]any)
 	if !ok && value != nil {
 		return errors.New("read recorded values: they are not a map")
 	}
 	*t = *New(Layer{Origin: Origin{Layer: "recorded"}, Values: fields})
 	return nil
+}
+
+// restoreBytes changes node in place, and returns it.
+func restoreBytes(node any) any {
+	switch node := node.(type) {
+	case map[string]any:
+		if text, ok := node[bytesKey].(string); ok && len(node) == 1 {
+			if data, err := base64.StdEncoding.DecodeString(text); err == nil {
+				return string(data)
+			}
+		}
+		for key, child := range node {
+			node[key] = restoreBytes(child)
+		}
+	case []any:
+		for i, child := range node {
+			node[i] = restoreBytes(child)
+		}
+	}
+	return node
 }
 
 // decodeJSON reads one value, keeping integers exact.

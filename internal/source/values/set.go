@@ -19,6 +19,8 @@ type Assignment struct {
 	// Append makes an index outside a list add one element. Otherwise the list
 	// is padded with nulls.
 	Append bool
+	// merges lays the value over the tree as a file's would be. Path has only keys.
+	merges bool
 }
 
 // Flag is one of the flags that set a value.
@@ -86,7 +88,7 @@ func (p Parser) Parse(args ...Arg) ([]Assignment, error) {
 func appendLeaves(all []Assignment, path Path, node any) []Assignment {
 	fields, _ := node.(map[string]any)
 	if len(fields) == 0 && len(path) > 0 {
-		return append(all, Assignment{Path: path, Value: node, Origin: Origin{Layer: string(SetJSON)}})
+		return append(all, Assignment{Path: path, Value: node, Origin: Origin{Layer: string(SetJSON)}, merges: true})
 	}
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		all = appendLeaves(all, path.Join(Step{Name: key}), fields[key])
@@ -95,8 +97,12 @@ func appendLeaves(all []Assignment, path Path, node any) []Assignment {
 }
 
 func (p Parser) cutPair(flag Flag, text string) (Assignment, string, error) {
-	equals := indexEquals(text)
-	if equals == len(text) {
+	ends := "=,"
+	if p.Dialect == Istio || flag == SetLiteral {
+		ends = "="
+	}
+	equals := indexPathEnd(text, ends)
+	if equals == len(text) || text[equals] == ',' {
 		return Assignment{}, "", errors.New(`want PATH=VALUE; write \, for a comma that is part of a value`)
 	}
 	path, err := ParsePath(strings.TrimSpace(text[:equals]))
@@ -129,15 +135,15 @@ func (p Parser) cutPair(flag Flag, text string) (Assignment, string, error) {
 	return a, strings.TrimPrefix(rest, ","), nil
 }
 
-// indexEquals finds the equals sign that ends a path. One inside a selector does not.
-func indexEquals(text string) int {
+// indexPathEnd finds the first of ends that is not inside a selector.
+func indexPathEnd(text, ends string) int {
 	for i := 0; ; {
-		if i += indexUnescaped(text[i:], "=["); i == len(text) || text[i] == '=' {
+		if i += indexUnescaped(text[i:], ends+"["); i == len(text) || text[i] != '[' {
 			return i
 		}
 		closing := i + indexUnescaped(text[i:], "]")
 		if closing == len(text) {
-			return i + indexUnescaped(text[i:], "=")
+			return i + indexUnescaped(text[i:], ends)
 		}
 		i = closing
 	}

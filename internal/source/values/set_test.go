@@ -56,6 +56,13 @@ func TestSet(t *testing.T) {
 		{name: "string", flag: SetString, text: `a=1,b={true}`, want: `{"a":"1","b":["true"]}`},
 		{name: "json", flag: SetJSON, text: `a={"b":[1,2.5]}, c=null`, want: `{"a":{"b":[1,2.5]},"c":null}`},
 		{name: "json object", flag: SetJSON, start: `{"a":{"c":1}}`, text: `{"a":{"b":2}}`, want: `{"a":{"b":2,"c":1}}`},
+		{name: "json object merges as a file", flag: SetJSON, start: `{"a":{"c":1},"l":[1]}`, text: `{"a":{},"l":{"b":2}}`, want: `{"a":{"c":1},"l":{"b":2}}`},
+		{name: "index of a map", start: `{"a":{"c":1}}`, text: `a[0]=2`, fails: "a is a map"},
+		{name: "a map set to null first", start: `{"a":{"c":1}}`, text: `a=null,a[0]=2`, want: `{"a":[2]}`},
+		{name: "comma before a later pair", text: `a=1,hunter2,b=2`, fails: "want PATH=VALUE"},
+		{name: "comma in a selector", start: `{"g":["a,b"]}`, text: `g[a,b]=c`, want: `{"g":["c"]}`},
+		{name: "escapes in a literal's path", flag: SetLiteral, text: `a\.b,c=d`, want: `{"a.b,c":"d"}`},
+		{name: "spaces and a last backslash", text: `a=1, b=c\`, want: `{"a":1,"b":"c\\"}`},
 		{name: "bad json", flag: SetJSON, text: `a=hunter2`, fails: "a: the value is not JSON"},
 		{name: "file", flag: SetFile, text: `a=cert.pem`, want: `{"a":"1,2\n"}`},
 		{name: "missing file", flag: SetFile, text: `a=other`, fails: "does not exist"},
@@ -96,6 +103,7 @@ func TestSetAgreesWithHelm(t *testing.T) {
 	for _, text := range []string{
 		`a=1,b.c=two`, `a=007`, `a=0`, `a=-3`, `a=1.5`, `a=TRUE,b=False,c=null`, `a=`, `a=,b=1`, `a=x\,y`,
 		`a={1,two,false},b=2`, `a[2]=x`, `a[0].b=1,a[0].c=2,a[1][1]=3`, `a\.b=c\\d`, `a=1,`, `a=x{y}`,
+		`a\,b=1`, `a=+5,b=-0,c=1e3,d=0x1F`, `a={x\,y,null,}`, `a[1]={x,y}`, `a[0]=,b=NULL`, `a[0]=x,a[0].b=1`, `a[65536]=x`, `a\=b\[0]=é`,
 	} {
 		want, err := strvals.Parse(text)
 		if err != nil {
@@ -105,6 +113,31 @@ func TestSetAgreesWithHelm(t *testing.T) {
 		if err := set(&got, Parser{}, Arg{Set, text}); err != nil || !reflect.DeepEqual(got.Map(), want) {
 			t.Errorf("%s: got %#v, %v; want %#v", text, got.Map(), err, want)
 		}
+	}
+}
+
+func TestSetRefusesWhatHelmDoes(t *testing.T) {
+	for _, text := range []string{
+		`a`, `a,b=1`, `hosts=a.com,b.com,port=80`, `a=1,,b=2`, `a[-1]=x`, `a[65537]=x`, `a[0]b=1`, `a={x`, `a.b=1,a[0]=2`, `a[0]=1,a.b=2`,
+	} {
+		_, theirs := strvals.Parse(text)
+		if ours := set(&Tree{}, Parser{}, Arg{Set, text}); ours == nil || theirs == nil {
+			t.Errorf("%s: the error is %v, and Helm's %v", text, ours, theirs)
+		}
+	}
+}
+
+func TestABinaryFileSurvivesTheRecord(t *testing.T) {
+	var given Tree
+	if err := set(&given, Parser{ReadFile: func(string) ([]byte, error) { return []byte{0xfe, 0xed, 0}, nil }}, Arg{SetFile, `a[0].b=keys.jks`}); err != nil {
+		t.Fatal(err)
+	}
+	const stored = `{"a":[{"b":{"davit.dev/bytes":"/u0A"}}]}`
+	if data, err := json.Marshal(&given); err != nil || string(data) != stored {
+		t.Errorf("recorded as %s, %v", data, err)
+	}
+	if got := tree(t, stored).Map(); !reflect.DeepEqual(got, given.Map()) {
+		t.Errorf("read back as %q", got)
 	}
 }
 

@@ -133,6 +133,13 @@ func (t *Tree) Empty() bool { return t == nil || len(t.root) == 0 }
 // Set replaces the value at a path, creating the maps and lists that lead to it.
 func (t *Tree) Set(assignments ...Assignment) error {
 	for _, a := range assignments {
+		if a.merges {
+			for _, step := range slices.Backward(a.Path[1:]) {
+				a.Value = map[string]any{step.Name: a.Value}
+			}
+			t.Add(Layer{Origin: a.Origin, Values: map[string]any{a.Path[0].Name: a.Value}})
+			continue
+		}
 		at, err := t.put(a.Path, Copy(a.Value), a.Append)
 		if err != nil {
 			return fmt.Errorf("%s %s: %w", a.Origin.Layer, a.Path, err)
@@ -184,6 +191,9 @@ func (s setter) into(node any, depth int) (any, error) {
 		}
 		fields[step.Name] = child
 		return fields, nil
+	}
+	if fields, _ := node.(map[string]any); len(fields) > 0 && !s.appending {
+		return nil, fmt.Errorf("%s is a map; name one of its keys, or set it to null first", s.path[:depth])
 	}
 	list, _ := node.([]any)
 	index, err := s.index(list, depth)
