@@ -18,6 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source"
 )
@@ -145,5 +146,5 @@ func priorityOf(catalog unstructured.Unstructured) int64 {
 // installs must not come from a catalog that anyone could have made.
 func isGlobalCatalog(catalog unstructured.Unstructured) bool {
 	mode, _, _ := unstructured.NestedString(catalog.Object, "spec", "availabilityMode")
-	return mode != "Unavailable" && slices.Contains([]string{"", "olm", "openshift-marketplace"}, catalog.GetNamespace())
+	return mode != "Unavailable" && (catalog.GetNamespace() == "" || olm.IsGlobal(catalog.GetNamespace()))
 }

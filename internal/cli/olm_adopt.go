@@ -126,24 +126,21 @@ func adoption(plan *adopt.Plan, f *olmAdoptFlags) *procedure {
 	return &procedure{
 		Plan: plan, Findings: plan.Findings.Sorted().Waive(finding.Waivers(f.allow), false), identity: plan, pending: len(plan.Steps) > 0,
 		show: func(w *term.Writer) {
-			operators, steps := term.NewTable("API", "NAMESPACE", "PACKAGE", "VERSION", "OBJECTS"), term.NewTable("ACTION", "KIND", "NAMESPACE", "NAME", "NOTE")
+			operators := term.NewTable("API", "NAMESPACE", "PACKAGE", "VERSION", "OBJECTS")
 			for _, o := range plan.Operators {
 				operators.Row(o.API, o.Namespace, o.Name, cmp.Or(o.Version, "not installed"), strconv.Itoa(o.Objects))
-			}
-			for _, step := range plan.Steps {
-				steps.Row(step.Action, step.Kind, step.Namespace, step.Name, step.Note)
 			}
 			if len(plan.Operators) > 0 {
 				w.Table(operators)
 				w.Printf("\n")
 			}
 			if len(plan.Steps) > 0 {
-				w.Table(steps)
+				w.Table(stepTable(plan.Steps))
 				w.Printf("\n")
 			}
 		},
 		run: func(ctx context.Context, progress *activity) (finding.List, error) {
-			return nil, plan.Run(ctx, func(step adopt.Step) { progress.report(step.Action+" "+step.String(), 0, 0) })
+			return nil, plan.Run(ctx, progress.step)
 		},
 	}
 }

@@ -83,14 +83,10 @@ func (a *app) migrateOLM(ctx context.Context, f *olmMigrateFlags, args []string)
 			if len(plan.Steps) == 0 || found.Err() != nil {
 				return
 			}
-			table := term.NewTable("ACTION", "KIND", "NAMESPACE", "NAME", "NOTE")
-			for _, step := range plan.Steps {
-				table.Row(step.Action, step.Kind, step.Namespace, step.Name, step.Note)
-			}
-			w.Table(table)
+			w.Table(stepTable(plan.Steps))
 		},
 		run: func(ctx context.Context, progress *activity) (finding.List, error) {
-			return nil, plan.Run(ctx, func(step migrate.Step) { progress.report(step.Action+" "+step.String(), 0, 0) })
+			return nil, plan.Steps.Run(ctx, progress.step)
 		},
 	})
 }

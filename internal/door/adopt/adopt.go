@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/door/olminstall"
+	"github.com/davit-k8s/davit/internal/door/steps"
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
@@ -22,20 +23,11 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// Step is one row of a plan.
-type Step struct {
-	Action string `json:"action"`
-	release.Ref
-	Note string `json:"note,omitempty"`
-
-	do func(context.Context) error
-}
-
 // Plan is an adoption or its undoing.
 type Plan struct {
 	// Operators is those that change hands.
 	Operators []*Operator  `json:"operators"`
-	Steps     []Step       `json:"steps"`
+	Steps     steps.List   `json:"steps"`
 	Findings  finding.List `json:"-"`
 
 	store
@@ -44,7 +36,7 @@ type Plan struct {
 }
 
 func newPlan(ctx context.Context, cluster *kube.Client) (_ *Plan, err error) {
-	p := &Plan{Operators: []*Operator{}, Steps: []Step{}, engine: engine.New(cluster, "")}
+	p := &Plan{Operators: []*Operator{}, Steps: steps.List{}, engine: engine.New(cluster, "")}
 	if p.store, err = newStore(ctx, cluster); err != nil {
 		return nil, err
 	}
@@ -52,21 +44,10 @@ func newPlan(ctx context.Context, cluster *kube.Client) (_ *Plan, err error) {
 	return p, err
 }
 
-func (p *Plan) step(action string, ref release.Ref, note string, do func(context.Context) error) {
-	p.Steps = append(p.Steps, Step{Action: action, Ref: ref, Note: note, do: do})
-}
-
 // Run takes the steps in order, and tells of each before it begins.
-func (p *Plan) Run(ctx context.Context, begin func(Step)) error {
-	for _, step := range p.Steps {
-		begin(step)
-		if err := step.do(ctx); err != nil {
-			// A refusal met on the way must not read as a run that wrote nothing.
-			if refusal, ok := errors.AsType[*finding.Refusal](err); ok {
-				err = errors.New(refusal.Error())
-			}
-			return fmt.Errorf("%s %s: %w\nThe operators run on. Mend the cause, then run the same command again to carry on", step.Action, step.Ref, err)
-		}
+func (p *Plan) Run(ctx context.Context, begin func(steps.Step)) error {
+	if err := p.Steps.Run(ctx, begin); err != nil {
+		return fmt.Errorf("%w\nThe operators run on. Mend the cause, then run the same command again to carry on", err)
 	}
 	return nil
 }
@@ -118,7 +99,7 @@ func New(ctx context.Context, cluster *kube.Client, own func() (*release.Release
 }
 
 func (p *Plan) takeOver(ctx context.Context, upstream []*unstructured.Unstructured) error {
-	p.step("write", journalRef, "what --undo needs", func(ctx context.Context) error { return p.journal.write(ctx, p.cluster, adopting) })
+	p.Steps.Add("write", journalRef, "what --undo needs", func(ctx context.Context) error { return p.journal.write(ctx, p.cluster, adopting) })
 	for _, deployment := range upstream {
 		p.stop(deployment)
 		if deployment.GetName() == olmOperator && deployment.GetNamespace() != olminstall.Namespace {
@@ -146,7 +127,7 @@ func (p *Plan) takeOver(ctx context.Context, upstream []*unstructured.Unstructur
 			p.Findings = append(p.Findings, change.Findings...)
 		}
 	}
-	p.step("record", release.Ref{Kind: "Install", Name: "*"}, "marks their objects, and holds their changes", p.recordAll)
+	p.Steps.Add("record", release.Ref{Kind: "Install", Name: "*"}, "marks their objects, and holds their changes", p.recordAll)
 	return nil
 }
 
@@ -181,7 +162,7 @@ func (p *Plan) installOwn(ctx context.Context, own *release.Release, waivers fin
 			p.journal.save(change.Plans[0].Live[c.Ref])
 		}
 	}
-	p.step("install", ownRef, fmt.Sprintf("as davit olm install does: %d objects", len(change.Plans[0].Changes)), func(ctx context.Context) error {
+	p.Steps.Add("install", ownRef, fmt.Sprintf("as davit olm install does: %d objects", len(change.Plans[0].Changes)), func(ctx context.Context) error {
 		// Taking an object over drops the fields that kubectl set, and this one's are the user's settings.
 		config := release.Ref{Group: v1alpha1.GroupName, Kind: "OLMConfig", Name: "cluster"}
 		if err := p.edit(ctx, config, func(u *unstructured.Unstructured) {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/door/olmv0"
+	"github.com/davit-k8s/davit/internal/door/steps"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/olm"
@@ -119,7 +120,7 @@ func Held(ctx context.Context, cluster *kube.Client) (finding.List, error) {
 // AwaitVerdicts returns once the controller has looked for every upgrade, or the context has ended.
 func AwaitVerdicts(ctx context.Context, cluster *kube.Client) {
 	// Whatever is still unchecked is listed as that.
-	_ = await(ctx, func(ctx context.Context) (bool, error) {
+	_ = steps.Await(ctx, func(ctx context.Context) (bool, error) {
 		waiting, err := ListWaiting(ctx, cluster, "", true)
 		return slices.ContainsFunc(waiting, (*Waiting).Unchecked), err
 	})

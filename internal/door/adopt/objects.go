@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
@@ -12,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
+	"github.com/davit-k8s/davit/internal/door/steps"
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/kube"
@@ -27,7 +26,6 @@ import (
 
 const (
 	kindCSV   = v1alpha1.ClusterServiceVersionKind
-	pollEvery = 200 * time.Millisecond
 	notCopied = "!" + v1alpha1.CopiedLabelKey
 )
 
@@ -156,20 +154,9 @@ func (s store) delete(ctx context.Context, ref release.Ref, policy metav1.Deleti
 	return client.IgnoreNotFound(s.cluster.In(served.Resource, ref.Namespace).Delete(ctx, ref.Name, metav1.DeleteOptions{PropagationPolicy: &policy}))
 }
 
-// await waits until a check finds nothing left. One that fails for a moment is made again.
-func await(ctx context.Context, left func(context.Context) (bool, error)) error {
-	return wait.PollUntilContextCancel(ctx, pollEvery, true, func(ctx context.Context) (bool, error) {
-		some, err := left(ctx)
-		if kube.Transient(err) {
-			return false, nil
-		}
-		return !some && err == nil, err
-	})
-}
-
 // awaitNoPods waits for the pods themselves: a Deployment's status leaves out those that are ending.
 func (s store) awaitNoPods(ctx context.Context, namespace, selector string) error {
-	return await(ctx, func(ctx context.Context) (bool, error) {
+	return steps.Await(ctx, func(ctx context.Context) (bool, error) {
 		list, err := s.cluster.Metadata.Resource(pods).Namespace(namespace).List(ctx, metav1.ListOptions{
 			LabelSelector: selector, FieldSelector: "status.phase!=Failed,status.phase!=Succeeded",
 		})

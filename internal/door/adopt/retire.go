@@ -12,7 +12,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/door/olmv0"
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
-	"github.com/davit-k8s/davit/internal/door/olmv1/migrate"
+	"github.com/davit-k8s/davit/internal/door/steps"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -20,13 +20,13 @@ import (
 func (p *Plan) stop(deployment *unstructured.Unstructured) {
 	ref := release.RefOf(deployment)
 	p.journal.noteStopped(deployment)
-	p.Findings = append(p.Findings, migrate.GuardGitOps(deployment, "Have that let go of upstream OLM first, without pruning it.")...)
+	p.Findings = append(p.Findings, steps.GuardGitOps(deployment, "Have that let go of upstream OLM first, without pruning it.")...)
 	selector, _, _ := unstructured.NestedStringMap(deployment.Object, "spec", "selector", "matchLabels")
-	p.step("stop", ref, "scaled to 0", func(ctx context.Context) error {
+	p.Steps.Add("stop", ref, "scaled to 0", func(ctx context.Context) error {
 		if err := p.edit(ctx, ref, scale(0)); err != nil {
 			return err
 		}
-		if err := await(ctx, func(ctx context.Context) (bool, error) {
+		if err := steps.Await(ctx, func(ctx context.Context) (bool, error) {
 			live, err := p.get(ctx, ref)
 			return live != nil && running(live), err
 		}); err != nil || len(selector) == 0 {
@@ -37,7 +37,7 @@ func (p *Plan) stop(deployment *unstructured.Unstructured) {
 }
 
 func (p *Plan) remove(ref release.Ref, note string) {
-	p.step("delete", ref, note, func(ctx context.Context) error { return p.delete(ctx, ref, metav1.DeletePropagationBackground) })
+	p.Steps.Add("delete", ref, note, func(ctx context.Context) error { return p.delete(ctx, ref, metav1.DeletePropagationBackground) })
 }
 
 func (p *Plan) guardRevisions(ctx context.Context) error {
@@ -82,7 +82,7 @@ func (p *Plan) retirePackageServer(ctx context.Context) error {
 		}
 		if csv != nil {
 			p.journal.save(csv)
-			p.step("delete", ref, "what it owns stays", func(ctx context.Context) error { return p.orphan(ctx, ref) })
+			p.Steps.Add("delete", ref, "what it owns stays", func(ctx context.Context) error { return p.orphan(ctx, ref) })
 		}
 	}
 	return nil
@@ -95,7 +95,7 @@ func (p *Plan) orphan(ctx context.Context, ref release.Ref) error {
 	if err := p.delete(ctx, ref, metav1.DeletePropagationOrphan); err != nil {
 		return err
 	}
-	return await(ctx, func(ctx context.Context) (bool, error) {
+	return steps.Await(ctx, func(ctx context.Context) (bool, error) {
 		live, err := p.get(ctx, ref)
 		return live != nil, err
 	})
@@ -137,7 +137,7 @@ func (p *Plan) retireCatalogs(ctx context.Context) error {
 	catalogs, err := p.list(ctx, catalogKind, "", "")
 	for _, c := range catalogs {
 		if slices.ContainsFunc(c.meta.Finalizers, upstreamFinalizer) {
-			p.step("release", c.Ref, "from upstream's finalizer", func(ctx context.Context) error { return p.edit(ctx, c.Ref, dropFinalizers(upstreamFinalizer)) })
+			p.Steps.Add("release", c.Ref, "from upstream's finalizer", func(ctx context.Context) error { return p.edit(ctx, c.Ref, dropFinalizers(upstreamFinalizer)) })
 		}
 	}
 	return err

@@ -17,6 +17,7 @@ import (
 	"github.com/davit-k8s/davit/internal/door/controller"
 	"github.com/davit-k8s/davit/internal/door/olminstall"
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
+	"github.com/davit-k8s/davit/internal/door/steps"
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/olm"
@@ -32,14 +33,14 @@ func Undo(ctx context.Context, cluster *kube.Client) (*Plan, error) {
 	if p.journal.Stage == "" {
 		return nil, errors.New("this cluster has not been adopted from upstream OLM, or has been handed back already\nTo remove davit's controller: davit olm uninstall")
 	}
-	p.step("write", journalRef, "davit's controller stops, wherever it runs", func(ctx context.Context) error { return p.journal.write(ctx, cluster, undoing) })
-	p.step("uninstall", ownRef, "OLM's CRDs stay", p.uninstallOwn)
+	p.Steps.Add("write", journalRef, "davit's controller stops, wherever it runs", func(ctx context.Context) error { return p.journal.write(ctx, cluster, undoing) })
+	p.Steps.Add("uninstall", ownRef, "OLM's CRDs stay", p.uninstallOwn)
 	if err := errors.Join(p.withdrawPlans(ctx), p.listDriven(ctx)); err != nil {
 		return nil, err
 	}
-	p.step("release", release.Ref{Kind: "Install", Name: "*"}, "removes davit's records, marks, holds and finalizers", p.releaseAll)
+	p.Steps.Add("release", release.Ref{Kind: "Install", Name: "*"}, "removes davit's records, marks, holds and finalizers", p.releaseAll)
 	for _, saved := range p.journal.Saved {
-		p.step("restore", release.RefOf(saved), "", func(ctx context.Context) error {
+		p.Steps.Add("restore", release.RefOf(saved), "", func(ctx context.Context) error {
 			served, _ := p.facts.Find(saved.GroupVersionKind().GroupKind())
 			_, err := cluster.In(served.Resource, saved.GetNamespace()).Create(ctx, saved, metav1.CreateOptions{})
 			return client.IgnoreAlreadyExists(err)
@@ -54,7 +55,7 @@ func Undo(ctx context.Context, cluster *kube.Client) (*Plan, error) {
 		if live == nil && s.Name != packageServer {
 			p.Findings = append(p.Findings, UpstreamGone.On(ref.String(), "no longer exists").WithFix("Allow this, and install upstream OLM again afterwards."))
 		}
-		p.step("start", ref, "", func(ctx context.Context) error { return p.edit(ctx, ref, scale(s.Replicas)) })
+		p.Steps.Add("start", ref, "", func(ctx context.Context) error { return p.edit(ctx, ref, scale(s.Replicas)) })
 	}
 	p.remove(journalRef, "")
 	return p, nil
@@ -91,7 +92,7 @@ func (p *Plan) uninstallOwn(ctx context.Context) error {
 		return err
 	}
 	// One that runs outside the cluster gives up its Lease last.
-	return await(ctx, func(ctx context.Context) (bool, error) {
+	return steps.Await(ctx, func(ctx context.Context) (bool, error) {
 		lease, err := p.cluster.Typed.CoordinationV1().Leases(olminstall.Namespace).Get(ctx, controller.LeaderLease, metav1.GetOptions{})
 		if err != nil {
 			return false, client.IgnoreNotFound(err)

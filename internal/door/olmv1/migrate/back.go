@@ -135,10 +135,10 @@ func (p *Plan) noteDropped(object *unstructured.Unstructured, e *api.ClusterExte
 // offer has the extension let go. Only its own word lets a Subscription, which a tenant can write, take the install.
 func (p *Plan) offer(extension release.Ref, id release.ID) {
 	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: "true", %q: null}}}`, api.HandOverAnnotation, api.TakeOverAnnotation)
-	p.Steps = append(p.Steps, Step{Action: "annotate", Ref: extension, Note: api.HandOverAnnotation, do: func(ctx context.Context) error {
+	p.Steps.Add("annotate", extension, api.HandOverAnnotation, func(ctx context.Context) error {
 		_, err := p.cluster.In(resources[extension.Kind], "").Patch(ctx, extension.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 		return err
-	}})
+	})
 	p.await(extension, id, "lets go of its objects", func(info release.Info) bool { return info.YieldsTo(kindCSV) })
 }
 

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
@@ -16,11 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
 	"github.com/davit-k8s/davit/internal/door/olmv1/convert"
+	"github.com/davit-k8s/davit/internal/door/steps"
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
@@ -32,10 +31,6 @@ import (
 
 // What a migration reports, beside what a conversion does.
 var (
-	TrackedByGitOps = finding.Define(finding.Definition{
-		Code: "TrackedByGitOps", Severity: finding.Blocking,
-		Meaning: "Argo CD or Flux tracks an object that a migration deletes or an adoption stops, and would put it back.",
-	})
 	NotAtRest = finding.Define(finding.Definition{
 		Code: "NotAtRest", Severity: finding.Blocking, Final: true,
 		Meaning: "Only an install that davit's controller has finished can move between OLM v0 and v1.",
@@ -53,7 +48,6 @@ var (
 const (
 	kindCSV   = v1alpha1.ClusterServiceVersionKind
 	kindGroup = "OperatorGroup"
-	pollEvery = 200 * time.Millisecond
 )
 
 var resources = map[string]schema.GroupVersionResource{
@@ -64,20 +58,9 @@ var resources = map[string]schema.GroupVersionResource{
 	kindGroup:                  operatorsv1.SchemeGroupVersion.WithResource("operatorgroups"),
 }
 
-// Step is one row of a plan.
-type Step struct {
-	Action string `json:"action"`
-	release.Ref
-	Note string `json:"note,omitempty"`
-	// Manifest is what is created.
-	Manifest *unstructured.Unstructured `json:"manifest,omitempty"`
-
-	do func(context.Context) error
-}
-
 // Plan is the moves of some installs, one after another.
 type Plan struct {
-	Steps    []Step
+	Steps    steps.List
 	Findings finding.List
 
 	cluster *kube.Client
@@ -99,17 +82,6 @@ func newPlan(ctx context.Context, cluster *kube.Client) (*Plan, error) {
 	}
 	slices.SortFunc(p.objects, func(a, b *unstructured.Unstructured) int { return release.RefOf(a).Compare(release.RefOf(b)) })
 	return p, nil
-}
-
-// Run takes the steps in order, and tells of each before it begins.
-func (p *Plan) Run(ctx context.Context, begin func(Step)) error {
-	for _, step := range p.Steps {
-		begin(step)
-		if err := step.do(ctx); err != nil {
-			return fmt.Errorf("%s %s: %w", step.Action, step.Ref, err)
-		}
-	}
-	return nil
 }
 
 type match func(*unstructured.Unstructured) bool
@@ -147,35 +119,8 @@ func (p *Plan) say(code finding.Code, about *unstructured.Unstructured, fix, for
 	p.Findings = append(p.Findings, code.On(release.RefOf(about).String(), format, args...).WithFix("%s", fix))
 }
 
-// tracking is the labels and annotations by which a tool knows an object for its own.
-var tracking = []struct{ key, tool string }{
-	{"kustomize.toolkit.fluxcd.io/name", "Flux"},
-	{"helm.toolkit.fluxcd.io/name", "Flux"},
-	{"argocd.argoproj.io/tracking-id", "Argo CD"},
-	{"argocd.argoproj.io/instance", "Argo CD"},
-	{"app.kubernetes.io/instance", "Argo CD"},
-}
-
 func (p *Plan) guardGitOps(object *unstructured.Unstructured, fix string) {
-	p.Findings = append(p.Findings, GuardGitOps(object, fix)...)
-}
-
-// GuardGitOps returns a finding if Argo CD or Flux would undo a change to an object.
-func GuardGitOps(object *unstructured.Unstructured, fix string) finding.List {
-	for _, mark := range tracking {
-		if object.GetLabels()[mark.key] != "" || object.GetAnnotations()[mark.key] != "" {
-			return finding.List{TrackedByGitOps.On(release.RefOf(object).String(), "it has %s, by which %s tracks an object and puts it back", mark.key, mark.tool).WithFix("%s", fix)}
-		}
-	}
-	return nil
-}
-
-// untrack keeps a tool from pruning a new object, and so its operator, for not being in Git.
-func untrack(object *unstructured.Unstructured) {
-	for _, mark := range tracking {
-		unstructured.RemoveNestedField(object.Object, "metadata", "labels", mark.key)
-		unstructured.RemoveNestedField(object.Object, "metadata", "annotations", mark.key)
-	}
+	p.Findings = append(p.Findings, steps.GuardGitOps(object, fix)...)
 }
 
 // standing returns the latest revision of an install that is at rest in one door, or on its way into the other. Otherwise it is nil.
@@ -206,10 +151,10 @@ func (p *Plan) create(object any, note string) (*unstructured.Unstructured, erro
 	if err != nil {
 		return nil, err
 	}
-	untrack(manifest)
+	steps.Untrack(manifest)
 	ref := release.RefOf(manifest)
 	p.objects = append(p.objects, manifest)
-	p.Steps = append(p.Steps, Step{Action: "create", Ref: ref, Note: note, Manifest: manifest, do: func(ctx context.Context) error {
+	p.Steps = append(p.Steps, steps.Step{Action: "create", Ref: ref, Note: note, Manifest: manifest, Do: func(ctx context.Context) error {
 		_, err := p.cluster.In(resources[ref.Kind], ref.Namespace).Create(ctx, manifest, metav1.CreateOptions{})
 		return err
 	}})
@@ -218,26 +163,23 @@ func (p *Plan) create(object any, note string) (*unstructured.Unstructured, erro
 
 func (p *Plan) delete(object *unstructured.Unstructured) {
 	ref := release.RefOf(object)
-	p.Steps = append(p.Steps, Step{Action: "delete", Ref: ref, do: func(ctx context.Context) error {
+	p.Steps.Add("delete", ref, "", func(ctx context.Context) error {
 		return client.IgnoreNotFound(p.cluster.In(resources[ref.Kind], ref.Namespace).Delete(ctx, ref.Name, metav1.DeleteOptions{
 			Preconditions: &metav1.Preconditions{UID: new(object.GetUID())}, PropagationPolicy: new(metav1.DeletePropagationBackground),
 		}))
-	}})
+	})
 }
 
 // await waits for the controller to bring an install's record to a state. about is the object that says what holds it up.
 func (p *Plan) await(about release.Ref, id release.ID, note string, reached func(release.Info) bool) {
-	p.Steps = append(p.Steps, Step{Action: "wait", Ref: about, Note: note, do: func(ctx context.Context) error {
-		err := wait.PollUntilContextCancel(ctx, pollEvery, true, func(ctx context.Context) (bool, error) {
+	p.Steps.Add("wait", about, note, func(ctx context.Context) error {
+		err := steps.Await(ctx, func(ctx context.Context) (bool, error) {
 			r, err := p.engine.Record(ctx, id)
-			if kube.Transient(err) {
-				return false, nil
-			}
-			return err == nil && r.Latest().Status == record.Deployed && reached(r.Latest().Info), err
+			return err == nil && (r.Latest().Status != record.Deployed || !reached(r.Latest().Info)), err
 		})
 		if err != nil {
 			return fmt.Errorf("%w\nThe operator runs on. Check that the controller does too, and see what holds it up: %s", err, plan.Kubectl("describe", about))
 		}
 		return nil
-	}})
+	})
 }
