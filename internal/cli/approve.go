@@ -116,7 +116,7 @@ func (a *app) approve(ctx context.Context, subscription string, yes, dryRun bool
 func (o *approveOutput) print(w *term.Writer) {
 	w.Printf("%s\n", term.Bold.Of(fmt.Sprintf("InstallPlan %s, for Subscription %s: %s", o.InstallPlan, o.Subscription, strings.Join(o.CSVs, ", "))))
 	if o.Summary != "" {
-		w.Paragraph("", o.Summary)
+		w.Printf("%s\n", o.Summary)
 	}
 	if o.Blocked != "" {
 		w.Printf("%s\n", term.Red.Of("Approving is not enough to install it:"))

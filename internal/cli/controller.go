@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"os"
 	"runtime/debug"
@@ -62,10 +63,14 @@ func (a *app) serverLogger(levelName string) (logr.Logger, error) {
 	if err := level.UnmarshalText([]byte(levelName)); err != nil {
 		return logr.Logger{}, usagef("--log-level is debug, info or error, not %q", levelName)
 	}
-	logger := logr.FromSlogHandler(slog.NewJSONHandler(a.streams.Err, &slog.HandlerOptions{Level: level}))
+	return logTo(a.streams.Err, level), nil
+}
+
+func logTo(w io.Writer, level slog.Level) logr.Logger {
+	logger := logr.FromSlogHandler(slog.NewJSONHandler(w, &slog.HandlerOptions{Level: level}))
 	klog.SetLogger(logger)
 	ctrllog.SetLogger(logger)
-	return logger, nil
+	return logger
 }
 
 func (a *app) runController(ctx context.Context, f *controllerFlags) (err error) {

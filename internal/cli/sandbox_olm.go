@@ -3,10 +3,14 @@ package cli
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
+	"log/slog"
 	"net"
+	"sync/atomic"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,17 +38,29 @@ func (a *app) startOLM(ctx context.Context, config *rest.Config) (stop func() er
 		cancel()
 		return running.Wait()
 	}
-	if err := a.launchOLM(ctx, config, &running); err != nil {
+	// The package server starts before what it reads is installed, and would log that as errors.
+	log := &gate{to: a.streams.Err}
+	if err := a.launchOLM(ctx, config, logTo(log, slog.LevelError), &running); err != nil {
 		return nil, errors.Join(err, stop())
 	}
+	log.open.Store(true)
 	return stop, nil
 }
 
-func (a *app) launchOLM(ctx context.Context, config *rest.Config, running *errgroup.Group) error {
-	logger, err := a.serverLogger("error")
-	if err != nil {
-		return err
+// gate drops what is written before it is open.
+type gate struct {
+	to   io.Writer
+	open atomic.Bool
+}
+
+func (g *gate) Write(p []byte) (int, error) {
+	if !g.open.Load() {
+		return len(p), nil
 	}
+	return g.to.Write(p)
+}
+
+func (a *app) launchOLM(ctx context.Context, config *rest.Config, logger logr.Logger, running *errgroup.Group) error {
 	client, err := kube.New(config)
 	if err != nil {
 		return err

@@ -25,6 +25,9 @@ func TestASandboxWithOLM(t *testing.T) {
 	})
 	const in = `eval "$(davit sandbox env)"; export KUBECACHEDIR="$HOME/kubectl"; `
 	u.run(t, "davit sandbox up --olm", 0, "olm/examples")
+	if log := u.run(t, in+`cat "$(dirname "$KUBECONFIG")/serve.log"`, 0, "The sandbox is up"); strings.Contains(log, "serving certificate") {
+		t.Errorf("in the foreground, its start would print:\n%s", log)
+	}
 	u.run(t, in+"kubectl get packagemanifests", 0, "bookshop", "Examples")
 	await := func(command, pattern string) {
 		t.Helper()
@@ -71,7 +74,7 @@ spec: {availabilityMode: Unavailable, source: {type: Image, image: {ref: "localh
 END`, 0)
 	await("kubectl get csv -n operators", `bookshop\.v.* Succeeded`)
 	await("davit list -n operators", `bookshop .*Subscription/bookshop`)
-	await("davit olm status", `(?s)Health: +healthy.*CatalogSource +olm +examples +READY.*ClusterCatalog .*missing +TRANSIENT_FAILURE +\S.*resting +UNAVAILABLE`)
+	await("davit olm status", `(?s)Health: +healthy.*Package: +davit-olm\n\n.*CatalogSource +olm +examples +READY.*ClusterCatalog .*missing +TRANSIENT_FAILURE +\S.*resting +UNAVAILABLE`)
 	await("davit olm status -o json", `(?s)"ready": true.*"kind": "ClusterCatalog"`)
 
 	// Under either name, the uninstall leaves no finalizer that nothing would clear.

@@ -137,7 +137,9 @@ func (s *statusOutput) facts() *term.Table {
 	if s.Package != s.Name {
 		row("Package", s.Package)
 	}
-	row("Source", fmt.Sprintf("%s (%s)", cmp.Or(s.Origin.Location, s.Origin.Catalog, "-"), s.Origin.Format))
+	if from := cmp.Or(s.Origin.Location, s.Origin.Catalog); from != "" {
+		row("Source", fmt.Sprintf("%s (%s)", from, s.Origin.Format))
+	}
 	row("Channel", s.Origin.Channel)
 	row("Held to", s.Origin.Range)
 	if s.Origin.Format == release.FormatBundle {
