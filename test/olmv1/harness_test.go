@@ -258,7 +258,9 @@ func (u *user) rests(extension, version string) {
 }
 
 func (u *user) describe() string {
-	return u.get("ClusterExtension", `{range .items[?(@.spec.namespace=="$NS")]}{.metadata.name}: {.status.conditions[0].message}{"\n"}{end}`)
+	return u.get("ClusterExtension", `{range .items[?(@.spec.namespace=="$NS")]}{.metadata.name}: {.status.conditions[0].message}{"\n"}{end}`) +
+		u.get("Subscription", `{range .items[*].status.conditions[*]}{.type} {.reason}: {.message}{"\n"}{end}`) +
+		u.get("InstallPlan", `{range .items[*]}{.metadata.name} approved={.spec.approved} {.status.phase}{"\n"}{end}`)
 }
 
 func (u *user) pods() string { return u.get("Pod", "{.items[*].metadata.uid}") }
