@@ -14,9 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/removal"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/prose"
-	"github.com/davit-k8s/davit/internal/release"
 )
 
 // crdDeletion is the plan for one CRD.
@@ -76,37 +74,16 @@ func (a *app) crdDelete(ctx context.Context, flags *reviewFlags, names []string)
 		done:     fmt.Sprintf("Deleted %s.", prose.Count(len(crds), "CRD")),
 	}
 	change.run = func(ctx context.Context, progress *activity) (finding.List, error) {
-		return nil, deleteCRDs(ctx, client, change, progress)
+		var saved *backup.Saved
+		if change.Backup != nil {
+			var err error
+			if saved, err = backup.Open(change.Backup.File); err != nil {
+				return nil, err
+			}
+		}
+		return nil, removal.DeleteAll(ctx, client, crds, change.Findings, saved, func(crd *versions.CRD, left removal.Remaining) {
+			progress.report(crd.Name+": "+left.String(), 0, 0)
+		})
 	}
 	return a.perform(ctx, client, flags, change)
-}
-
-func deleteCRDs(ctx context.Context, client *kube.Client, change *procedure, progress *activity) error {
-	var saved removal.Consent
-	if change.Backup != nil {
-		var err error
-		if saved.Saved, err = backup.Open(change.Backup.File); err != nil {
-			return err
-		}
-	}
-	consents := map[string]removal.Consent{}
-	for _, crd := range change.crds {
-		consents[crd.Name] = saved
-		givenUp := func(f finding.Finding) bool {
-			return f.Waived && f.Code == removal.CRDHasObjects && f.Object == release.CRDRef(crd.Name).String()
-		}
-		if slices.ContainsFunc(change.Findings, givenUp) {
-			consents[crd.Name] = removal.Consent{Waived: true}
-		}
-	}
-	// One controller often needs all its CRDs to finalize the objects of any.
-	for _, phase := range []func(context.Context, *kube.Client, *versions.CRD, removal.Consent, func(removal.Remaining)) error{removal.DeleteObjects, removal.Delete} {
-		err := kube.Each(ctx, change.crds, func(ctx context.Context, crd *versions.CRD) error {
-			return phase(ctx, client, crd, consents[crd.Name], func(left removal.Remaining) { progress.report(crd.Name+": "+left.String(), 0, 0) })
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/door/adopt"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/sandbox"
 )
 
 // verdictPatience is how long an adoption waits for the new controller to read the catalogs.
@@ -64,6 +65,9 @@ func (a *app) adoptOLM(ctx context.Context, f *olmAdoptFlags) error {
 	}
 	c := &changer{app: a, client: client}
 	own := func() (*release.Release, error) {
+		if !f.own.noController && !f.dryRun && sandbox.Is(ctx, client.Metadata) {
+			return nil, errSandboxHasNoPods
+		}
 		// The cluster keeps the catalogs and the groups that it has.
 		f.own.NoDefaultCatalog, f.own.NoDefaultGroup = true, true
 		options, err := f.own.options(&a.pull)

@@ -55,13 +55,15 @@ again, with all the flags that you want, to upgrade or to change a setting.`,
 	return cmd
 }
 
+var errSandboxHasNoPods = errors.New("a sandbox runs no container, so the controller's pods would never serve\n" +
+	"Pass --no-controller and run the controller yourself, or start a sandbox that has one: davit sandbox up --olm")
+
 func (c *changer) installOLM(ctx context.Context, f *olmFlags, options olminstall.Options) error {
 	if found, err := adopt.Guard(ctx, c.client); err != nil || found != nil {
 		return cmp.Or(err, found.Err())
 	}
 	if waits := !f.noController && !c.flags.dryRun && !c.flags.noWait; waits && sandbox.Is(ctx, c.client.Metadata) {
-		return errors.New("a sandbox runs no container, so the controller's pods would never serve\n" +
-			"Pass --no-controller and run the controller yourself, or start a sandbox that has one: davit sandbox up --olm")
+		return errSandboxHasNoPods
 	}
 	rel, err := c.ownRelease(ctx, f, options)
 	if err != nil {

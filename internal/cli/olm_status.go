@@ -127,7 +127,7 @@ func clusterCatalogState(object *unstructured.Unstructured) (state, message stri
 		return "UNAVAILABLE", "spec.availabilityMode switches it off"
 	case meta.IsStatusConditionTrue(c.Status.Conditions, api.TypeServing):
 		return "READY", message
-	case message != "" && !strings.HasPrefix(message, "Pulling "):
+	case message != "" && !strings.HasPrefix(message, api.Pulling):
 		return "TRANSIENT_FAILURE", message
 	}
 	return "CONNECTING", ""

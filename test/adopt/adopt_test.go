@@ -146,6 +146,7 @@ func (s *site) previewWithAMirror() {
 		return nil
 	})
 	s.davit(0, line+" --mirror origin.test=mirror.test")
+	s.davit(1, "olm adopt --image origin.test/davit:v1 --mirror origin.test=mirror.test -y", "a sandbox runs no container")
 }
 
 // killer ends a command as it announces its nth step.

@@ -213,3 +213,25 @@ func Delete(ctx context.Context, c *kube.Client, crd *versions.CRD, consent Cons
 	}
 	return nil
 }
+
+// DeleteAll deletes several CRDs, given the findings of their guards as waived, and any backup.
+// All objects go first: one controller often needs all its CRDs to finalize the objects of any.
+func DeleteAll(ctx context.Context, c *kube.Client, crds []*versions.CRD, findings finding.List, saved *backup.Saved, waiting func(*versions.CRD, Remaining)) error {
+	consentFor := func(crd *versions.CRD) Consent {
+		if slices.ContainsFunc(findings, func(f finding.Finding) bool {
+			return f.Waived && f.Code == CRDHasObjects && f.Object == release.CRDRef(crd.Name).String()
+		}) {
+			return Consent{Waived: true}
+		}
+		return Consent{Saved: saved}
+	}
+	for _, phase := range []func(context.Context, *kube.Client, *versions.CRD, Consent, func(Remaining)) error{DeleteObjects, Delete} {
+		err := kube.Each(ctx, crds, func(ctx context.Context, crd *versions.CRD) error {
+			return phase(ctx, c, crd, consentFor(crd), func(left Remaining) { waiting(crd, left) })
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

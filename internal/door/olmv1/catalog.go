@@ -95,7 +95,7 @@ func catalogStatus(object *api.ClusterCatalog, c *catalogs.Catalog, baseURL stri
 		// After a restart there is nothing new to say until the image has been read.
 		return status
 	case c.State == catalogs.Loading:
-		is.set(api.TypeProgressing, metav1.ConditionTrue, api.ReasonRetrying, "Pulling "+c.Image)
+		is.set(api.TypeProgressing, metav1.ConditionTrue, api.ReasonRetrying, api.Pulling+c.Image)
 	case c.Run != "":
 		is.set(api.TypeProgressing, metav1.ConditionFalse, api.ReasonBlocked,
 			fmt.Sprintf("%s lacks the label %s, so it holds no file-based catalog. Name another image", c.Image, fetch.ConfigsLabel))
