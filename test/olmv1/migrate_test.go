@@ -1,12 +1,17 @@
 package olmv1_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/testkit"
 )
 
 const (
@@ -52,7 +57,12 @@ func TestMigrateAndBack(t *testing.T) {
 	u.await("Subscription/$NS-app", "{.status.installPlanRef.name}", "install-…")
 	_, refusal := u.davit(3, "olm migrate $NS-app -n $NS -y")
 	u.same("the refusal", refusal, "…NotAtRest…")
-	u.patch("InstallPlan/"+u.get("Subscription/$NS-app", "{.status.installPlanRef.name}"), `{"spec": {"approved": true}}`)
+	// A plan whose findings change is replaced and asks again, and other tests' operators can change them.
+	testkit.Eventually(t, func() error {
+		plan := u.get("Subscription/$NS-app", "{.status.installPlanRef.name}")
+		_, err := u.of("InstallPlan", u.ns).Patch(t.Context(), plan, types.MergePatchType, []byte(`{"spec": {"approved": true}}`), metav1.PatchOptions{})
+		return errors.Join(err, u.differs(appCSV, u.get(appCSV, "{.kind}"), "ClusterServiceVersion"))
+	})
 	u.await(appCSV, "{.status.phase}", "Succeeded")
 	u.apply(appResource)
 	before, rights := u.running(), u.rights()
