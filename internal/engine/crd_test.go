@@ -131,7 +131,8 @@ func TestACheckThatFailsMidRunRestoresTheOperator(t *testing.T) {
 
 func TestRollbackKeepsANewerCRDThatHoldsMore(t *testing.T) {
 	w := newWorld(t)
-	w.install(w.release("1", crd("", version("v1", true, "size")), configMap("c", "version: one")))
+	first := w.release("1", crd("", version("v1", true, "size")), configMap("c", "version: one"))
+	w.install(first)
 	w.install(w.release("2", crd("", version("v1", true, "size", "colour")), configMap("c", "version: two")))
 	w.widget("v1").apply("user", widget("v1", "colour: red"))
 	change := w.apply(w.planRollback())
@@ -139,6 +140,12 @@ func TestRollbackKeepsANewerCRDThatHoldsMore(t *testing.T) {
 	if !change.Findings.Has(plan.NewerCRDKept) {
 		t.Errorf("findings = %v", change.Findings)
 	}
+
+	// The rest is still repaired, with that CRD left as it is.
+	if err := w.admin.Typed.CoreV1().ConfigMaps(w.ns).Delete(t.Context(), "c", metav1.DeleteOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	w.wantRows(w.apply(w.plan(first)), "create ConfigMap")
 	w.widget("v1").want("spec.colour", "red")
 }
 

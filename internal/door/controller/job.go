@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
+	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -81,6 +82,17 @@ func (j *job) current(key string, now time.Time) bool {
 		return true
 	}
 	return false
+}
+
+// pace holds the next repair back, if a plan is one: of a revision that is deployed, or still awaited.
+func (j *job) pace(p *plan.Plan, now time.Time) {
+	if len(p.Changes) == 0 || p.Records && !p.Resumes {
+		return
+	}
+	if j.repairs++; now.Sub(j.quietUntil) > truce {
+		j.repairs = 0
+	}
+	j.quietUntil = now.Add(Pause(j.repairs))
 }
 
 // report is the progress towards the goal itself.

@@ -130,12 +130,7 @@ func (r *Runs) Converge(ctx context.Context, goal Goal) (Progress, error) {
 		j.retryLater()
 		return j.progress, nil
 	}
-	if j.progress.Repairs {
-		if j.repairs++; time.Since(j.quietUntil) > truce {
-			j.repairs = 0
-		}
-		j.quietUntil = time.Now().Add(Pause(j.repairs))
-	}
+	j.pace(p, time.Now())
 	j.stop = r.manager.Go(func(ctx context.Context) {
 		(&runner{Runs: r, job: j, plan: p, formerOwner: goal.FormerOwner}).run(ctx)
 	})

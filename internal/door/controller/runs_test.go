@@ -45,6 +45,27 @@ func TestWhenAPlanIsMadeAgain(t *testing.T) {
 	}
 }
 
+func TestRepairsInARowComeEverMoreSlowly(t *testing.T) {
+	now, changes := time.Now(), make([]plan.Change, 1)
+	for name, c := range map[string]struct {
+		plan *plan.Plan
+		slow bool
+	}{
+		"of a deployed revision": {&plan.Plan{Changes: changes}, true},
+		"of one that is awaited": {&plan.Plan{Changes: changes, Records: true, Resumes: true}, true},
+		"new revisions":          {&plan.Plan{Changes: changes, Records: true}, false},
+		"looks that find none":   {&plan.Plan{Records: true, Resumes: true}, false},
+	} {
+		var j job
+		for range 3 {
+			j.pace(c.plan, now)
+		}
+		if slow := j.quietUntil.Equal(now.Add(Pause(2))); slow != c.slow {
+			t.Errorf("%s: quiet until %v", name, j.quietUntil)
+		}
+	}
+}
+
 func TestWhatAnAnnotationWaives(t *testing.T) {
 	for _, c := range []struct {
 		value  string

@@ -133,7 +133,7 @@ func (d *Draft) routeCRD(o *object, facts CRDFacts) {
 	verdict = slices.Concat(verdict, facts.Migration, d.guardSharers(o))
 
 	options := d.plan.Options
-	if blocking := verdict.Waive(options.Waivers, true).Blocking(); len(blocking) > 0 && d.plan.Operation == record.Rollback && t.canStay() {
+	if blocking := verdict.Waive(options.Waivers, true).Blocking(); len(blocking) > 0 && d.rollsBack() && t.canStay() {
 		d.note(NewerCRDKept.On(o.String(), "kept as it is, because going back would do harm: %s", blocking[0].Cause).
 			WithFix("The older operator runs against it, and may drop fields that it does not know from objects that it rewrites."))
 		o.Deferring, o.crd = true, nil
@@ -141,6 +141,11 @@ func (d *Draft) routeCRD(o *object, facts CRDFacts) {
 		return
 	}
 	d.note(verdict...)
+}
+
+// rollsBack is also true of a run that only repairs what a rollback has deployed.
+func (d *Draft) rollsBack() bool {
+	return d.plan.Operation == record.Rollback || !d.plan.Records && d.state.Record.Latest().Operation == record.Rollback
 }
 
 // canStay reports whether the older operator could work with the live CRD.
