@@ -27,12 +27,11 @@ func kind(name string, version schema.GroupVersion, resource string) controller.
 }
 
 var (
-	csvKind            = kind(kindCSV, v1alpha1.SchemeGroupVersion, "clusterserviceversions")
-	crdKind            = controller.CRDKind
-	apiServiceKind     = kind("APIService", schema.GroupVersion{Group: "apiregistration.k8s.io", Version: "v1"}, "apiservices")
-	deploymentKind     = kind("Deployment", appsv1.SchemeGroupVersion, "deployments")
-	clusterRoleKind    = kind("ClusterRole", rbacv1.SchemeGroupVersion, "clusterroles")
-	clusterBindingKind = kind("ClusterRoleBinding", rbacv1.SchemeGroupVersion, "clusterrolebindings")
+	csvKind         = kind(kindCSV, v1alpha1.SchemeGroupVersion, "clusterserviceversions")
+	crdKind         = controller.CRDKind
+	apiServiceKind  = kind("APIService", schema.GroupVersion{Group: "apiregistration.k8s.io", Version: "v1"}, "apiservices")
+	deploymentKind  = kind("Deployment", appsv1.SchemeGroupVersion, "deployments")
+	clusterRoleKind = kind("ClusterRole", rbacv1.SchemeGroupVersion, "clusterroles")
 	// accessKinds are watched whole only once there is a scoped group or a hand-applied CSV.
 	accessKinds = controller.AccessKinds
 )

@@ -10,6 +10,8 @@ import (
 
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -204,8 +206,7 @@ func (d *door) render(ctx context.Context, o *order, in inputs) (*release.Releas
 	}
 	rel, found, err := o.render(in)
 	if err == nil && !in.Crowded && len(rel.Components[0].Certificates) > 0 {
-		if _, err = d.marked.Watch(ctx, clusterBindingKind); err == nil && d.crowds(rel) {
-			in.Crowded = true
+		if in.Crowded, err = d.crowds(ctx, rel); in.Crowded {
 			return o.render(in)
 		}
 	}
@@ -213,12 +214,25 @@ func (d *door) render(ctx context.Context, o *order, in inputs) (*release.Releas
 }
 
 // crowds reports whether another install has a binding that OLM names after nothing but a Deployment.
-func (d *door) crowds(rel *release.Release) bool {
-	return slices.ContainsFunc(rel.Components[0].Objects, func(object release.Object) bool {
+// It asks the server, as the plan is about to: a cache may lack one that has just been made.
+func (d *door) crowds(ctx context.Context, rel *release.Release) (bool, error) {
+	for _, object := range rel.Components[0].Objects {
 		ref := release.RefOf(object.Manifest)
-		live := d.marked.Get(ref)
-		return live != nil && strings.HasSuffix(ref.Name, ":auth-delegator") && len(release.MarkOf(live).Others(rel.ID)) > 0
-	})
+		shared := ref.Kind == "ClusterRoleBinding" && strings.HasSuffix(ref.Name, ":auth-delegator") ||
+			ref.Kind == "RoleBinding" && ref.Namespace == metav1.NamespaceSystem && strings.HasSuffix(ref.Name, "-auth-reader")
+		if !shared {
+			continue
+		}
+		bindings := d.Kube.Metadata.Resource(rbacv1.SchemeGroupVersion.WithResource(strings.ToLower(ref.Kind) + "s"))
+		live, err := bindings.Namespace(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+		if err == nil && len(release.MarkOf(live).Others(rel.ID)) > 0 {
+			return true, nil
+		}
+		if err != nil && !apierrors.IsNotFound(err) {
+			return false, err
+		}
+	}
+	return false, nil
 }
 
 func (o *order) render(in inputs) (*release.Release, finding.List, error) {

@@ -1,6 +1,7 @@
 package olmv0
 
 import (
+	"context"
 	"crypto/tls"
 	"encoding/base64"
 	"encoding/json"
@@ -15,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -176,4 +178,22 @@ func TestAnUpgradeWhoseConversionFailsIsRolledBack(t *testing.T) {
 	n.want(crd, "{.spec.versions[?(@.storage==true)].name}", "v2")
 	n.want("App/mine", "{.spec.size}", "big")
 	n.delete("App/mine")
+}
+
+// The other install is half made, or half removed: it has one of the two bindings.
+func TestAServerYieldsTheNamesOfItsBindings(t *testing.T) {
+	n := newTenant(t)
+	taken := &rbacv1.RoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: "twin-service-auth-reader"},
+		RoleRef:    rbacv1.RoleRef{Kind: "Role", Name: "extension-apiserver-authentication-reader"},
+	}
+	release.Mark{Package: "other", Holders: []release.ID{{Namespace: "elsewhere", Name: "other"}}}.Stamp(taken)
+	bindings := rig.admin.Typed.RbacV1().RoleBindings(metav1.NamespaceSystem)
+	taken = must(bindings.Create(t.Context(), taken, metav1.CreateOptions{}))(t)
+	t.Cleanup(func() { _ = bindings.Delete(context.WithoutCancel(t.Context()), taken.Name, metav1.DeleteOptions{}) })
+
+	n.install(operator{pkg: "twin", version: "1.0.0", spec: admissionWebhook("twin")})
+	if now := must(bindings.Get(t.Context(), taken.Name, metav1.GetOptions{}))(t); now.ResourceVersion != taken.ResourceVersion {
+		t.Errorf("the other install's binding has become %v", now)
+	}
 }
