@@ -108,8 +108,12 @@ func DamagedValues(given *values.Tree) finding.List {
 	var found finding.List
 	values.WalkLeaves(nil, given.Map(), func(path values.Path, value any) {
 		if text, _ := value.(string); utf8.ValidString(text) && strings.ContainsRune(text, utf8.RuneError) {
-			found = append(found, HelmValueDamaged.On(path.String(), "Helm's record has lost the bytes of this value that were not text").
-				WithFix("Give it again: --set-file '%s=FILE'", path))
+			fix := fmt.Sprintf("Give it again: --set-file '%s=FILE'", path)
+			if i := slices.IndexFunc(path, func(s values.Step) bool { return s.Kind == values.Index }); i >= 0 {
+				// Alone, the flag would leave the list with nothing else in it.
+				fix = fmt.Sprintf("Copy the whole list %s from helm get values to a file, and give both: -f THAT_FILE --set-file '%s=FILE'", path[:i], path)
+			}
+			found = append(found, HelmValueDamaged.On(path.String(), "Helm's record has lost the bytes of this value that were not text").WithFix("%s", fix))
 		}
 	})
 	return found

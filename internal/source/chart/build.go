@@ -88,7 +88,7 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 	}
 	result, err := j.settle(ctx, in, generated, rerun)
 	if err == nil {
-		err = checkMetadata(result.Documents)
+		err = checkMetadata(result.Documents, in.NoHooks)
 	}
 	if err != nil {
 		// Bad values are the likely cause, and the clearer message.

@@ -298,6 +298,22 @@ func TestMetadataThatIsNotTextIsRefused(t *testing.T) {
 	}
 }
 
+func TestAHookThatDoesNotRunMayHaveAnyMetadata(t *testing.T) {
+	for event, noHooks := range map[string]bool{"test": false, "pre-install": true} {
+		chart := files{"templates/a.yaml": object("Pod", "a", "  annotations: {helm.sh/hook: "+event+", version: 1.10}")}
+		if built := chart.build(t, nil, Install{NoHooks: noHooks}); len(built.Component.Objects)+len(built.Component.Hooks) > 0 || !built.Findings.Has(HookSkipped) {
+			t.Errorf("%s: got %v, with %v", event, built.Component, built.Findings)
+		}
+	}
+}
+
+func TestADamagedValueInAListIsAskedForWithItsList(t *testing.T) {
+	helm := helmReleaseOf(t, 1, `{"tls": {"stores": [{"name": "a", "jks": "\ufffd"}, {"name": "b"}]}}`, "")
+	if found := DamagedValues(values.New(helm.Layer())); len(found) != 1 || !strings.Contains(found[0].Fix, "the whole list tls.stores ") {
+		t.Errorf("findings = %v", found)
+	}
+}
+
 func TestAdoptingAFailedInstallIsAnUpgrade(t *testing.T) {
 	chart := files{"templates/a.yaml": object("Job", "migrate", "  annotations: {helm.sh/hook: 'post-install,post-upgrade'}")}
 	for status, want := range map[string]bool{"deployed": false, "failed": true} {

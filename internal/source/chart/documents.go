@@ -118,8 +118,11 @@ func (p parser) documents(piece stream, value any) ([]Document, error) {
 
 // checkMetadata refuses a label or an annotation that is not text, as the API server
 // would. To an unstructured object, one such hides all the others.
-func checkMetadata(documents []Document) error {
+func checkMetadata(documents []Document, noHooks bool) error {
 	for _, document := range documents {
+		if isSkippedHook(document, noHooks) {
+			continue
+		}
 		metadata, _ := document.Object.Object["metadata"].(map[string]any)
 		for _, field := range []string{"labels", "annotations"} {
 			entries, _ := metadata[field].(map[string]any)

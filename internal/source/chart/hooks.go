@@ -32,7 +32,7 @@ func sortOut(documents []Document, noHooks bool) (release.Component, finding.Lis
 	var found finding.List
 	for _, document := range withoutRepeatedCRDs(documents) {
 		object, ref := document.Object, release.RefOf(document.Object)
-		if _, isHook := object.GetAnnotations()[hookAnnotation]; !isHook || ref.IsCRD() || document.Static {
+		if _, isHook, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", "annotations", hookAnnotation); !isHook || ref.IsCRD() || document.Static {
 			// Helm never deletes what is in crds/. The engine keeps CRDs by itself.
 			keep := slices.Contains(words(object, policyAnnotation), "keep") || document.Static
 			component.Objects = append(component.Objects, release.Object{Manifest: object, Keep: keep && !ref.IsCRD()})
@@ -51,6 +51,12 @@ func sortOut(documents []Document, noHooks bool) (release.Component, finding.Lis
 		return cmp.Or(cmp.Compare(a.Weight, b.Weight), cmp.Compare(a.Manifest.GetName(), b.Manifest.GetName()))
 	})
 	return component, found
+}
+
+// isSkippedHook is sortOut's verdict on a hook, for one whose annotations may not all be text.
+func isSkippedHook(document Document, noHooks bool) bool {
+	object := document.Object
+	return len(words(object, hookAnnotation)) > 0 && !release.RefOf(object).IsCRD() && !document.Static && (noHooks || len(hookOf(object).Events) == 0)
 }
 
 // nameHooks names each hook that has only a generateName. The name is the same in
