@@ -50,9 +50,9 @@ func (c *changer) isOLM(ctx context.Context, id release.ID) bool {
 	if id != olminstall.ID() {
 		return false
 	}
-	// A record that cannot be read fails either kind of uninstall.
+	// A killed uninstall may have left only finalizers. A record that cannot be read fails either kind.
 	r, err := c.engine.Record(ctx, id)
-	return err == nil && r.Latest() != nil && r.Latest().Info.Origin.Format == release.FormatOLM
+	return errors.Is(err, engine.ErrNotInstalled) || err == nil && r.Latest() != nil && r.Latest().Info.Origin.Format == release.FormatOLM
 }
 
 func (c *changer) uninstallOLM(ctx context.Context, request engine.Request) error {
