@@ -135,3 +135,18 @@ func TestARealReleaseWorksOutsideTheCheckout(t *testing.T) {
 	useCluster(t, testcluster.Start(t))
 	shell(t, out, "kubectl davit install bookshop --catalog catalog -n books -y; kubectl __complete davit status -n books b | grep -x bookshop", "Installed bookshop")
 }
+
+func TestGoInstallInACloneWorksOutsideIt(t *testing.T) {
+	if os.Getenv("DAVIT_TEST_ALL") == "" || runtime.GOOS != "linux" {
+		t.Skip("compiles the last commit anew, for Linux: set DAVIT_TEST_ALL=1")
+	}
+	root, err := filepath.Abs("../..")
+	check(t, err)
+	dir := t.TempDir()
+	t.Setenv("GOBIN", filepath.Join(dir, "bin"))
+	shell(t, dir, `git clone -q --depth 1 "file://`+root+`" clone; go install -C clone ./cmd/davit; mv clone/examples/catalog .; rm -rf clone`)
+	t.Setenv("PATH", filepath.Join(dir, "bin")+":"+os.Getenv("PATH"))
+	shell(t, dir, "davit demo", "That is the tour.")
+	useCluster(t, testcluster.Start(t))
+	shell(t, dir, "davit install bookshop --catalog catalog -n books -y", "Installed bookshop")
+}

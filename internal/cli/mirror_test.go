@@ -1,20 +1,14 @@
 package cli
 
 import (
-	"archive/tar"
 	"bytes"
-	"compress/gzip"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
-	"testing/fstest"
 
 	"github.com/google/go-containerregistry/pkg/crane"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
@@ -23,25 +17,15 @@ import (
 )
 
 func TestIstiosReleasePodsAndSidecarsComeFromTheMirror(t *testing.T) {
-	dir, hub, mirror := t.TempDir(), testkit.Registry(t), testkit.Registry(t)
-	const name = "1.30.3/istio-1.30.3-linux-amd64.tar.gz"
-	var packed bytes.Buffer
-	compressor := gzip.NewWriter(&packed)
-	archive, config := tar.NewWriter(compressor), filepath.Join(t.TempDir(), "istio.yaml")
-	err := errors.Join(
-		os.CopyFS(filepath.Join(dir, "istio-1.30.3", "manifests"), os.DirFS(realIstio(t))), archive.AddFS(os.DirFS(dir)), archive.Close(), compressor.Close(),
-		os.WriteFile(config, fmt.Appendf(nil, "apiVersion: install.istio.io/v1alpha1\nkind: IstioOperator\nspec: {profile: ambient, hub: %q, tag: v1}", hub), 0o600))
+	t.Setenv("DAVIT_ISTIO_RELEASES", testkit.IstioReleases(t, realIstio(t), "1.30.3"))
+	dir, hub, mirror, config := t.TempDir(), testkit.Registry(t), testkit.Registry(t), filepath.Join(t.TempDir(), "istio.yaml")
+	err := os.WriteFile(config, fmt.Appendf(nil, "apiVersion: install.istio.io/v1alpha1\nkind: IstioOperator\nspec: {profile: ambient, hub: %q, tag: v1}", hub), 0o600)
 	for _, image := range []string{"pilot", "proxyv2", "ztunnel", "install-cni"} {
 		err = errors.Join(err, crane.Push(empty.Image, hub+"/"+image+":v1-distroless"), crane.Push(empty.Image, hub+"/"+image+":v1"))
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	site := httptest.NewServer(http.FileServerFS(fstest.MapFS{
-		name: {Data: packed.Bytes()}, name + ".sha256": {Data: fmt.Appendf(nil, "%x\n", sha256.Sum256(packed.Bytes()))},
-	}))
-	defer site.Close()
-	t.Setenv("DAVIT_ISTIO_RELEASES", site.URL)
 	run := func(args ...string) string {
 		t.Setenv("DAVIT_CACHE_DIR", t.TempDir())
 		var out, log bytes.Buffer
@@ -52,7 +36,7 @@ func TestIstiosReleasePodsAndSidecarsComeFromTheMirror(t *testing.T) {
 	}
 
 	run("mirror", "--istio", "1.30.3", "--istio-file", config, "--to", mirror, "--out", dir)
-	site.Close()
+	t.Setenv("DAVIT_ISTIO_RELEASES", "http://127.0.0.1:1") // Nothing listens there.
 	objects := run("istio", "manifest", "generate", "--version", "1.30.3", "-f", config, "--mirror-settings", filepath.Join(dir, "settings.yaml"))
 
 	mirrored := mirror + "/" + strings.Replace(hub, ":", "-", 1)

@@ -95,6 +95,10 @@ func (s server) read(t *testing.T, block excerpt) error {
 		file := filepath.Join(t.TempDir(), "settings.yaml")
 		check(t, os.WriteFile(file, text, 0o600))
 		_, err = mirror.LoadSettings(file)
+	case kind == "IstioOperator":
+		file := filepath.Join(t.TempDir(), "istio.yaml")
+		check(t, os.WriteFile(file, text, 0o600))
+		newReader(t, "").run(t, "davit istio profile dump -f '"+file+"'", 0)
 	case kind == "SignaturePolicy":
 		// Loading it would need the keys that it names.
 		err = manifest.Unmarshal(block.place, text, &signature.Policy{})
