@@ -13,7 +13,9 @@ type journey struct {
 	name string
 	// controlled journeys need the controller, and a namespace made for them.
 	controlled bool
-	stages     []stage
+	// alone journeys must see no other case in the cluster, and keep their records in their own namespace.
+	alone  bool
+	stages []stage
 }
 
 // stage is one thing that a user asks for.
@@ -25,17 +27,21 @@ type stage struct {
 	apply   []string
 	delete  string
 	command string
+	// gone is the error of a command that removes, when a stopped run has left it nothing to finish.
+	gone string
+	// saves is texts that the backup must then hold.
+	saves []string
 	// want is patterns that some line of the undisturbed snapshot must match; with a leading !, none.
 	want []string
 }
 
-var journeys = []*journey{byCommand, byWebhook, byExtension, bySubscription}
+var journeys = []*journey{byCommand, byWebhook, byExtension, bySubscription, byIstio}
 
 var byCommand = &journey{name: "command", stages: []stage{
 	{name: "install", command: "install $NS --catalog $IMAGE --version 1.0.0", want: runs("1")},
 	{name: "upgrade", given: widgets, command: "upgrade $NS --version 2.0.0", want: slices.Concat(runs("2"), kept("2"))},
 	{name: "rollback", command: "rollback $NS", want: slices.Concat(runs("1"), kept("1"))},
-	{name: "uninstall", command: "uninstall $NS", want: slices.Concat(removed, kept("1"))},
+	{name: "uninstall", command: "uninstall $NS", gone: "is not installed", want: slices.Concat(removed, kept("1"))},
 }}
 
 var byExtension = &journey{name: "extension", controlled: true, stages: []stage{

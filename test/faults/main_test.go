@@ -24,6 +24,7 @@ import (
 
 var (
 	seed     = flag.Uint64("seed", 1, "chooses the sample")
+	only     = flag.String("journey", "", "the one journey to try every fault on")
 	patience = flag.Duration("patience", testkit.Patience, "how long a stage may go on with no change in the cluster")
 )
 
@@ -78,6 +79,7 @@ func TestASampleOfFaults(t *testing.T) {
 		sample(random, []*journey{byWebhook}, killAfter),
 		sample(random, []*journey{bySubscription}, killAfter, loseReply),
 		sample(random, []*journey{byExtension}, killBefore, fail),
+		sample(random, []*journey{byIstio}, killAfter),
 	)
 	// At the last write nothing is left to do but give up the lock.
 	last := func(_ int, writes []write) write { return writes[len(writes)-1] }
@@ -95,6 +97,10 @@ func TestEveryFault(t *testing.T) {
 		t.Skip("set DAVIT_TEST_ALL=1 to try every fault at every write")
 	}
 	const waveSize = 36
+	journeys := slices.DeleteFunc(slices.Clone(journeys), func(j *journey) bool { return *only != "" && j.name != *only })
+	if len(journeys) == 0 {
+		t.Fatalf("there is no journey %s", *only)
+	}
 	var count tally
 	defer func() { t.Log(&count) }()
 	for _, j := range journeys {

@@ -133,14 +133,14 @@ func (p *plane) delete(ctx context.Context, document string) error {
 }
 
 // locksOf names the Leases that a process holds.
-func (p *plane) locksOf(ctx context.Context, holder *process) (names []string, err error) {
-	leases, err := p.admin.Typed.CoordinationV1().Leases(kube.SystemNamespace).List(ctx, metav1.ListOptions{})
+func (p *plane) locksOf(ctx context.Context, holder *process) (names []types.NamespacedName, err error) {
+	leases, err := p.admin.Typed.CoordinationV1().Leases(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
 	for _, lease := range leases.Items {
-		if strings.Contains(*lease.Spec.HolderIdentity, fmt.Sprintf("(process %d,", holder.cmd.Process.Pid)) {
-			names = append(names, lease.Name)
+		if lease.Spec.HolderIdentity != nil && strings.Contains(*lease.Spec.HolderIdentity, fmt.Sprintf("(process %d,", holder.cmd.Process.Pid)) {
+			names = append(names, types.NamespacedName{Namespace: lease.Namespace, Name: lease.Name})
 		}
 	}
 	return names, nil
@@ -150,8 +150,8 @@ func (p *plane) locksOf(ctx context.Context, holder *process) (names []string, e
 func (p *plane) hasten(ctx context.Context, dead *process) error {
 	names, err := p.locksOf(ctx, dead)
 	for _, name := range names {
-		_, patchErr := p.admin.Typed.CoordinationV1().Leases(kube.SystemNamespace).
-			Patch(ctx, name, types.MergePatchType, []byte(`{"spec": {"leaseDurationSeconds": 1}}`), metav1.PatchOptions{})
+		_, patchErr := p.admin.Typed.CoordinationV1().Leases(name.Namespace).
+			Patch(ctx, name.Name, types.MergePatchType, []byte(`{"spec": {"leaseDurationSeconds": 1}}`), metav1.PatchOptions{})
 		err = errors.Join(err, patchErr)
 	}
 	return err

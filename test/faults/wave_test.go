@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/internal/kube"
 )
@@ -131,8 +134,10 @@ func (w *wave) enrol(ctx context.Context) (controlled bool) {
 		c.namespace = fmt.Sprintf("case%04d", i)
 		c.image, w.byNamespace[c.namespace] = publish(w.t, w.plane.registry, c.namespace), c
 		c.files = writeManifests(w.t, c.namespace, conversion)
-		if c.controlled {
-			controlled = true
+		if c.journey == byIstio {
+			writeIstio(w.t, c)
+		}
+		if controlled = controlled || c.controlled; c.controlled || c.alone {
 			must(0, w.plane.apply(ctx, c.expand("{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}")))(w.t)
 		}
 	}
@@ -253,7 +258,9 @@ func (w *wave) begin(ctx context.Context, c *trial, stage int, target write) {
 				w.running <- struct{}{}
 				defer func() { <-w.running }()
 			}
-			err = w.insist(ctx, c, c.expand(s.command+" -n $NS -y"), mended)
+			if err = w.insist(ctx, c, s, mended); err == nil {
+				err = c.checkBackup(s)
+			}
 		case s.delete != "":
 			err = w.plane.delete(ctx, c.expand(s.delete))
 		default:
@@ -264,7 +271,11 @@ func (w *wave) begin(ctx context.Context, c *trial, stage int, target write) {
 }
 
 // insist runs a command, and once more if a fault stopped it.
-func (w *wave) insist(ctx context.Context, c *trial, line string, mended <-chan struct{}) error {
+func (w *wave) insist(ctx context.Context, c *trial, s stage, mended <-chan struct{}) error {
+	line := c.expand(s.command + " -n $NS -y")
+	if c.alone {
+		line += " --record-namespace " + c.namespace
+	}
 	first, err := w.command(ctx, c, line)
 	if err != nil {
 		return err
@@ -274,7 +285,7 @@ func (w *wave) insist(ctx context.Context, c *trial, line string, mended <-chan 
 	if struck && c.fault == restart {
 		<-mended
 	}
-	var locks []string
+	var locks []types.NamespacedName
 	if struck {
 		locks, err = w.plane.locksOf(ctx, first)
 	}
@@ -302,8 +313,7 @@ func (w *wave) insist(ctx context.Context, c *trial, line string, mended <-chan 
 	if err != nil || second.cmd.ProcessState.Success() {
 		return err
 	}
-	// An uninstall that was stopped after its last write has nothing to finish.
-	if strings.HasPrefix(line, "uninstall") && strings.Contains(second.output.String(), "is not installed") {
+	if s.gone != "" && strings.Contains(second.output.String(), s.gone) {
 		return nil
 	}
 	return errors.New("one more run failed")
@@ -312,7 +322,12 @@ func (w *wave) insist(ctx context.Context, c *trial, line string, mended <-chan 
 // command does not count a run that a busy machine stalled until it lost its lock.
 func (w *wave) command(ctx context.Context, c *trial, line string) (*process, error) {
 	for {
-		p, err := w.plane.start(ctx, command, line, w.serve)
+		p, err := w.plane.start(ctx, command, line, func(sender *process, reply http.ResponseWriter, r *http.Request) {
+			if c.alone && r.Method == http.MethodGet {
+				narrow(r, c.namespace)
+			}
+			w.serve(sender, reply, r)
+		})
 		if err != nil {
 			return nil, err
 		}
