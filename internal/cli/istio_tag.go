@@ -143,15 +143,17 @@ func (a *app) istioTagRemoveCommand() *cobra.Command {
 				return err
 			}
 			return a.change(&flags, func(c *changer) error {
-				mesh, err := istio.Survey(ctx, c.client, c.engine)
-				if err != nil {
+				return c.removeIstio(ctx, func() error {
+					mesh, err := istio.Survey(ctx, c.client, c.engine)
+					if err != nil {
+						return err
+					}
+					changes, err := mesh.RemoveTag(ctx, args[0], namespace)
+					for i := 0; err == nil && i < len(changes); i++ {
+						err = c.carryOut(ctx, func() (*engine.Change, error) { return changes[i].Plan(ctx, c.engine, flags.engineRequest(nil)) })
+					}
 					return err
-				}
-				changes, err := mesh.RemoveTag(ctx, args[0], namespace)
-				for i := 0; err == nil && i < len(changes); i++ {
-					err = c.carryOut(ctx, func() (*engine.Change, error) { return changes[i].Plan(ctx, c.engine, flags.engineRequest(nil)) })
-				}
-				return err
+				})
 			})
 		},
 	}

@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -43,11 +46,13 @@ a tag points at it and another revision remains.`,
 			}
 			printFindings(a.log, warnings)
 			return a.change(&change, func(c *changer) error {
-				return c.changeIstio(ctx, func(door *istio.Door) (*istio.Change, error) {
-					if purge {
-						return door.Mesh.Purge(ctx)
-					}
-					return door.Mesh.Uninstall(ctx, target)
+				return c.removeIstio(ctx, func() error {
+					return c.changeIstio(ctx, func(door *istio.Door) (*istio.Change, error) {
+						if purge {
+							return door.Mesh.Purge(ctx)
+						}
+						return door.Mesh.Uninstall(ctx, target)
+					})
 				})
 			})
 		},
@@ -59,6 +64,26 @@ a tag points at it and another revision remains.`,
 	cmd.Flags().Lookup("force").Usage = "Accepted for istioctl's sake; use -y and --allow"
 	acceptFlags(cmd, map[string]string{"verbose": "v"})
 	return cmd
+}
+
+// removeIstio runs a removal, and clears the locks of one that was killed. An
+// install whose record has gone is in no plan, so nothing else would.
+func (c *changer) removeIstio(ctx context.Context, remove func() error) error {
+	c.beforeApply = func() error { return c.clearIstioLocks(ctx) }
+	err := remove()
+	if errors.As(err, new(istio.AbsentError)) && !c.flags.dryRun {
+		return cmp.Or(c.clearIstioLocks(ctx), err)
+	}
+	return err
+}
+
+func (c *changer) clearIstioLocks(ctx context.Context) error {
+	var printing sync.Mutex
+	return c.engine.ClearLocks(ctx, istio.InstallWord, func(holder string) {
+		printing.Lock()
+		defer printing.Unlock()
+		c.log.Printf("Waiting to see whether another run has stopped, and left its lock: %s\n", holder)
+	})
 }
 
 // planUninstall sends one of Istio's installs through its door, whose guards
@@ -75,6 +100,7 @@ func (c *changer) planUninstall(ctx context.Context, request engine.Request, id 
 	if err != nil {
 		return nil, err
 	}
+	c.beforeApply = func() error { return c.clearIstioLocks(ctx) }
 	removal, err := mesh.UninstallByID(ctx, id)
 	if err != nil {
 		return nil, err

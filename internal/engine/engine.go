@@ -68,6 +68,12 @@ func (e *Engine) Locked(ctx context.Context, id release.ID) bool {
 	return e.records.Holder(ctx, id) != ""
 }
 
+// ClearLocks deletes the locks that dead runs hold on installs with a word in their name or namespace.
+// It is for a command that finds its installs by their records, which a removal deletes before the locks.
+func (e *Engine) ClearLocks(ctx context.Context, word string, waiting func(holder string)) error {
+	return e.records.ClearLocks(ctx, word, waiting)
+}
+
 // Release returns what a revision of an install consisted of.
 func (e *Engine) Release(ctx context.Context, id release.ID, revision *record.Revision) (*release.Release, error) {
 	return e.records.Release(ctx, id, revision)

@@ -109,6 +109,11 @@ func (c *Client) ClearLocks(ctx context.Context, namespace string, names []strin
 	if len(names) == 0 {
 		return nil
 	}
+	return c.ClearLocksWhere(ctx, namespace, func(name string) bool { return slices.Contains(names, name) }, waiting)
+}
+
+// ClearLocksWhere is ClearLocks for the Leases whose names match.
+func (c *Client) ClearLocksWhere(ctx context.Context, namespace string, matches func(name string) bool, waiting func(holder string)) error {
 	leases := c.Typed.CoordinationV1().Leases(namespace)
 	var held *coordinationv1.LeaseList
 	err := Retry(ctx, func() (err error) {
@@ -117,7 +122,7 @@ func (c *Client) ClearLocks(ctx context.Context, namespace string, names []strin
 	})
 	if err == nil {
 		err = Each(ctx, held.Items, func(ctx context.Context, lease coordinationv1.Lease) error {
-			if !slices.Contains(names, lease.Name) {
+			if !matches(lease.Name) {
 				return nil
 			}
 			expired, err := c.outwait(ctx, namespace, lease.Name, vigil{untilRenewed: true, waiting: waiting})

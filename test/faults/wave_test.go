@@ -159,7 +159,7 @@ func (w *wave) lead(ctx context.Context, stage int, controls []*trial) {
 	for c, err := range troubles {
 		w.t.Fatalf("%s, %s, undisturbed: %v\n%s", c.name, c.stages[stage].name, err, w.story(c))
 	}
-	if len(w.trials) == 0 {
+	if len(w.trials) == 0 && w.controller != nil {
 		// A scout must also see the writes that only bring summaries up to date.
 		for last := int64(-1); last != w.etcd.changes; time.Sleep(3 * time.Second) {
 			last = w.etcd.changes

@@ -11,6 +11,9 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
+// InstallWord is in the name of each of this door's installs.
+const InstallWord = packageName
+
 const (
 	packageName = "istio"
 	// fieldManager is istioctl's, so that taking an installation over leaves no second owner.

@@ -12,6 +12,11 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
+// AbsentError says that what was to be removed is not there.
+type AbsentError string
+
+func (e AbsentError) Error() string { return string(e) }
+
 // removal is a set of installs and unmarked objects that go together.
 type removal struct {
 	*Mesh
@@ -107,7 +112,7 @@ func (m *Mesh) Uninstall(ctx context.Context, target iop.Target) (*Change, error
 		if target.Name != "" {
 			what = "IstioOperator " + target.Name + " of " + what
 		}
-		return nil, fmt.Errorf("%s is not installed in %s\n%s", what, target.Namespace, m.describeRevisions())
+		return nil, AbsentError(fmt.Sprintf("%s is not installed in %s\n%s", what, target.Namespace, m.describeRevisions()))
 	}
 	return r.guarded(ctx, target)
 }

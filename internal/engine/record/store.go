@@ -26,6 +26,7 @@ const (
 	// HeadLabel selects the heads of all records.
 	HeadLabel  = "davit.dev/record"
 	chunkLabel = "davit.dev/record-chunk"
+	namePrefix = "davit-"
 	formatKey  = "format"
 	dataKey    = "data"
 	// chunkSize leaves room under a Secret's limit of 1 MiB.
@@ -64,7 +65,7 @@ func name(id release.ID) string {
 		}
 		return '-'
 	}, id.Namespace+"-"+id.Name)
-	return "davit-" + readable[:min(len(readable), 120)] + "-" + id.Key()
+	return namePrefix + readable[:min(len(readable), 120)] + "-" + id.Key()
 }
 
 func chunkName(id release.ID, body Body, index int) string {
@@ -79,6 +80,14 @@ func (s *Store) Lock(ctx context.Context, id release.ID, waiting func(holder str
 
 // LockName names the Lease that a run on an install holds.
 func LockName(id release.ID) string { return name(id) }
+
+// ClearLocks deletes the locks that dead runs hold on installs with a word in their name or namespace.
+func (s *Store) ClearLocks(ctx context.Context, word string, waiting func(holder string)) error {
+	matches := func(name string) bool {
+		return strings.HasPrefix(name, namePrefix) && strings.Contains(name, "-"+word+"-")
+	}
+	return s.client.ClearLocksWhere(ctx, s.namespace, matches, waiting)
+}
 
 // Holder names the run, living or dead, that has an install's lock. It is empty if none is known to.
 func (s *Store) Holder(ctx context.Context, id release.ID) string {
