@@ -17,7 +17,8 @@ import (
 )
 
 func TestIstiosReleasePodsAndSidecarsComeFromTheMirror(t *testing.T) {
-	t.Setenv("DAVIT_ISTIO_RELEASES", testkit.IstioReleases(t, realIstio(t), "1.30.3"))
+	site := testkit.IstioReleases(t, realIstio(t), "1.30.3")
+	t.Setenv("DAVIT_ISTIO_RELEASES", site.URL)
 	dir, hub, mirror, config := t.TempDir(), testkit.Registry(t), testkit.Registry(t), filepath.Join(t.TempDir(), "istio.yaml")
 	err := os.WriteFile(config, fmt.Appendf(nil, "apiVersion: install.istio.io/v1alpha1\nkind: IstioOperator\nspec: {profile: ambient, hub: %q, tag: v1}", hub), 0o600)
 	for _, image := range []string{"pilot", "proxyv2", "ztunnel", "install-cni"} {
@@ -36,7 +37,7 @@ func TestIstiosReleasePodsAndSidecarsComeFromTheMirror(t *testing.T) {
 	}
 
 	run("mirror", "--istio", "1.30.3", "--istio-file", config, "--to", mirror, "--out", dir)
-	t.Setenv("DAVIT_ISTIO_RELEASES", "http://127.0.0.1:1") // Nothing listens there.
+	site.Close()
 	objects := run("istio", "manifest", "generate", "--version", "1.30.3", "-f", config, "--mirror-settings", filepath.Join(dir, "settings.yaml"))
 
 	mirrored := mirror + "/" + strings.Replace(hub, ":", "-", 1)

@@ -17,8 +17,8 @@ import (
 )
 
 // IstioReleases serves the manifests folder of Istio 1.30.3 as a release of each
-// version, and returns the URL for DAVIT_ISTIO_RELEASES.
-func IstioReleases(t testing.TB, manifests string, versions ...string) string {
+// version. The server's URL is for DAVIT_ISTIO_RELEASES.
+func IstioReleases(t testing.TB, manifests string, versions ...string) *httptest.Server {
 	t.Helper()
 	site, source := fstest.MapFS{}, os.DirFS(manifests)
 	for _, version := range versions {
@@ -43,5 +43,5 @@ func IstioReleases(t testing.TB, manifests string, versions ...string) string {
 	}
 	server := httptest.NewServer(http.FileServerFS(site))
 	t.Cleanup(server.Close)
-	return server.URL
+	return server
 }
