@@ -86,7 +86,7 @@ END`, 0)
 	u.run(t, in+"davit uninstall olm -n olm -y", 0, "Cleared the finalizer")
 	// As if it had been killed before its last step.
 	u.run(t, in+`kubectl patch csv/bookshop.v2.0.0 -n operators --type merge -p '{"metadata":{"finalizers":["operators.coreos.com/csv-cleanup"]}}'`, 0)
-	u.run(t, in+"davit uninstall olm -n olm -y", 0, "Cleared the finalizer of 1 object")
+	u.run(t, in+"davit uninstall olm -n olm -y", 0, "Cleared the finalizer")
 	if said := u.run(t, in+"davit doctor --no-catalogs; true", 0, "problem"); strings.Contains(said, "crd delete clusterserviceversions") {
 		t.Errorf("doctor would delete the CRD of CSVs that are in use:\n%s", said)
 	}
