@@ -2,11 +2,13 @@ package catalog
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 	"slices"
+	"sync/atomic"
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
@@ -26,7 +28,8 @@ type discovery struct {
 	fsys           fs.FS
 	folders, files []source
 	findings       finding.List
-	entries        int
+	// entries counts those of the whole catalog.
+	entries *atomic.Int64
 }
 
 // discover returns folders of bundles if there are any, else the files of a
@@ -36,7 +39,7 @@ func discover(fsys fs.FS, root string) ([]source, finding.List, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	d := &discovery{fsys: fsys}
+	d := &discovery{fsys: fsys, entries: new(atomic.Int64)}
 	switch {
 	case !info.IsDir():
 		d.files = []source{blobFile{fsys, root}}
@@ -65,7 +68,7 @@ func (d *discovery) walk(dir string, rules ignoreRules, depth int) error {
 	if err != nil {
 		return err
 	}
-	if d.entries += len(entries); d.entries > maxEntries {
+	if d.entries.Add(int64(len(entries))) > maxEntries {
 		return errTooManyFiles
 	}
 	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == ignoreFile }) {
@@ -99,16 +102,39 @@ func (d *discovery) walk(dir string, rules ignoreRules, depth int) error {
 	if len(d.folders) > before {
 		return nil
 	}
+	if depth == 0 {
+		return d.enterAtOnce(dirs, rules)
+	}
 	for _, sub := range dirs {
-		if depth == maxDepth {
-			d.findings = append(d.findings, CatalogFileSkipped.On(sub, "the folder is more than %d levels deep", maxDepth))
-		} else if err := d.walk(sub, rules, depth+1); errors.Is(err, errTooManyFiles) {
+		if err := d.enter(sub, rules, depth+1); err != nil {
 			return err
-		} else if err != nil {
-			d.findings = append(d.findings, CatalogFileSkipped.On(sub, "%v", err))
 		}
 	}
 	return nil
+}
+
+// enter fails only where the whole catalog must.
+func (d *discovery) enter(dir string, rules ignoreRules, depth int) error {
+	if depth > maxDepth {
+		d.findings = append(d.findings, CatalogFileSkipped.On(dir, "the folder is more than %d levels deep", maxDepth))
+	} else if err := d.walk(dir, rules, depth); errors.Is(err, errTooManyFiles) {
+		return err
+	} else if err != nil {
+		d.findings = append(d.findings, CatalogFileSkipped.On(dir, "%v", err))
+	}
+	return nil
+}
+
+// enterAtOnce is for the top folders, of which there is most often one for each package.
+func (d *discovery) enterAtOnce(dirs []string, rules ignoreRules) error {
+	parts, err := inParallel(context.Background(), dirs, func(dir string) (*discovery, error) {
+		part := &discovery{fsys: d.fsys, entries: d.entries}
+		return part, part.enter(dir, rules, 1)
+	})
+	for _, part := range parts {
+		d.folders, d.files, d.findings = append(d.folders, part.folders...), append(d.files, part.files...), append(d.findings, part.findings...)
+	}
+	return err
 }
 
 // children sorts a folder's entries into folders and files, without what is
