@@ -71,25 +71,34 @@ func BenchmarkScaling(b *testing.B) {
 		worlds = append(worlds, w)
 	}
 	for _, job := range []struct {
-		name string
-		run  func(*world)
+		name    string
+		repeats int
+		run     func(*world)
 	}{
-		{"check", func(w *world) {
+		{"check", 5, func(w *world) {
 			found, err := migrate.Scan(w.Context(), w.client, w.live(), crdtest.Widgets(w.crd.Spec.Group, v("v1*", stricter), v("v2", sized)))
 			if err != nil || found.Err() == nil {
 				b.Fatalf("got %v, %v", found, err)
 			}
 		}},
-		{"backup", func(w *world) { w.backUp() }},
-		{"migrate", func(w *world) {
+		{"backup", 5, func(w *world) { w.backUp() }},
+		{"migrate", 1, func(w *world) {
 			w.flip()
 			w.must(w.migrator().Migrate(w.Context(), w.crd.Name))
 		}},
 	} {
 		b.Run(job.name, func(b *testing.B) {
 			for b.Loop() {
-				smallTime, smallHeap := measure(func() { job.run(worlds[0]) })
+				// A short run is repeated, and on both sides of the long one, so that they meet the same noise.
+				small := func() {
+					for range job.repeats {
+						job.run(worlds[0])
+					}
+				}
+				before, smallHeap := measure(small)
 				largeTime, largeHeap := measure(func() { job.run(worlds[1]) })
+				after, _ := measure(small)
+				smallTime := (before + after) / time.Duration(2*job.repeats)
 				b.ReportMetric(smallTime.Seconds(), "small-s")
 				b.ReportMetric(largeTime.Seconds()/smallTime.Seconds(), "x-time")
 				b.ReportMetric(smallHeap/(1<<20), "small-MiB")

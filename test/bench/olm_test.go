@@ -31,11 +31,18 @@ type olm struct {
 	controller  *server
 }
 
-func startOLM(b *testing.B) *olm {
+// prepareOLM leaves out the controller.
+func prepareOLM(b *testing.B) *olm {
 	b.Helper()
 	o := &olm{b: b, program: davit(b), admin: freshCluster(b)}
 	o.user = o.admin.NewAdmin(b)
 	run(b, o.program, "olm", "install", "--no-controller", "--no-default-catalog", "--no-default-group", "-y")
+	return o
+}
+
+func startOLM(b *testing.B) *olm {
+	b.Helper()
+	o := prepareOLM(b)
 	o.start()
 	return o
 }
