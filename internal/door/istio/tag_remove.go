@@ -158,7 +158,7 @@ func (m *Mesh) withoutTag(ctx context.Context, id release.ID, tag string) (*Chan
 
 func (m *Mesh) dropTag(ctx context.Context, rel *release.Release, tag string) error {
 	// What another install has taken over since must not be taken back by this edit.
-	lost, err := m.list(ctx, prunedKinds(), revisionLabel+",!"+rel.ID.Label())
+	lost, err := m.list(ctx, prunedKinds(), revisionLabel+",!"+rel.Label())
 	for i := range rel.Components {
 		rel.Components[i].Objects = slices.DeleteFunc(rel.Components[i].Objects, func(o release.Object) bool {
 			ref := release.RefOf(o.Manifest)
