@@ -102,7 +102,7 @@ func TestRestoreKilledAtAnyWriteIsFinishedByTheNext(t *testing.T) {
 	w := newFamily(t)
 	file := w.backUp()
 	for writes := int32(1); ; writes++ {
-		w.must(removal.DeleteObjects(t.Context(), w.client, w.crd, removal.Consent{Waived: true}, nil))
+		w.must(removal.DeleteObjects(t.Context(), w.client, w.live(), removal.Consent{Waived: true}, nil))
 		ctx, client := w.dyingAfter(writes)
 		if _, err := restore(ctx, client, file, false); ctx.Err() == nil {
 			if err != nil || writes < 6 {
@@ -134,7 +134,7 @@ func TestRestoreRefusesToLoseAField(t *testing.T) {
 	t.Parallel()
 	w := newFamily(t)
 	file := w.backUp()
-	w.must(removal.DeleteObjects(t.Context(), w.client, w.crd, removal.Consent{Waived: true}, nil))
+	w.must(removal.DeleteObjects(t.Context(), w.client, w.live(), removal.Consent{Waived: true}, nil))
 	w.edit(func(crd *versions.CRD) *versions.CRD {
 		crd.Spec.Versions = []versions.Version{v("v1*", "{}").Version}
 		return crd
@@ -166,7 +166,7 @@ func TestBackupIsPrivateWholeAndReplacesNothing(t *testing.T) {
 	if info, err := os.Stat(first); err != nil || (runtime.GOOS != "windows" && info.Mode().Perm() != 0o600) {
 		t.Errorf("got %v, %v", info, err)
 	}
-	w.must(removal.DeleteObjects(t.Context(), w.client, w.crd, removal.Consent{Waived: true}, nil))
+	w.must(removal.DeleteObjects(t.Context(), w.client, w.live(), removal.Consent{Waived: true}, nil))
 	second, err := backup.Write(t.Context(), w.client, first, w.live())
 	w.must(err)
 	broken := w.through(func(*http.Request, http.RoundTripper) (*http.Response, error) { return nil, errors.New("unplugged") })
@@ -228,6 +228,20 @@ func TestACRDThatHasGoneHasNoObjects(t *testing.T) {
 	w.must(removal.Delete(t.Context(), w.client, stale, removal.Consent{}, nil))
 }
 
+func TestATerminatingCRDIsNoConsentToDeleteItsSuccessor(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, v("v1*", sized))
+	earlier := w.live()
+	w.must(removal.Delete(t.Context(), w.client, earlier, removal.Consent{}, nil))
+	earlier.DeletionTimestamp = new(metav1.Now())
+	w = worldOn(t, w.cluster, w.crd)
+	w.fill("v1", 1)
+	wantError(t, removal.Delete(t.Context(), w.client, earlier, removal.Consent{}, nil), "created again")
+	if w.get("v1", "w0").GetDeletionTimestamp() != nil || versions.IsTerminating(w.live()) {
+		t.Error("the new CRD or its object is being deleted")
+	}
+}
+
 func TestWhatIsEditedAfterTheBackupIsSavedAgain(t *testing.T) {
 	t.Parallel()
 	w := newFamily(t)
@@ -248,7 +262,7 @@ func TestWhatIsEditedAfterTheBackupIsSavedAgain(t *testing.T) {
 		}
 		return next.RoundTrip(r)
 	})
-	w.must(removal.DeleteObjects(t.Context(), client, w.crd, removal.Consent{Saved: saved}, nil))
+	w.must(removal.DeleteObjects(t.Context(), client, w.live(), removal.Consent{Saved: saved}, nil))
 
 	_, err = restore(t.Context(), w.client, file, false)
 	w.must(err)

@@ -12,6 +12,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/davit-k8s/davit/internal/engine"
+	"github.com/davit-k8s/davit/internal/engine/apply"
+	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/testkit"
 )
@@ -63,5 +65,47 @@ func TestABusyServerIsWaitedFor(t *testing.T) {
 	made := must(w.admin.Typed.CoreV1().ConfigMaps(w.ns).List(t.Context(), metav1.ListOptions{LabelSelector: w.id().Label()}))(t)
 	if len(made.Items) != len(documents) || busy.n != len(documents) || busy.tooSoon > 0 || busy.most > kube.Burst {
 		t.Errorf("%d made after %d refusals; %d came back too soon, and %d waited at once", len(made.Items), busy.n, busy.tooSoon, busy.most)
+	}
+}
+
+// crowd notes how many lists of custom resources are in flight at once.
+type crowd struct {
+	next http.RoundTripper
+
+	mu        sync.Mutex
+	now, most int
+}
+
+func (c *crowd) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method == http.MethodGet && strings.Contains(r.URL.Path, ".test/v1/") {
+		c.add(1)
+		defer c.add(-1)
+		// A slow server, so that lists overlap if they may.
+		time.Sleep(50 * time.Millisecond)
+	}
+	return c.next.RoundTrip(r)
+}
+
+func (c *crowd) add(n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.now += n
+	c.most = max(c.most, c.now)
+}
+
+func TestOnlyAFewCRDsAreSweptAtOnce(t *testing.T) {
+	w := newWorld(t)
+	documents := make([]string, 2*apply.MaxSweeps)
+	for i := range documents {
+		documents[i] = strings.NewReplacer("widgets", fmt.Sprintf("k%ds", i), "Widget", fmt.Sprint("K", i)).Replace(crd("", version("v1", true)))
+	}
+	w.install(w.release("1", documents...))
+	change := w.planUninstall(w.id(), plan.Options{DeleteCRDs: true})
+	lists := &crowd{}
+	config := rest.CopyConfig(w.cluster.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { lists.next = next; return lists })
+	must(engine.New(must(kube.New(config))(t), w.ns).Apply(t.Context(), change, engine.ApplyOptions{Timeout: testkit.Patience}))(t)
+	if lists.most == 0 || lists.most > apply.MaxSweeps {
+		t.Errorf("%d lists were in flight at once", lists.most)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/davit-k8s/davit/internal/crd/check"
+	"github.com/davit-k8s/davit/internal/crd/removal"
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/apply"
 	"github.com/davit-k8s/davit/internal/engine/plan"
@@ -26,12 +27,7 @@ func TestAnUninstallOutlivesItsCRD(t *testing.T) {
 			w.install(w.release("1", crd(conversion, version("v1", true, "size")), "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 443}]}}"))
 			change := w.planUninstall(w.id(), options)
 			w.crd().delete()
-			testkit.Eventually(t, func() error {
-				if w.crd().get() != nil {
-					return os.ErrExist
-				}
-				return nil
-			})
+			w.awaitNoCRD()
 			w.apply(change)
 			w.at("/v1/services", "web").wantGone()
 		})
@@ -59,4 +55,30 @@ func TestAnObjectCreatedAfterTheBackupIsSavedBeforeItLosesAValue(t *testing.T) {
 			t.Errorf("the backup lacks %s: %s", want, saved)
 		}
 	}
+}
+
+func TestConsentToDeleteACRDIsNotForItsSuccessor(t *testing.T) {
+	w := newWorld(t)
+	rel := w.release("1", crd("", version("v1", true, "size")))
+	w.install(rel)
+	options := allow(removal.CRDHasObjects)
+	options.DeleteCRDs = true
+	change := w.planUninstall(w.id(), options)
+	w.crd().delete()
+	w.awaitNoCRD()
+	w.install(rel)
+	w.widget("v1").apply("user", widget("v1", "size: large"))
+
+	_, err := w.engine.Apply(t.Context(), change, engine.ApplyOptions{Timeout: testkit.Patience})
+	w.says(err, "created again")
+	w.widget("v1").want("spec.size", "large")
+}
+
+func (w *world) awaitNoCRD() {
+	testkit.Eventually(w.t, func() error {
+		if w.crd().get() != nil {
+			return os.ErrExist
+		}
+		return nil
+	})
 }

@@ -55,6 +55,12 @@ func TestWaive(t *testing.T) {
 	}
 }
 
+func TestASuggestedWaiverIsOneWordForTheShell(t *testing.T) {
+	if got, want := plain.Allow("Role/ns/a;b"), "--allow '"+string(plain)+":Role/ns/a;b'"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestParseWaiverRejectsUnknownCode(t *testing.T) {
 	if w, err := ParseWaiver("NoSuchCode:x"); err == nil {
 		t.Errorf("got %v, want an error", w)

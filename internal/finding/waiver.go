@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/davit-k8s/davit/internal/suggest"
 )
 
 var (
@@ -41,6 +43,11 @@ func (w Waiver) String() string {
 		return string(w.Code)
 	}
 	return string(w.Code) + ":" + w.Object
+}
+
+// Allow returns the flag that waives the code for one object, ready to paste into a shell.
+func (c Code) Allow(object string) string {
+	return "--allow " + suggest.ShellWord(Waiver{Code: c, Object: object}.String())
 }
 
 // covers accepts the object in full or without its leading parts, so that

@@ -14,8 +14,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
+	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -48,7 +50,7 @@ func Guard(crd *versions.CRD, count int, backedUp bool) finding.List {
 		many = "they cannot be counted"
 	}
 	return finding.List{CRDHasObjects.On(release.CRDRef(crd.Name).String(), "every %s would be deleted with it: %s", crd.Spec.Names.Kind, many).
-		WithFix("Add --backup FILE, or --allow %s:%s to keep no copy.", CRDHasObjects, crd.Name)}
+		WithFix("Add --backup FILE, or %s to keep no copy.", CRDHasObjects.Allow(crd.Name))}
 }
 
 // Holders returns a warning for each install that has the CRD.
@@ -107,9 +109,18 @@ func (e *StuckError) Error() string {
 func (e *StuckError) Unwrap() error { return e.Err }
 
 // Sweep asks for the deletion of every object, and returns those that are
-// still there. It does not wait: call it until none is.
-func Sweep(ctx context.Context, c *kube.Client, crd *versions.CRD, consent Consent) (Remaining, error) {
-	if versions.IsTerminating(crd) {
+// still there. It does not wait: call it until none is. The consent is for the
+// CRD with that UID, and never for a later one of its name.
+func Sweep(ctx context.Context, c *kube.Client, name string, uid types.UID, consent Consent) (Remaining, error) {
+	crd, err := migrate.Get(ctx, c, name)
+	switch {
+	case apierrors.IsNotFound(err):
+		return Remaining{}, nil
+	case err != nil:
+		return Remaining{}, err
+	case crd.UID != uid:
+		return Remaining{}, fmt.Errorf("CRD %s was deleted and created again after the deletion was planned, so it was kept\nStop whatever creates it and run again.", name)
+	case versions.IsTerminating(crd):
 		// The server is deleting them all, whatever was agreed.
 		consent = Consent{Waived: true}
 	}
@@ -119,7 +130,7 @@ func Sweep(ctx context.Context, c *kube.Client, crd *versions.CRD, consent Conse
 		}
 	}
 	resource := c.Metadata.Resource(versions.Resource(crd, versions.Readable(crd)))
-	err := objects.Each(ctx, objects.AllMeta(ctx, c, crd), kube.Concurrency, func(ctx context.Context, object *objects.Meta) error {
+	err = objects.Each(ctx, objects.AllMeta(ctx, c, crd), kube.Concurrency, func(ctx context.Context, object *objects.Meta) error {
 		if object.DeletionTimestamp != nil {
 			return nil
 		}
@@ -174,7 +185,7 @@ func remaining(ctx context.Context, c *kube.Client, crd *versions.CRD) (Remainin
 func DeleteObjects(ctx context.Context, c *kube.Client, crd *versions.CRD, consent Consent, waiting func(Remaining)) error {
 	var last Remaining
 	for pause := pollEvery; ; pause = min(2*pause, 8*pollEvery) {
-		left, err := Sweep(ctx, c, crd, consent)
+		left, err := Sweep(ctx, c, crd.Name, crd.UID, consent)
 		if err == nil {
 			if last = left; left.Count == 0 {
 				return nil

@@ -45,6 +45,18 @@ func (r *Run) doCRD(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 	}
 }
 
+// MaxSweeps bounds the steps that go through a CRD's objects at once: each holds a page of them, and has workers of its own.
+const MaxSweeps = 8
+
+func sweeps(op plan.Op) bool {
+	switch op.(type) {
+	case plan.Recheck, plan.MigrateStorage, plan.RepairFields, plan.DetachCRD, plan.EmptyCRD:
+		return true
+	default:
+		return false
+	}
+}
+
 // retryCRD is retry for a step on a CRD's objects. A server may accept a version some time before it serves it.
 func (r *Run) retryCRD(t *task, ref release.Ref, doing string, err error) (*Wait, error) {
 	if apierrors.IsNotFound(err) && time.Since(t.began) < crdPatience {
@@ -139,14 +151,7 @@ func (r *Run) revise(ctx context.Context, op plan.ReviseCRD) error {
 
 func (r *Run) empty(ctx context.Context, t *task, op plan.EmptyCRD) (*Wait, error) {
 	ref := release.CRDRef(op.CRD)
-	crd, err := migrate.Get(ctx, r.Client, op.CRD)
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	var remaining removal.Remaining
-	if err == nil {
-		remaining, err = removal.Sweep(ctx, r.Client, crd, removal.Consent{Waived: op.Waived, Saved: r.backup})
-	}
+	remaining, err := removal.Sweep(ctx, r.Client, op.CRD, op.UID, removal.Consent{Waived: op.Waived, Saved: r.backup})
 	if err == nil && remaining.Count > 0 {
 		return r.later(t, ref, remaining.String()), nil
 	}

@@ -45,6 +45,9 @@ type Run struct {
 	// due is the tasks that are worth trying.
 	due  []*task
 	done int
+	// sweeping counts the running tasks that go through a CRD's objects, and queued is those that await a turn.
+	sweeping int
+	queued   []*task
 	// backup is the file that was written, if any.
 	backup *backup.Saved
 }
@@ -141,13 +144,21 @@ func (r *Run) take() *task {
 	for len(r.due) > 0 {
 		t := r.due[0]
 		r.due = r.due[1:]
+		if t.state != idle && t.state != waiting {
+			continue
+		}
+		if sweeps(t.Do) {
+			if r.sweeping == MaxSweeps {
+				r.queued = append(r.queued, t)
+				continue
+			}
+			r.sweeping++
+		}
 		if t.state == idle {
 			t.began = time.Now()
 		}
-		if t.state == idle || t.state == waiting {
-			t.state, t.stirred = running, false
-			return t
-		}
+		t.state, t.stirred = running, false
+		return t
 	}
 	return nil
 }
@@ -156,6 +167,9 @@ func (r *Run) settle(o outcome) {
 	t := o.task
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if sweeps(t.Do) {
+		r.sweeping, r.due, r.queued = r.sweeping-1, append(r.due, r.queued...), nil
+	}
 	if o.err == nil && o.wait != nil {
 		o.wait.Component = t.Component
 		if o.wait.String() != t.wait.String() {

@@ -154,7 +154,7 @@ func (l *leaver) tier() tier {
 }
 
 func (d *Draft) emptying(crd *leaver) EmptyCRD {
-	return EmptyCRD{CRD: crd.Name, Waived: d.plan.Options.Waivers.Cover(removal.CRDHasObjects.On(crd.String(), ""))}
+	return EmptyCRD{CRD: crd.Name, UID: crd.live.GetUID(), Waived: d.plan.Options.Waivers.Cover(removal.CRDHasObjects.On(crd.String(), ""))}
 }
 
 // remove schedules departures tier by tier.

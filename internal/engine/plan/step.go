@@ -3,6 +3,7 @@ package plan
 import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/engine/ready"
@@ -95,6 +96,7 @@ type (
 	// EmptyCRD deletes a CRD's objects.
 	EmptyCRD struct {
 		CRD string
+		UID types.UID
 		// Waived lets objects go that no backup holds. Otherwise one stops the run.
 		Waived bool
 	}
