@@ -65,8 +65,7 @@ func (e *Engine) Apply(ctx context.Context, change *Change, options ApplyOptions
 		held, errs = append(held, r.held...), append(errs, r.err)
 	}
 	for _, r := range slices.Backward(results) {
-		// Without the lock, what would be undone may by now be another run's work.
-		if r.err != nil && r.began && (r.rollBack || options.RollbackOnFailure) && ctx.Err() == nil && !errors.Is(r.err, kube.ErrLockLost) {
+		if r.err != nil && r.began && (r.rollBack || options.RollbackOnFailure) && ctx.Err() == nil && !leftAsItIs(r.err) {
 			errs = append(errs, e.Undo(ctx, r.plan, options))
 		}
 	}
@@ -138,6 +137,12 @@ func (e *Engine) see(ctx context.Context, r *result, report func(apply.Event)) {
 type interrupted struct{ error }
 
 func (i interrupted) Unwrap() []error { return []error{i.error, context.Canceled} }
+
+// leftAsItIs reports whether a run that ended so has not failed: the next resumes it. Without
+// the lock, what would be undone may by now be another run's work.
+func leftAsItIs(err error) bool {
+	return errors.Is(err, context.Canceled) || errors.Is(err, kube.ErrLockLost)
+}
 
 func heldBack(undone []release.Ref, waits []apply.Wait) finding.List {
 	var held finding.List

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -104,4 +105,21 @@ func TestARunThatIsCancelledGivesTheCause(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestATimeoutAfterTheLastStepUndoesNothing(t *testing.T) {
+	// A time that runs out sooner, on a busy machine, shows nothing.
+	for timeout := time.Second; timeout < testkit.Patience; timeout *= 2 {
+		w := newWorld(t)
+		w.install(w.release("1.0.0", configMap("main", "a: old")))
+		var recording atomic.Bool
+		e := w.stalling(2, http.MethodPut, "/secrets", func() { recording.Store(true) })
+		_, err := e.Apply(t.Context(), w.plan(w.release("2.0.0", configMap("main", "a: new"))), engine.ApplyOptions{Timeout: timeout, RollbackOnFailure: true})
+		if recording.Load() {
+			w.says(err, "timed out")
+			w.configMap("main").want("data.a", "new")
+			return
+		}
+	}
+	t.Fatal("no run got as far as recording its end")
 }

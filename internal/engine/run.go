@@ -203,7 +203,7 @@ func (r *Run) finish() error {
 // Fail cleans up after the failed steps and records the cause. It reports whether
 // the plan asks for a rollback. An interrupted run is left to be resumed as it is.
 func (r *Run) Fail(cause error) (rollBack bool) {
-	if r.lock == nil || errors.Is(cause, kube.ErrLockLost) || errors.Is(cause, context.Canceled) {
+	if r.lock == nil || leftAsItIs(cause) {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.ctx), wrapUpTime)
