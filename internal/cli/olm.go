@@ -60,6 +60,9 @@ func (c *changer) uninstallOLM(ctx context.Context, request engine.Request) erro
 	if err != nil {
 		return err
 	}
+	if request.DeleteCRDs && len(held) > 0 {
+		return olminstall.RefuseToDeleteCRDs(held).Err()
+	}
 	findings, err := olminstall.Consequences(ctx, c.engine)
 	if err != nil {
 		return err

@@ -8,6 +8,10 @@ var (
 		Code: "OperatorLeftRunning", Severity: finding.Note,
 		Meaning: "`olm uninstall` leaves the operators that the controller installed as they are.",
 	})
+	OperatorsRemain = finding.Define(finding.Definition{
+		Code: "OperatorsRemain", Severity: finding.Blocking, Final: true,
+		Meaning: "Deleting OLM's CRDs would uninstall every operator that the controller runs, and no plan would show what each one takes along.",
+	})
 	CertificateNotRenewed = finding.Define(finding.Definition{
 		Code: "CertificateNotRenewed", Severity: finding.Warning,
 		Meaning: "An operator's serving certificate was renewed by the controller, which is being removed.",

@@ -85,6 +85,16 @@ func Finalized(ctx context.Context, cluster *kube.Client) ([]Held, error) {
 	return held, nil
 }
 
+// RefuseToDeleteCRDs names the objects whose deletion would uninstall an operator.
+func RefuseToDeleteCRDs(held []Held) finding.List {
+	var found finding.List
+	for _, object := range held {
+		found = append(found, OperatorsRemain.On(object.String(), "would be deleted with OLM's CRDs, which uninstalls its operator").
+			WithFix("Remove the operator first, or leave out --delete-crds to keep it running."))
+	}
+	return found
+}
+
 // ClearFinalizers lets those objects, and so their namespaces, be deleted with no controller. It returns how many there were.
 func ClearFinalizers(ctx context.Context, cluster *kube.Client) (int, error) {
 	held, err := Finalized(ctx, cluster)
