@@ -20,22 +20,30 @@ import (
 
 var benchObjects = flag.Int("objects", 10_000, "the number of objects in the CRD benchmarks; the scaling one also runs ten times as many")
 
+func (w *world) idleVersion() string {
+	return map[string]string{"v1": "v2", "v2": "v1"}[versions.Storage(w.live())]
+}
+
 // flip moves storage to the other of two versions, so that every object needs rewriting.
 func (w *world) flip() string {
-	to := map[string]string{"v1": "v2", "v2": "v1"}[versions.Storage(w.live())]
+	to := w.idleVersion()
 	w.storeIn(to)
 	return to
 }
 
-// BenchmarkMigrate compares a whole migration with empty merge patches from 16
-// workers that already know the names, which is about the server's limit.
+// BenchmarkMigrate compares a whole migration, plan and checks included, with empty merge
+// patches from 16 workers that already know the names, which is about the server's limit.
 func BenchmarkMigrate(b *testing.B) {
 	w := newWorld(b, v("v1*", sized), v("v2", sized))
 	w.fill("v1", *benchObjects)
 	var bare, whole time.Duration
 	for b.Loop() {
-		w.flip()
-		took, _ := measure(func() { w.must((&migrate.Migrator{Client: w.client}).Migrate(b.Context(), w.crd.Name)) })
+		took, _ := measure(func() {
+			m := &migrate.Migrator{Client: w.client}
+			plan, err := m.PlanMigration(b.Context(), w.live(), w.idleVersion())
+			w.must(err)
+			w.must(m.Run(b.Context(), plan))
+		})
 		whole += took
 
 		to := w.flip()

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/crane"
 	"github.com/google/go-containerregistry/pkg/registry"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -97,18 +98,16 @@ type catalogCost struct{ load, resolve, poll, list, controller, packageServer fl
 func measureCatalog(b *testing.B, dir string) (cost catalogCost) {
 	b.Helper()
 	host := diskRegistry(b)
-	publish(b, dir, host+"/catalog:old", "1.0.0")
+	publish(b, dir, host+"/catalog:latest", "1.0.0")
 	publish(b, dir, host+"/catalog:new", "1.0.0", "1.1.0")
 	o, kubectl := startOLM(b), peer(b, "kubectl")
 	o.seat([]string{"probe"}, false)
 
 	start := time.Now()
-	o.addCatalog(fields{"sourceType": "grpc", "image": host + "/catalog:old"})
+	o.addCatalog(fields{"sourceType": "grpc", "image": host + "/catalog:latest", "updateStrategy": fields{"registryPoll": fields{"interval": "1s"}}})
 	cost.load, cost.resolve = time.Since(start).Seconds(), o.subscribe("probe").Seconds()
 	o.settle()
-	cost.poll = o.untilSucceeded([]string{"probe"}, func() {
-		run(b, kubectl, "patch", "-n", "olm", "catalogsource/load", "--type=merge", "-p", fmt.Sprintf(`{"spec":{"image":"%s/catalog:new"}}`, host))
-	}).Seconds()
+	cost.poll = o.untilSucceeded([]string{"probe"}, func() { check(b, crane.Tag(host+"/catalog:new", "latest")) }).Seconds()
 	cost.controller = o.controller.peakMiB()
 
 	b.Setenv("DAVIT_CACHE_DIR", b.TempDir())
@@ -143,7 +142,7 @@ func BenchmarkGrowthCatalogs(b *testing.B) {
 	usual, larger := sizes[0], sizes[1]
 	growth(work+"pull and load", "s", usual.load, larger.load, linear)
 	growth("A Subscription with a dependency, to `Succeeded`", "s", usual.resolve, larger.resolve, linear)
-	growth("A new image with one package changed, to the upgrade's `Succeeded`", "s", usual.poll, larger.poll, linear)
+	growth("A poll with one package changed, to the upgrade's `Succeeded`", "s", usual.poll, larger.poll, linear)
 	growth("`kubectl get packagemanifests`, warm", "s", usual.list, larger.list, linear)
 	growth("The controller's peak memory", "MiB", usual.controller, larger.controller, mostMiB/usual.controller)
 	growth("The package server's", "MiB", usual.packageServer, larger.packageServer, 0)

@@ -181,11 +181,15 @@ func (m *Migrator) complete(ctx context.Context, p *Plan) error {
 			return err
 		}
 	}
+	p.warnOfOtherManagers()
+	if p.has(Rewrite) && len(p.leaving) == 0 {
+		// The rewrite repairs as it goes, and no client can add an entry for a version that is gone.
+		return nil
+	}
 	needed, err := NeedsRepair(ctx, m.Client, crd, p.leaving...)
 	if needed {
 		p.add(Repair, versions.Storage(crd), "move managedFields entries off %s", cmp.Or(list(p.leaving), "the versions that were removed"))
 	}
-	p.warnOfOtherManagers()
 	return err
 }
 

@@ -162,7 +162,7 @@ func newWorld(req Request) (*world, error) {
 	slices.SortFunc(w.others, func(a, b *node) int {
 		return cmp.Or(
 			falseFirst(a.install.Namespace != req.ID.Namespace, b.install.Namespace != req.ID.Namespace),
-			cmp.Compare(a.install.String(), b.install.String()))
+			cmp.Compare(a.install.Namespace, b.install.Namespace), cmp.Compare(a.install.Name, b.install.Name))
 	})
 	return w, nil
 }
