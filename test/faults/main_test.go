@@ -15,6 +15,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"text/tabwriter"
 
@@ -58,14 +59,12 @@ func anywhere(random *rand.Rand) aim {
 	return func(_ int, writes []write) write { return writes[random.IntN(len(writes))] }
 }
 
-// sample gives each journey one case of each fault that suits it.
+// sample gives each journey one case of each fault.
 func sample(random *rand.Rand, among []*journey, faults ...fault) []*trial {
 	var trials []*trial
 	for _, j := range among {
 		for _, f := range faults {
-			if f.suits(j) {
-				trials = append(trials, &trial{journey: j, fault: f, aim: anywhere(random)})
-			}
+			trials = append(trials, &trial{journey: j, fault: f, aim: anywhere(random)})
 		}
 	}
 	return trials
@@ -113,9 +112,7 @@ func TestEveryFault(t *testing.T) {
 			t.Run("undisturbed", func(t *testing.T) { writes = scout(t, j) })
 			var trials []*trial
 			for _, f := range []fault{killBefore, killAfter, fail, loseReply, refuse, interrupt} {
-				if f.suits(j) {
-					trials = append(trials, inTurn(j, f, writes)...)
-				}
+				trials = append(trials, inTurn(j, f, writes)...)
 			}
 			// Mixed, so that the first wave already tries every kind of fault from end to end.
 			rand.New(rand.NewPCG(*seed, 0)).Shuffle(len(trials), func(a, b int) { trials[a], trials[b] = trials[b], trials[a] })
@@ -150,7 +147,11 @@ func scout(t *testing.T, j *journey) [][]write {
 
 // inTurn returns the cases that between them have a fault at every write: the
 // first at the first write of each stage, and so on.
-func inTurn(j *journey, f fault, writes [][]write) []*trial {
+func inTurn(j *journey, f fault, stages [][]write) []*trial {
+	var writes [][]write
+	for _, all := range stages {
+		writes = append(writes, f.targets(all))
+	}
 	var trials []*trial
 	for n := 0; slices.ContainsFunc(writes, func(of []write) bool { return n < len(of) }); n++ {
 		// It need not go through the stages that have fewer writes and come last.
@@ -173,6 +174,8 @@ type tally struct {
 	rows map[string]*row
 	// unreached counts the faults aimed at a write that did not come.
 	unreached int
+	// stalls counts the commands that were run again because they lost their lock.
+	stalls atomic.Int64
 }
 
 type row struct{ injected, survived int }
@@ -181,7 +184,7 @@ func (t *tally) add(survived bool, names ...string) {
 	if t.rows == nil {
 		t.rows = map[string]*row{}
 	}
-	for _, name := range append(names, "total") {
+	for _, name := range names {
 		if t.rows[name] == nil {
 			t.rows[name] = &row{}
 		}
@@ -199,5 +202,5 @@ func (t *tally) String() string {
 		fmt.Fprintf(table, "%s\t%d\t%d\n", name, t.rows[name].injected, t.rows[name].survived)
 	}
 	_ = table.Flush()
-	return fmt.Sprintf("%s%d more were aimed at a write that did not come", &text, t.unreached)
+	return fmt.Sprintf("%s%d more were aimed at a write that did not come; %d commands lost their lock, and were run again", &text, t.unreached, t.stalls.Load())
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,8 +39,12 @@ const (
 	staleReads   fault = "stale-reads"
 )
 
-// suits is false where a controller would rightly wait for minutes, or has no terminal.
-func (f fault) suits(j *journey) bool { return !j.controlled || f != refuse && f != interrupt }
+// targets leaves out a controller's writes where it would rightly wait for minutes, or would need a terminal.
+func (f fault) targets(writes []write) []write {
+	return slices.DeleteFunc(slices.Clone(writes), func(w write) bool {
+		return (f == refuse || f == interrupt) && strings.HasPrefix(w.request, string(controller))
+	})
+}
 
 // write names a write so that it is known in any case, whatever order concurrent ones come in.
 type write struct {

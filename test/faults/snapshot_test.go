@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -157,8 +158,8 @@ func decode(value []byte) (*unstructured.Unstructured, error) {
 	object.SetGroupVersionKind(*gvk)
 	secret, isSecret := typed.(*corev1.Secret)
 	if isSecret {
-		// It is compressed, or a key.
-		delete(object.Object, "data")
+		// A value is compressed, or a private key.
+		object.Object["data"] = strings.Join(slices.Sorted(maps.Keys(secret.Data)), " ")
 	}
 	if isSecret && secret.Labels[record.HeadLabel] != "" {
 		r, err := record.Open(secret)

@@ -204,9 +204,10 @@ func (w *wave) count(c *trial, stage int, survived bool, weather map[fault]int) 
 	where := "in " + c.name + ": " + c.stages[stage].name
 	switch {
 	case c.struck:
-		w.tally.add(survived, where, "by "+string(c.fault))
+		w.tally.add(survived, where, "by "+string(c.fault), "door "+c.name, "total")
 	case c.fault == none && len(weather) > 0:
-		w.tally.add(survived, where, "by "+string(w.weather[0]))
+		// Cases share the controller's watches, so no strike belongs to one of them.
+		w.tally.add(survived, "weather, not in the total: stages under "+string(w.weather[0]))
 	case c.target != write{}:
 		w.tally.unreached++
 		w.t.Logf("%s: no %s", where, c.target)
@@ -319,9 +320,9 @@ func (w *wave) insist(ctx context.Context, c *trial, s stage, mended <-chan stru
 	return errors.New("one more run failed")
 }
 
-// command does not count a run that a busy machine stalled until it lost its lock.
+// command repeats, once, a run that a busy machine stalled until it lost its lock.
 func (w *wave) command(ctx context.Context, c *trial, line string) (*process, error) {
-	for {
+	for repeated := false; ; repeated = true {
 		p, err := w.plane.start(ctx, command, line, func(sender *process, reply http.ResponseWriter, r *http.Request) {
 			if c.alone && r.Method == http.MethodGet {
 				narrow(r, c.namespace)
@@ -338,9 +339,10 @@ func (w *wave) command(ctx context.Context, c *trial, line string) (*process, er
 			c.said += fmt.Sprintf("$ davit %s\n%s(%s)\n", line, cmp.Or(ending, p.output.String()), p.cmd.ProcessState)
 			stalled = stalled && (!c.struck || c.fault != restart)
 		})
-		if !stalled {
+		if !stalled || repeated {
 			return p, nil
 		}
+		w.tally.stalls.Add(1)
 	}
 }
 
