@@ -8,7 +8,7 @@ type Hook struct {
 	Events   []HookEvent                `json:"events"`
 	// Weight orders the hooks of one event, lowest first.
 	Weight int `json:"weight,omitempty"`
-	// Delete says when the object is removed. Empty means BeforeCreation.
+	// Delete says when the object is removed, besides before it is created again.
 	Delete []HookDeletion `json:"delete,omitempty"`
 }
 
@@ -32,7 +32,6 @@ type HookDeletion string
 
 // The delete policies, spelt as in Helm's annotation.
 const (
-	BeforeCreation HookDeletion = "before-hook-creation"
-	OnSuccess      HookDeletion = "hook-succeeded"
-	OnFailure      HookDeletion = "hook-failed"
+	OnSuccess HookDeletion = "hook-succeeded"
+	OnFailure HookDeletion = "hook-failed"
 )
