@@ -29,6 +29,8 @@ jobs:
           go-version-file: go.mod
           # Nothing that an earlier run wrote may reach a release.
           cache: false
+      - name: Test the archives and the image
+        run: DAVIT_TEST_ALL=1 go test -timeout 60m ./hack/release
       - uses: docker/login-action@v3
         with:
           registry: ghcr.io
