@@ -88,7 +88,7 @@ func (a *app) crdCheck(ctx context.Context, flags *crdCheckFlags, location strin
 	}
 	for i, f := range findings {
 		if f.Code == check.ValueDropped {
-			findings[i].Fix = fmt.Sprintf("Move or clear the value first, or accept the loss with --allow %s:%s. The upgrade itself will then ask for a backup.", f.Code, path.Base(f.Object))
+			findings[i].Fix = fmt.Sprintf("Move or clear the value first, or accept the loss with %s. The upgrade itself will then ask for a backup.", f.Code.Allow(path.Base(f.Object)))
 		}
 	}
 	findings, problems := flags.allow.excuse(findings)

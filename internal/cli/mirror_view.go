@@ -12,6 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/mirror"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/source/fetch"
+	"github.com/davit-k8s/davit/internal/suggest"
 )
 
 // mirrorResult is what "mirror" prints.
@@ -121,10 +122,10 @@ func (a *app) printMirror(r *mirrorResult, f *mirrorFlags) error {
 		w.Printf("Copied %d of %s (%s); %d there already.\n", copied, prose.Count(len(r.Items), "item"), fetch.Size(r.CopiedBytes), len(r.Items)-copied)
 		w.Printf("Wrote %s\n", strings.Join(r.Files, ", "))
 		if f.toArchive != "" {
-			w.Printf("Next: davit mirror --from-archive %s --to REGISTRY\n", f.toArchive)
+			w.Printf("Next: davit mirror --from-archive %s --to REGISTRY\n", suggest.ShellWord(f.toArchive))
 			return
 		}
-		w.Printf("Next: pass --mirror-settings %s to install, upgrade or olm install.\n", r.Files[0])
+		w.Printf("Next: pass --mirror-settings %s to install, upgrade or olm install.\n", suggest.ShellWord(r.Files[0]))
 		for _, item := range r.Items {
 			if item.Kind == "catalog" && item.Copied {
 				w.Printf("The filtered catalog has no signature. For a signature policy: cosign sign --key KEY %s\n", fetch.Pinned(item.Target, item.Digest))

@@ -18,6 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/catalog/build"
 	"github.com/davit-k8s/davit/internal/source/fetch"
+	"github.com/davit-k8s/davit/internal/suggest"
 )
 
 // Catalog says what a filtered catalog holds.
@@ -154,7 +155,7 @@ func (c *Catalog) strands(ctx context.Context, old catalog.Catalog) (found findi
 			head := p.Head(channel)
 			if !slices.ContainsFunc(channels[channel.Name], func(e catalog.Entry) bool { return e.Name == head.Name || e.Follows()(head.Name, head.Version) }) {
 				found = append(found, MirrorStrands.On(name, "%s has version %s in channel %s, which the new catalog neither holds nor upgrades from", old.Name(), head.Version, channel.Name).
-					WithFix("Add '%s@>=%s' to what is mirrored, or let it go with --allow %s:%[1]s.", name, head.Version, MirrorStrands))
+					WithFix("Add %s to what is mirrored, or let it go with %s.", suggest.ShellWord(name+"@>="+head.Version.String()), MirrorStrands.Allow(name)))
 			}
 		}
 	}

@@ -212,7 +212,7 @@ func (cp *CRDPlan) findings() finding.List {
 	}
 	for _, f := range cp.judge.Findings().Blocking() {
 		if f.Code == check.ValueDropped || f.Code == check.ObjectInvalid {
-			f = f.WithFix("Put back the CRD that the backup was made under, or restore what fits with --allow %s:%s.", f.Code, cp.Name)
+			f = f.WithFix("Put back the CRD that the backup was made under, or restore what fits with %s.", f.Code.Allow(cp.Name))
 		}
 		found = append(found, f)
 	}

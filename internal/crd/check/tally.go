@@ -91,7 +91,7 @@ func (h harm) finding(object, crd, who string) finding.Finding {
 			cause = who + " would lose further fields"
 		}
 		return ValueDropped.On(object, "%s", cause).
-			WithFix("Move or clear the value first, or accept the loss with --allow %s:%s --backup FILE.", h.code, crd)
+			WithFix("Move or clear the value first, or accept the loss with %s --backup FILE.", h.code.Allow(crd))
 	}
 	outlook := "ratcheting keeps it writable while that part is unchanged, but it could not be created again"
 	if h.stuck {
@@ -102,5 +102,5 @@ func (h harm) finding(object, crd, who string) finding.Finding {
 		cause = who + " would break further rules"
 	}
 	return ObjectInvalid.On(object, "%s", cause).
-		WithFix("Correct the value first, or go ahead with --allow %s:%s.", h.code, crd)
+		WithFix("Correct the value first, or go ahead with %s.", h.code.Allow(crd))
 }

@@ -74,7 +74,7 @@ func (p *Plan) listDriven(ctx context.Context) error {
 		}
 		if p.Operators = append(p.Operators, o); !info.AsFound {
 			p.Findings = append(p.Findings, ChangedSinceAdoption.On(r.Install.String(), "davit has rendered it, at version %s; %s", info.Version, consequence).
-				WithFix("To hand it back all the same: --allow %s:%s", ChangedSinceAdoption, r.Install))
+				WithFix("To hand it back all the same: %s", ChangedSinceAdoption.Allow(r.Install.String())))
 		}
 	}
 	return err

@@ -8,6 +8,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/suggest"
 )
 
 // GuardDoor refuses an operation on an install that is run through another door.
@@ -32,7 +33,7 @@ func GuardDoor(r *record.Record, door string, operation record.Operation) findin
 func Kubectl(verb string, refs ...release.Ref) string {
 	command := "kubectl " + verb
 	for _, ref := range refs {
-		command += fmt.Sprintf(" %s.%s/%s", strings.ToLower(ref.Kind), ref.Group, ref.Name)
+		command += " " + suggest.ShellWord(fmt.Sprintf("%s.%s/%s", strings.ToLower(ref.Kind), ref.Group, ref.Name))
 	}
 	if namespace := refs[0].Namespace; namespace != "" {
 		command += " -n " + namespace

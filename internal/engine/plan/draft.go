@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/suggest"
 )
 
 // Draft is a plan that awaits the cluster's answers.
@@ -236,7 +237,7 @@ func (d *Draft) checkNamespaces() {
 			d.newNamespaces[name] = true
 		default:
 			d.note(NamespaceMissing.On(ref.String(), "does not exist, and objects of %s go in it", d.plan.Install.Name).
-				WithFix("kubectl create namespace %s", name))
+				WithFix("kubectl create namespace %s", suggest.ShellWord(name)))
 		}
 	}
 }
@@ -346,7 +347,7 @@ func (d *Draft) Finish(answers Answers) *Plan {
 func (d *Draft) adviseWithoutAdopt() {
 	for i, f := range d.plan.Findings {
 		if f.Code == NotAdopted && (d.plan.Operation == record.Rollback || d.plan.Operation == record.Uninstall) {
-			d.plan.Findings[i] = f.WithFix("To take it over, add --allow %s:%s.", f.Code, f.Object)
+			d.plan.Findings[i] = f.WithFix("To take it over, add %s.", f.Code.Allow(f.Object))
 		}
 	}
 }

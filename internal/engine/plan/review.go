@@ -59,7 +59,7 @@ func (d *Draft) replace(o *object, verdict Verdict, volumes []Volume) {
 	})
 	if !o.IsBuiltIn() {
 		d.note(ImmutableField.On(o.String(), "%s", verdict.Refusal).
-			WithFix("Keep the old value, or delete and create it again with --allow %s:%s.", ImmutableField, o.Name))
+			WithFix("Keep the old value, or delete and create it again with %s.", ImmutableField.Allow(o.Name)))
 	}
 	d.note(GuardVolumes(o.live, "replacing", volumes)...)
 }

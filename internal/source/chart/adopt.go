@@ -18,6 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/values"
+	"github.com/davit-k8s/davit/internal/suggest"
 )
 
 // HelmRelease is one revision as Helm recorded it.
@@ -108,10 +109,11 @@ func DamagedValues(given *values.Tree) finding.List {
 	var found finding.List
 	values.WalkLeaves(nil, given.Map(), func(path values.Path, value any) {
 		if text, _ := value.(string); utf8.ValidString(text) && strings.ContainsRune(text, utf8.RuneError) {
-			fix := fmt.Sprintf("Give it again: --set-file '%s=FILE'", path)
+			flag := "--set-file " + suggest.ShellWord(path.String()+"=FILE")
+			fix := "Give it again: " + flag
 			if i := slices.IndexFunc(path, func(s values.Step) bool { return s.Kind == values.Index }); i >= 0 {
 				// Alone, the flag would leave the list with nothing else in it.
-				fix = fmt.Sprintf("Copy the whole list %s from helm get values to a file, and give both: -f THAT_FILE --set-file '%s=FILE'", path[:i], path)
+				fix = fmt.Sprintf("Copy the whole list %s from helm get values to a file, and give both: -f THAT_FILE %s", path[:i], flag)
 			}
 			found = append(found, HelmValueDamaged.On(path.String(), "Helm's record has lost the bytes of this value that were not text").WithFix("%s", fix))
 		}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/suggest"
 )
 
 // OpenVersion is Open for a location that may have versions to choose from: a
@@ -67,7 +68,7 @@ func (f *Fetcher) chartIndex(ctx context.Context, repository *chartRepository) (
 	}
 	files, err := f.Download(ctx, Download{URL: address, tls: repository.tls})
 	if status, ok := errors.AsType[*StatusError](err); ok && status.Code == http.StatusUnauthorized {
-		return nil, fmt.Errorf("%w\nLog in with: helm repo add NAME %s --username USER", err, repository.public())
+		return nil, fmt.Errorf("%w\nLog in with: helm repo add NAME %s --username USER", err, suggest.ShellWord(repository.public()))
 	}
 	if err != nil {
 		return nil, err

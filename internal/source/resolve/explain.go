@@ -128,5 +128,5 @@ func tooHard(root *node) finding.Finding {
 }
 
 func command(verb string, id release.ID) string {
-	return fmt.Sprintf("davit %s %s -n %s", verb, id.Name, id.Namespace)
+	return fmt.Sprintf("davit %s %s -n %s", verb, suggest.ShellWord(id.Name), id.Namespace)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/suggest"
 )
 
 // Upgrade finds the fewest hops along a catalog's edges from the install
@@ -140,7 +141,7 @@ func (g *graph) excluded(end *node) finding.List {
 	}
 	if latest := g.listing.Latest(); latest != nil && latest.Version.GT(g.offered[0].Version) && latest.Version.GT(end.Version) {
 		return finding.List{NewerVersionExcluded.On(g.Package, "%s is on offer in the default channel, %s", latest.Version, g.listing.DefaultChannel).
-			WithFix("To move there, run: %s --channel %s", command("upgrade", g.ID), g.listing.DefaultChannel)}
+			WithFix("To move there, run: %s --channel %s", command("upgrade", g.ID), suggest.ShellWord(g.listing.DefaultChannel))}
 	}
 	return nil
 }

@@ -21,6 +21,7 @@ func TestUpgrade(t *testing.T) {
 		{name: "nothing newer", catalogs: line, installed: "a@2.0.0"},
 		{name: "through versions outside the range", catalogs: line, version: "1.2.0", want: "a@1.1.0, a@1.2.0", findings: says("note NewerVersionExcluded: a: 2.0.0 is on offer, but the install is held to version 1.2.0")},
 		{name: "stays in its channel", catalogs: "a@2.0.0 in=fast replaces=1.0.0; a@1.0.0", findings: says("davit upgrade a -n ns --channel fast")},
+		{name: "quotes a channel for the shell", catalogs: "a@2.0.0 in=$(fast) replaces=1.0.0; a@1.0.0", findings: says("--channel '$(fast)'")},
 		{name: "changes channel", catalogs: "a@1.0.0; a@2.0.0 in=fast replaces=1.0.0", channels: "fast", want: "a@2.0.0"},
 		{name: "a version in another channel", catalogs: "a@1.0.0; a@2.0.0 in=fast replaces=1.0.0", version: "2.0.0", want: "a@2.0.0"},
 		{name: "the channel is gone", catalogs: "a@2.0.0 in=fast", findings: says("blocking ChannelNotFound: a: a has no channel stable")},
