@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/cli/term"
 	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/migrate"
+	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
@@ -160,7 +161,7 @@ func (a *app) checkAgainstCluster(ctx context.Context, crds map[string]*versions
 		mu       sync.Mutex
 		findings finding.List
 	)
-	err = kube.Each(ctx, slices.Collect(maps.Values(crds)), func(ctx context.Context, next *versions.CRD) error {
+	err = kube.EachOf(ctx, objects.MaxSweeps, slices.Collect(maps.Values(crds)), func(ctx context.Context, next *versions.CRD) error {
 		live, err := migrate.Get(ctx, client, next.Name)
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err

@@ -81,9 +81,9 @@ func (a *app) crdDelete(ctx context.Context, flags *reviewFlags, names []string)
 				return nil, err
 			}
 		}
-		return nil, removal.DeleteAll(ctx, client, crds, change.Findings, saved, func(crd *versions.CRD, left removal.Remaining) {
+		return nil, removal.Delete(ctx, client, func(crd *versions.CRD, left removal.Remaining) {
 			progress.report(crd.Name+": "+left.String(), 0, 0)
-		})
+		}, removal.Targets(crds, change.Findings, saved)...)
 	}
 	return a.perform(ctx, client, flags, change)
 }

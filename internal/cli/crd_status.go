@@ -13,6 +13,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/cli/term"
 	"github.com/davit-k8s/davit/internal/crd/migrate"
+	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/status"
 	"github.com/davit-k8s/davit/internal/crd/usage"
 	"github.com/davit-k8s/davit/internal/crd/versions"
@@ -66,7 +67,7 @@ func (a *app) crdStatus(ctx context.Context, names []string, auditLog string) er
 		return err
 	}
 	out := crdStatusOutput{CRDs: make([]status.Status, len(crds)), Limits: evidence.limits}
-	err = kube.Each(ctx, crds, func(ctx context.Context, crd *versions.CRD) error {
+	err = kube.EachOf(ctx, objects.MaxSweeps, crds, func(ctx context.Context, crd *versions.CRD) error {
 		out.CRDs[slices.Index(crds, crd)] = status.Of(ctx, client, crd, one, evidence.traffic...)
 		return ctx.Err()
 	})

@@ -64,7 +64,7 @@ func tryChange(t *testing.T, d dice) []outcome {
 	live := crdtest.Widgets(newGroup(), versionOf("v1*", before))
 	w := worldOn(t, testcluster.Get(t), live)
 	defer func() {
-		w.must(removal.Delete(context.WithoutCancel(t.Context()), w.client, w.live(), removal.Consent{Waived: true}, nil))
+		w.must(removal.Delete(context.WithoutCancel(t.Context()), w.client, nil, w.waived()))
 	}()
 	var stored []*unstructured.Unstructured
 	for i := range 10 {

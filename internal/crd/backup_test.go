@@ -13,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -27,6 +28,11 @@ import (
 	"github.com/davit-k8s/davit/internal/testcluster"
 	"github.com/davit-k8s/davit/internal/testkit"
 )
+
+// waived is the CRD as it is now, with consent to delete all its objects.
+func (w *world) waived() removal.Target {
+	return removal.Target{CRD: w.live(), Consent: removal.Consent{Waived: true}}
+}
 
 func (w *world) backUp() string {
 	w.Helper()
@@ -75,7 +81,7 @@ func TestBackupDeleteRestore(t *testing.T) {
 	file := w.backUp()
 	saved, err := backup.Open(file)
 	w.must(err)
-	w.must(removal.Delete(t.Context(), w.client, w.live(), removal.Consent{Saved: saved}, nil))
+	w.must(removal.Delete(t.Context(), w.client, nil, removal.Target{CRD: w.live(), Consent: removal.Consent{Saved: saved}}))
 	if left := w.etcd(); len(left) > 0 {
 		t.Fatalf("etcd still holds %v", left)
 	}
@@ -102,7 +108,7 @@ func TestRestoreKilledAtAnyWriteIsFinishedByTheNext(t *testing.T) {
 	w := newFamily(t)
 	file := w.backUp()
 	for writes := int32(1); ; writes++ {
-		w.must(removal.DeleteObjects(t.Context(), w.client, w.live(), removal.Consent{Waived: true}, nil))
+		w.must(removal.DeleteObjects(t.Context(), w.client, nil, w.waived()))
 		ctx, client := w.dyingAfter(writes)
 		if _, err := restore(ctx, client, file, false); ctx.Err() == nil {
 			if err != nil || writes < 6 {
@@ -127,14 +133,14 @@ func TestFormatVersion1StillRestores(t *testing.T) {
 	if err != nil || len(orphan.GetOwnerReferences()) > 0 || !found.Has(backup.OwnerMissing) {
 		t.Errorf("an object whose namespace and owner are gone: %v, %v, %v", orphan, found, err)
 	}
-	w.must(removal.Delete(t.Context(), w.client, w.live(), removal.Consent{Waived: true}, nil))
+	w.must(removal.Delete(t.Context(), w.client, nil, w.waived()))
 }
 
 func TestRestoreRefusesToLoseAField(t *testing.T) {
 	t.Parallel()
 	w := newFamily(t)
 	file := w.backUp()
-	w.must(removal.DeleteObjects(t.Context(), w.client, w.live(), removal.Consent{Waived: true}, nil))
+	w.must(removal.DeleteObjects(t.Context(), w.client, nil, w.waived()))
 	w.edit(func(crd *versions.CRD) *versions.CRD {
 		crd.Spec.Versions = []versions.Version{v("v1*", "{}").Version}
 		return crd
@@ -166,7 +172,7 @@ func TestBackupIsPrivateWholeAndReplacesNothing(t *testing.T) {
 	if info, err := os.Stat(first); err != nil || (runtime.GOOS != "windows" && info.Mode().Perm() != 0o600) {
 		t.Errorf("got %v, %v", info, err)
 	}
-	w.must(removal.DeleteObjects(t.Context(), w.client, w.live(), removal.Consent{Waived: true}, nil))
+	w.must(removal.DeleteObjects(t.Context(), w.client, nil, w.waived()))
 	second, err := backup.Write(t.Context(), w.client, first, w.live())
 	w.must(err)
 	broken := w.through(func(*http.Request, http.RoundTripper) (*http.Response, error) { return nil, errors.New("unplugged") })
@@ -186,7 +192,7 @@ func TestDeleteSparesWhatTheBackupLacks(t *testing.T) {
 	saved, err := backup.Open(w.backUp())
 	w.must(err)
 	w.fill("v1", 1)
-	wantError(t, removal.Delete(t.Context(), w.client, w.live(), removal.Consent{Saved: saved}, nil), "Widget default/w0 was created after")
+	wantError(t, removal.Delete(t.Context(), w.client, nil, removal.Target{CRD: w.live(), Consent: removal.Consent{Saved: saved}}), "Widget default/w0 was created after")
 	if w.get("v1", "w0").GetDeletionTimestamp() != nil || versions.IsTerminating(w.live()) {
 		t.Error("the new object or its CRD is being deleted")
 	}
@@ -215,7 +221,7 @@ func TestACRDThatHasGoneHasNoObjects(t *testing.T) {
 	w := newWorld(t, v("v1*", sized))
 	w.fill("v1", 1)
 	stale := w.live()
-	w.must(removal.Delete(t.Context(), w.client, stale, removal.Consent{Waived: true}, nil))
+	w.must(removal.Delete(t.Context(), w.client, nil, removal.Target{CRD: stale, Consent: removal.Consent{Waived: true}}))
 	testkit.Eventually(t, func() error {
 		if _, err := objects.First(t.Context(), w.client, stale, 1); err == nil {
 			return os.ErrExist
@@ -225,18 +231,18 @@ func TestACRDThatHasGoneHasNoObjects(t *testing.T) {
 	if count, err := objects.Count(t.Context(), w.client, stale); count != 0 || err != nil {
 		t.Errorf("count = %d, %v", count, err)
 	}
-	w.must(removal.Delete(t.Context(), w.client, stale, removal.Consent{}, nil))
+	w.must(removal.Delete(t.Context(), w.client, nil, removal.Target{CRD: stale}))
 }
 
 func TestATerminatingCRDIsNoConsentToDeleteItsSuccessor(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, v("v1*", sized))
 	earlier := w.live()
-	w.must(removal.Delete(t.Context(), w.client, earlier, removal.Consent{}, nil))
+	w.must(removal.Delete(t.Context(), w.client, nil, removal.Target{CRD: earlier}))
 	earlier.DeletionTimestamp = new(metav1.Now())
 	w = worldOn(t, w.cluster, w.crd)
 	w.fill("v1", 1)
-	wantError(t, removal.Delete(t.Context(), w.client, earlier, removal.Consent{}, nil), "created again")
+	wantError(t, removal.Delete(t.Context(), w.client, nil, removal.Target{CRD: earlier}), "created again")
 	if w.get("v1", "w0").GetDeletionTimestamp() != nil || versions.IsTerminating(w.live()) {
 		t.Error("the new CRD or its object is being deleted")
 	}
@@ -262,7 +268,7 @@ func TestWhatIsEditedAfterTheBackupIsSavedAgain(t *testing.T) {
 		}
 		return next.RoundTrip(r)
 	})
-	w.must(removal.DeleteObjects(t.Context(), client, w.live(), removal.Consent{Saved: saved}, nil))
+	w.must(removal.DeleteObjects(t.Context(), client, nil, removal.Target{CRD: w.live(), Consent: removal.Consent{Saved: saved}}))
 
 	_, err = restore(t.Context(), w.client, file, false)
 	w.must(err)
@@ -290,7 +296,7 @@ func TestDeleteNamesTheFinalizersInTheWay(t *testing.T) {
 	w.must(err)
 	ctx, expire := context.WithCancel(t.Context())
 	defer expire()
-	err = removal.Delete(expiring{ctx}, w.client, w.live(), removal.Consent{Waived: true}, func(removal.Remaining) { expire() })
+	err = removal.Delete(expiring{ctx}, w.client, func(*versions.CRD, removal.Remaining) { expire() }, w.waived())
 	wantError(t, err, "finalizer example.com/hold holds 1, such as default/held")
 	if versions.IsTerminating(w.live()) {
 		t.Fatal("the CRD was deleted before its objects")
@@ -299,9 +305,42 @@ func TestDeleteNamesTheFinalizersInTheWay(t *testing.T) {
 	// The controller does its part once it is waited for.
 	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
 	defer cancel()
-	w.must(removal.Delete(ctx, w.client, w.live(), removal.Consent{Waived: true}, func(removal.Remaining) {
+	w.must(removal.Delete(ctx, w.client, func(*versions.CRD, removal.Remaining) {
 		unstructured.RemoveNestedField(held.Object, "metadata", "finalizers")
 		_, err := w.apply(held, "gitops")
 		w.must(err)
-	}))
+	}, w.waived()))
+}
+
+func TestObjectsThatWaitForALaterCRDsDoNotHoldUpItsTurn(t *testing.T) {
+	t.Parallel()
+	var holders []*world
+	var targets []removal.Target
+	for range objects.MaxSweeps {
+		w := newWorld(t, v("v1*", sized))
+		held := crdtest.Widget(w.crd, "v1", "held", "size: 1")
+		held.SetFinalizers([]string{"example.com/hold"})
+		_, err := w.apply(held, "gitops")
+		w.must(err)
+		holders, targets = append(holders, w), append(targets, w.waived())
+	}
+	last := newWorld(t, v("v1*", sized))
+	last.fill("v1", 1)
+
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	defer cancel()
+	finalize := func(crd *versions.CRD, _ removal.Remaining) {
+		if n, err := objects.Count(ctx, last.client, last.crd); err != nil || n > 0 {
+			return
+		}
+		if _, err := last.client.In(versions.Resource(crd, "v1"), "default").Patch(ctx, "held", types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{}); err != nil {
+			t.Error(err)
+		}
+	}
+	last.must(removal.Delete(ctx, last.client, finalize, append(targets, last.waived())...))
+	for _, w := range append(holders, last) {
+		if _, err := w.client.CRDs.Get(ctx, w.crd.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+			t.Errorf("CRD %s: %v", w.crd.Name, err)
+		}
+	}
 }

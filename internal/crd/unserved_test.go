@@ -37,5 +37,5 @@ func TestACRDThatWasNeverServedCanBeDeleted(t *testing.T) {
 	if count, err := objects.Count(t.Context(), w.client, rival); count != 0 || err != nil {
 		t.Errorf("count = %d, %v", count, err)
 	}
-	w.must(removal.Delete(t.Context(), w.client, rival, removal.Consent{}, nil))
+	w.must(removal.Delete(t.Context(), w.client, nil, removal.Target{CRD: rival}))
 }

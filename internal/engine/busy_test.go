@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/engine"
-	"github.com/davit-k8s/davit/internal/engine/apply"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/testkit"
@@ -95,7 +95,7 @@ func (c *crowd) add(n int) {
 
 func TestOnlyAFewCRDsAreSweptAtOnce(t *testing.T) {
 	w := newWorld(t)
-	documents := make([]string, 2*apply.MaxSweeps)
+	documents := make([]string, 2*objects.MaxSweeps)
 	for i := range documents {
 		documents[i] = strings.NewReplacer("widgets", fmt.Sprintf("k%ds", i), "Widget", fmt.Sprint("K", i)).Replace(crd("", version("v1", true)))
 	}
@@ -105,7 +105,7 @@ func TestOnlyAFewCRDsAreSweptAtOnce(t *testing.T) {
 	config := rest.CopyConfig(w.cluster.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { lists.next = next; return lists })
 	must(engine.New(must(kube.New(config))(t), w.ns).Apply(t.Context(), change, engine.ApplyOptions{Timeout: testkit.Patience}))(t)
-	if lists.most == 0 || lists.most > apply.MaxSweeps {
+	if lists.most == 0 || lists.most > objects.MaxSweeps {
 		t.Errorf("%d lists were in flight at once", lists.most)
 	}
 }

@@ -22,6 +22,9 @@ import (
 
 const pageSize = 500
 
+// MaxSweeps bounds the CRDs whose objects are gone through at once: each holds a page of them, and has workers of its own.
+const MaxSweeps = 8
+
 // ErrNotServed means that a CRD serves no version, so its objects cannot be read.
 var ErrNotServed = errors.New("it serves no version; set served: true on its storage version")
 

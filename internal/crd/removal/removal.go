@@ -179,24 +179,59 @@ func remaining(ctx context.Context, c *kube.Client, crd *versions.CRD) (Remainin
 	return left, nil
 }
 
+// Target is a CRD to delete, and which of its objects may go with it.
+type Target struct {
+	CRD *versions.CRD
+	Consent
+}
+
+// Targets gives each CRD the consent that follows from its guard's findings as waived, and from any backup.
+func Targets(crds []*versions.CRD, findings finding.List, saved *backup.Saved) []Target {
+	targets := make([]Target, len(crds))
+	for i, crd := range crds {
+		targets[i] = Target{crd, Consent{Saved: saved}}
+		if slices.ContainsFunc(findings, func(f finding.Finding) bool {
+			return f.Waived && f.Code == CRDHasObjects && f.Object == release.CRDRef(crd.Name).String()
+		}) {
+			targets[i].Consent = Consent{Waived: true}
+		}
+	}
+	return targets
+}
+
 // DeleteObjects deletes every object and waits until all are gone, calling
 // waiting, if set, with those that are not. When ctx runs out, the error is a
 // *StuckError.
-func DeleteObjects(ctx context.Context, c *kube.Client, crd *versions.CRD, consent Consent, waiting func(Remaining)) error {
-	var last Remaining
+func DeleteObjects(ctx context.Context, c *kube.Client, waiting func(*versions.CRD, Remaining), targets ...Target) error {
+	type pending struct {
+		Target
+		left Remaining
+	}
+	todo := make([]*pending, len(targets))
+	for i, target := range targets {
+		todo[i] = &pending{Target: target}
+	}
+	// Each round goes through all, because the objects of one may be waiting for those of any other.
 	for pause := pollEvery; ; pause = min(2*pause, 8*pollEvery) {
-		left, err := Sweep(ctx, c, crd.Name, crd.UID, consent)
+		err := kube.EachOf(ctx, objects.MaxSweeps, todo, func(ctx context.Context, p *pending) error {
+			left, err := Sweep(ctx, c, p.CRD.Name, p.CRD.UID, p.Consent)
+			if err != nil {
+				return err
+			}
+			if p.left = left; left.Count > 0 && waiting != nil {
+				waiting(p.CRD, left)
+			}
+			return nil
+		})
+		todo = slices.DeleteFunc(todo, func(p *pending) bool { return p.left.Count == 0 })
+		if len(todo) == 0 {
+			return err
+		}
 		if err == nil {
-			if last = left; left.Count == 0 {
-				return nil
-			}
-			if waiting != nil {
-				waiting(left)
-			}
 			err = kube.Pause(ctx, pause)
 		}
-		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) && last.Count > 0 {
-			return &StuckError{CRD: crd.Name, Remaining: last, Err: err}
+		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			return &StuckError{CRD: todo[0].CRD.Name, Remaining: todo[0].left, Err: err}
 		}
 		if err != nil {
 			return err
@@ -204,11 +239,22 @@ func DeleteObjects(ctx context.Context, c *kube.Client, crd *versions.CRD, conse
 	}
 }
 
-// Delete deletes a CRD's objects and then the CRD, and waits until it is gone.
-func Delete(ctx context.Context, c *kube.Client, crd *versions.CRD, consent Consent, waiting func(Remaining)) error {
-	if err := DeleteObjects(ctx, c, crd, consent, waiting); err != nil {
+// Delete deletes CRDs, and waits until they are gone. All objects go first: one
+// controller often needs all its CRDs to finalize the objects of any.
+func Delete(ctx context.Context, c *kube.Client, waiting func(*versions.CRD, Remaining), targets ...Target) error {
+	if err := DeleteObjects(ctx, c, waiting, targets...); err != nil {
 		return err
 	}
+	return kube.EachOf(ctx, objects.MaxSweeps, targets, func(ctx context.Context, target Target) error {
+		// It may have gained an object while the others were emptied.
+		if err := DeleteObjects(ctx, c, waiting, target); err != nil {
+			return err
+		}
+		return deleteEmpty(ctx, c, target.CRD)
+	})
+}
+
+func deleteEmpty(ctx context.Context, c *kube.Client, crd *versions.CRD) error {
 	err := c.CRDs.Delete(ctx, crd.Name, *metav1.NewPreconditionDeleteOptions(string(crd.UID)))
 	for live := crd; err == nil && live.UID == crd.UID; {
 		finalizers := live.Finalizers
@@ -221,28 +267,6 @@ func Delete(ctx context.Context, c *kube.Client, crd *versions.CRD, consent Cons
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete CRD %s: %w", crd.Name, err)
-	}
-	return nil
-}
-
-// DeleteAll deletes several CRDs, given the findings of their guards as waived, and any backup.
-// All objects go first: one controller often needs all its CRDs to finalize the objects of any.
-func DeleteAll(ctx context.Context, c *kube.Client, crds []*versions.CRD, findings finding.List, saved *backup.Saved, waiting func(*versions.CRD, Remaining)) error {
-	consentFor := func(crd *versions.CRD) Consent {
-		if slices.ContainsFunc(findings, func(f finding.Finding) bool {
-			return f.Waived && f.Code == CRDHasObjects && f.Object == release.CRDRef(crd.Name).String()
-		}) {
-			return Consent{Waived: true}
-		}
-		return Consent{Saved: saved}
-	}
-	for _, phase := range []func(context.Context, *kube.Client, *versions.CRD, Consent, func(Remaining)) error{DeleteObjects, Delete} {
-		err := kube.Each(ctx, crds, func(ctx context.Context, crd *versions.CRD) error {
-			return phase(ctx, c, crd, consentFor(crd), func(left Remaining) { waiting(crd, left) })
-		})
-		if err != nil {
-			return err
-		}
 	}
 	return nil
 }

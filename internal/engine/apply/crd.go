@@ -45,9 +45,7 @@ func (r *Run) doCRD(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 	}
 }
 
-// MaxSweeps bounds the steps that go through a CRD's objects at once: each holds a page of them, and has workers of its own.
-const MaxSweeps = 8
-
+// sweeps reports whether a step goes through a CRD's objects.
 func sweeps(op plan.Op) bool {
 	switch op.(type) {
 	case plan.Recheck, plan.MigrateStorage, plan.RepairFields, plan.DetachCRD, plan.EmptyCRD:

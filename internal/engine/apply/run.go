@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
+	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
@@ -148,7 +149,7 @@ func (r *Run) take() *task {
 			continue
 		}
 		if sweeps(t.Do) {
-			if r.sweeping == MaxSweeps {
+			if r.sweeping == objects.MaxSweeps {
 				r.queued = append(r.queued, t)
 				continue
 			}
