@@ -104,9 +104,12 @@ func measureCatalog(b *testing.B, dir string) (cost catalogCost) {
 	o.seat([]string{"probe"}, false)
 
 	start := time.Now()
-	o.addCatalog(fields{"sourceType": "grpc", "image": host + "/catalog:latest", "updateStrategy": fields{"registryPoll": fields{"interval": "1s"}}})
+	o.addCatalog(fields{"sourceType": "grpc", "image": host + "/catalog:latest"})
 	cost.load, cost.resolve = time.Since(start).Seconds(), o.subscribe("probe").Seconds()
 	o.settle()
+	// Polling begins only now: each poll is a write, so nothing settles afterwards.
+	run(b, kubectl, "patch", "-n", "olm", "catalogsource/load", "--type=merge", "-p", `{"spec":{"updateStrategy":{"registryPoll":{"interval":"1s"}}}}`)
+	run(b, kubectl, "wait", "-n", "olm", "catalogsource/load", "--timeout=10m", "--for=jsonpath={.status.latestImageRegistryPoll}")
 	cost.poll = o.untilSucceeded([]string{"probe"}, func() { check(b, crane.Tag(host+"/catalog:new", "latest")) }).Seconds()
 	cost.controller = o.controller.peakMiB()
 

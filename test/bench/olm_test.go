@@ -19,6 +19,9 @@ import (
 	"github.com/davit-k8s/davit/internal/testcluster"
 )
 
+// patience is the longest that one step may take.
+const patience = 15 * time.Minute
+
 // fields is the body of an object. The benchmarks write them as users do, with no Go types.
 type fields = map[string]any
 
@@ -119,7 +122,7 @@ func (o *olm) subscribe(packages ...string) time.Duration {
 
 // untilSucceeded times from the start of a step until a new CSV has succeeded in each namespace.
 func (o *olm) untilSucceeded(namespaces []string, step func()) time.Duration {
-	ctx, cancel := context.WithTimeout(o.b.Context(), 15*time.Minute)
+	ctx, cancel := context.WithTimeout(o.b.Context(), patience)
 	defer cancel()
 	csvs := o.admin.Dynamic.Resource(schema.GroupVersionResource{Group: "operators.coreos.com", Version: "v1alpha1", Resource: "clusterserviceversions"})
 	now, err := csvs.List(ctx, metav1.ListOptions{Limit: 1})
@@ -161,9 +164,12 @@ func (o *olm) writes() float64 { return float64(len(o.written())) }
 // settle waits until the controller has not written for a while, and returns when it last did.
 func (o *olm) settle() (last time.Time) {
 	const quiet = 5 * time.Second
-	for {
+	for start := time.Now(); ; {
 		if all := o.written(); len(all) > 0 {
-			last = all[len(all)-1].Received
+			newest := all[len(all)-1]
+			if last = newest.Received; last.Sub(start) > patience {
+				o.b.Fatalf("the controller is still writing after %s: %v", patience, newest)
+			}
 		}
 		if time.Since(last) >= quiet {
 			return last
