@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"time"
+	"weak"
 
 	"github.com/davit-k8s/davit/internal/door/catalogs"
 	"github.com/davit-k8s/davit/internal/source/bundle"
@@ -48,7 +49,7 @@ func (m *Manager) Unpack(from *catalogs.Catalog, entry *catalog.Bundle) *Unpacki
 	m.Go(func(ctx context.Context) {
 		defer close(fresh.done)
 		fresh.result.Bundle, fresh.result.Digest, fresh.err = from.Bundle(ctx, entry)
-		time.AfterFunc(keptFor, fresh.Drop)
+		fresh.dropAfter(keptFor)
 	})
 	return fresh
 }
@@ -88,3 +89,13 @@ func (u *Unpacking) Wait(ctx context.Context) (Unpacked, error) {
 
 // Drop frees a bundle that will not be asked for again.
 func (u *Unpacking) Drop() { u.kept.CompareAndDelete(u.key, u) }
+
+// dropAfter holds u weakly, or its timer would keep a bundle that is dropped sooner.
+func (u *Unpacking) dropAfter(pause time.Duration) {
+	expiring := weak.Make(u)
+	time.AfterFunc(pause, func() {
+		if kept := expiring.Value(); kept != nil {
+			kept.Drop()
+		}
+	})
+}
