@@ -83,7 +83,7 @@ func (a *app) crdDelete(ctx context.Context, flags *reviewFlags, names []string)
 		}
 		return nil, removal.Delete(ctx, client, func(crd *versions.CRD, left removal.Remaining) {
 			progress.report(crd.Name+": "+left.String(), 0, 0)
-		}, removal.Targets(crds, change.Findings, saved)...)
+		}, removal.Targets(crds, change.Findings, saved, nil)...)
 	}
 	return a.perform(ctx, client, flags, change)
 }

@@ -21,9 +21,10 @@ func (a *app) crdRestoreCommand() *cobra.Command {
 		Use:   "restore FILE",
 		Short: "Bring back the CRDs and objects of a backup",
 		Long: `Create the CRDs, namespaces and objects of a backup that the cluster lacks, with
-their status, and point owner references at the restored owners. An object that
-exists is left as it is unless you pass --overwrite; a CRD that exists always
-is. An interrupted restore is finished by the next run.`,
+their status, and point owner references at the restored owners. That includes
+the objects of other kinds that a deletion took along. An object that exists is
+left as it is unless you pass --overwrite; a CRD that exists always is. An
+interrupted restore is finished by the next run.`,
 		Example: `  davit crd restore shop.jsonl --dry-run
 
   # Also put back the objects that have changed since
@@ -54,6 +55,8 @@ func (a *app) crdRestore(ctx context.Context, flags *reviewFlags, file string, o
 		definition := "exists"
 		if c.CreateCRD {
 			definition = "create"
+		} else if c.Included {
+			definition = "not saved"
 		}
 		table.Row(c.Name, definition, c.Create, c.Overwrite, c.Unchanged, c.Kept)
 		restored += c.Create + c.Overwrite

@@ -1,8 +1,9 @@
 // Package backup copies CRDs and their objects to a file, and back.
 //
 // A backup is JSON, one record a line: a header, then each CRD followed by its
-// objects, then an end record with the counts, which shows that nothing is cut
-// off. A record's fields are never renamed or given a new meaning.
+// objects, then any included objects of other kinds, then an end record with the
+// counts, which shows that nothing is cut off. A record's fields
+// are never renamed or given a new meaning.
 package backup
 
 import (
@@ -18,6 +19,9 @@ import (
 const (
 	formatName    = "davit-crd-backup"
 	formatVersion = 1
+	// formatWithIncluded is the version of a file with included objects. Any
+	// other keeps version 1, which every davit reads.
+	formatWithIncluded = 2
 )
 
 // record is one line. The header sets the first three fields; any other, one of the rest.
@@ -31,12 +35,17 @@ type record struct {
 	// View is an object again, in another stored version that has fields of its
 	// own and no webhook to carry them.
 	View json.RawMessage `json:"view,omitempty"`
-	End  *counts         `json:"end,omitempty"`
+	// Included is an object whose CRD, if it has one, is not in the backup.
+	// Resource goes with it, and is the plural name of its kind.
+	Included json.RawMessage `json:"included,omitempty"`
+	Resource string          `json:"resource,omitempty"`
+	End      *counts         `json:"end,omitempty"`
 }
 
 type counts struct {
-	CRDs    int `json:"crds"`
-	Objects int `json:"objects"`
+	CRDs     int `json:"crds"`
+	Objects  int `json:"objects"`
+	Included int `json:"included,omitempty"`
 }
 
 func recordOf(object *unstructured.Unstructured, isView bool) (record, error) {

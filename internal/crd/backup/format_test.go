@@ -68,7 +68,7 @@ func TestRefusesWhatIsNotWhole(t *testing.T) {
 	for _, tc := range []struct{ text, want string }{
 		{"", "it is empty"},
 		{"kind: ConfigMap\n", "not a backup"},
-		{strings.Replace(text, `"version":1`, `"version":2`, 1), "use a newer davit"},
+		{strings.Replace(text, `"version":1`, `"version":3`, 1), "use a newer davit"},
 		{"// exported\n" + text, "no comments"},
 		{"[" + strings.ReplaceAll(strings.TrimSpace(text), "\n", ",\n") + "]", "no array"},
 		{strings.Replace(text, `"version":1`, `"version":"1"`, 1), "version is text"},

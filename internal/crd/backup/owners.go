@@ -40,6 +40,9 @@ type orphans struct {
 func newOwners(c *kube.Client, p *Plan) *owners {
 	o := &owners{client: c, restored: map[schema.GroupKind]release.API{}, orphans: map[string]orphans{}}
 	for _, cp := range p.CRDs {
+		if cp.Included {
+			continue
+		}
 		spec := cp.target.Spec
 		o.restored[schema.GroupKind{Group: spec.Group, Kind: spec.Names.Kind}] = release.API{
 			Resource:   versions.Resource(cp.target, cp.version),

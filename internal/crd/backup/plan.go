@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/migrate"
@@ -30,9 +31,11 @@ type Plan struct {
 	overwrite bool
 }
 
-// CRDPlan counts the objects of one CRD by what becomes of them.
+// CRDPlan counts the objects of one CRD, or of another resource, by what becomes of them.
 type CRDPlan struct {
 	Name string `json:"name"`
+	// Included means that the backup has some objects of this resource, and no CRD for it.
+	Included bool `json:"included,omitempty"`
 	// CreateCRD is false for a CRD that exists. A restore never changes one.
 	CreateCRD bool `json:"createCRD"`
 	Create    int  `json:"create"`
@@ -42,11 +45,20 @@ type CRDPlan struct {
 	Kept      int `json:"kept"`
 
 	// target is the CRD that takes the objects, and version the one they are written in.
+	// Included objects have neither, and no judge.
 	saved, target *versions.CRD
 	version       string
 	judge         *check.Judge
 	keptExample   string
 	view          string
+}
+
+// resourceOf returns where a saved object is written.
+func (cp *CRDPlan) resourceOf(saved *unstructured.Unstructured) schema.GroupVersionResource {
+	if cp.Included {
+		return schema.ParseGroupResource(cp.Name).WithVersion(saved.GroupVersionKind().Version)
+	}
+	return versions.Resource(cp.target, cp.version)
 }
 
 // Empty reports whether the cluster already has all that the plan would restore.
@@ -75,6 +87,8 @@ func PlanRestore(ctx context.Context, c *kube.Client, path string, overwrite boo
 			return nil, err
 		case e.object == nil:
 			p.CRDs = append(p.CRDs, &CRDPlan{Name: e.crd.Name, saved: e.crd})
+		case e.crd == nil && p.of(e) == nil:
+			p.CRDs = append(p.CRDs, &CRDPlan{Name: e.name(), Included: true})
 		case e.isView:
 			p.of(e).view = e.object.GroupVersionKind().Version
 		}
@@ -94,7 +108,7 @@ func PlanRestore(ctx context.Context, c *kube.Client, path string, overwrite boo
 		mu.Lock()
 		cp.count(outcome, objects.Name(object))
 		mu.Unlock()
-		if outcome == kept || outcome == unchanged {
+		if outcome == kept || outcome == unchanged || cp.Included {
 			return nil
 		}
 		return cp.judge.Add(ctx, object)
@@ -109,7 +123,7 @@ func PlanRestore(ctx context.Context, c *kube.Client, path string, overwrite boo
 }
 
 func (p *Plan) of(e entry) *CRDPlan {
-	if at := slices.IndexFunc(p.CRDs, func(cp *CRDPlan) bool { return cp.Name == e.crd.Name }); at >= 0 {
+	if at := slices.IndexFunc(p.CRDs, func(cp *CRDPlan) bool { return cp.Name == e.name() }); at >= 0 {
 		return p.CRDs[at]
 	}
 	return nil
@@ -131,6 +145,9 @@ func (p *Plan) eachObject(ctx context.Context, do func(context.Context, *CRDPlan
 
 // aim finds the CRD and version that take the objects, and a judge of whether they fit.
 func (cp *CRDPlan) aim(ctx context.Context, c *kube.Client) error {
+	if cp.Included {
+		return nil
+	}
 	live, err := migrate.Get(ctx, c, cp.Name)
 	switch {
 	case apierrors.IsNotFound(err):
@@ -160,7 +177,7 @@ func (cp *CRDPlan) aim(ctx context.Context, c *kube.Client) error {
 func (p *Plan) fateOf(ctx context.Context, c *kube.Client, cp *CRDPlan, saved *unstructured.Unstructured) (fate, *unstructured.Unstructured, error) {
 	var live *unstructured.Unstructured
 	err := kube.Retry(ctx, func() (err error) {
-		live, err = c.Get(ctx, versions.Resource(cp.target, cp.version), saved.GetNamespace(), saved.GetName())
+		live, err = c.Get(ctx, cp.resourceOf(saved), saved.GetNamespace(), saved.GetName())
 		return err
 	})
 	switch {
@@ -170,7 +187,7 @@ func (p *Plan) fateOf(ctx context.Context, c *kube.Client, cp *CRDPlan, saved *u
 		return create, nil, nil
 	case unfinished(live, saved):
 		return overwrite, live, nil
-	case sameContent(live, saved):
+	case sameContent(withoutAssigned(live), withoutAssigned(saved)):
 		return unchanged, live, nil
 	case p.overwrite:
 		return overwrite, live, nil
@@ -204,8 +221,8 @@ func (cp *CRDPlan) count(outcome fate, name string) {
 	}
 }
 
-func (cp *CRDPlan) findings() finding.List {
-	object := release.CRDRef(cp.Name).String()
+// misfits returns what keeps the objects from being restored whole under the CRD.
+func (cp *CRDPlan) misfits() finding.List {
 	var found finding.List
 	if !cp.CreateCRD {
 		found = migrate.Terminating(cp.target)
@@ -215,6 +232,15 @@ func (cp *CRDPlan) findings() finding.List {
 			f = f.WithFix("Put back the CRD that the backup was made under, or restore what fits with %s.", f.Code.Allow(cp.Name))
 		}
 		found = append(found, f)
+	}
+	return found
+}
+
+func (cp *CRDPlan) findings() finding.List {
+	object := cp.Name
+	var found finding.List
+	if !cp.Included {
+		object, found = release.CRDRef(cp.Name).String(), cp.misfits()
 	}
 	if cp.Kept > 0 {
 		found = append(found, ObjectKept.On(object, "objects that differ from the backup are left as they are: %d, such as %s", cp.Kept, cp.keptExample).

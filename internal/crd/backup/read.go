@@ -11,17 +11,50 @@ import (
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/manifest"
 )
 
-// entry is a CRD, or an object with the CRD that it follows.
+// entry is a CRD, or an object with the CRD that it follows, or an included object.
 type entry struct {
 	crd    *versions.CRD
 	object *unstructured.Unstructured
 	isView bool
+	// resource is set for an included object, which has no CRD.
+	resource schema.GroupVersionResource
+}
+
+// name returns the name of the CRD, or the same for an included object's resource.
+func (e entry) name() string {
+	if e.crd == nil {
+		return e.resource.GroupResource().String()
+	}
+	return e.crd.Name
+}
+
+// eachRecord visits the records of a backup that has been read through.
+func eachRecord(path string, visit func(record) error) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	for raw, err := range manifest.Stream(path, file, manifest.Strict) {
+		var rec record
+		if err == nil {
+			err = raw.Unmarshal(&rec)
+		}
+		if err == nil {
+			err = visit(rec)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // read yields a backup's entries, and an error if it is not whole.
@@ -39,7 +72,7 @@ func read(path string) iter.Seq2[entry, error] {
 			if err == nil {
 				e, err = r.next(raw)
 			}
-			if (err != nil || e.crd != nil) && (!yield(e, err) || err != nil) {
+			if (err != nil || e.crd != nil || e.object != nil) && (!yield(e, err) || err != nil) {
 				return
 			}
 		}
@@ -83,13 +116,15 @@ func (r *reader) next(raw manifest.Raw) (entry, error) {
 
 func (r *reader) accept(rec record) (entry, error) {
 	switch {
-	case !r.started && rec.Version != formatVersion:
-		return entry{}, fmt.Errorf("the backup has format version %d and this davit reads version %d; use a newer davit", rec.Version, formatVersion)
+	case !r.started && rec.Version != formatVersion && rec.Version != formatWithIncluded:
+		return entry{}, fmt.Errorf("the backup has format version %d and this davit reads up to version %d; use a newer davit", rec.Version, formatWithIncluded)
 	case !r.started:
 		r.started = true
 		return entry{}, nil
 	case r.ended:
 		return entry{}, errors.New("the backup goes on after its end record")
+	case rec.End != nil && rec.End.Included != r.seen.Included:
+		return entry{}, fmt.Errorf("the backup should hold %d included objects, but has %d", rec.End.Included, r.seen.Included)
 	case rec.End != nil && *rec.End != r.seen:
 		return entry{}, fmt.Errorf("the backup should hold %d CRDs and %d objects, but has %d and %d", rec.End.CRDs, rec.End.Objects, r.seen.CRDs, r.seen.Objects)
 	case rec.End != nil:
@@ -101,6 +136,9 @@ func (r *reader) accept(rec record) (entry, error) {
 		r.crd = rec.CRD
 		r.seen.CRDs++
 		return entry{crd: r.crd}, nil
+	case rec.Included != nil:
+		r.seen.Included++
+		return included(rec)
 	case rec.View != nil:
 		return r.object(rec.View, true)
 	default:
@@ -109,20 +147,37 @@ func (r *reader) accept(rec record) (entry, error) {
 	}
 }
 
-func (r *reader) object(text []byte, isView bool) (entry, error) {
+func decode(text []byte) (*unstructured.Unstructured, error) {
 	object := &unstructured.Unstructured{}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	if decoder.Decode(&object.Object) != nil || object.GetName() == "" {
-		return entry{}, errors.New("this record is neither a CRD nor an object")
+		return nil, errors.New("this record is neither a CRD nor an object")
+	}
+	withoutPoints(object.Object)
+	return object, utiljson.ConvertMapNumbers(object.Object, 0)
+}
+
+func included(rec record) (entry, error) {
+	object, err := decode(rec.Included)
+	if err != nil {
+		return entry{}, err
+	}
+	gvk := object.GroupVersionKind()
+	if rec.Resource == "" || gvk.Version == "" || gvk.Kind == "" {
+		return entry{}, errors.New("this included object lacks its resource, apiVersion or kind")
+	}
+	return entry{object: object, resource: gvk.GroupVersion().WithResource(rec.Resource)}, nil
+}
+
+func (r *reader) object(text []byte, isView bool) (entry, error) {
+	object, err := decode(text)
+	if err != nil {
+		return entry{}, err
 	}
 	gvk := object.GroupVersionKind()
 	if r.crd == nil || gvk.Group != r.crd.Spec.Group || gvk.Kind != r.crd.Spec.Names.Kind || versions.Find(r.crd, gvk.Version) == nil {
 		return entry{}, fmt.Errorf("this object of kind %q and apiVersion %q does not follow its CRD", gvk.Kind, object.GetAPIVersion())
-	}
-	withoutPoints(object.Object)
-	if err := utiljson.ConvertMapNumbers(object.Object, 0); err != nil {
-		return entry{}, err
 	}
 	return entry{crd: r.crd, object: object, isView: isView}, nil
 }

@@ -42,7 +42,7 @@ func Restore(ctx context.Context, c *kube.Client, p *Plan, progress func(done, t
 	if err := kube.Each(ctx, p.CRDs, r.establish); err != nil {
 		return nil, err
 	}
-	for _, phase := range []func(context.Context, *CRDPlan, *unstructured.Unstructured) error{r.put, r.finish} {
+	for _, phase := range []func(context.Context, *CRDPlan, *unstructured.Unstructured) error{r.putFirst, r.putRest, r.finish} {
 		err := p.eachObject(ctx, func(ctx context.Context, cp *CRDPlan, saved *unstructured.Unstructured) error {
 			if _, failed := r.failed.Load(release.RefOf(saved)); failed {
 				return nil
@@ -79,6 +79,9 @@ type restorer struct {
 
 // establish creates a missing CRD, and waits until the server has it.
 func (r *restorer) establish(ctx context.Context, cp *CRDPlan) error {
+	if cp.Included {
+		return nil
+	}
 	if cp.CreateCRD {
 		_, err := r.client.CRDs.Create(ctx, freshCRD(cp.saved), metav1.CreateOptions{FieldManager: fieldManager})
 		if err != nil && !apierrors.IsAlreadyExists(err) {
@@ -116,8 +119,27 @@ func freshCRD(saved *versions.CRD) *versions.CRD {
 	return crd
 }
 
-func (r *restorer) resource(cp *CRDPlan, object metav1.Object) dynamic.ResourceInterface {
-	return r.client.In(versions.Resource(cp.target, cp.version), object.GetNamespace())
+func (r *restorer) resource(cp *CRDPlan, saved *unstructured.Unstructured) dynamic.ResourceInterface {
+	return r.client.In(cp.resourceOf(saved), saved.GetNamespace())
+}
+
+// putFirst writes the included Namespaces and CRDs, which other objects need.
+func (r *restorer) putFirst(ctx context.Context, cp *CRDPlan, saved *unstructured.Unstructured) error {
+	ref := release.RefOf(saved)
+	if !ref.IsNamespace() && !ref.IsCRD() {
+		return nil
+	}
+	if err := r.put(ctx, cp, saved); err != nil || !ref.IsCRD() {
+		return err
+	}
+	return r.establish(ctx, &CRDPlan{Name: ref.Name})
+}
+
+func (r *restorer) putRest(ctx context.Context, cp *CRDPlan, saved *unstructured.Unstructured) error {
+	if ref := release.RefOf(saved); ref.IsNamespace() || ref.IsCRD() {
+		return nil
+	}
+	return r.put(ctx, cp, saved)
 }
 
 // put writes an object's content and status.
@@ -126,13 +148,17 @@ func (r *restorer) put(ctx context.Context, cp *CRDPlan, saved *unstructured.Uns
 	if err != nil || outcome == kept || outcome == unchanged {
 		return err
 	}
-	object := fresh(saved, versions.APIVersion(cp.target, cp.version))
-	if outcome == create {
+	object := fresh(withoutAssigned(saved), cp.resourceOf(saved).GroupVersion().String())
+	status, hasStatus := object.Object["status"]
+	switch {
+	case outcome == create:
 		if err := r.ensureNamespace(ctx, saved.GetNamespace()); err != nil {
 			return err
 		}
 		live, err = r.resource(cp, saved).Create(ctx, object, metav1.CreateOptions{FieldManager: fieldManager})
-	} else {
+	case cp.Included && unfinished(live, saved):
+		// Its content is back, and the server may have added immutable fields to it since.
+	default:
 		// What the cluster has hung on the object since stays, or its controller could not clean up.
 		object.SetResourceVersion(live.GetResourceVersion())
 		object.SetFinalizers(live.GetFinalizers())
@@ -142,10 +168,8 @@ func (r *restorer) put(ctx context.Context, cp *CRDPlan, saved *unstructured.Uns
 	if err != nil {
 		return err
 	}
-	subresources := versions.Find(cp.target, cp.version).Subresources
-	if status, ok := saved.Object["status"]; ok && subresources != nil && subresources.Status != nil {
-		live.Object["status"] = status
-		if _, err := r.resource(cp, saved).UpdateStatus(ctx, live, metav1.UpdateOptions{FieldManager: fieldManager}); err != nil {
+	if hasStatus {
+		if err := r.putStatus(ctx, cp, live, status); err != nil {
 			return fmt.Errorf("write its status: %w", err)
 		}
 	}
@@ -155,6 +179,21 @@ func (r *restorer) put(ctx context.Context, cp *CRDPlan, saved *unstructured.Uns
 		r.progress(r.done, max(r.done, r.total))
 	}
 	return nil
+}
+
+func (r *restorer) putStatus(ctx context.Context, cp *CRDPlan, live *unstructured.Unstructured, status any) error {
+	if !cp.Included {
+		if subresources := versions.Find(cp.target, cp.version).Subresources; subresources == nil || subresources.Status == nil {
+			return nil
+		}
+	}
+	live.Object["status"] = status
+	_, err := r.resource(cp, live).UpdateStatus(ctx, live, metav1.UpdateOptions{FieldManager: fieldManager})
+	if cp.Included && apierrors.IsNotFound(err) {
+		// Its kind has no status subresource, so the status was written with the rest.
+		return nil
+	}
+	return err
 }
 
 // fresh returns a saved object without what the server sets, marked as unfinished.
@@ -191,7 +230,7 @@ func (r *restorer) ensureNamespace(ctx context.Context, name string) error {
 // finish gives an object its owners, and its fields back to their managers, so
 // that these can apply again without conflicts.
 func (r *restorer) finish(ctx context.Context, cp *CRDPlan, saved *unstructured.Unstructured) error {
-	live, err := r.client.Get(ctx, versions.Resource(cp.target, cp.version), saved.GetNamespace(), saved.GetName())
+	live, err := r.client.Get(ctx, cp.resourceOf(saved), saved.GetNamespace(), saved.GetName())
 	if err != nil || live == nil || !unfinished(live, saved) {
 		return err
 	}
@@ -201,6 +240,9 @@ func (r *restorer) finish(ctx context.Context, cp *CRDPlan, saved *unstructured.
 	}
 	// A restored CRD's webhook may not run yet, and any other version would need it.
 	managers, err := objects.Relabel(withOwnerUIDs(saved.GetManagedFields(), moved), live.GetAPIVersion(), func(apiVersion string) bool {
+		if cp.Included {
+			return apiVersion != live.GetAPIVersion()
+		}
 		return versions.HasWebhook(cp.target) || !versions.Serves(cp.target, versions.NameIn(apiVersion))
 	})
 	if err != nil {

@@ -18,7 +18,6 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/kube"
-	"github.com/davit-k8s/davit/internal/manifest"
 )
 
 // Saved is a backup that this run has written, and keeps up to date until it has
@@ -26,9 +25,12 @@ import (
 type Saved struct {
 	path string
 	seed maphash.Seed
+	crds map[string]*versions.CRD
 
 	mu     sync.RWMutex
 	states map[types.UID]state
+	// included has the resourceVersion of each included object, by includedKey.
+	included map[string]string
 }
 
 // state is the moment at which an object was saved.
@@ -40,17 +42,24 @@ type state struct {
 
 // Open reads a backup through.
 func Open(path string) (*Saved, error) {
-	s := &Saved{path: path, seed: maphash.MakeSeed(), states: map[types.UID]state{}}
+	s := &Saved{path: path, seed: maphash.MakeSeed(), crds: map[string]*versions.CRD{}, states: map[types.UID]state{}, included: map[string]string{}}
 	for e, err := range read(path) {
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, err
-		}
-		if e.object != nil && !e.isView {
+		case e.object == nil:
+			s.crds[e.crd.Name] = e.crd
+		case e.crd == nil:
+			s.included[includedKey(e.resource.GroupResource(), e.object)] = e.object.GetResourceVersion()
+		case !e.isView:
 			s.states[e.object.GetUID()] = s.stateOf(e.object)
 		}
 	}
 	return s, nil
 }
+
+// Covers reports whether a CRD is in the backup.
+func (s *Saved) Covers(crd string) bool { return s.crds[crd] != nil }
 
 func (s *Saved) stateOf(object metav1.Object) state {
 	return state{object.GetResourceVersion(), maphash.String(s.seed, fmt.Sprintf("%d %q %q", object.GetGeneration(), object.GetLabels(), object.GetAnnotations()))}
@@ -79,24 +88,19 @@ func (s *Saved) CatchUp(ctx context.Context, c *kube.Client, crd *versions.CRD) 
 func (s *Saved) update(ctx context.Context, c *kube.Client, crd *versions.CRD, withNew bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := &refresher{Saved: s, client: c, crd: crd, changed: map[types.UID]state{}, added: map[types.NamespacedName]bool{}}
+	r := s.newRefresher(c, crd)
 	for object, err := range objects.AllMeta(ctx, c, crd) {
 		if err != nil {
 			return err
 		}
-		switch was, saved := s.states[object.UID]; {
-		case object.DeletionTimestamp != nil:
-			// It is being taken apart.
-		case saved && was.resourceVersion != object.ResourceVersion:
-			r.changed[object.UID] = was
-		case !saved && withNew:
-			r.added[keyOf(object)] = true
-		}
+		r.consider(object, withNew)
 	}
-	if len(r.changed)+len(r.added) == 0 {
-		return nil
-	}
-	temp, err := writeBeside(s.path, func(out io.Writer) error { return r.copy(ctx, out) })
+	return r.commit(ctx)
+}
+
+// replace puts what fill writes in place of the file.
+func (s *Saved) replace(fill func(io.Writer) error) error {
+	temp, err := writeBeside(s.path, fill)
 	if err == nil {
 		defer os.Remove(temp)
 		err = os.Rename(temp, s.path)
@@ -105,7 +109,6 @@ func (s *Saved) update(ctx context.Context, c *kube.Client, crd *versions.CRD, w
 		return fmt.Errorf("bring the backup %s up to date: %w", s.path, err)
 	}
 	syncFolder(filepath.Dir(s.path))
-	maps.Copy(s.states, r.changed)
 	return nil
 }
 
@@ -126,36 +129,51 @@ type refresher struct {
 	objects int
 }
 
-func (r *refresher) copy(ctx context.Context, out io.Writer) error {
-	file, err := os.Open(r.path)
-	if err != nil {
+func (s *Saved) newRefresher(c *kube.Client, crd *versions.CRD) *refresher {
+	return &refresher{Saved: s, client: c, crd: crd, changed: map[types.UID]state{}, added: map[types.NamespacedName]bool{}}
+}
+
+// consider notes a live object if it must be saved.
+func (r *refresher) consider(object metav1.Object, withNew bool) {
+	switch was, saved := r.states[object.GetUID()]; {
+	case object.GetDeletionTimestamp() != nil:
+		// It is being taken apart.
+	case saved && was.resourceVersion != object.GetResourceVersion():
+		r.changed[object.GetUID()] = was
+	case !saved && withNew:
+		r.added[keyOf(object)] = true
+	}
+}
+
+// commit saves the objects that were noted.
+func (r *refresher) commit(ctx context.Context) error {
+	if len(r.changed)+len(r.added) == 0 {
+		return nil
+	}
+	if err := r.replace(func(out io.Writer) error { return r.copy(ctx, out) }); err != nil {
 		return err
 	}
-	defer file.Close()
+	maps.Copy(r.states, r.changed)
+	return nil
+}
+
+func (r *refresher) copy(ctx context.Context, out io.Writer) error {
 	r.encoder = newEncoder(out)
 	within := false
-	for raw, err := range manifest.Stream(r.path, file, manifest.Strict) {
-		var rec record
-		if err == nil {
-			err = raw.Unmarshal(&rec)
-		}
+	return eachRecord(r.path, func(rec record) error {
 		switch {
-		case err != nil:
 		case rec.CRD != nil:
 			within = rec.CRD.Name == r.crd.Name
-			if err = r.write(rec); err == nil && within {
-				err = r.add(ctx, rec.CRD)
+			if err := r.write(rec); err != nil || !within {
+				return err
 			}
-		case within && rec.End == nil:
-			err = r.renew(ctx, rec)
+			return r.add(ctx, rec.CRD)
+		case within && (rec.Object != nil || rec.View != nil):
+			return r.renew(ctx, rec)
 		default:
-			err = r.write(rec)
+			return r.write(rec)
 		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	})
 }
 
 func (r *refresher) write(rec record) error {

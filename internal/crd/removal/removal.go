@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -70,6 +71,16 @@ type Consent struct {
 	Waived bool
 	// Saved, if it is set, consents to those that it has as they were last edited.
 	Saved *backup.Saved
+	// Gate, if it is set, is called just before a sweep deletes its first object,
+	// and just before the CRD is deleted. An error stops the deletion.
+	Gate func(ctx context.Context) error
+}
+
+func (c Consent) passGate(ctx context.Context) error {
+	if c.Gate == nil {
+		return nil
+	}
+	return c.Gate(ctx)
 }
 
 // Remaining is the objects that are still there after being deleted.
@@ -129,6 +140,7 @@ func Sweep(ctx context.Context, c *kube.Client, name string, uid types.UID, cons
 			return Remaining{}, err
 		}
 	}
+	passGate := sync.OnceValue(func() error { return consent.passGate(ctx) })
 	resource := c.Metadata.Resource(versions.Resource(crd, versions.Readable(crd)))
 	err = objects.Each(ctx, objects.AllMeta(ctx, c, crd), kube.Concurrency, func(ctx context.Context, object *objects.Meta) error {
 		if object.DeletionTimestamp != nil {
@@ -148,6 +160,9 @@ func Sweep(ctx context.Context, c *kube.Client, name string, uid types.UID, cons
 			return nil
 		case !consent.Waived:
 			return fmt.Errorf("%s was created after the deletion was planned, so it and CRD %s were kept\nStop whatever creates these objects and run again.", name, crd.Name)
+		}
+		if err := passGate(); err != nil {
+			return err
 		}
 		err := kube.Retry(ctx, func() error { return resource.Namespace(object.Namespace).Delete(ctx, object.Name, *options) })
 		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
@@ -186,14 +201,15 @@ type Target struct {
 }
 
 // Targets gives each CRD the consent that follows from its guard's findings as waived, and from any backup.
-func Targets(crds []*versions.CRD, findings finding.List, saved *backup.Saved) []Target {
+// gate may be nil.
+func Targets(crds []*versions.CRD, findings finding.List, saved *backup.Saved, gate func(context.Context) error) []Target {
 	targets := make([]Target, len(crds))
 	for i, crd := range crds {
-		targets[i] = Target{crd, Consent{Saved: saved}}
+		targets[i] = Target{crd, Consent{Saved: saved, Gate: gate}}
 		if slices.ContainsFunc(findings, func(f finding.Finding) bool {
 			return f.Waived && f.Code == CRDHasObjects && f.Object == release.CRDRef(crd.Name).String()
 		}) {
-			targets[i].Consent = Consent{Waived: true}
+			targets[i].Consent = Consent{Waived: true, Gate: gate}
 		}
 	}
 	return targets
@@ -248,6 +264,9 @@ func Delete(ctx context.Context, c *kube.Client, waiting func(*versions.CRD, Rem
 	return kube.EachOf(ctx, objects.MaxSweeps, targets, func(ctx context.Context, target Target) error {
 		// It may have gained an object while the others were emptied.
 		if err := DeleteObjects(ctx, c, waiting, target); err != nil {
+			return err
+		}
+		if err := target.passGate(ctx); err != nil {
 			return err
 		}
 		return deleteEmpty(ctx, c, target.CRD)
