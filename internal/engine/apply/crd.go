@@ -40,6 +40,8 @@ func (r *Run) doCRD(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 		return r.retryCRD(t, release.CRDRef(op.CRD), "detach the webhook from", err)
 	case plan.EmptyCRD:
 		return r.empty(ctx, t, op)
+	case plan.SealCRD:
+		return r.empty(ctx, t, op.EmptyCRD)
 	default:
 		return nil, fmt.Errorf("a plan has a step of unknown type %T", op)
 	}
@@ -48,7 +50,7 @@ func (r *Run) doCRD(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 // sweeps reports whether a step goes through a CRD's objects.
 func sweeps(op plan.Op) bool {
 	switch op.(type) {
-	case plan.Recheck, plan.MigrateStorage, plan.RepairFields, plan.DetachCRD, plan.EmptyCRD:
+	case plan.Recheck, plan.MigrateStorage, plan.RepairFields, plan.DetachCRD, plan.EmptyCRD, plan.SealCRD:
 		return true
 	default:
 		return false

@@ -66,6 +66,11 @@ func (r *Run) claim(ctx context.Context, t *task, c *plan.Claim) (*Wait, error) 
 		if err := r.recheckClaim(c, w, live); err != nil || w.Action == "" {
 			return err
 		}
+		if c.IsCRD() && live != nil && w.Manifest != nil {
+			if err := r.gateCRD(ctx, t, c, live, w.Manifest); err != nil {
+				return err
+			}
+		}
 		if err := r.write(ctx, c, w, live); err != nil {
 			return err
 		}

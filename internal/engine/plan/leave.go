@@ -168,7 +168,7 @@ func (d *Draft) remove(l lane, follows after, leavers []*leaver, tiers ...tier) 
 				emptied := follows
 				if leaver.crd != nil && leaver.write.Action == Delete {
 					// Objects may have been created while the operator was being removed.
-					emptied = own.step(follows, d.emptying(leaver))
+					emptied = own.step(follows, SealCRD{d.emptying(leaver)})
 				}
 				done = slices.Concat(done, own.step(emptied, leaver.Departure))
 			}

@@ -83,10 +83,28 @@ func (d *Draft) draftCRD(o *object) {
 	if o.write.Manifest == nil {
 		return
 	}
-	if next.Spec.Conversion == nil && versions.HasWebhook(live) && !o.owners(o.live).DropsConversion(o.Manifest) {
+	o.crd = &transition{CRDChange: changeOf(live, next, o.owners(o.live).DropsConversion(o.Manifest))}
+}
+
+// changeOf allows for a webhook that another manager has set, and that an apply leaves in place.
+func changeOf(live, next *versions.CRD, dropsConversion bool) CRDChange {
+	if next.Spec.Conversion == nil && versions.HasWebhook(live) && !dropsConversion {
 		next = versions.WithConversionOf(next, live)
 	}
-	o.crd = &transition{CRDChange: CRDChange{Live: live, Next: next}}
+	return CRDChange{Live: live, Next: next}
+}
+
+// ChangeTo returns what applying a manifest of the claim does to a live CRD.
+func (c *Claim) ChangeTo(live, manifest *unstructured.Unstructured) (CRDChange, error) {
+	from, err := versions.FromUnstructured(live)
+	if err != nil {
+		return CRDChange{}, err
+	}
+	to, err := versions.FromUnstructured(manifest)
+	if err != nil {
+		return CRDChange{}, err
+	}
+	return changeOf(from, to, c.owners(live).DropsConversion(manifest)), nil
 }
 
 // as returns the claim to a CRD with the versions of another form of it, and
