@@ -51,6 +51,9 @@ func (r *Run) await(ctx context.Context, t *task, op plan.Await) (*Wait, error) 
 	live := r.known(op.Ref)
 	state := op.Judge(live)
 	if state.Ready {
+		if state.Notice != "" {
+			r.report(t, Event{Kind: Notice, Object: op.Ref, Message: op.String() + ": " + state.Notice})
+		}
 		return nil, nil
 	}
 	if t.unwatch == nil {

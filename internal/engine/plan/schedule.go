@@ -188,7 +188,7 @@ func (d *Draft) apply(l lane, o *object, follows after) after {
 func (d *Draft) awaitAll(l lane, c *component, follows after, tiers ...tier) after {
 	all := follows
 	for _, o := range c.objects {
-		if slices.Contains(tiers, o.tier()) && c.judge.Tracks(o.Ref) && (o.row.Action != "" || !c.judge.Of(o.live).Ready) {
+		if slices.Contains(tiers, o.tier()) && c.judge.Tracks(o.Ref) && (o.row.Action != "" || !c.judge.Of(o.live).Settled()) {
 			all = slices.Concat(all, l.step(follows, Await{Place: o.Place, Judge: c.judge.Of, Readiness: true}))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/engine/certs"
 	"github.com/davit-k8s/davit/internal/engine/fields"
+	"github.com/davit-k8s/davit/internal/engine/ready"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 )
@@ -32,6 +33,9 @@ type ObjectStanding struct {
 	Outdated bool `json:"outdated,omitempty"`
 	// TakenBy is the install that has taken the object over, and answers for its content.
 	TakenBy *release.ID `json:"takenBy,omitempty"`
+	// Pods is set for a workload that keeps pods running. Notice says how its outdated ones get the new template.
+	Pods   *ready.Pods `json:"pods,omitempty"`
+	Notice string      `json:"notice,omitempty"`
 }
 
 // Ready reports whether every object is there and working.
@@ -61,8 +65,9 @@ func StandingOf(target *Target, state State) (Standing, error) {
 	}
 	for _, c := range d.components {
 		for _, o := range c.objects {
-			health := c.judge.Of(o.live)
+			health := c.judge.Health(o.live, o.Manifest)
 			standing := &ObjectStanding{Ref: o.Ref, Component: c.Name, Ready: health.Ready, Missing: o.live == nil, Drift: o.write.Drift}
+			standing.Pods, standing.Notice = ready.PodsOf(o.live), health.Notice
 			if !health.Ready {
 				standing.Message = health.Message
 			} else if o.live.GetAnnotations()[fields.StoppedAnnotation] != "" {

@@ -4,7 +4,6 @@ package ready
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	kstatus "github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,7 +18,12 @@ type State struct {
 	// Failed means that waiting longer will not help.
 	Failed  bool
 	Message string
+	// Notice is what is still to happen to an object that a run need not wait for.
+	Notice string
 }
+
+// Settled reports whether a run has nothing to wait for, and nothing to say.
+func (s State) Settled() bool { return s.Ready && s.Notice == "" }
 
 // Judge gives verdicts by kstatus, or by a component's own rules.
 type Judge struct {
@@ -43,10 +47,10 @@ func NewJudge(rules []release.ReadinessRule) (Judge, error) {
 // is not tracked: it may stay unbound until a pod that is tracked uses it.
 func (j Judge) Tracks(ref release.Ref) bool {
 	_, hasRule := j.rules[ref.GroupKind()]
-	return hasRule || ref.IsCRD() || ref.IsWorkload() || !ref.IsBuiltIn()
+	return hasRule || ref.IsCRD() || ref.IsWorkload() || ref.IsAPIService() || !ref.IsBuiltIn()
 }
 
-// Of judges a live object, which is nil if it does not exist.
+// Of judges whether a run may go on past a live object, which is nil if it does not exist.
 func (j Judge) Of(live *unstructured.Unstructured) State {
 	if live == nil {
 		return State{Message: "does not exist"}
@@ -55,51 +59,63 @@ func (j Judge) Of(live *unstructured.Unstructured) State {
 	if r, ok := j.rules[ref.GroupKind()]; ok {
 		return r.of(live)
 	}
-	if !j.Tracks(ref) {
+	switch pods := PodsOf(live); {
+	case !j.Tracks(ref):
 		return State{Ready: true}
-	}
-	// To kstatus a Pod that has failed is ready, and a suspended Job never is.
-	if EndedBadly(live) {
+	case !ref.IsBuiltIn():
+		return ofCustomResource(live)
+	case ref.IsAPIService():
+		// It may get its CA from a hook that runs once the rest is ready, so a wait could never end.
+		if c := conditionOf(live, "Available"); c == nil || c.Status != "True" {
+			return State{Ready: true, Notice: unavailable(c)}
+		}
+		return State{Ready: true}
+	case EndedBadly(live):
+		// To kstatus a Pod that has failed is ready.
 		return Completed(live)
-	}
-	if suspended, _, _ := unstructured.NestedBool(live.Object, "spec", "suspend"); suspended && ref.GroupKind() == jobKind {
+	case ref.GroupKind() == jobKind && isSuspended(live):
+		// To kstatus it never is.
 		return State{Ready: true}
+	case pods != nil:
+		return ofWorkload(live, pods, byKstatus(live))
 	}
-	result, err := kstatus.Compute(live)
-	if err != nil {
-		// A status of an unusual shape says nothing against the object.
-		return State{Ready: true, Message: err.Error()}
-	}
-	state := State{Ready: result.Status == kstatus.CurrentStatus, Failed: result.Status == kstatus.FailedStatus, Message: result.Message}
-	switch {
-	case state.Ready || state.Failed:
-	case ref.IsCRD():
+	state := byKstatus(live)
+	if ref.IsCRD() && !state.Ready && !state.Failed {
 		state.Message = "not yet established"
-	case ref.Group == "apps":
-		state.Message = replicas(live)
 	}
 	return state
 }
 
-func replicas(workload *unstructured.Unstructured) string {
-	count := func(path string) int64 {
-		n, _, _ := unstructured.NestedInt64(workload.Object, strings.Split(path, ".")...)
-		return n
+// Health judges whether a live object is working now. It is stricter than Of, since
+// it also counts what no run waits for. manifest is the object as its source has it.
+func (j Judge) Health(live, manifest *unstructured.Unstructured) State {
+	state := j.Of(live)
+	if !state.Ready {
+		return state
 	}
-	want, updated, ready := count("spec.replicas"), count("status.updatedReplicas"), count("status.readyReplicas")
-	if workload.GetKind() == "DaemonSet" {
-		want, updated, ready = count("status.desiredNumberScheduled"), count("status.updatedNumberScheduled"), count("status.numberReady")
-	}
+	ref := release.RefOf(live)
+	phase, _, _ := unstructured.NestedString(live.Object, "status", "phase")
 	switch {
-	case count("status.observedGeneration") < workload.GetGeneration():
-		return "starting"
-	case ready < want:
-		return fmt.Sprintf("%d of %d replicas ready", ready, want)
-	case updated < want:
-		return fmt.Sprintf("%d of %d replicas updated", updated, want)
-	default:
-		return "old replicas are still being replaced"
+	case live.GetDeletionTimestamp() != nil:
+		return State{Message: "is being deleted"}
+	case ref.GroupKind() == jobKind:
+		return jobHealth(live)
+	case ref.IsAPIService() && state.Notice != "":
+		return State{Message: state.Notice}
+	case ref.Group == "" && ref.Kind == "PersistentVolumeClaim" && phase == "Lost":
+		return State{Message: "has lost its volume"}
+	case PodsOf(live) != nil && number(live, 1, "spec", "replicas") == 0 && number(manifest, 1, "spec", "replicas") != 0:
+		return State{Message: "is scaled to zero, which its source does not ask for"}
 	}
+	return state
+}
+
+func byKstatus(live *unstructured.Unstructured) State {
+	result, err := kstatus.Compute(live)
+	if err != nil {
+		return State{Message: "its status cannot be read: " + err.Error()}
+	}
+	return State{Ready: result.Status == kstatus.CurrentStatus, Failed: result.Status == kstatus.FailedStatus, Message: result.Message}
 }
 
 var jobKind = schema.GroupKind{Group: "batch", Kind: "Job"}
