@@ -177,7 +177,7 @@ func (w *world) etcd() map[string]int {
 	for from := []byte(prefix + "/"); ; {
 		query, err := json.Marshal(map[string]any{"key": from, "range_end": []byte(prefix + "0"), "limit": 1000})
 		w.must(err)
-		response, err := http.Post(w.cluster.EtcdEndpoint+"/v3/kv/range", "application/json", bytes.NewReader(query))
+		response, err := w.cluster.EtcdClient.Post(w.cluster.EtcdEndpoint+"/v3/kv/range", "application/json", bytes.NewReader(query))
 		w.must(err)
 		var reply struct {
 			KVs  []struct{ Key, Value []byte }

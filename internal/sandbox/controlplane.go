@@ -1,16 +1,10 @@
 package sandbox
 
 import (
-	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"strconv"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -29,53 +23,6 @@ rules:
 - {level: Request, verbs: [delete, deletecollection]}
 - {level: Metadata}
 `
-
-func (s *Sandbox) startEtcd(ctx context.Context, opts Options) error {
-	port, err := freePort()
-	if err != nil {
-		return err
-	}
-	s.EtcdEndpoint = "http://" + loopback(port)
-	member := rand.Text()
-	err = s.run("etcd", opts.Programs.Etcd, port,
-		"--name="+member,
-		"--data-dir=etcd",
-		"--listen-client-urls="+s.EtcdEndpoint,
-		"--advertise-client-urls="+s.EtcdEndpoint,
-		"--listen-peer-urls=http://"+loopback(0),
-		"--quota-backend-bytes=8000000000",
-		// The data does not outlive the process, and a lone member need not wait to be elected.
-		"--unsafe-no-fsync",
-		"--heartbeat-interval=20",
-		"--election-timeout=100",
-	)
-	if err != nil {
-		return err
-	}
-	return s.await(ctx, "etcd", func(ctx context.Context) error { return hasMember(ctx, s.EtcdEndpoint, member) })
-}
-
-// hasMember tells our etcd from another sandbox's that won the race for the port.
-func hasMember(ctx context.Context, endpoint, member string) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint+"/v3/cluster/member/list", strings.NewReader("{}"))
-	if err != nil {
-		return err
-	}
-	req.Close = true
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	members, err := io.ReadAll(io.LimitReader(resp.Body, 1<<16))
-	if err != nil {
-		return err
-	}
-	if !bytes.Contains(members, []byte(member)) {
-		return fmt.Errorf("another server answers at %s", endpoint)
-	}
-	return nil
-}
 
 func (s *Sandbox) startAPIServer(ctx context.Context, opts Options) (kubernetes.Interface, error) {
 	port, err := freePort()
@@ -115,6 +62,9 @@ func (s *Sandbox) apiServerFlags(port int) []string {
 	}
 	return []string{
 		"--etcd-servers=" + s.EtcdEndpoint,
+		"--etcd-cafile=etcd-ca.crt",
+		"--etcd-certfile=etcd.crt",
+		"--etcd-keyfile=etcd.key",
 		"--bind-address=127.0.0.1",
 		"--advertise-address=127.0.0.1",
 		"--secure-port=" + strconv.Itoa(port),

@@ -45,16 +45,20 @@ func writeKeys(dir string) (*authority, error) {
 	if err := errors.Join(serverErr, proxyErr, accountsErr); err != nil {
 		return nil, err
 	}
-	for name, content := range map[string][]byte{
+	return ca, writePrivate(dir, map[string][]byte{
 		"ca.crt": ca.certPEM, "server.crt": server.cert, "server.key": server.key,
 		"proxy-ca.crt": proxyCA.certPEM, "proxy.crt": proxy.cert, "proxy.key": proxy.key,
 		"accounts.key": accounts,
-	} {
+	})
+}
+
+func writePrivate(dir string, files map[string][]byte) error {
+	for name, content := range files {
 		if err := os.WriteFile(filepath.Join(dir, name), content, 0o600); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return ca, nil
+	return nil
 }
 
 func newAuthority(name string) (*authority, error) {

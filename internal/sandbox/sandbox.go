@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
@@ -54,8 +55,9 @@ type Sandbox struct {
 	Server string
 	// Kubeconfig is the path of a kubeconfig for [AdminUser].
 	Kubeconfig string
-	// EtcdEndpoint is etcd's client URL, in plain HTTP.
+	// EtcdEndpoint is etcd's client URL. EtcdClient has the certificate that it demands.
 	EtcdEndpoint string
+	EtcdClient   *http.Client
 	// AuditLog is the path of the audit log, or empty without [Options.Audit].
 	AuditLog string
 	// Controllers reports whether kube-controller-manager runs. Without it there are

@@ -195,7 +195,7 @@ func TestNothingOutlivesAKilledOwner(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		fmt.Printf("%s %q\n", strings.TrimPrefix(s.EtcdEndpoint, "http://"), s.Dir)
+		fmt.Printf("%s %q\n", strings.TrimPrefix(s.EtcdEndpoint, "https://"), s.Dir)
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		return
 	}

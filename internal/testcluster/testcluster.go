@@ -15,6 +15,7 @@ package testcluster
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -41,8 +42,9 @@ type Cluster struct {
 	Kubeconfig string
 	Client     kubernetes.Interface
 	Dynamic    dynamic.Interface
-	// EtcdEndpoint is etcd's client URL, in plain HTTP.
+	// EtcdEndpoint is etcd's client URL. EtcdClient has the certificate that it demands.
 	EtcdEndpoint string
+	EtcdClient   *http.Client
 	// AuditLog is the path of the API server's audit log.
 	AuditLog string
 
@@ -133,6 +135,7 @@ func connect(s *sandbox.Sandbox, user string, groups ...string) (_ *Cluster, err
 		User:         user,
 		Kubeconfig:   filepath.Join(s.Dir, uniqueName("user")+".kubeconfig"),
 		EtcdEndpoint: s.EtcdEndpoint,
+		EtcdClient:   s.EtcdClient,
 		AuditLog:     s.AuditLog,
 		sandbox:      s,
 	}

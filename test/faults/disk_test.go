@@ -108,7 +108,7 @@ func backUpOnAFullDisk(t *testing.T, p *plane, c *trial) {
 	if err == nil || !bytes.Contains(output, []byte("write the backup")) || len(filesIn(t, folder)) > 0 {
 		t.Errorf("%v, leaving %v:\n%s", err, filesIn(t, folder), output)
 	}
-	store := newEtcd(p.EtcdEndpoint)
+	store := newEtcd(p.EtcdEndpoint, p.EtcdClient)
 	must(0, store.read(t.Context()))(t)
 	must(0, store.snapshot(c.namespace).check([]string{`^Widget/a `, `^Widget/b `, `!deletionTimestamp`}))(t)
 }

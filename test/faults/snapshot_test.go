@@ -41,6 +41,7 @@ func generalise(text string) string {
 // etcd follows what etcd itself holds. So it misses no kind of object, and sees the version that each is stored in.
 type etcd struct {
 	endpoint string
+	client   *http.Client
 	revision int64
 	objects  map[string]stored
 	// stage is the present one, and born the stage in which each object was first seen.
@@ -58,8 +59,8 @@ type stored struct {
 	lines     []string
 }
 
-func newEtcd(endpoint string) *etcd {
-	return &etcd{endpoint: endpoint, objects: map[string]stored{}, born: map[types.UID]int{}}
+func newEtcd(endpoint string, client *http.Client) *etcd {
+	return &etcd{endpoint: endpoint, client: client, objects: map[string]stored{}, born: map[types.UID]int{}}
 }
 
 type etcdRange struct {
@@ -79,7 +80,7 @@ func (e *etcd) list(ctx context.Context, query map[string]any) (reply etcdRange,
 	if err != nil {
 		return reply, err
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := e.client.Do(request)
 	if err != nil {
 		return reply, err
 	}

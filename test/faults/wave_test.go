@@ -91,7 +91,7 @@ type wave struct {
 
 func (w *wave) run(t *testing.T) {
 	w.t, w.plane, w.running = t, startPlane(t), make(chan struct{}, 8)
-	w.etcd, w.sky.random = newEtcd(w.plane.EtcdEndpoint), rand.New(rand.NewPCG(*seed, 1))
+	w.etcd, w.sky.random = newEtcd(w.plane.EtcdEndpoint, w.plane.EtcdClient), rand.New(rand.NewPCG(*seed, 1))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer w.users.Wait()
 	defer cancel()
