@@ -120,7 +120,13 @@ func (e *Engine) planOne(ctx context.Context, options plan.Options, rel *release
 		rel = plan.WithPodsOf(rel, before)
 	}
 	target := plan.NewTarget(rel, state.Cluster, earlier)
-	target.Findings = append(target.Findings, plan.LeavesMirror(rel, state.Record.Latest())...)
+	if baseline := plan.Baseline(state.Record); baseline != nil && baseline.Info.Mirrored {
+		before, err := e.records.Release(ctx, rel.ID, baseline)
+		if err != nil {
+			return nil, err
+		}
+		target.Findings = append(target.Findings, plan.LeavesMirror(rel, before, e.mirrors)...)
+	}
 	if err := e.read(ctx, &state, target.Places(), options.Leftovers); err != nil {
 		return nil, err
 	}

@@ -1,22 +1,35 @@
 package plan
 
 import (
-	"github.com/davit-k8s/davit/internal/engine/record"
+	"strings"
+
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/relocate"
 )
 
 // MirrorDropped is for a run that may have forgotten the mirror settings.
 var MirrorDropped = finding.Define(finding.Definition{
-	Code: "MirrorDropped", Severity: finding.Warning,
-	Meaning: "The install's images were rewritten to a mirror, and this run rewrites none. Nodes that cannot reach the original registries will not start its pods.",
+	Code: "MirrorDropped", Severity: finding.Blocking,
+	Meaning: "The install's images were rewritten to a mirror, and this run would take some or all of them off it, or drop its pull secret. " +
+		"Nodes that cannot reach the original registries would not start its pods.",
 })
 
-// LeavesMirror warns if the latest revision, which may be nil, pulls from a mirror and rel does not.
-func LeavesMirror(rel *release.Release, latest *record.Revision) finding.List {
-	if latest == nil || !latest.Info.Mirrored || rel.Mirrored {
+// LeavesMirror blocks if rel, to which the rules have been applied, leaves the mirrors that before pulls from.
+func LeavesMirror(rel, before *release.Release, rules relocate.Rules) finding.List {
+	var cause string
+	switch left := rules.Departures(before, rel); {
+	case len(left.Repositories) > 0:
+		cause = "would pull " + strings.Join(left.Repositories, ", ") + " from outside it"
+	case len(left.PullSecrets) > 0:
+		cause = "would lose the pull secret " + strings.Join(left.PullSecrets, ", ")
+	default:
 		return nil
 	}
-	return finding.List{MirrorDropped.On(rel.ID.String(), "its pods pull from a mirror, and would go back to the original registries").
-		WithFix("To stay with the mirror, pass --mirror-settings or set DAVIT_MIRROR_SETTINGS.")}
+	stay := "pass --mirror-settings or set DAVIT_MIRROR_SETTINGS"
+	if rel.Driver != nil {
+		stay = "give the controller mirror settings that cover it"
+	}
+	return finding.List{MirrorDropped.On(rel.ID.String(), "its pods pull from a mirror, and %s", cause).
+		WithFix("To stay with the mirror, %s. To leave it, pass --allow MirrorDropped.", stay)}
 }

@@ -151,21 +151,23 @@ func (r Rules) Release(rel *release.Release) *release.Release {
 // Images lists, sorted, the images that a Release's pods and operators will pull.
 func Images(rel *release.Release) []string {
 	var images []string
-	add := func(object *unstructured.Unstructured) {
+	eachManifest(rel, func(object *unstructured.Unstructured) {
 		for _, m := range mentions(object) {
 			if !m.incidental {
 				images = append(images, m.image)
 			}
 		}
-	}
+	})
+	return sortedSet(images)
+}
+
+func eachManifest(rel *release.Release, visit func(*unstructured.Unstructured)) {
 	for _, c := range rel.Components {
 		for _, object := range c.Objects {
-			add(object.Manifest)
+			visit(object.Manifest)
 		}
 		for _, hook := range c.Hooks {
-			add(hook.Manifest)
+			visit(hook.Manifest)
 		}
 	}
-	slices.Sort(images)
-	return slices.Compact(images)
 }
