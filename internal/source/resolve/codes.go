@@ -38,8 +38,8 @@ var (
 	Deprecated    = define("Deprecated", finding.Warning, "The publisher has deprecated the package, the channel or the bundle.")
 	ScopesOverlap = define("ScopesOverlap", finding.Warning,
 		"Another install of the same package already watches the namespace.")
-	UpgradeEdgeBypassed = define("UpgradeEdgeBypassed", finding.Warning,
-		"`install` changes an install to a version that no single edge leads to. `upgrade` follows the edges.")
+	UpgradeEdgeBypassed = define("UpgradeEdgeBypassed", finding.Blocking,
+		"`install` would change an install to a version that no single edge leads to, and skip the migrations between. `upgrade` follows the edges. A warning if that exact version is asked for.")
 	NewerVersionExcluded = define("NewerVersionExcluded", finding.Note,
 		"A newer version exists outside the install's version range or channel.")
 )

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
+
+	"github.com/blang/semver/v4"
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
@@ -154,8 +157,13 @@ func (w *world) cautions(root candidate) finding.List {
 		return cautions
 	}
 	if !w.successors(root.from, root.from.channels([]string{root.channel}))[root] {
-		cautions = append(cautions, UpgradeEdgeBypassed.On(w.Package, "no edge leads straight from the installed %s to %s", w.current.Version, root.Version).
-			WithFix("To follow the publisher's edges, run: %s", command("upgrade", w.ID)))
+		bypassed := UpgradeEdgeBypassed.On(w.Package, "no edge leads straight from the installed %s to %s", w.current.Version, root.Version).
+			WithFix("To follow the publisher's edges, run: %s", command("upgrade", w.ID))
+		// A version that is named is asked for, and CRDs alone run no migration that could be skipped.
+		if _, err := semver.Parse(strings.TrimPrefix(w.Version, "v")); err == nil || w.current.install.OnlyCRDs {
+			bypassed = bypassed.As(finding.Warning)
+		}
+		cautions = append(cautions, bypassed)
 	}
 	return cautions
 }
