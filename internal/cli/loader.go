@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/engine"
+	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/olm"
@@ -51,6 +52,13 @@ func (a *app) loader(ctx context.Context, e *engine.Engine, client *kube.Client,
 			return nil, err
 		}
 		return e.Release(ctx, id, r.Latest())
+	}
+	l.BeforeFailure = func(ctx context.Context, id release.ID) (*release.Release, error) {
+		r, err := recordOf(ctx, e, id)
+		if err != nil || plan.Baseline(r) == r.Latest() {
+			return nil, err
+		}
+		return e.Release(ctx, id, plan.Baseline(r))
 	}
 	return l, refresh(ctx, l, e, client, namespace)
 }

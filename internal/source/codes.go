@@ -13,8 +13,13 @@ var (
 		Meaning: "A flag has no meaning for the format of this source.",
 	})
 	InputsDropped = finding.Define(finding.Definition{
-		Code: "InputsDropped", Severity: finding.Warning,
-		Meaning: "The install was made with values or settings that this `install` leaves out. `upgrade` keeps them.",
+		Code: "InputsDropped", Severity: finding.Blocking,
+		Meaning: "The install was made with a profile, values or settings that this `install` leaves out, so it would lose objects or go back to the defaults. " +
+			"`upgrade` keeps them. Waived, they are dropped.",
+	})
+	InputEmpty = finding.Define(finding.Definition{
+		Code: "InputEmpty", Severity: finding.Blocking,
+		Meaning: "A values file, a manifest or an IstioOperator is empty, as after a failed step of a pipeline, and the run would remove objects or apply the defaults.",
 	})
 	OnlyCRDsRemovesRest = finding.Define(finding.Definition{
 		Code: "OnlyCRDsRemovesRest", Severity: finding.Blocking,

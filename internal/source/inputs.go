@@ -5,10 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
-	"strings"
 
-	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/values"
@@ -43,10 +40,19 @@ func (s Settings) over(base Settings) Settings {
 type inputs struct {
 	Settings
 	Values *values.Tree `json:"values,omitempty"`
+	// Given is missing from older records.
+	Given given `json:"given,omitzero"`
+}
+
+// given counts what the values came from. That tells a flag that is left out from
+// a line that is taken out of a file, whatever the files are called on each run.
+type given struct {
+	Files int `json:"files,omitempty"`
+	Sets  int `json:"sets,omitempty"`
 }
 
 func (j *job) encodeInputs() (json.RawMessage, error) {
-	return inputs{Settings: j.Settings, Values: j.values}.encode()
+	return inputs{Settings: j.Settings, Values: j.values, Given: j.given}.encode()
 }
 
 func (in inputs) encode() (json.RawMessage, error) {
@@ -73,10 +79,16 @@ func inputsOf(rel *release.Release) (inputs, error) {
 
 // newJob layers the request's values over base.
 func (l *Loader) newJob(ctx context.Context, req Request, base *values.Tree) (*job, error) {
+	j := &job{Request: req, values: base}
 	for _, location := range req.ValueFiles {
-		layers, err := l.readValues(ctx, location)
+		name, layers, err := l.readValues(ctx, location)
 		if err != nil {
 			return nil, err
+		}
+		if values.New(layers...).Empty() {
+			j.emptyFiles = append(j.emptyFiles, name)
+		} else {
+			j.given.Files++
 		}
 		for _, layer := range layers {
 			base.Add(layer)
@@ -86,50 +98,23 @@ func (l *Loader) newJob(ctx context.Context, req Request, base *values.Tree) (*j
 	if err != nil {
 		return nil, err
 	}
-	return &job{Request: req, values: base}, base.Set(assignments...)
+	j.given.Sets = len(assignments)
+	return j, base.Set(assignments...)
 }
 
-// readValues returns a layer for each document of a file.
-func (l *Loader) readValues(ctx context.Context, location string) ([]values.Layer, error) {
+// readValues returns a file's name for messages, and a layer for each of its documents.
+func (l *Loader) readValues(ctx context.Context, location string) (string, []values.Layer, error) {
 	files, err := l.Fetcher.Open(ctx, location)
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	data, err := files.Bytes()
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
-	return values.Read("-f", displayName(location, files), data, manifest.Strict)
-}
-
-// lostFrom says what an earlier revision had and this job would take away.
-func (j *job) lostFrom(previous *release.Release) (finding.List, error) {
-	before, err := inputsOf(previous)
-	if err != nil {
-		return nil, err
-	}
-	var lost finding.List
-	if j.CRDs == OnlyCRDs && !previous.OnlyCRDs {
-		lost = append(lost, OnlyCRDsRemovesRest.On(previous.ID.String(), "--only-crds would delete all of %s but its CRDs", previous.Name).
-			WithFix("Give the CRDs an install of their own, with --name %s-crds.", previous.Name))
-	}
-	var flags []string
-	for flag, dropped := range map[string]bool{
-		valueFlags:  !before.Values.Empty() && j.values.Empty(),
-		"--watch":   len(before.Watch) > 0 && len(j.Watch) == 0,
-		"--profile": before.Profile != "" && j.Profile == "",
-		"--certs":   before.Certs != "" && j.Certs == "",
-	} {
-		if dropped {
-			flags = append(flags, flag)
-		}
-	}
-	if len(flags) > 0 {
-		slices.Sort(flags)
-		lost = append(lost, InputsDropped.On(previous.ID.String(), "it was installed with %s, which this command leaves out", strings.Join(flags, ", ")).
-			WithFix("Pass them again, or keep them with: davit upgrade %s -n %s", previous.Name, previous.Namespace))
-	}
-	return lost, nil
+	name := displayName(location, files)
+	layers, err := values.Read("-f", name, data, manifest.Strict)
+	return name, layers, err
 }
 
 // finish records the job's inputs in the root Release, and applies its CRD mode.

@@ -28,6 +28,8 @@ type Loader struct {
 	Served func(schema.GroupVersionKind) bool
 	// Recorded reads the latest Release of one of Installed.
 	Recorded func(context.Context, release.ID) (*release.Release, error)
+	// BeforeFailure, if it is set, reads the last Release that worked, or nil unless the latest has failed.
+	BeforeFailure func(context.Context, release.ID) (*release.Release, error)
 
 	// Lookup serves charts. HelmRelease returns the one with a name, or nil.
 	Lookup      chart.Lookup
@@ -83,6 +85,9 @@ type job struct {
 	Request
 	// values is the user's: recorded ones, then files, then flags. It is never nil.
 	values *values.Tree
+	given  given
+	// emptyFiles is the ValueFiles that set nothing.
+	emptyFiles []string
 	// files is what Source holds, unless it is a package.
 	files *fetch.Files
 	place place
@@ -114,9 +119,7 @@ func (l *Loader) Load(ctx context.Context, req Request) (*Result, error) {
 	if err != nil || previous == nil {
 		return result, err
 	}
-	lost, err := j.lostFrom(previous)
-	result.Findings = append(result.Findings, lost...)
-	return result, err
+	return result, l.guardInputs(ctx, j, previous, result)
 }
 
 // Root is the Release that was asked for.
@@ -140,6 +143,11 @@ func (l *Loader) loadLocation(ctx context.Context, j *job) (*Result, error) {
 	}
 	var f format
 	f, j.files = detect(files)
+	if f.name == release.FormatManifests {
+		if err := checkNoEmptyStack(j); err != nil {
+			return nil, err
+		}
+	}
 	result, err := f.render(l, ctx, j)
 	if err != nil || len(result.Releases) == 0 {
 		return result, err
@@ -150,6 +158,15 @@ func (l *Loader) loadLocation(ctx context.Context, j *job) (*Result, error) {
 		origin.Range = j.Version
 	}
 	result.Findings = append(result.Findings, j.ignoredBy(f)...)
+	switch f.name { //nolint:exhaustive // The other formats have no such guard.
+	case release.FormatChart:
+		err = l.acceptRetyped(ctx, j, result)
+	case release.FormatManifests, release.FormatKustomize:
+		err = l.guardBlankFiles(ctx, j, result)
+	}
+	if err != nil {
+		return nil, err
+	}
 	return result, j.finish(result)
 }
 

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -63,6 +64,9 @@ func (h *stackHome) read() (*stack.Stack, stack.Lock, error) {
 	data, err = h.readFile(stack.LockName(h.name))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, stack.Lock{}, err
+	}
+	if err == nil && len(bytes.TrimSpace(data)) == 0 {
+		return nil, stack.Lock{}, fmt.Errorf("%s is empty, so every pin would be lost\nRestore it, or delete it to choose versions afresh", stack.LockName(h.display))
 	}
 	lock, err := stack.ParseLock(stack.LockName(h.display), data)
 	return parsed, lock, err

@@ -47,11 +47,16 @@ func (l *Loader) Upgrade(ctx context.Context, req Request) (*Upgrade, error) {
 	origin := current.Origin
 	req.Settings = req.over(recorded.Settings)
 	req.Source, req.Version = origin.Location, cmp.Or(req.Version, origin.Range)
+	before := recorded.Values.Map()
 	j, err := l.newJob(ctx, req, recorded.Values)
 	if err != nil {
 		return nil, err
 	}
-	j.upgrading = true
+	j.upgrading, j.given = true, recorded.Given
+	if j.given != (given{}) && lacksKeys(before, j.values.Map()) {
+		// A later install with the first one's flags leaves these out.
+		j.given.Sets++
+	}
 
 	switch {
 	case origin.Format == release.FormatBundle && (origin.Location == "" || len(req.Catalogs) > 0):

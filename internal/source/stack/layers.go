@@ -21,6 +21,9 @@ const (
 	enabledKey  = "enabled"
 )
 
+// defaultProfile may be asked for even if the stack has none, which is how a profile is dropped.
+const defaultProfile = "default"
+
 var platforms = []string{"eks", "gke", "k0s", "k3s", "openshift", "rke2"}
 
 func detectPlatform(cluster *release.Cluster) string {
@@ -44,7 +47,7 @@ type Values struct{ *values.Tree }
 // Layer merges the stack's own values, the profile's, those for the cluster's
 // platform and the user's. With no profile named, one called default applies.
 func (s *Stack) Layer(profile string, cluster *release.Cluster, user *values.Tree) (Values, error) {
-	if _, known := s.Spec.Profiles[profile]; !known && profile != "" {
+	if _, known := s.Spec.Profiles[profile]; !known && profile != "" && profile != defaultProfile {
 		return Values{}, fmt.Errorf("stack %s has no profile %q; it has %q", s.Metadata.Name, profile, slices.Sorted(maps.Keys(s.Spec.Profiles)))
 	}
 	if err := s.checkKeys(user); err != nil {
@@ -60,7 +63,7 @@ func (s *Stack) Layer(profile string, cluster *release.Cluster, user *values.Tre
 	if err != nil {
 		return Values{}, err
 	}
-	tree.Add(s.overlay("profile", cmp.Or(profile, "default")))
+	tree.Add(s.overlay("profile", cmp.Or(profile, defaultProfile)))
 	tree.Add(s.overlay("platform", platform))
 	return Values{tree}, tree.Overlay(nil, user)
 }
