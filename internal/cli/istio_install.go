@@ -16,7 +16,8 @@ func (a *app) istioInstallCommand() *cobra.Command {
 		Short:   "Install Istio, or change or upgrade an installation",
 		Long: `Make the cluster match an IstioOperator: the profile, then what is detected in
 the cluster, then each -f, then each --set. What an earlier run had and this one
-lacks is removed. An installation that istioctl made is taken over in place.`,
+lacks is removed, unless a profile or a file seems to have been left out by
+mistake. An installation that istioctl made is taken over in place.`,
 		Example: `  davit istio install --set profile=demo
 
   # A new version beside the old one

@@ -259,7 +259,8 @@ func TestIstioTakesOverFromIstioctl(t *testing.T) {
 		for _, name := range []string{istiod, "Deployment.apps/istio-system/istio-ingressgateway"} {
 			before[name] = m.get(name)
 		}
-		m.run("install -y CHARTS", "adopt", "goes from 1.29.2")
+		m.writesNothing(exitFindings, "install -y CHARTS", "InputsDropped", "istio-egressgateway")
+		m.run("install -y CHARTS --allow InputsDropped", "adopt", "goes from 1.29.2")
 		for name, old := range before {
 			if now := m.get(name); now.GetUID() != old.GetUID() || !cmp.Equal(now.Object["spec"], old.Object["spec"]) {
 				t.Errorf("%s changed:\n%s", name, cmp.Diff(old.Object["spec"], now.Object["spec"]))
@@ -287,7 +288,8 @@ func TestIstioRemovesWhatIstioctlMade(t *testing.T) {
 	m.run("tag set prod -r default -y CHARTS")
 	m.apply("test", "{apiVersion: v1, kind: Namespace, metadata: {name: tagged, labels: {istio.io/rev: prod}}}", nil)
 	m.run("tag list", "tagged")
-	m.run("tag remove prod -y", "IstioTagInUse")
+	m.writesNothing(exitFindings, "tag remove prod -y", "IstioTagInUse")
+	m.run("tag remove prod -y --allow IstioTagInUse")
 	m.exits(exitFailed, "tag remove prod -y", "there is no tag prod")
 
 	m.exits(exitUsage, "uninstall -y")
@@ -316,5 +318,35 @@ func TestIstioRollbackKeepsWhatPodsUse(t *testing.T) {
   metadata: {name: app, namespace: %s, annotations: {ambient.istio.io/redirection: enabled}}}`, namespace), nil)
 	m.davit(exitFindings, "rollback istio -y", "IstioRevisionInUse", namespace+"/app")
 	m.davit(exitDone, "rollback istio -y --allow IstioRevisionInUse")
+	m.purge()
+}
+
+func TestIstioRefusesForgottenInputs(t *testing.T) {
+	m := newIstioMesh(t, smallIstio)
+	const egress = "Deployment/istio-system/istio-egressgateway"
+	demo, overlay := m.file("spec: {profile: demo}"), m.file("spec: {values: {pilot: {replicaCount: 2}}}")
+	m.writesNothing(exitFindings, "install -y CHARTS -f "+m.file(""), "InputEmpty")
+	m.run("install -y CHARTS -f " + demo + " -f " + overlay)
+	m.writesNothing(exitFindings, "install -y CHARTS", "InputsDropped", "profile demo")
+	m.writesNothing(exitFindings, "install -y CHARTS -r canary", "InputsDropped", "profile demo")
+	for _, text := range []string{"", "# nothing\n", "---\n", "{}"} {
+		empty := m.file(text)
+		m.writesNothing(exitFindings, "install -y CHARTS --force -f "+empty, "InputEmpty")
+		m.writesNothing(exitFindings, "install -y CHARTS -f "+demo+" -f "+empty, "InputEmpty")
+		m.writesNothing(exitFailed, "uninstall -y -f "+empty, "is empty")
+	}
+	m.writesNothing(exitDone, "install CHARTS -f "+demo+" -f "+overlay+" -f "+m.file(""))
+	if !slices.Contains(m.objects(), egress) {
+		t.Errorf("no egress gateway among %v", m.objects())
+	}
+	m.run("install -y CHARTS -s profile=default")
+	if slices.Contains(m.objects(), egress) {
+		t.Error("the default profile kept the egress gateway")
+	}
+	m.purge()
+
+	m.run("install -y CHARTS -r stable")
+	m.writesNothing(exitFindings, "install -y CHARTS", "InputsDropped", "no revision is named")
+	m.run("install -y CHARTS -r default", "IstioDefaultMoves")
 	m.purge()
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -40,6 +41,9 @@ a tag points at it and another revision remains.`,
 			chosen := flags.revision != "" || len(flags.files) > 0 || target.Revision != iop.DefaultRevision
 			if !chosen && !purge {
 				return usagef("say what to remove: --revision REVISION, -f FILE or --purge\nAn installation with no revision is --revision default.")
+			}
+			if empty := request.EmptyFiles(); len(empty) > 0 && !purge {
+				return fmt.Errorf("%s is empty, so it does not say what to remove\nCheck the step that wrote it, or give --revision in its place", empty[0])
 			}
 			if chosen && purge {
 				a.log.Printf("--purge removes every revision in every namespace, whatever else is named.\n")

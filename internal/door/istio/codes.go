@@ -25,8 +25,8 @@ var (
 		Meaning: "The run makes another revision the one that injects and validates by default.",
 	})
 	TagInUse = finding.Define(finding.Definition{
-		Code: "IstioTagInUse", Severity: finding.Warning,
-		Meaning: "Namespaces use the tag that is removed, so their new pods will get no sidecar.",
+		Code: "IstioTagInUse", Severity: finding.Blocking,
+		Meaning: "Namespaces use the tag that would be removed, so their new pods would start with no sidecar, outside the mesh's policies.",
 	})
 	GatewayRemoved = finding.Define(finding.Definition{
 		Code: "IstioGatewayRemoved", Severity: finding.Warning,

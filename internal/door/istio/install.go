@@ -59,8 +59,9 @@ func (d *Door) Install(ctx context.Context, s *Setup) (*Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	dropped, err := m.checkDropped(ctx, target, change)
-	change.Findings = slices.Concat(change.Findings, overlaps, dropped, network.check(rel), m.checkVersions(target, rel.Version))
+	pruned, dropped, err := m.checkDropped(ctx, target, change)
+	forgotten := m.checkInputs(s.request, target, change, pruned)
+	change.Findings = slices.Concat(change.Findings, overlaps, dropped, forgotten, network.check(rel), m.checkVersions(target, rel.Version))
 	return change, err
 }
 
@@ -68,6 +69,9 @@ func (s *Setup) release(components []render.Component) (*release.Release, error)
 	target := s.Config.Target()
 	rel, err := identity{Target: target}.release(s.Charts)
 	if err != nil {
+		return nil, err
+	}
+	if err := recordGiven(rel, s.request.Given()); err != nil {
 		return nil, err
 	}
 	namespace := release.Namespace{Name: target.Namespace}

@@ -73,6 +73,7 @@ type Setup struct {
 	// Findings may block. Whoever goes on must enforce them first.
 	Findings finding.List
 
+	request  *iop.Request
 	renderer *render.Renderer
 }
 
@@ -87,7 +88,7 @@ func (d *Door) Configure(ctx context.Context, request *iop.Request, source Sourc
 	if err != nil {
 		return nil, err
 	}
-	return &Setup{Charts: set, Config: config, Findings: findings, renderer: render.New(set.FS, kubernetes)}, nil
+	return &Setup{Charts: set, Config: config, Findings: findings, request: request, renderer: render.New(set.FS, kubernetes)}, nil
 }
 
 // Find returns the charts that the flags name, else those that the request

@@ -57,7 +57,7 @@ func (m *Mesh) RemoveTag(ctx context.Context, name, namespace string) ([]*Change
 	tags, err := m.Tags(ctx)
 	if i := slices.IndexFunc(tags, func(t Tag) bool { return t.Tag == name && len(t.Namespaces) > 0 }); i >= 0 {
 		changes[0].Findings = append(changes[0].Findings, TagInUse.On(name, "new pods will get no sidecar in %s", some(tags[i].Namespaces)).
-			WithFix("Label those namespaces with another tag or revision first."))
+			WithFix("Label those namespaces with another tag or revision first. Or add --allow %s.", TagInUse))
 	}
 	return changes, err
 }

@@ -209,12 +209,13 @@ func namespaceFlag(target iop.Target) string {
 // CheckRollback returns what speaks against going back to an earlier Release of an install.
 func (m *Mesh) CheckRollback(ctx context.Context, rel *release.Release) (finding.List, error) {
 	in, _ := m.install(rel.ID)
-	return m.checkDropped(ctx, in.Target, &Change{Release: rel})
+	_, findings, err := m.checkDropped(ctx, in.Target, &Change{Release: rel})
+	return findings, err
 }
 
 // checkDropped guards an install that turns off its control plane or its ztunnel
-// as an uninstall is guarded.
-func (m *Mesh) checkDropped(ctx context.Context, target iop.Target, change *Change) (finding.List, error) {
+// as an uninstall is guarded. It also returns the workloads that would be pruned.
+func (m *Mesh) checkDropped(ctx context.Context, target iop.Target, change *Change) (pruned []labelledObject, _ finding.List, _ error) {
 	had := slices.Clone(change.Leftovers)
 	if own, exists := m.install(change.Release.ID); exists {
 		for _, entry := range own.record.Inventory {
@@ -222,17 +223,22 @@ func (m *Mesh) checkDropped(ctx context.Context, target iop.Target, change *Chan
 		}
 	}
 	if !slices.ContainsFunc(had, func(ref release.Ref) bool { return ref.Group == "apps" && !hasObject(change.Release, ref) }) {
-		return nil, nil
+		return nil, nil, nil
 	}
 	r, err := m.newRemoval(ctx, []string{"Deployment.apps", "DaemonSet.apps"})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	r.installs, r.leftovers = []release.ID{change.Release.ID}, change.Leftovers
 	r.all = slices.DeleteFunc(r.all, func(o labelledObject) bool { return hasObject(change.Release, o.ref) })
+	for _, o := range r.all {
+		if r.takes(o) {
+			pruned = append(pruned, o)
+		}
+	}
 	findings, err := r.checkPods(ctx)
 	if r.takesControlPlane() {
 		findings = append(findings, m.checkTags(target)...)
 	}
-	return findings, err
+	return pruned, findings, err
 }

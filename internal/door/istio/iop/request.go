@@ -36,12 +36,51 @@ type Request struct {
 	spec *values.Tree
 	// differences is the flags that act here and not in istioctl.
 	differences finding.List
+
+	given         Given
+	emptyFiles    []string
+	namesRevision bool
+}
+
+// Given is the outline of a request, which shows what a later one leaves out. It is stored.
+type Given struct {
+	// Profile is empty unless the user chose one.
+	Profile string `json:"profile,omitempty"`
+	// Files counts those that have a spec, and Sets the values set by flags.
+	Files int `json:"files,omitempty"`
+	Sets  int `json:"sets,omitempty"`
+}
+
+// Given returns the request's outline.
+func (r *Request) Given() Given {
+	given := r.given
+	given.Profile = cmp.Or(textAt(r.spec, "profile"), textAt(r.spec, "values", "profile"))
+	return given
+}
+
+// EmptyFiles names the files that hold nothing at all.
+func (r *Request) EmptyFiles() []string { return r.emptyFiles }
+
+// NamesRevision reports whether the user chose the revision, even if that is the default one.
+func (r *Request) NamesRevision() bool {
+	return r.namesRevision || r.Target().Revision != DefaultRevision || r.Sets("revision") || r.Sets("values", "revision")
+}
+
+// Sets reports whether the user's own input has a path of the spec.
+func (r *Request) Sets(keys ...string) bool {
+	_, set := r.spec.Get(values.Keys(keys...))
+	return set
 }
 
 // NewRequest merges the user's input.
 func NewRequest(in Input) (*Request, error) {
-	r := &Request{spec: values.New()}
+	r := &Request{spec: values.New(), namesRevision: in.Revision != ""}
 	for _, file := range in.Files {
+		if len(file.Values) == 0 {
+			r.emptyFiles = append(r.emptyFiles, file.Origin.File)
+		} else if len(file.Under(values.Keys("spec")).Values) > 0 {
+			r.given.Files++
+		}
 		if err := addDocument(&r.head, r.spec, file); err != nil {
 			return nil, err
 		}
@@ -51,6 +90,7 @@ func NewRequest(in Input) (*Request, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.given.Sets = len(assignments)
 	for i := range assignments {
 		assignments[i].Path = Expand(assignments[i].Path)
 	}

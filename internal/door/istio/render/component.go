@@ -66,6 +66,16 @@ func parts() []part {
 // IsGateway reports whether a component is a list of gateways.
 func IsGateway(component string) bool { return component == Ingress || component == Egress }
 
+// SectionOf returns a component's key under spec.components, or "".
+func SectionOf(component string) string {
+	for _, p := range parts() {
+		if p.name == component {
+			return p.section
+		}
+	}
+	return ""
+}
+
 // instance is one rendering of a part: the only one, or one gateway of a list.
 type instance struct {
 	part
