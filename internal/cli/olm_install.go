@@ -18,6 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/door/adopt"
 	"github.com/davit-k8s/davit/internal/door/olminstall"
 	"github.com/davit-k8s/davit/internal/engine"
+	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/sandbox"
 	"github.com/davit-k8s/davit/internal/source/fetch"
@@ -69,7 +70,28 @@ func (c *changer) installOLM(ctx context.Context, f *olmFlags, options olminstal
 	if err != nil {
 		return err
 	}
-	return c.carryOut(ctx, func() (*engine.Change, error) { return c.engine.Plan(ctx, c.flags.engineRequest(nil), rel) })
+	return c.carryOut(ctx, func() (*engine.Change, error) { return c.planOLM(ctx, rel) })
+}
+
+// planOLM plans a second time, with the finding, if the command leaves out flags of the last revision.
+func (c *changer) planOLM(ctx context.Context, rel *release.Release) (*engine.Change, error) {
+	change, err := c.engine.Plan(ctx, c.flags.engineRequest(nil), rel)
+	if err != nil {
+		return nil, err
+	}
+	last := plan.Baseline(change.Plans[0].Record)
+	if !change.Writes() || last == nil || last.Info.Origin.Format != release.FormatOLM {
+		return change, nil
+	}
+	before, err := c.engine.Release(ctx, rel.ID, last)
+	if err != nil {
+		return nil, err
+	}
+	dropped, err := olminstall.CheckDropped(before, rel)
+	if err != nil || dropped == nil {
+		return change, err
+	}
+	return c.engine.Plan(ctx, c.flags.engineRequest(dropped), rel)
 }
 
 // ownRelease renders davit's OLM. An image that it needs is pushed by beforeApply.

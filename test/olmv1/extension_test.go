@@ -305,7 +305,7 @@ func TestARestartWritesNothing(t *testing.T) {
 
 func TestOLMInstallAndUninstallKnowOfV1(t *testing.T) {
 	u := newUser(t)
-	plan, _ := u.davit(0, "olm install --image example.invalid/davit:v1 --dry-run")
+	plan, _ := u.davit(0, "olm install --image example.invalid/davit:v1 --allow InputsDropped --dry-run")
 	u.same("the plan", plan, "…Service…catalogd-service…")
 	u.same("the plan", plan, "…ClusterCatalog…operatorhubio…")
 	u.apply(extension("app", "", ""))

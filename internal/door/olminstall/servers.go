@@ -140,6 +140,9 @@ func (o Options) deployment(name string, replicas int32, container corev1.Contai
 	}
 }
 
+// clusterHosts are always reached without the proxy.
+const clusterHosts = "$(KUBERNETES_SERVICE_HOST),.svc,.cluster.local"
+
 // equipToPull gives a server its cache, and its way to the registries.
 func (o Options) equipToPull(template *corev1.PodTemplateSpec) {
 	pod, container := &template.Spec, &template.Spec.Containers[0]
@@ -173,7 +176,7 @@ func (o Options) equipToPull(template *corev1.PodTemplateSpec) {
 		// The proxy's URL may hold a password, so it is kept in a Secret.
 		container.Env = append(container.Env,
 			corev1.EnvVar{Name: "HTTPS_PROXY", ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: o.proxySecretName()}, Key: proxyKey}}},
-			corev1.EnvVar{Name: "NO_PROXY", Value: strings.TrimSuffix("$(KUBERNETES_SERVICE_HOST),.svc,.cluster.local,"+o.NoProxy, ",")})
+			corev1.EnvVar{Name: "NO_PROXY", Value: strings.TrimSuffix(clusterHosts+","+o.NoProxy, ",")})
 	}
 }
 
