@@ -58,7 +58,7 @@ var (
 	})
 	DefaultChanged = finding.Define(finding.Definition{
 		Code: "DefaultChanged", Severity: finding.Note,
-		Meaning: "A field's default was added, changed or removed. Objects that do not store the field read differently.",
+		Meaning: "A field's default was added, changed or removed. Objects that do not store the field read differently, unless they are rewritten first.",
 	})
 	FieldNotCarried = finding.Define(finding.Definition{
 		Code: "FieldNotCarried", Severity: finding.Note,

@@ -106,11 +106,20 @@ func changesOf(old, next *versions.CRD) []change {
 		}
 	}
 	for _, t := range trialsOf(old, next) {
+		if t.unserves {
+			for _, path := range t.dropped(old, t.from, next) {
+				changes = append(changes, change{code: FieldRemoved, version: t.from, path: path.String(), what: "is in no version that stays served"})
+			}
+			continue
+		}
 		d := differ{version: t.to}
 		if t.from != t.to {
 			d.version = t.from + " to " + t.to
 		}
 		d.node(schemaOf(old, t.from), schemaOf(next, t.to), "")
+		if gainsScale(old, t.from, next, t.to) {
+			d.add(RuleChanged, scaleOf(next, t.to).SpecReplicasPath, "is read by a new scale subresource")
+		}
 		changes = append(changes, d.changes...)
 	}
 	return changes

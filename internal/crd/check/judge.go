@@ -73,7 +73,11 @@ func (j *Judge) Add(ctx context.Context, object *unstructured.Unstructured) erro
 		if t.read != version {
 			continue
 		}
-		found, err := j.try(ctx, t, object)
+		try := j.try
+		if t.unserves {
+			try = j.tryUnserving
+		}
+		found, err := try(ctx, t, object)
 		if err != nil {
 			return err
 		}
@@ -122,6 +126,40 @@ func (j *Judge) try(ctx context.Context, t trial, object *unstructured.Unstructu
 		harms = append(harms, harm{code: ObjectInvalid, from: t.read, to: t.to, path: path, rule: rule, stuck: stuck})
 	}
 	return harms, nil
+}
+
+// tryUnserving returns the values that no served version of next shows.
+func (j *Judge) tryUnserving(_ context.Context, t trial, object *unstructured.Unstructured) ([]harm, error) {
+	before, schema := withoutManagedFields(object.Object), schemaOf(j.live, t.read)
+	lost := lostFields(before, map[string]any{"apiVersion": before["apiVersion"], "kind": before["kind"], "metadata": before["metadata"]}, schema, "")
+	for _, name := range versions.Served(j.next) {
+		next, err := j.after[name]()
+		if err != nil {
+			return nil, err
+		}
+		after := runtime.DeepCopyJSON(before)
+		next.decode(after)
+		lost = commonPaths(lost, lostFields(before, after, schema, ""))
+	}
+	harms := make([]harm, len(lost))
+	for i, path := range lost {
+		harms[i] = harm{code: ValueDropped, from: t.read, path: path}
+	}
+	return harms, nil
+}
+
+// commonPaths returns the paths that lie within one of a and one of b.
+func commonPaths(a, b []string) []string {
+	var common []string
+	for _, pair := range [][2][]string{{a, b}, {b, a}} {
+		for _, path := range pair[0] {
+			if slices.ContainsFunc(pair[1], func(parent string) bool { return within(path, parent) }) {
+				common = append(common, path)
+			}
+		}
+	}
+	slices.Sort(common)
+	return slices.Compact(common)
 }
 
 // withoutManagedFields spares copying what is often most of an object and no

@@ -102,9 +102,32 @@ func TestJudgeVersionChanges(t *testing.T) {
 		{"a stale unserved version is dropped", widgets(v("v1+-", has), v("v2*", has)), widgets(v("v2*", has)), ""},
 		{"a stale unserved wider version is dropped", widgets(v("v1+-", "properties: {a: {type: string}, b: {type: string}}"), v("v2*", has)), widgets(v("v2*", has)), "ObjectsUnreadable"},
 		{"a served version narrows", widgets(v("v1", has), v("v2*", has)), widgets(v("v1", lacks), v("v2*", has)), lost + " v1"},
+		{"the only version that keeps it is unserved", widgets(v("v1*", has), v("v2", lacks)), widgets(v("v1*-", has), v("v2", lacks)), ".spec.a, which no version that stays served keeps"},
+		{"another served version keeps it", widgets(v("v1*", has), v("v2", has), v("v3", lacks)), widgets(v("v1*-", has), v("v2", has), v("v3", lacks)), ""},
+		{"a webhook carries it from an unserved version", hooked(v("v1*", has), v("v2", lacks)), hooked(v("v1*-", has), v("v2", lacks)), ""},
+		{"the webhook that carried it goes", hooked(v("v1*-", has), v("v2", lacks)), widgets(v("v1*-", has), v("v2", lacks)), "ObjectsUnreadable"},
+		{"the last version to show it is removed", widgets(v("v1*-", has), v("v2", has), v("v3", lacks)), widgets(v("v1*-", has), v("v3", lacks)), "no version that stays served"},
+		{"a stale wider version is unserved", widgets(v("v1+", has), v("v2*", lacks)), widgets(v("v1-", has), v("v2*", lacks)), "no version that stays served"},
+		{"no version stays served", widgets(v("v1*", has)), widgets(v("v1*-", has)), ".spec, which no version"},
 		{"an idle version narrows", widgets(v("v1", has), v("v2*", has)), widgets(v("v1-", lacks), v("v2*", has)), ""},
 	} {
 		t.Run(tc.name, func(t *testing.T) { wantProblem(t, judge(t, tc.live, tc.next, "a: x"), tc.want) })
+	}
+}
+
+func TestAScaleSubresourceMustBeAbleToReadTheObjects(t *testing.T) {
+	const open = "x-kubernetes-preserve-unknown-fields: true"
+	live, next := widgets(v("v1*", open)), widgets(v("v1*", open))
+	next.Spec.Versions[0].Subresources.Scale = &apiextensionsv1.CustomResourceSubresourceScale{
+		SpecReplicasPath: ".spec.replicas", StatusReplicasPath: ".status.replicas", LabelSelectorPath: new(".spec.selector"),
+	}
+	const stuck = ".spec.replicas: the scale subresource needs a non-negative 32-bit integer; ratcheting does not forgive it"
+	for spec, want := range map[string]string{
+		"{}": "", "{replicas: 3, selector: a=b}": "",
+		"replicas: auto": stuck, "replicas: -1": stuck, "replicas: 3000000000": stuck,
+		"selector: {a: b}": ".spec.selector: the scale subresource needs a string",
+	} {
+		t.Run(spec, func(t *testing.T) { wantProblem(t, judge(t, live, next, spec), want) })
 	}
 }
 

@@ -21,6 +21,7 @@ const (
 type harm struct {
 	code finding.Code
 	// from is the version that the object was read in; to drops or rejects the value.
+	// With no to, every served version drops it.
 	from, to, path, rule string
 	// stuck means that not even an unchanged object can be written.
 	stuck bool
@@ -89,6 +90,8 @@ func (h harm) finding(object, crd, who string) finding.Finding {
 		cause := fmt.Sprintf("%s would lose %s, which version %s does not keep", who, h.path, h.to)
 		if h.path == "" {
 			cause = who + " would lose further fields"
+		} else if h.to == "" {
+			cause = fmt.Sprintf("%s would lose %s, which no version that stays served keeps", who, h.path)
 		}
 		return ValueDropped.On(object, "%s", cause).
 			WithFix("Move or clear the value first, or accept the loss with %s --backup FILE.", h.code.Allow(crd))

@@ -12,6 +12,9 @@ type trial struct {
 	from, to string
 	// read is the served version that stands for from. It is empty if none does.
 	read string
+	// unserves means that clients lose from, and a value is safe if any version
+	// that they keep shows it. to is then one of those, or empty if there is none.
+	unserves bool
 }
 
 // trialsOf returns the passages that a change makes different.
@@ -25,7 +28,7 @@ func trialsOf(live, next *versions.CRD) []trial {
 				t.read = ""
 			}
 		}
-		if !sameSchema(live, from, next, to) && !slices.Contains(trials, t) {
+		if (!sameSchema(live, from, next, to) || gainsScale(live, from, next, to)) && !slices.Contains(trials, t) {
 			trials = append(trials, t)
 		}
 	}
@@ -45,8 +48,30 @@ func trialsOf(live, next *versions.CRD) []trial {
 		}
 	}
 	// With storage not served, objects are only ever seen through another version.
-	if shown := versions.Readable(next); shown != target && shown != "" && !versions.HasWebhook(next) && !versions.Serves(live, shown) {
+	if shown := versions.Readable(next); shown != target && shown != "" && !versions.HasWebhook(next) && (!versions.Serves(live, shown) || versions.HasWebhook(live)) {
 		add(versions.Storage(live), shown)
+	}
+	return append(trials, unservings(live, next, trials)...)
+}
+
+// unservings returns a trial for each version that stops being served, and may
+// be the only one to show some stored field. A webhook is trusted to carry it.
+func unservings(live, next *versions.CRD, others []trial) []trial {
+	if versions.HasWebhook(live) || versions.HasWebhook(next) {
+		return nil
+	}
+	stored := versions.Stored(live)
+	// Otherwise each stored value shows in the version that it is stored in.
+	someHidden := slices.ContainsFunc(stored, func(name string) bool { return !versions.Serves(live, name) })
+	var trials []trial
+	for _, name := range versions.Served(live) {
+		t := trial{from: name, read: name, to: versions.Readable(next), unserves: true}
+		if versions.Serves(next, name) || !someHidden && !slices.Contains(stored, name) || slices.Contains(others, trial{from: name, read: name, to: t.to}) {
+			continue
+		}
+		if len(t.dropped(live, name, next)) > 0 {
+			trials = append(trials, t)
+		}
 	}
 	return trials
 }

@@ -29,6 +29,7 @@ type validator struct {
 	prunes    bool
 	schema    validation.SchemaValidator
 	rules     *cel.Validator
+	scale     *scale
 }
 
 func newValidator(crd *versions.CRD, version string) (*validator, error) {
@@ -36,6 +37,7 @@ func newValidator(crd *versions.CRD, version string) (*validator, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the schema of %s %s: %w", crd.Name, version, err)
 	}
+	v.scale = scaleOf(crd, version)
 	return v, nil
 }
 
@@ -92,6 +94,7 @@ func (v *validator) schemaErrors(ctx context.Context, object map[string]any) fie
 		validation.ValidateCustomResource(nil, object, v.schema),
 		objectmeta.Validate(ctx, nil, object, v.structure, false),
 		listtype.ValidateListSetsAndMaps(nil, v.structure, object),
+		scaleErrors(v.scale, object),
 	)
 }
 
@@ -106,7 +109,7 @@ func (v *validator) ruleErrors(ctx context.Context, object map[string]any) field
 func (v *validator) writable(ctx context.Context, object, old map[string]any) bool {
 	pair := common.NewCorrelatedObject(object, old, &model.Structural{Structural: v.structure})
 	if len(validation.ValidateCustomResourceUpdate(nil, object, old, v.schema, validation.WithRatcheting(pair))) > 0 ||
-		len(objectmeta.Validate(ctx, nil, object, v.structure, false)) > 0 {
+		len(objectmeta.Validate(ctx, nil, object, v.structure, false)) > 0 || len(scaleErrors(v.scale, object)) > 0 {
 		return false
 	}
 	errs, _ := v.rules.Validate(ctx, nil, v.structure, object, old, celconfig.RuntimeCELCostBudget, cel.WithRatcheting(pair))
