@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
+	"github.com/davit-k8s/davit/internal/crd/backup"
+	"github.com/davit-k8s/davit/internal/crd/fence"
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -89,7 +91,7 @@ func (a *app) crdMigrate(ctx context.Context, flags *crdVersionFlags, names []st
 		crds, err = migrate.List(ctx, m.Client)
 		crds = slices.DeleteFunc(crds, func(crd *versions.CRD) bool {
 			to := cmp.Or(flags.to, versions.Storage(crd))
-			return slices.Equal(versions.Stored(crd), []string{to}) || flags.to != "" && !versions.Serves(crd, to) || versions.IsTerminating(crd)
+			return slices.Equal(versions.Stored(crd), []string{to}) && !fence.IsUp(crd) || flags.to != "" && !versions.Serves(crd, to) || versions.IsTerminating(crd)
 		})
 	}
 	if err != nil {
@@ -136,6 +138,13 @@ func crdVersionChange(m *migrate.Migrator, flags *crdVersionFlags, crds []*versi
 	}
 	change.run = func(ctx context.Context, progress *activity) (finding.List, error) {
 		m.Progress = func(p migrate.Progress) { progress.report(p.CRD+": "+p.Doing, p.Done, p.Total) }
+		if change.Backup != nil {
+			saved, err := backup.Open(change.Backup.File)
+			if err != nil {
+				return nil, err
+			}
+			m.Checked = func(ctx context.Context, crd *versions.CRD) error { return saved.CatchUp(ctx, m.Client, crd) }
+		}
 		// One CRD that cannot be migrated is no reason to leave the others.
 		var failures []error
 		for _, p := range plans {

@@ -143,6 +143,21 @@ func TestDetach(t *testing.T) {
 		_, err := w.apply(crdtest.Widget(w.crd, "v2", "w0", "replicas: 5"), "gitops")
 		w.must(err)
 	})
+	t.Run("alive, with objects that cannot be rewritten", func(t *testing.T) {
+		w, _ := newHookedWorld(t)
+		w.edit(func(crd *versions.CRD) *versions.CRD {
+			root := versions.Find(crd, "v2").Schema.OpenAPIV3Schema
+			root.XValidations = apiextensionsv1.ValidationRules{{Rule: "self.spec != oldSelf.spec"}}
+			return versions.WithStorage(crd, "v2")
+		})
+		testkit.Eventually(t, func() error {
+			plan, err := w.migrator().PlanDetach(t.Context(), w.live())
+			if err == nil && !plan.Findings.Blocking().Has(migrate.WebhookStillNeeded) {
+				err = fmt.Errorf("the findings are %v", plan.Findings)
+			}
+			return err
+		})
+	})
 	t.Run("dead, with one version stored", func(t *testing.T) {
 		w, webhook := newHookedWorld(t)
 		webhook.Close()

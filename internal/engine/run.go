@@ -220,8 +220,11 @@ func (r *Run) Fail(cause error) (rollBack bool) {
 	return rollBack
 }
 
-// Close ends the run's watches and gives up its lock.
+// Close lifts the run's fences, ends its watches and gives up its lock.
 func (r *Run) Close() {
+	if r.steps != nil {
+		r.steps.LiftFences(r.ctx)
+	}
 	r.cancel()
 	if r.lock != nil {
 		r.lock.Release()

@@ -11,6 +11,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/davit-k8s/davit/internal/crd/check"
+	"github.com/davit-k8s/davit/internal/crd/fence"
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -63,7 +64,7 @@ type writer struct {
 }
 
 func (w *writer) crd(ctx context.Context, crd *versions.CRD) error {
-	crd = crd.DeepCopy()
+	crd = fence.Without(crd).DeepCopy()
 	crd.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
 	if err := w.encoder.Encode(record{CRD: crd}); err != nil {
 		return err

@@ -26,6 +26,6 @@ var (
 	})
 	WebhookStillNeeded = finding.Define(finding.Definition{
 		Code: "WebhookStillNeeded", Severity: finding.Warning,
-		Meaning: "A CRD that stays behind may hold objects in several versions, and its conversion webhook no longer works.",
+		Meaning: "A CRD that stays behind may hold objects in several versions, and loses its conversion webhook. It blocks while that webhook still works.",
 	})
 )

@@ -36,6 +36,9 @@ type Migrator struct {
 	Settle time.Duration
 	// Progress, if set, is called as work advances, never concurrently for one CRD.
 	Progress func(Progress)
+	// Checked, if set, is called once a plan that drops fields has been judged
+	// again and no client can set them any more. It is the moment to catch a backup up.
+	Checked func(ctx context.Context, crd *versions.CRD) error
 }
 
 // Progress is what a run is doing.

@@ -74,6 +74,9 @@ func (m *Migrator) PlanRetirement(ctx context.Context, crd *versions.CRD, versio
 	}
 	if v.Served {
 		p.add(Unserve, version, "stop serving %s", version)
+		if err := m.judgeUnserving(ctx, p); err != nil {
+			return nil, err
+		}
 	}
 	if until == Removed && versions.HasWebhook(crd) && len(crd.Spec.Versions) == 2 {
 		p.add(Remove, version, "remove %s, and the conversion webhook, which nothing then needs", version)
@@ -86,17 +89,18 @@ func (m *Migrator) PlanRetirement(ctx context.Context, crd *versions.CRD, versio
 
 // PlanDetach plans to let a CRD outlive its conversion webhook: all objects in
 // the storage version, and only that served. If that cannot be done, the plan
-// has no steps and says why in a warning. It never blocks.
+// has no steps and says why. That blocks only while the webhook works, because
+// then its removal is what would make the objects unreadable.
 func (m *Migrator) PlanDetach(ctx context.Context, crd *versions.CRD) (*Plan, error) {
 	p := newPlan(crd)
 	if !versions.HasWebhook(crd) || versions.IsTerminating(crd) {
-		p.Findings = finding.List{}
+		p.Steps, p.Findings = p.Steps[:0], finding.List{}
 		return p, nil
 	}
 	storage := versions.Storage(crd)
 	p.leaving = slices.DeleteFunc(versions.Names(crd), func(name string) bool { return name == storage })
 	p.moveTo(storage)
-	if len(p.Steps) > 0 {
+	if p.has(Rewrite) {
 		if err := m.complete(ctx, p); err != nil {
 			return nil, err
 		}
@@ -106,6 +110,10 @@ func (m *Migrator) PlanDetach(ctx context.Context, crd *versions.CRD) (*Plan, er
 				list(versions.Stored(crd)), blocking[0].Cause).
 				Discreetly("objects may be stored in %s and cannot be migrated", list(versions.Stored(crd))).
 				WithFix("To read them all again, install the operator and run: davit crd migrate %s", crd.Name)}
+			if !blocking.Has(ConversionFailing) {
+				p.Findings[0] = p.Findings[0].As(finding.Blocking).
+					WithFix("Mend that and run again, or leave those objects unreadable until the operator is back with %s.", WebhookStillNeeded.Allow(crd.Name))
+			}
 			return p, nil
 		}
 	}
@@ -213,6 +221,16 @@ func (m *Migrator) judgeRewrite(ctx context.Context, p *Plan, to string) error {
 	moved := versions.WithStorage(crd, to)
 	denied, err := Sample(ctx, m.Client, crd, versions.Readable(moved))
 	p.Findings = append(p.Findings, denied...)
+	return err
+}
+
+// judgeUnserving finds the values that only a retiring version shows. A rewrite has been judged with them.
+func (m *Migrator) judgeUnserving(ctx context.Context, p *Plan) error {
+	if p.has(Rewrite) || p.Findings.Err() != nil {
+		return nil
+	}
+	verdict, err := Scan(ctx, m.Client, p.live, p.outcome(p.live))
+	p.Findings = append(p.Findings, verdict.Blocking()...)
 	return err
 }
 

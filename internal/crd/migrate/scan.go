@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/crd/check"
+	"github.com/davit-k8s/davit/internal/crd/fence"
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -23,16 +26,35 @@ const sampleSize = 10
 // objects. It makes no request for a change that can harm none. For a CRD that
 // the cluster lacks, live is nil.
 func Scan(ctx context.Context, c *kube.Client, live, next *versions.CRD) (finding.List, error) {
+	return scan(ctx, c, live, next, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+}
+
+// Prepare is Scan for the moment before next is applied. It also rewrites the
+// objects that may not store a default which next changes, so that they keep their values.
+func Prepare(ctx context.Context, c *kube.Client, live, next *versions.CRD) (finding.List, error) {
+	return scan(ctx, c, live, next, metav1.PatchOptions{})
+}
+
+func scan(ctx context.Context, c *kube.Client, live, next *versions.CRD, rewrites metav1.PatchOptions) (finding.List, error) {
 	if live == nil {
 		return check.Uncarried(nil, next), nil
 	}
 	if found := Terminating(live); len(found) > 0 {
 		return found, nil
 	}
-	judge := check.NewJudge(live, next)
+	live = fence.Without(live)
+	judge, keeper, atOnce := check.NewJudge(live, next), newKeeper(c, live, next, rewrites), runtime.GOMAXPROCS(0)
+	if !keeper.defaults.Empty() {
+		atOnce = workers
+	}
 	var unread finding.List
 	for _, version := range judge.Versions() {
-		err := objects.Each(ctx, objects.All(ctx, c, live, version), runtime.GOMAXPROCS(0), judge.Add)
+		err := objects.Each(ctx, objects.All(ctx, c, live, version), atOnce, func(ctx context.Context, object *unstructured.Unstructured) error {
+			if err := judge.Add(ctx, object); err != nil {
+				return err
+			}
+			return keeper.add(ctx, object)
+		})
 		if err != nil && versions.HasWebhook(live) {
 			if _, probed := objects.Probe(ctx, c, live, version); isConversion(probed) {
 				// An upgrade may be the cure for a broken webhook, so this one can be waived.
@@ -48,9 +70,9 @@ func Scan(ctx context.Context, c *kube.Client, live, next *versions.CRD) (findin
 	}
 	if len(unread) > 0 {
 		// The notes would say that no object is harmed.
-		return append(judge.Findings().Blocking(), unread...), nil
+		return slices.Concat(judge.Findings().Blocking(), keeper.findings(), unread), nil
 	}
-	return judge.Findings(), nil
+	return append(judge.Findings(), keeper.findings()...).Sorted(), nil
 }
 
 // Terminating returns the finding for a CRD that is being deleted, if it is.

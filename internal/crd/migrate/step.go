@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/crd/fence"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
@@ -19,6 +21,7 @@ type Action string
 
 // The actions, in the order in which a plan has them.
 const (
+	LiftFence     Action = "lift-fence"
 	Deprecate     Action = "deprecate"
 	MoveStorage   Action = "move-storage"
 	Rewrite       Action = "migrate"
@@ -49,7 +52,11 @@ type Plan struct {
 }
 
 func newPlan(crd *versions.CRD) *Plan {
-	return &Plan{CRD: crd.Name, Steps: []Step{}, Findings: append(finding.List{}, Terminating(crd)...), live: crd}
+	p := &Plan{CRD: crd.Name, Steps: []Step{}, Findings: append(finding.List{}, Terminating(crd)...), live: fence.Without(crd)}
+	if fence.IsUp(crd) {
+		p.add(LiftFence, versions.Storage(crd), "lift the fence that an unfinished run left")
+	}
+	return p
 }
 
 func (p *Plan) add(action Action, version, format string, args ...any) {
@@ -66,13 +73,23 @@ func (m *Migrator) Run(ctx context.Context, p *Plan) error {
 	if err := p.Findings.Err(); err != nil || len(p.Steps) == 0 {
 		return err
 	}
-	return m.locked(ctx, p.CRD, func(ctx context.Context) error {
+	return m.locked(ctx, p.CRD, func(ctx context.Context) (err error) {
 		crd, err := Get(ctx, m.Client, p.CRD)
 		if err != nil {
 			return err
 		}
-		if !p.holdsFor(crd) {
+		if crd = fence.Without(crd); !p.holdsFor(crd) {
 			return fmt.Errorf("change %s: %w\nRun the same command again for a fresh plan.", p.CRD, ErrChanged)
+		}
+		// A fence that a killed run left is replaced or lifted before any step.
+		if f := fence.Around(crd, p.outcome(crd)); len(f) > 0 {
+			defer func() { err = errors.Join(err, fence.Lift(ctx, m.Client, p.CRD)) }()
+			err = m.guard(ctx, p, f)
+		} else if p.has(LiftFence) {
+			err = fence.Lift(ctx, m.Client, p.CRD)
+		}
+		if err != nil {
+			return err
 		}
 		for _, step := range p.Steps {
 			m.report(p.CRD, 0, 0, "%s", step.Description)
@@ -111,6 +128,8 @@ func (m *Migrator) do(ctx context.Context, p *Plan, step Step) error {
 		})
 	}
 	switch step.Action {
+	case LiftFence:
+		return nil
 	case Deprecate:
 		return override(func(crd *versions.CRD) *versions.CRD { return versions.WithDeprecated(crd, step.Version) })
 	case MoveStorage:

@@ -25,6 +25,8 @@ type writer struct {
 	// that the CRD lacks, or the write would erase the whole list.
 	leaving []string
 	options metav1.PatchOptions
+	// subresources names the one to write through, if any.
+	subresources []string
 }
 
 func (w writer) isLeaving(apiVersion string) bool {
@@ -85,7 +87,7 @@ func (w writer) patch(ctx context.Context, object *objects.Meta) (stored *object
 	w.options.FieldManager = FieldManager
 	resource := w.client.Metadata.Resource(versions.Resource(w.crd, w.version)).Namespace(object.Namespace)
 	err = kube.Retry(ctx, func() (err error) {
-		stored, err = resource.Patch(ctx, object.Name, types.MergePatchType, body, w.options)
+		stored, err = resource.Patch(ctx, object.Name, types.MergePatchType, body, w.options, w.subresources...)
 		return err
 	})
 	return stored, err

@@ -16,8 +16,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
+	"github.com/davit-k8s/davit/internal/crd/fence"
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/versions"
@@ -176,6 +178,26 @@ func Sweep(ctx context.Context, c *kube.Client, name string, uid types.UID, cons
 	return remaining(ctx, c, crd)
 }
 
+// Seal follows a Sweep that has left no object. It makes the CRD refuse new ones,
+// and sweeps again, so that none can slip in before the CRD is deleted. If the
+// CRD is not deleted after all, call fence.Lift.
+func Seal(ctx context.Context, c *kube.Client, name string, uid types.UID, consent Consent) (Remaining, error) {
+	if consent.Waived {
+		return Remaining{}, nil
+	}
+	err := retry.OnError(retry.DefaultBackoff, func(err error) bool { return apierrors.IsConflict(err) || kube.Transient(err) }, func() error {
+		crd, err := migrate.Get(ctx, c, name)
+		if err == nil && crd.UID == uid && !versions.IsTerminating(crd) {
+			_, err = fence.AgainstNewObjects(crd).Raise(ctx, c, crd)
+		}
+		return err
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return Remaining{}, err
+	}
+	return Sweep(ctx, c, name, uid, consent)
+}
+
 func remaining(ctx context.Context, c *kube.Client, crd *versions.CRD) (Remaining, error) {
 	left := Remaining{Finalizers: map[string]Held{}}
 	for object, err := range objects.AllMeta(ctx, c, crd) {
@@ -259,18 +281,34 @@ func DeleteObjects(ctx context.Context, c *kube.Client, waiting func(*versions.C
 // controller often needs all its CRDs to finalize the objects of any.
 func Delete(ctx context.Context, c *kube.Client, waiting func(*versions.CRD, Remaining), targets ...Target) error {
 	if err := DeleteObjects(ctx, c, waiting, targets...); err != nil {
+		for _, target := range targets {
+			if fence.IsUp(target.CRD) {
+				err = errors.Join(err, fence.Lift(ctx, c, target.CRD.Name))
+			}
+		}
 		return err
 	}
 	return kube.EachOf(ctx, objects.MaxSweeps, targets, func(ctx context.Context, target Target) error {
-		// It may have gained an object while the others were emptied.
-		if err := DeleteObjects(ctx, c, waiting, target); err != nil {
-			return err
+		if err := deleteSealed(ctx, c, waiting, target); err != nil {
+			return errors.Join(err, fence.Lift(ctx, c, target.CRD.Name))
 		}
-		if err := target.passGate(ctx); err != nil {
-			return err
-		}
-		return deleteEmpty(ctx, c, target.CRD)
+		return nil
 	})
+}
+
+func deleteSealed(ctx context.Context, c *kube.Client, waiting func(*versions.CRD, Remaining), target Target) error {
+	left, err := Seal(ctx, c, target.CRD.Name, target.CRD.UID, target.Consent)
+	if err == nil && (left.Count > 0 || target.Waived) {
+		// It may have gained an object while the others were emptied.
+		err = DeleteObjects(ctx, c, waiting, target)
+	}
+	if err == nil {
+		err = target.passGate(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return deleteEmpty(ctx, c, target.CRD)
 }
 
 func deleteEmpty(ctx context.Context, c *kube.Client, crd *versions.CRD) error {

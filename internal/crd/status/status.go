@@ -3,6 +3,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
+	"github.com/davit-k8s/davit/internal/crd/fence"
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/usage"
@@ -77,6 +79,10 @@ func Of(ctx context.Context, c *kube.Client, crd *versions.CRD, withClients bool
 	}
 	slices.SortStableFunc(s.Clients, func(a, b usage.Client) int { return strings.Compare(a.Version, b.Version) })
 	s.Next = s.nextStep()
+	if fence.IsUp(crd) && !s.Terminating {
+		s.Problem = cmp.Or(s.Problem, "a run has fenced it and not finished, so it refuses some writes")
+		s.Next = "davit crd migrate " + s.Name
+	}
 	return s
 }
 

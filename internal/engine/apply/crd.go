@@ -6,15 +6,19 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
+	"github.com/davit-k8s/davit/internal/crd/check"
+	"github.com/davit-k8s/davit/internal/crd/fence"
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/removal"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -27,7 +31,7 @@ func (r *Run) doCRD(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 	case plan.ProbeConversion:
 		return r.probe(ctx, t, op)
 	case plan.ReviseCRD:
-		return r.retry(t, release.CRDRef(op.As.Name), "change the versions of", r.revise(ctx, op))
+		return r.retry(t, release.CRDRef(op.As.Name), "change the versions of", r.revise(ctx, t, op))
 	case plan.MigrateStorage:
 		return r.retryCRD(t, release.CRDRef(op.CRD), "migrate", r.migrator(t).Migrate(ctx, op.CRD, op.Leaving...))
 	case plan.RepairFields:
@@ -39,9 +43,15 @@ func (r *Run) doCRD(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 		}
 		return r.retryCRD(t, release.CRDRef(op.CRD), "detach the webhook from", err)
 	case plan.EmptyCRD:
-		return r.empty(ctx, t, op)
+		return r.empty(ctx, t, op, false)
 	case plan.SealCRD:
-		return r.empty(ctx, t, op.EmptyCRD)
+		return r.empty(ctx, t, op.EmptyCRD, true)
+	case plan.LiftFence:
+		err := fence.Lift(ctx, r.Client, op.Name)
+		if err == nil {
+			err = r.reread(ctx, op.Place)
+		}
+		return r.retry(t, op.Ref, "update", err)
 	default:
 		return nil, fmt.Errorf("a plan has a step of unknown type %T", op)
 	}
@@ -128,7 +138,7 @@ func (r *Run) probe(ctx context.Context, t *task, op plan.ProbeConversion) (*Wai
 	return r.retryCRD(t, ref, "prove conversion for", err)
 }
 
-func (r *Run) revise(ctx context.Context, op plan.ReviseCRD) error {
+func (r *Run) revise(ctx context.Context, t *task, op plan.ReviseCRD) error {
 	as, err := versions.ToUnstructured(op.As)
 	if err != nil {
 		return err
@@ -137,6 +147,19 @@ func (r *Run) revise(ctx context.Context, op plan.ReviseCRD) error {
 	return r.fresh(ctx, place, func(live *unstructured.Unstructured) error {
 		if live == nil {
 			return errors.New("it has been deleted")
+		}
+		from, err := versions.FromUnstructured(live)
+		if err != nil {
+			return err
+		}
+		// An earlier try may have been made and its reply lost.
+		if r.writtenByOther(t, live) && !equality.Semantic.DeepEqual(from.Spec.Versions, op.As.Spec.Versions) {
+			return errors.New("it has been changed since the plan was made\nRun the same command again for a fresh plan.")
+		}
+		// This also restores a CRD whose new webhook fails, which only a value seen to be at risk may prevent.
+		dropsValue := func(f finding.Finding) bool { return f.Code == check.ValueDropped }
+		if err := r.judgeCRD(ctx, t, live, plan.CRDChange{Live: fence.Without(from), Next: op.As}, dropsValue); err != nil {
+			return err
 		}
 		revised := live.DeepCopy()
 		for _, field := range []string{"versions", "conversion"} {
@@ -149,9 +172,15 @@ func (r *Run) revise(ctx context.Context, op plan.ReviseCRD) error {
 	})
 }
 
-func (r *Run) empty(ctx context.Context, t *task, op plan.EmptyCRD) (*Wait, error) {
+// empty deletes a CRD's objects. With seal, the CRD then refuses new ones.
+func (r *Run) empty(ctx context.Context, t *task, op plan.EmptyCRD, seal bool) (*Wait, error) {
 	ref := release.CRDRef(op.CRD)
-	remaining, err := removal.Sweep(ctx, r.Client, op.CRD, op.UID, removal.Consent{Waived: op.Waived, Saved: r.backup})
+	consent := removal.Consent{Waived: op.Waived, Saved: r.backup}
+	remaining, err := removal.Sweep(ctx, r.Client, op.CRD, op.UID, consent)
+	if err == nil && remaining.Count == 0 && seal {
+		r.crds.of(op.CRD).mayBeFenced = true
+		remaining, err = removal.Seal(ctx, r.Client, op.CRD, op.UID, consent)
+	}
 	if err == nil && remaining.Count > 0 {
 		return r.later(t, ref, remaining.String()), nil
 	}

@@ -51,6 +51,7 @@ type Run struct {
 	queued   []*task
 	// backup is the file that was written, if any.
 	backup *backup.Saved
+	crds   crdGates
 }
 
 // task is a step and how far it has got.

@@ -17,7 +17,7 @@ import (
 func changeFacts(ctx context.Context, client *kube.Client, change plan.CRDChange) (facts plan.CRDFacts, err error) {
 	live, next := change.Live, change.Next
 	facts.Objects = -1
-	if facts.Findings, err = migrate.Scan(ctx, client, live, next); err != nil {
+	if facts.Findings, err = scan(ctx, client, live, next); err != nil {
 		return facts, err
 	}
 	dropped := versions.Dropped(live, next)
@@ -34,7 +34,7 @@ func changeFacts(ctx context.Context, client *kube.Client, change plan.CRDChange
 	}
 	if change.MustMigrate() && (versions.HasWebhook(live) || versions.HasWebhook(next)) {
 		relabelled := change.Relabelled()
-		if facts.Relabelled, err = migrate.Scan(ctx, client, relabelled.Live, relabelled.Next); err != nil {
+		if facts.Relabelled, err = scan(ctx, client, relabelled.Live, relabelled.Next); err != nil {
 			return facts, err
 		}
 	}
@@ -57,6 +57,17 @@ func changeFacts(ctx context.Context, client *kube.Client, change plan.CRDChange
 		}
 	}
 	return facts, nil
+}
+
+// scan is migrate.Scan for a run, which itself stores the defaults that change.
+func scan(ctx context.Context, client *kube.Client, live, next *versions.CRD) (finding.List, error) {
+	found, err := migrate.Scan(ctx, client, live, next)
+	for i, f := range found {
+		if f.Code == migrate.DefaultNotStored {
+			found[i] = f.As(finding.Note).WithFix("This run does that. To give an object the new default, remove the field from it afterwards.")
+		}
+	}
+	return found, err
 }
 
 func leavingFacts(ctx context.Context, client *kube.Client, leaving plan.LeavingCRD) (plan.CRDFacts, error) {

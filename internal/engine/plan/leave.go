@@ -182,7 +182,7 @@ func (d *Draft) remove(l lane, follows after, leavers []*leaver, tiers ...tier) 
 // controllers alive, then for the controllers.
 func (d *Draft) scheduleUninstall() {
 	whole := lane{plan: d.plan}
-	follows := d.backwards(d.backUp(whole), func(l lane, c *component, leavers []*leaver, follows after) after {
+	follows := d.backwards(d.liftFences(whole, d.backUp(whole)), func(l lane, c *component, leavers []*leaver, follows after) after {
 		follows = d.runHooks(l, c, release.PreDelete, l.step(follows, Begin{}))
 		return d.remove(l, follows, leavers, gates, customResources)
 	})

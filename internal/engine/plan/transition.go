@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/crd/check"
+	"github.com/davit-k8s/davit/internal/crd/fence"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -60,8 +61,9 @@ func (d *Draft) typed(crd *unstructured.Unstructured) *versions.CRD {
 	typed, err := versions.FromUnstructured(crd)
 	if err != nil {
 		d.note(ObjectMalformed.On(release.CRDRef(crd.GetName()).String(), "%v", err).WithFix("Correct the manifest."))
+		return nil
 	}
-	return typed
+	return fence.Without(typed)
 }
 
 // draftCRD applies an administrator's overrides, and notes a change for judging.
@@ -104,7 +106,7 @@ func (c *Claim) ChangeTo(live, manifest *unstructured.Unstructured) (CRDChange, 
 	if err != nil {
 		return CRDChange{}, err
 	}
-	return changeOf(from, to, c.owners(live).DropsConversion(manifest)), nil
+	return changeOf(fence.Without(from), fence.Without(to), c.owners(live).DropsConversion(manifest)), nil
 }
 
 // as returns the claim to a CRD with the versions of another form of it, and
@@ -200,7 +202,7 @@ func (d *Draft) routed(by route) []*object {
 // beforeRollout schedules what needs the old operator's webhook, then stops the
 // operator where it could write what a migration would lose.
 func (d *Draft) beforeRollout(l lane, follows after) after {
-	follows = d.recheck(l, follows)
+	follows = d.recheck(l, d.liftFences(l, follows))
 	converted := slices.Concat(follows, d.detach(l, follows))
 	for _, o := range d.routed(byLiveWebhook) {
 		moved := l.step(follows, ReviseCRD{As: versions.WithStorage(o.crd.Live, versions.Storage(o.crd.Next))})
@@ -238,12 +240,13 @@ func (d *Draft) beforeRollout(l lane, follows after) after {
 	return checked
 }
 
-// recheck judges each risky change again before the first write, because a
-// plan may wait for its approval while the objects go on changing.
+// recheck judges again, before the first write, each change that removes a field
+// or takes several steps: a plan may wait for its approval while the objects go
+// on changing. Every change is also judged just before its own write.
 func (d *Draft) recheck(l lane, follows after) after {
 	checked := follows
 	for o := range d.objects {
-		if t := o.crd; t != nil && t.route != byRelabel && o.row.Action != "" && check.NeedsScan(t.Live, t.Next) {
+		if t := o.crd; t != nil && t.route != byRelabel && o.row.Action != "" && (t.removes() || t.route != 0 && check.NeedsScan(t.Live, t.Next)) {
 			checked = slices.Concat(checked, l.step(follows, Recheck{t.CRDChange}, RollBack{}))
 		}
 	}
@@ -264,7 +267,7 @@ func (d *Draft) define(l lane, c *component, o *object, follows after) after {
 		l.show(row)
 		follows = l.step(follows, o.as(versions.Staged(t.Live, t.Next)))
 	case t.route == byRelabel:
-		follows = l.step(follows, o.as(versions.WithoutWebhook(versions.Bridge(t.Live, t.Next))), RollBack{})
+		follows = l.step(follows, o.as(t.fencedBridge()), RollBack{})
 		follows = t.migrate(l, o, follows, versions.Storage(t.Next), RollBack{})
 		fallthrough
 	default:
