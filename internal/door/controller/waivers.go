@@ -7,11 +7,12 @@ import (
 
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
 // AllowAnnotation holds waivers, as CODE@VERSION with commas between.
-const AllowAnnotation = "davit.dev/allow"
+const AllowAnnotation = olm.AllowAnnotation
 
 // Allowance is what an object's annotation may waive for one version of an install.
 type Allowance struct {

@@ -23,6 +23,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/bundle"
+	"github.com/davit-k8s/davit/internal/source/resolve"
 )
 
 // order is all that decides what a CSV's install consists of, but for its bundle's other objects.
@@ -80,7 +81,8 @@ func (o *order) waivers() finding.Waivers {
 	if o.sub != nil {
 		values = append(values, o.sub.Annotations[controller.AllowAnnotation])
 	}
-	return o.allowance().Waivers(values...)
+	// The resolution has used this one, so the plan would call it unused.
+	return slices.DeleteFunc(o.allowance().Waivers(values...), func(w finding.Waiver) bool { return w.Code == resolve.UpgradeEdgeMissing })
 }
 
 func ownerFor(c *csv) *plan.Owner {

@@ -9,6 +9,7 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 
 	"github.com/davit-k8s/davit/internal/door/controller"
+	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/olm"
@@ -46,7 +47,10 @@ func requestFor(sub *subscription) resolve.Request {
 	from := release.ID{Namespace: sub.Spec.CatalogSourceNamespace, Name: sub.Spec.CatalogSource}
 	request := resolve.Request{
 		ID: installFor(sub), Package: sub.Spec.Package, Version: sub.Annotations[olm.VersionAnnotation],
-		Policy: resolve.Subscription{Catalog: from.String(), StartingCSV: sub.Spec.StartingCSV},
+		Policy: resolve.Subscription{Catalog: from.String(), StartingCSV: sub.Spec.StartingCSV, NeedsNoEdge: func(version string) bool {
+			waivers := controller.Allowance{Version: version}.Waivers(sub.Annotations[olm.AllowAnnotation])
+			return slices.ContainsFunc(waivers, func(w finding.Waiver) bool { return w.Code == resolve.UpgradeEdgeMissing })
+		}},
 	}
 	if sub.Spec.Channel != "" {
 		request.Channels = []string{sub.Spec.Channel}
@@ -146,6 +150,7 @@ func heldBack(sub *subscription, installed *csv, offered *catalog.Package, found
 	if pin := sub.Annotations[olm.VersionAnnotation]; pin != "" {
 		return resolve.NewerVersionExcluded, fmt.Sprintf("%s, but the annotation %s holds it to %s. Change or remove that to move on", onOffer, olm.VersionAnnotation, pin)
 	}
-	return resolve.UpgradeEdgeMissing, fmt.Sprintf("%s, but no replaces, skips or skipRange leads on from it. Ask the publisher to add one, or delete the %s and its InstallPlan to install afresh; custom resources are kept",
-		onOffer, v1alpha1.ClusterServiceVersionKind)
+	// doctor reads the version from the end of this message.
+	return resolve.UpgradeEdgeMissing, fmt.Sprintf("%s, but no replaces, skips or skipRange leads on from it. Ask the publisher to add one, or skip the versions between: %s --overwrite %s=%s@%s",
+		onOffer, plan.Kubectl("annotate", refTo(v1alpha1.SubscriptionKind, sub)), olm.AllowAnnotation, resolve.UpgradeEdgeMissing, bundles[0].Version)
 }

@@ -92,6 +92,8 @@ type Subscription struct {
 	Catalog string
 	// StartingCSV is the bundle of a first install, if not the head.
 	StartingCSV string
+	// NeedsNoEdge, if set, is true of a newer version that may follow the installed one with no edge.
+	NeedsNoEdge func(version string) bool
 }
 
 func (p Subscription) roots(w *world, listings []*listing) ([]candidate, finding.List) {
@@ -121,7 +123,15 @@ func (p Subscription) roots(w *world, listings []*listing) ([]candidate, finding
 		chain = append(chain, part...)
 	}
 	if w.current != nil {
-		return append(distinct(p.nextHops(w, chain, w.successors(l, channels))), w.stay()), nil
+		next := w.successors(l, channels)
+		// Edges are followed for as long as there are any.
+		stalled := len(next) == 0
+		for _, c := range chain {
+			if stalled && p.NeedsNoEdge != nil && c.Version.GT(w.current.Version) && p.NeedsNoEdge(c.Version.String()) {
+				next[c] = true
+			}
+		}
+		return append(distinct(p.nextHops(w, chain, next)), w.stay()), nil
 	}
 	return distinct(w.allowed(chain)), nil
 }
