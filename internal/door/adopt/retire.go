@@ -3,6 +3,7 @@ package adopt
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -127,9 +128,7 @@ func (p *Plan) retireCatalogs(ctx context.Context) error {
 			return err
 		}
 		for _, server := range servers {
-			// davit's own Service for a catalog is controlled by it, and upstream's is not.
-			ours := kind == "Service" && metav1.GetControllerOf(server.meta) != nil
-			if !ours && slices.ContainsFunc(server.meta.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == v1alpha1.CatalogSourceKind }) {
+			if servesUpstreamCatalog(server) {
 				p.remove(server.Ref, "davit reads the catalog itself")
 			}
 		}
@@ -141,6 +140,21 @@ func (p *Plan) retireCatalogs(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// servesUpstreamCatalog tells the Pod or the Service that upstream runs for a CatalogSource from others that name it as an owner.
+func servesUpstreamCatalog(server entry) bool {
+	return slices.ContainsFunc(server.meta.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		switch {
+		case owner.Kind != v1alpha1.CatalogSourceKind || !strings.HasPrefix(owner.APIVersion, v1alpha1.GroupName+"/"):
+			return false
+		case server.Kind == "Pod":
+			return server.meta.Labels["olm.catalogSource"] == owner.Name || server.meta.Labels["catalogsource.operators.coreos.com/update"] == owner.Name
+		}
+		// davit's own Service for a catalog is controlled by it, and upstream's is not.
+		named := server.Name == strings.ReplaceAll(owner.Name, ".", "-") || server.meta.Labels["olm.service-spec-hash"] != ""
+		return named && metav1.GetControllerOf(server.meta) == nil
+	})
 }
 
 // withdrawPlans deletes the InstallPlans that await approval. Neither controller can carry out the other's, and each makes its own again.

@@ -205,6 +205,10 @@ func (d *door) writeCopy(ctx context.Context, ref release.Ref, l *likeness, live
 }
 
 func (d *door) deleteCopy(ctx context.Context, live *controller.Meta) error {
+	// Only a CSV that has been installed has the finalizer. A label does not make it a copy, and its operator would go with it.
+	if slices.Contains(live.Finalizers, Finalizer) {
+		return nil
+	}
 	err := d.Kube.Metadata.Resource(csvKind.Resource).Namespace(live.Namespace).Delete(ctx, live.Name, *metav1.NewPreconditionDeleteOptions(string(live.UID)))
 	if apierrors.IsConflict(err) {
 		return nil

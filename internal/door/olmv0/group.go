@@ -172,10 +172,11 @@ func (d *door) writeGroupRoles(ctx context.Context, g *group, apis []string) err
 
 func (d *door) deleteGroupRoles(ctx context.Context, g types.NamespacedName) error {
 	for _, name := range groupRoleNames(g) {
-		if d.clusterRole(name) == nil {
+		live := d.clusterRole(name)
+		if live == nil || live.Labels[bundle.LabelOwnerKind] != operatorsv1.OperatorGroupKind {
 			continue
 		}
-		if err := d.Kube.Typed.RbacV1().ClusterRoles().Delete(ctx, name, metav1.DeleteOptions{}); client.IgnoreNotFound(err) != nil {
+		if err := d.Kube.Typed.RbacV1().ClusterRoles().Delete(ctx, name, *metav1.NewPreconditionDeleteOptions(string(live.UID))); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("delete ClusterRole %s: %w", name, err)
 		}
 	}

@@ -272,7 +272,7 @@ func (p *installPass) writeStatuses(ctx context.Context) error {
 		}
 	}
 	for _, old := range p.replaced {
-		if err := p.delete(ctx, old); err != nil {
+		if err := p.deleteReplaced(ctx, old); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	operatorsv2 "github.com/operator-framework/api/pkg/operators/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
@@ -52,7 +53,8 @@ func translate(rel *release.Release) error {
 	return err
 }
 
-// retireCSVs deletes the CSVs of an install that has been taken over, once nothing would go with them.
+// retireCSVs deletes the CSVs of an install that has been taken over. What they still own is
+// not the install's, but may be its operator's, so it is orphaned.
 func (p *pass) retireCSVs(ctx context.Context) error {
 	if !p.ext.Says(api.TakeOverAnnotation) || p.ext.Says(api.HandOverAnnotation) {
 		return nil
@@ -76,7 +78,7 @@ func (p *pass) retireCSVs(ctx context.Context) error {
 		if client.IgnoreNotFound(err) != nil {
 			return err
 		}
-		if err := p.client.Delete(ctx, csv.DeepCopy(), client.Preconditions{UID: &csv.UID}); client.IgnoreNotFound(err) != nil {
+		if err := p.client.Delete(ctx, csv.DeepCopy(), client.Preconditions{UID: &csv.UID}, client.PropagationPolicy(metav1.DeletePropagationOrphan)); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}

@@ -161,11 +161,16 @@ func (p *Plan) create(object any, note string) (*unstructured.Unstructured, erro
 	return manifest, nil
 }
 
+// delete removes the object that an install has left. A Subscription owns only its InstallPlans, which
+// go with it. An extension has owned the operator, so whatever it still owns is orphaned.
 func (p *Plan) delete(object *unstructured.Unstructured) {
-	ref := release.RefOf(object)
+	ref, policy := release.RefOf(object), metav1.DeletePropagationOrphan
+	if ref.Kind == v1alpha1.SubscriptionKind {
+		policy = metav1.DeletePropagationBackground
+	}
 	p.Steps.Add("delete", ref, "", func(ctx context.Context) error {
 		return client.IgnoreNotFound(p.cluster.In(resources[ref.Kind], ref.Namespace).Delete(ctx, ref.Name, metav1.DeleteOptions{
-			Preconditions: &metav1.Preconditions{UID: new(object.GetUID())}, PropagationPolicy: new(metav1.DeletePropagationBackground),
+			Preconditions: &metav1.Preconditions{UID: new(object.GetUID())}, PropagationPolicy: &policy,
 		}))
 	})
 }
