@@ -10,6 +10,7 @@ import (
 	"github.com/davit-k8s/davit/internal/doctor"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/source"
 	"github.com/davit-k8s/davit/internal/source/resolve"
 )
 
@@ -26,6 +27,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		Long: `Examine operators, catalogs, CRDs, webhooks, aggregated APIs and namespaces, on a
 cluster that runs upstream OLM, davit or neither. Each root cause comes first,
 with its symptoms under it and, where one exists, the command that mends it.
+A command that deletes or replaces something is previewed first, and is left out
+if it would be refused, lose data or leave no operator running.
 
 It only reads. It exits with status 3 if it finds a problem, or may not see
 enough to rule one out. With -n it reports only on that namespace.`,
@@ -46,7 +49,7 @@ func (a *app) doctor(cmd *cobra.Command, noCatalogs bool) error {
 	if err != nil {
 		return err
 	}
-	client, err := a.client()
+	e, client, err := a.engine()
 	if err != nil {
 		return err
 	}
@@ -57,7 +60,11 @@ func (a *app) doctor(cmd *cobra.Command, noCatalogs bool) error {
 			options.ConnectionFlags = append(options.ConnectionFlags, "--"+name+"="+flag.Value.String())
 		}
 	}
+	previewer := &doctor.Previewer{Client: client, Engine: e}
 	if loader := a.offlineLoader(); !noCatalogs {
+		previewer.Loader = func(ctx context.Context, namespace string) (*source.Loader, error) {
+			return a.loader(ctx, e, client, namespace)
+		}
 		options.OpenCatalog = func(ctx context.Context, location string) (resolve.Catalog, error) {
 			opened, err := loader.OpenCatalogs(ctx, []string{location})
 			if err != nil {
@@ -66,11 +73,11 @@ func (a *app) doctor(cmd *cobra.Command, noCatalogs bool) error {
 			return opened[0], nil
 		}
 	}
-	snapshot, err := doctor.Take(cmd.Context(), client, options)
+	found, err := doctor.Diagnose(cmd.Context(), previewer, options, *a.connection.Namespace)
 	if err != nil {
 		return err
 	}
-	result := doctorOutput{Healthy: true, Findings: orEmpty(doctor.Examine(snapshot, *a.connection.Namespace))}
+	result := doctorOutput{Healthy: true, Findings: orEmpty(found)}
 	for _, f := range result.Findings {
 		result.Healthy = result.Healthy && f.Severity == finding.Note
 	}

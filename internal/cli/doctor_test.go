@@ -81,7 +81,7 @@ func runDoctorScripts(t *testing.T, plane *testcluster.Cluster, folder string) {
 // commandless is the codes that never have a command: they pass on what an
 // object says of itself, or tell what doctor could not check.
 var commandless = []finding.Code{
-	doctor.CSVFailing, doctor.SubscriptionFailing, doctor.ExtensionFailing, doctor.InstallUnready,
+	doctor.CSVFailing, doctor.SubscriptionFailing, doctor.ExtensionFailing, doctor.InstallUnready, doctor.UpgradeBlocked,
 	doctor.NotSeen, doctor.RunInProgress, source.UpgradesUnknown,
 }
 
@@ -191,7 +191,7 @@ type scriptFailer struct {
 func (s scriptFailer) Fatalf(format string, args ...any) { s.ts.Fatalf(format, args...) }
 
 func (d diagnosis) matches(wanted []string) error {
-	have := map[string]string{"severity": d.Severity, "cause": d.Cause, "olm": d.OLM, "after": string(d.CausedBy.Code), "command": strings.Join(d.Commands, "\n")}
+	have := map[string]string{"severity": d.Severity, "cause": d.Cause, "fix": d.Fix, "olm": d.OLM, "after": string(d.CausedBy.Code), "command": strings.Join(d.Commands, "\n")}
 	for _, pair := range wanted {
 		if key, pattern, _ := strings.Cut(pair, "="); !regexp.MustCompile(pattern).MatchString(have[key]) {
 			return fmt.Errorf("want %s in %+v", pair, d)

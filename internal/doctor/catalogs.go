@@ -37,7 +37,7 @@ func (e *exam) checkCatalogSource(c *catalogSource) {
 			cmp.Or(c.Spec.Image, connection.Address, "its content"), cmp.Or(state, "not made"), explained(reason, c.Status.Message)).
 			fix("Correct its image, address or pull secrets. Under upstream OLM it stops every Subscription that can see it.")
 		if e.saw("", v1alpha1.SubscriptionKind) && !slices.ContainsFunc(e.subscriptions, func(s *subscription) bool { return s.catalog() == c.ref }) {
-			f.fix("%s No Subscription names it, so if it is not wanted, delete it.", f.Fix).run(kubectl("delete", c.ref))
+			f.advise("Deleting it", "No Subscription names it, so if it is not wanted, delete it.", remove(c.ref))
 		}
 	default:
 		return

@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/suggest"
 )
 
 // longestNotice is how early a certificate counts as expiring. A short-lived one
@@ -25,8 +26,9 @@ type serving struct {
 	secret  release.Ref
 	leaf    *x509.Certificate
 	expired bool
-	// reissued means that a controller makes the Secret again once it is deleted.
-	reissued bool
+	// ofOLM means that upstream OLM has issued it. certificate names cert-manager's Certificate, if that has.
+	ofOLM       bool
+	certificate string
 }
 
 func (r *reader) readServing(ctx context.Context, service release.Ref, secrets []string) *serving {
@@ -44,7 +46,7 @@ func (r *reader) readServing(ctx context.Context, service release.Ref, secrets [
 		}
 		return &serving{
 			secret: release.Ref{Kind: "Secret", Namespace: service.Namespace, Name: name}, leaf: chain[0], expired: r.taken.After(chain[0].NotAfter),
-			reissued: secret.Annotations["olmcahash"] != "" || secret.Annotations["cert-manager.io/certificate-name"] != "",
+			ofOLM: secret.Annotations["olmcahash"] != "", certificate: secret.Annotations["cert-manager.io/certificate-name"],
 		}
 	}
 	return nil
@@ -97,9 +99,13 @@ func (e *exam) renew(f *Finding, ref release.Ref, own *serving) {
 	case i != nil && i.latest.Info.Driver != nil:
 		e.afterControllers(f.fix("The controller renews it when it runs."), olm.Controller)
 	case i != nil && i.latest.Info.Origin.Format == release.FormatBundle:
-		f.fix("Apply the install %s again, which renews it.", i.Install).run(i.reapply())
-	case own != nil && own.reissued:
-		f.fix("Delete the Secret, and its issuer makes a new one.").run(kubectl("delete", ref))
+		f.fix("The next run on the install %s renews it.", i.Install).advise("Applying its record again", "Applying its record again is one.", i.reapply())
+	case own != nil && own.certificate != "":
+		f.fix("cert-manager should have renewed it. Check that it runs, then: cmctl renew %s -n %s", suggest.ShellWord(own.certificate), ref.Namespace)
+	case own != nil && own.ofOLM && e.runs("olm-operator"):
+		f.fix("OLM should have renewed it.").advise("Deleting the Secret", "Delete the Secret, and OLM makes a new one.", remove(ref))
+	case own != nil && own.ofOLM:
+		e.afterControllers(f.fix("Start OLM's controller, which renews it. Until then nothing would replace a deleted Secret."), "olm-operator")
 	default:
 		f.fix("Have its issuer renew it, and put the new CA in the caBundle.")
 	}

@@ -2,12 +2,14 @@ package doctor
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strconv"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
@@ -19,22 +21,24 @@ type claim struct {
 	pkg string
 	// csv is set for OLM v0.
 	csv *csv
+	// works means that it is installed and ready.
+	works bool
 }
 
 func (e *exam) claimsOn(c *crd) []claim {
 	var claims []claim
 	for _, owner := range e.csvs {
 		if slices.Contains(owner.Spec.CustomResourceDefinitions.Owned, named{c.Name}) && !e.leaving(owner) {
-			claims = append(claims, claim{ref: owner.ref, api: V0, pkg: owner.pkg, csv: owner})
+			claims = append(claims, claim{ref: owner.ref, api: V0, pkg: owner.pkg, csv: owner, works: owner.Status.Phase == v1alpha1.CSVPhaseSucceeded})
 		}
 	}
 	if x := first(e.extensions, func(x *extension) bool { return x.Name == c.Labels[labelV1Owner] }); x != nil {
-		claims = append(claims, claim{ref: x.ref, api: V1, pkg: x.Spec.Source.Catalog.PackageName})
+		claims = append(claims, claim{ref: x.ref, api: V1, pkg: x.Spec.Source.Catalog.PackageName, works: x.Status.Install.Bundle.Name != "" && setback(x.Status.Conditions) == nil})
 	}
 	mark := release.MarkOf(c)
 	for _, i := range e.installs {
 		if info := i.latest.Info; info.Driver == nil && !info.OnlyCRDs && mark.HeldBy(i.Install) {
-			claims = append(claims, claim{ref: i.ref(), pkg: info.Package})
+			claims = append(claims, claim{ref: i.ref(), pkg: info.Package, works: i.works()})
 		}
 	}
 	return claims
@@ -105,14 +109,44 @@ func (e *exam) reportClash(c *crd, a, b claim) {
 	} else if a.csv == nil {
 		loser = b
 	}
-	f.fix("Remove one of them, such as %s. The CRD and its objects stay.", loser.ref).namespace = loser.ref.Namespace
-	if loser.csv == nil {
-		f.run(davit("uninstall", release.ID{Namespace: loser.ref.Namespace, Name: loser.ref.Name}))
-	} else if s := e.subscriptionOf(loser.csv); s != nil {
-		f.run(kubectl("delete", s.ref, loser.ref))
-	} else {
-		f.run(kubectl("delete", loser.ref))
+	keeper := a
+	if loser == a {
+		keeper = b
 	}
+	f.fix("Remove one of them.").namespace = loser.ref.Namespace
+	if why := e.reliance(c, loser, keeper); why != "" {
+		f.fix("%s Removing %s is not advised, because %s.", f.Fix, loser.ref, why)
+		return
+	}
+	removal := remove(loser.ref)
+	if loser.csv == nil {
+		removal = uninstall(release.ID{Namespace: loser.ref.Namespace, Name: loser.ref.Name})
+	} else if s := e.subscriptionOf(loser.csv); s != nil {
+		removal = remove(s.ref, loser.ref)
+	}
+	f.advise("Removing "+loser.ref.String(), "If "+loser.ref.String()+" goes, the CRD and its objects stay.", removal)
+	if i := e.installFor(loser.ref); i != nil {
+		f.given(removalOf(i.Install, kindCSV))
+	}
+}
+
+// reliance says what would be left with no operator if one of a CRD's two owners went. It is empty if nothing would.
+func (e *exam) reliance(c *crd, loser, keeper claim) string {
+	if !loser.works {
+		return ""
+	}
+	if !keeper.works {
+		return keeper.ref.String() + " does not work, so no operator would be left"
+	}
+	if c.converts() && c.Spec.Conversion.Webhook.ClientConfig.Service.Namespace == loser.ref.Namespace {
+		return "it may serve the CRD's conversion webhook"
+	}
+	for _, other := range e.crds {
+		if claims := e.claimsOn(other); len(claims) == 1 && claims[0] == loser {
+			return "it is the only operator of " + other.Name
+		}
+	}
+	return ""
 }
 
 func (e *exam) checkLeftBehind(c *crd) {
@@ -131,15 +165,16 @@ func (e *exam) checkLeftBehind(c *crd) {
 	default:
 		return
 	}
-	remove, objects := command("davit", "crd", "delete", c.Name), "unknown"
+	removal := command("davit", "crd", "delete", c.Name).previewedBy(func(ctx context.Context, p *Previewer) (finding.List, error) { return p.crdDeletion(ctx, c) })
+	objects := "unknown"
 	if c.state.Objects != nil {
 		objects = strconv.Itoa(*c.state.Objects)
 	}
 	if objects != "0" {
-		remove = remove.with("--backup", c.Name+".jsonl")
+		removal = removal.with("--backup", c.Name+".jsonl")
 	}
 	e.report(CRDLeftBehind, c.ref, c.api(), "it came with %s, which is gone; objects: %s", former, objects).
-		fix("Install that again, which adopts the CRD. If nothing needs it or its objects, delete it.").run(remove)
+		fix("Install that again, which adopts the CRD.").advise("Deleting it", "If nothing needs it or its objects, delete it.", removal)
 }
 
 // wanted reports whether an operator uses a CRD that none owns, or is about to own it.

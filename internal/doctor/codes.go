@@ -43,12 +43,25 @@ var (
 	CertificateExpiring = define("CertificateExpiring", finding.Warning, "The certificate or CA of a webhook or an aggregated API is in the last tenth of its life, with under 30 days left. Blocking once it has expired.")
 	CRDLeftBehind       = define("CRDLeftBehind", finding.Warning, "A CRD has outlived the operator or install that brought it.")
 	HandEdited          = define("HandEdited", finding.Warning, "An installed object has been changed or deleted by someone other than its installer.")
-	InstallUnready      = define("InstallUnready", finding.Warning, "An install of the command line has objects that are not ready.")
+	InstallUnready      = define("InstallUnready", finding.Warning, "An install has objects that are not ready.")
 	ManagedFieldsStale  = define("ManagedFieldsStale", finding.Warning, "Objects' `managedFields` name a version that their CRD no longer has, so every server-side apply to them fails.")
 	NotSeen             = define("NotSeen", finding.Warning, "Something could not be read, so the cluster cannot be called healthy.")
 	OldStoredVersions   = define("OldStoredVersions", finding.Warning, "Objects of a CRD may be stored in an old version, which therefore cannot be removed.")
 	RunFailed           = define("RunFailed", finding.Warning, "The last run on an install failed.")
 	RunInterrupted      = define("RunInterrupted", finding.Warning, "A run on an install began, did not finish, and is not running.")
+	UpgradeBlocked      = define("UpgradeBlocked", finding.Warning, "A newer version would be refused. Also from `status`, for an install whose Subscription or ClusterExtension says that it gets no further.")
+)
+
+// What the preview of a piece of advice meets.
+var (
+	DependentsLost = finding.Define(finding.Definition{
+		Code: "DependentsLost", Severity: finding.Blocking, Final: true,
+		Meaning: "A deletion would take a namespace, a CRD, a volume, a Secret or a workload with it, so `doctor` does not advise it.",
+	})
+	FinalizersUnserved = finding.Define(finding.Definition{
+		Code: "FinalizersUnserved", Severity: finding.Blocking, Final: true,
+		Meaning: "A CRD's objects have finalizers and no operator, so its deletion would never end, and `doctor` does not advise it.",
+	})
 )
 
 // What is worth knowing.
@@ -65,7 +78,7 @@ func Codes() []finding.Code {
 		CatalogUnreachable, CatalogMissing, CatalogPollOverdue,
 		NoOperatorGroup, TooManyOperatorGroups, bundle.WatchUnsupported, CSVOrphaned, CopiedCSVInTheWay, CRDClaimedTwice,
 		migrate.CRDTerminating, NamespaceStuck, OldStoredVersions, ManagedFieldsStale, CRDLeftBehind,
-		InstallPlanFailed, CSVMissing, ApprovalAwaited, resolve.UpgradeEdgeMissing,
+		InstallPlanFailed, CSVMissing, ApprovalAwaited, resolve.UpgradeEdgeMissing, UpgradeBlocked,
 		olm.HoldRights.Code(), olm.HoldRetry.Code(), olm.HoldRevert.Code(), olm.HoldUpgrade.Code(),
 		CSVFailing, SubscriptionFailing, ExtensionFailing, RunFailed, InstallUnready,
 		record.Unreadable, NotSeen, RunInProgress, source.UpgradesUnknown, AutomaticUpgrades,

@@ -14,6 +14,8 @@ import (
 type Command struct {
 	words []string
 	input string
+	// preview is set if it deletes or replaces something.
+	preview preview
 }
 
 func (c Command) String() string {

@@ -142,10 +142,10 @@ func (e *exam) checkTerminating(c *crd) {
 }
 
 func (e *exam) checkVersions(c *crd) {
-	move := command("davit", "crd", "migrate", c.Name)
+	move := command("davit", "crd", "migrate", c.Name).previewedBy(func(ctx context.Context, p *Previewer) (finding.List, error) { return p.migration(ctx, c.Name) })
 	if stale := versions.Stale(c.outline()); len(stale) > 0 {
 		e.report(OldStoredVersions, c.ref, c.api(), "objects may still be stored in %s, so an upgrade that drops that version is refused by the API server", prose.Some(stale, namesShown)).
-			fix("Rewrite them in %s.", c.state.Storage).run(move).after(c.ref, migrate.ConversionFailing)
+			advise("Rewriting them", "Rewrite them in "+c.state.Storage+".", move).after(c.ref, migrate.ConversionFailing)
 	}
 	var removed []string
 	for _, client := range c.state.Clients {
@@ -155,6 +155,6 @@ func (e *exam) checkVersions(c *crd) {
 	}
 	if len(removed) > 0 {
 		e.report(ManagedFieldsStale, c.ref, c.api(), "the managedFields of its objects name the removed version %s, so every server-side apply to them fails", prose.Some(slices.Compact(removed), namesShown)).
-			fix("Move those entries to %s.", c.state.Storage).run(move).after(c.ref, migrate.ConversionFailing)
+			advise("Rewriting the objects", "Move those entries to "+c.state.Storage+".", move).after(c.ref, migrate.ConversionFailing)
 	}
 }

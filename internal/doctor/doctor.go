@@ -1,5 +1,6 @@
 // Package doctor finds what is stuck or at risk in a cluster, and says why. It
-// only reads: Take gathers a Snapshot, and Examine judges it with no I/O.
+// only reads: Diagnose gathers a Snapshot, Examine judges it with no I/O, and a
+// Previewer tries the advice that would delete or replace something.
 //
 // OLM's APIs are read as upstream writes them, so the cluster may run upstream
 // OLM, davit or neither.
@@ -51,12 +52,16 @@ type Finding struct {
 	OLM API `json:"olm,omitempty"`
 	// Commands carry out Fix. There is none where mending takes a decision or a value that only the user has.
 	Commands []Command `json:"commands,omitempty"`
+	// Refusal is what the preview of a command has met, so that the command is not given.
+	Refusal finding.List `json:"refusal,omitempty"`
 	// Look is a command that shows more, and changes nothing.
 	Look *Command `json:"look,omitempty"`
 	// CausedBy is the root cause, which comes earlier in the report.
 	CausedBy *Key `json:"causedBy,omitempty"`
 
 	namespace string
+	// advice awaits its preview.
+	advice *advice
 	// suspects is the findings that would explain this one, if they are made.
 	suspects []Key
 }
@@ -68,6 +73,7 @@ func (f *Finding) fix(format string, args ...any) *Finding {
 	return f
 }
 
+// run gives commands that can lose no data and stop no operator. All others go through advise.
 func (f *Finding) run(commands ...Command) *Finding {
 	f.Commands = commands
 	return f
@@ -105,6 +111,7 @@ func (e *exam) overdue(t time.Time) bool { return e.taken.Sub(t) > patience }
 // Examine returns what is wrong. Each root cause is followed by its symptoms;
 // the gravest comes first, and notes last. Given a namespace, it keeps only the
 // findings about that namespace, their causes, and what could not be seen.
+// Advice that needs a preview is not yet in them.
 func Examine(s *Snapshot, namespace string) []*Finding {
 	e := &exam{Snapshot: s}
 	for _, check := range []func(){
@@ -118,6 +125,11 @@ func Examine(s *Snapshot, namespace string) []*Finding {
 		f.Cause, f.Fix = oneLine(f.Cause), oneLine(f.Fix)
 		for i := range f.Commands {
 			f.Commands[i].aim(s.options)
+		}
+		if f.advice != nil {
+			for i := range f.advice.commands {
+				f.advice.commands[i].aim(s.options)
+			}
 		}
 		if f.Look != nil {
 			f.Look.aim(s.options)

@@ -104,10 +104,17 @@ func (e *exam) reportSeveralGroups(groups []*group, operators [][]v1alpha1.Insta
 	names := []string{groups[0].Name}
 	var surplus []Command
 	for _, g := range groups[1:] {
-		names, surplus = append(names, g.Name), append(surplus, kubectl("delete", g.ref))
+		names, surplus = append(names, g.Name), append(surplus, remove(g.ref))
 	}
 	e.report(TooManyOperatorGroups, release.NamespaceRef(namespace), V0, "it has %d OperatorGroups (%s), so no operator can run in it", len(groups), prose.Some(names, namesShown)).
-		fix("Keep one, such as %s, and delete the rest.", groups[0].Name).run(surplus...).namespace = namespace
+		fix("Keep one, such as %s.", groups[0].Name).advise("Deleting the rest", "Delete the rest.", surplus...).namespace = namespace
+}
+
+// hasWorkingMember reports whether an operator serves the group's targets, and would stop if they were narrowed.
+func (e *exam) hasWorkingMember(g *group) bool {
+	return slices.ContainsFunc(e.csvs, func(c *csv) bool {
+		return c.Namespace == g.Namespace && c.Status.Phase == v1alpha1.CSVPhaseSucceeded && suits([][]v1alpha1.InstallMode{c.Spec.InstallModes}, c.Namespace, g.targets())
+	})
 }
 
 func (e *exam) checkModes(g *group, operators [][]v1alpha1.InstallMode) {
@@ -124,7 +131,7 @@ func (e *exam) checkModes(g *group, operators [][]v1alpha1.InstallMode) {
 		}
 		f := e.report(bundle.WatchUnsupported, c.ref, V0, "OperatorGroup %s watches %s, and this operator's install modes are: %s",
 			g.Name, cmp.Or(prose.Some(targets, namesShown), "all namespaces"), cmp.Or(strings.Join(supported, ", "), "none"))
-		if words, wanted, found := scopeFor(operators, g.Namespace); found && e.saw(g.Namespace, kindCSV) {
+		if words, wanted, found := scopeFor(operators, g.Namespace); found && e.saw(g.Namespace, kindCSV) && (wanted == nil || !e.hasWorkingMember(g)) {
 			f.fix("Have the group watch %s, which every operator there supports. That changes what they all watch.", words).
 				run(patchSpec(g.ref, fields{"targetNamespaces": wanted, "selector": nil}))
 		} else {

@@ -13,6 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
@@ -45,7 +46,23 @@ func (i *install) api() API {
 func (i *install) reapply() Command { return i.rollback(i.latest) }
 
 func (i *install) rollback(to *record.Revision) Command {
-	return davit("rollback", i.Install, strconv.Itoa(to.Number))
+	return davit("rollback", i.Install, strconv.Itoa(to.Number)).
+		previewedBy(func(ctx context.Context, p *Previewer) (finding.List, error) {
+			return p.Rollback(ctx, i.Install, to.Number)
+		})
+}
+
+func (f *Finding) adviseGoingBack(i *install, to *record.Revision) {
+	f.advise(fmt.Sprint("Going back to revision ", to.Number), fmt.Sprintf("Or go back to revision %d.", to.Number), i.rollback(to))
+}
+
+func (i *install) works() bool {
+	return i.latest.Status == record.Deployed && !slices.ContainsFunc(i.troubled, func(o *plan.ObjectStanding) bool { return !o.Ready })
+}
+
+// installFor returns the install that davit's controller runs for a CSV or a ClusterExtension, or nil.
+func (s *Snapshot) installFor(driver release.Ref) *install {
+	return first(s.installs, func(i *install) bool { return i.latest.Info.Driver != nil && i.latest.Info.Driver.Ref == driver })
 }
 
 // installOf returns the install that has an object, or nil.
@@ -56,7 +73,7 @@ func (s *Snapshot) installOf(ref release.Ref) *install {
 }
 
 func (r *reader) readInstalls(ctx context.Context) {
-	e := engine.New(r.client, r.options.RecordNamespace)
+	e := r.previewer.Engine
 	records, unreadable, err := e.List(ctx)
 	if r.unreadableRecords = unreadable; err != nil {
 		r.miss(kindRecords, err)
@@ -95,7 +112,8 @@ func (e *exam) checkInstalls() {
 		if head, ok := errors.AsType[*record.HeadError](err); ok {
 			f := e.report(record.Unreadable, head.Secret, "", "%v", err).fix("Run doctor with the davit that wrote it.")
 			if errors.Is(err, record.ErrDamaged) {
-				f.fix("Delete it, then install again. The install's objects stay; its history and recorded values are lost.").run(kubectl("delete", head.Secret))
+				f.fix("Restore it from a backup of the cluster, if there is one.").
+					advise("Deleting it", "Otherwise delete it, then install again with the same values. The install's objects stay; its history is lost.", remove(head.Secret))
 			}
 		}
 	}
@@ -111,11 +129,12 @@ func (e *exam) checkInstalls() {
 		case driven:
 			// Its Subscription, CSV or ClusterExtension tells what holds it up.
 		case i.latest.Status == record.Uninstalling:
-			e.reportInterrupted(i).fix("Finish the removal.").run(davit("uninstall", i.Install))
+			e.reportInterrupted(i).advise("Finishing the removal", "Finish the removal.", uninstall(i.Install))
 		case i.latest.Status == record.Failed:
 			e.reportFailedRun(i)
 		default:
-			e.reportInterrupted(i).fix("Run the same command again. Or finish it from the record, which for a chart runs its rollback hooks instead.").run(i.reapply())
+			e.reportInterrupted(i).fix("Run the same command again.").
+				advise("Finishing it from the record", "Or finish it from the record, which for a chart runs its rollback hooks instead.", i.reapply())
 		}
 	}
 }
@@ -131,9 +150,9 @@ func (e *exam) reportInterrupted(i *install) *Finding {
 func (e *exam) reportFailedRun(i *install) {
 	f := e.report(RunFailed, i.ref(), "", "its %s (revision %d) failed: %s", i.latest.Operation, i.latest.Number, i.latest.Message)
 	if previous := i.Previous(); previous != nil {
-		f.fix("Remove that cause and run it again, or go back to revision %d.", previous.Number).run(i.rollback(previous))
+		f.fix("Remove that cause and run it again.").adviseGoingBack(i, previous)
 	} else {
-		f.fix("Remove that cause, then run it again.").run(i.reapply())
+		f.fix("Remove that cause.").advise("Running it again", "Then run it again.", i.reapply())
 	}
 	for _, entry := range i.Inventory {
 		f.after(entry.Ref, ImagePullFailing)
@@ -157,12 +176,12 @@ func (e *exam) checkObjects(i *install) {
 		}
 		f := e.report(HandEdited, o.Ref, i.api(), "it belongs to the install %s, and has been %s", i.Install, change)
 		if f.namespace = i.Install.Namespace; driver == nil {
-			f.fix("Put it back. To keep a change, make it in the install's values.").run(i.reapply())
+			f.fix("To keep a change, make it in the install's values.").advise("Putting it back", "Otherwise put it back.", i.reapply())
 		} else {
 			e.afterControllers(f.fix("The controller puts it back when it runs. To keep a change, make it in the config of %s.", driver.Handle()), olm.Controller)
 		}
 	}
-	if len(unready) == 0 || driver != nil {
+	if len(unready) == 0 {
 		return
 	}
 	worst := unready[0]
@@ -171,9 +190,13 @@ func (e *exam) checkObjects(i *install) {
 		// The rest are events and log lines, which status shows.
 		why = worst.Details[0]
 	}
-	f := e.report(InstallUnready, i.ref(), "", "%s is not ready: %s", worst.Ref, why).
+	f := e.report(InstallUnready, i.ref(), i.api(), "%s is not ready: %s", worst.Ref, why).
 		fix("Remove that cause. Its status has the events and the log.").look(davit("status", i.Install))
 	for _, o := range unready {
 		f.afterWorkload(o.Ref)
+		f.after(o.Ref, APIServiceUnavailable)
+	}
+	if driver != nil {
+		f.after(driver.Ref, CSVFailing, ExtensionFailing)
 	}
 }

@@ -29,9 +29,10 @@ const (
 // reader fills a Snapshot. What it cannot read is noted there, and is no error.
 type reader struct {
 	*Snapshot
-	client  *kube.Client
-	cluster *release.Cluster
-	mu      sync.Mutex
+	client    *kube.Client
+	previewer *Previewer
+	cluster   *release.Cluster
+	mu        sync.Mutex
 }
 
 func (r *reader) miss(what string, err error) {

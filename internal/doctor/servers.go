@@ -31,7 +31,7 @@ func (e *exam) checkWebhooks() {
 		f.Severity = severity
 		abandoned := len(dead) == len(c.Webhooks) && !slices.ContainsFunc(dead, func(w webhook) bool { return !e.backends[w.ClientConfig.Service].missing })
 		if abandoned && e.installOf(c.ref) == nil {
-			f.fix("If its server was removed for good, delete it; what it enforced is then not enforced. Otherwise install the server again.").run(kubectl("delete", c.ref))
+			f.fix("Install its server again.").advise("Deleting it", "If that was removed for good, delete this too; what it enforced is then not enforced.", remove(c.ref))
 		}
 	}
 }
@@ -55,7 +55,7 @@ func (e *exam) checkAPIServices() {
 		f := e.report(APIServiceUnavailable, s.ref, api, "%s. %s", why, effect).
 			fix("Bring its server back, and check that the API server can reach it.").look(kubectl("describe", s.ref)).afterBackend(b)
 		if b.missing && e.installOf(s.ref) == nil {
-			f.fix("If its server was removed for good, delete it. Otherwise install the server again.").run(kubectl("delete", s.ref))
+			f.fix("Install its server again.").advise("Deleting it", "If that was removed for good, delete this too.", remove(s.ref))
 		}
 	}
 }

@@ -81,13 +81,13 @@ func (s *Snapshot) saw(namespace string, kinds ...string) bool {
 	return true
 }
 
-// Take reads a cluster. It fails only if the cluster is out of reach or ctx ends.
-func Take(ctx context.Context, client *kube.Client, options Options) (*Snapshot, error) {
-	cluster, err := client.Cluster(ctx)
+// take reads a cluster. It fails only if the cluster is out of reach or ctx ends.
+func take(ctx context.Context, previewer *Previewer, options Options) (*Snapshot, error) {
+	cluster, err := previewer.Client.Cluster(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{client: client, cluster: cluster, Snapshot: &Snapshot{
+	r := &reader{client: previewer.Client, previewer: previewer, cluster: cluster, Snapshot: &Snapshot{
 		options: options, taken: time.Now(), unseen: map[string][]string{}, partial: map[string]string{},
 	}}
 	together(ctx, r.readV0, r.readCSVs, r.readV1, r.readServers, r.readNamespaces, r.readCRDs, r.readDeployments, r.readPulls, r.readInstalls)

@@ -122,17 +122,32 @@ func (e *exam) checkPlans() {
 		}
 		switch phase := p.Status.Phase; {
 		case phase == v1alpha1.InstallPlanPhaseRequiresApproval && !p.Spec.Approved:
-			approve := patchSpec(p.ref, fields{"approved": true})
-			if owner != nil && e.onlyWaiting(p) {
-				approve = davit("approve", release.ID{Namespace: p.Namespace, Name: owner.Name})
-			}
-			e.report(ApprovalAwaited, p.ref, V0, "it has waited %s for approval to install %s", e.since(p.CreationTimestamp.Time), prose.Some(p.Spec.ClusterServiceVersionNames, namesShown)).
-				fix("Approve it, if that is wanted.").run(approve)
+			e.reportWaitingPlan(p, owner)
 		case phase == v1alpha1.InstallPlanPhaseFailed && current != nil:
 			e.reportFailedPlan(p)
 		case phase == v1alpha1.InstallPlanPhaseComplete && current != nil:
 			e.checkStranded(p)
 		}
+	}
+}
+
+// reportWaitingPlan takes the Subscription that owns the plan, which may be nil.
+func (e *exam) reportWaitingPlan(p *installPlan, owner *subscription) {
+	f := e.report(ApprovalAwaited, p.ref, V0, "it has waited %s for approval to install %s", e.since(p.CreationTimestamp.Time), prose.Some(p.Spec.ClusterServiceVersionNames, namesShown))
+	approve := patchSpec(p.ref, fields{"approved": true})
+	if owner != nil && e.onlyWaiting(p) {
+		approve = davit("approve", release.ID{Namespace: p.Namespace, Name: owner.Name})
+	}
+	switch {
+	case owner != nil && owner.says(olm.ConditionBlocked) != nil:
+		blocked := owner.says(olm.ConditionBlocked)
+		f.fix("Approving it is not advised, because it would meet %s", explained(blocked.Reason, blocked.Message))
+	case owner == nil || owner.servedByDavit() || owner.Status.InstalledCSV == "":
+		f.fix("Approve it, if that is wanted.").run(approve)
+	default:
+		// Upstream does not check that an upgrade keeps the stored values.
+		f.fix("Upstream OLM would upgrade whatever that does to stored objects.").advise("Approving it", "This upgrade harms none, so approve it if that is wanted.", approve).
+			given(replacementBy(e.freshInstall(owner, owner.Status.CurrentCSV), false))
 	}
 }
 
@@ -150,7 +165,7 @@ func (e *exam) reportFailedPlan(p *installPlan) {
 		cause = explained(c.Reason, c.Message)
 	}
 	f := e.report(InstallPlanFailed, p.ref, V0, "%s", cause).afterGroups().
-		fix("Remove that cause, then delete the plan so that a new one is made. Upstream OLM never retries a failed plan.").run(kubectl("delete", p.ref))
+		fix("Remove that cause. Upstream OLM never retries a failed plan.").advise("Deleting the plan", "So delete the plan, and a new one is made.", remove(p.ref))
 	e.afterMentioned(f, cause)
 }
 
@@ -160,7 +175,7 @@ func (e *exam) checkStranded(p *installPlan) {
 		if s.Namespace == p.Namespace && s.Status.InstallPlanRef.Name == p.Name && s.Status.State == v1alpha1.SubscriptionStateUpgradePending &&
 			e.saw(s.Namespace, kindCSV) && e.csvOf(s) == nil {
 			e.report(CSVMissing, s.ref, V0, "its InstallPlan %s is complete, and ClusterServiceVersion %s is gone", p.Name, s.Status.CurrentCSV).
-				fix("Delete the plan, so that the operator is installed again.").run(kubectl("delete", p.ref)).after(s.ref, CopiedCSVInTheWay)
+				advise("Deleting the plan", "Delete the plan, so that the operator is installed again.", remove(p.ref)).after(s.ref, CopiedCSVInTheWay)
 		}
 	}
 }
@@ -222,8 +237,16 @@ func (e *exam) reportOrphan(c *csv) {
 		f.Severity = finding.Note
 		return
 	}
-	e.report(CSVOrphaned, c.ref, V0, "no Subscription refers to it, and it keeps Subscription %s from being resolved", blocked.Name).
-		fix("Delete it. Its operator stops until the Subscription has installed its own; CRDs and their objects stay.").run(kubectl("delete", c.ref))
+	f := e.report(CSVOrphaned, c.ref, V0, "no Subscription refers to it, and it keeps Subscription %s from being resolved", blocked.Name).
+		fix("Remove one of the two.")
+	if blocked.Spec.InstallPlanApproval == string(v1alpha1.ApprovalManual) {
+		f.fix("%s The Subscription installs nothing until its plan is approved.", f.Fix)
+	}
+	f.advise("Deleting the CSV", "If the CSV goes, its operator stops until the Subscription has installed its own; CRDs and their objects stay.", remove(c.ref))
+	if c.Status.Phase != v1alpha1.CSVPhaseNone {
+		// Its operator may be running.
+		f.given(replacementBy(e.freshInstall(blocked, blocked.Spec.StartingCSV), false))
+	}
 }
 
 func (e *exam) checkCopies() {
@@ -238,7 +261,7 @@ func (e *exam) checkCopies() {
 		for _, s := range e.subscriptions {
 			if s.Spec.Name == original.pkg && slices.Contains(namespaces, s.Namespace) && e.csvOf(s) == nil {
 				e.report(CopiedCSVInTheWay, s.ref, V0, "%s is installed in namespace %s and already watches this one; the CSV here is only its copy", ref.Name, ref.Namespace).
-					fix("Delete this Subscription, since that operator serves the namespace. A deleted copy would come back.").run(kubectl("delete", s.ref))
+					fix("A deleted copy would come back.").advise("Deleting the Subscription", "Delete this Subscription, since that operator serves the namespace.", remove(s.ref))
 			}
 		}
 	}
@@ -253,8 +276,12 @@ func (e *exam) reportStaleCopies(original release.Ref, namespaces []string) {
 	if blocked != nil {
 		at, effect, severity = blocked.Namespace, ", and it is in the way of Subscription "+blocked.Name, finding.Blocking
 	}
+	var copies []release.Ref
+	for _, namespace := range namespaces {
+		copies = append(copies, v0Ref(kindCSV, namespace, original.Name))
+	}
+	removal := command("kubectl", "delete", "clusterserviceversions."+groupV0, "-A", "-l", v1alpha1.CopiedLabelKey+"="+original.Namespace, "--field-selector", "metadata.name="+original.Name)
 	f := e.report(CopiedCSVInTheWay, v0Ref(kindCSV, at, original.Name), V0, "it is a copy whose original in namespace %s is gone%s", original.Namespace, effect).
-		fix("Delete the copies, which are in %s.", prose.Some(namespaces, namesShown)).
-		run(command("kubectl", "delete", "clusterserviceversions."+groupV0, "-A", "-l", v1alpha1.CopiedLabelKey+"="+original.Namespace, "--field-selector", "metadata.name="+original.Name))
+		fix("The copies are in %s.", prose.Some(namespaces, namesShown)).advise("Deleting them", "Delete them.", removal.deleting(copies...))
 	f.Severity = severity
 }

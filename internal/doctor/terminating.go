@@ -12,6 +12,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/release"
 )
 
 // mostHeld bounds the objects that one finding names commands for.
@@ -78,12 +79,19 @@ func describeHeld(all []held) string {
 // unhold gives f the commands that let held objects go, and the causes for their controllers being down.
 func (e *exam) unhold(f *Finding, all []held) {
 	stuck := where(all, func(h held) bool { return !h.routine() })
+	var commands []Command
+	var going []release.Ref
 	for _, h := range stuck[:min(len(stuck), mostHeld)] {
-		f.fix("Start the controller that clears those finalizers. Only if it is gone for good, remove them: whatever it would have cleaned up stays.")
-		f.Commands = append(f.Commands, kubectl("patch", h.Ref).with("--type=merge", "-p", `{"metadata":{"finalizers":null}}`))
+		commands, going = append(commands, kubectl("patch", h.Ref).with("--type=merge", "-p", `{"metadata":{"finalizers":null}}`)), append(going, h.Ref)
 		if h.Group == groupV0 {
 			e.afterControllers(f, "olm-operator", olm.Controller)
 		}
+	}
+	if len(commands) > 0 {
+		// One preview serves them all.
+		commands[0] = commands[0].deleting(going...)
+		f.fix("Start the controller that clears those finalizers.").
+			advise("Removing them", "Only if it is gone for good, remove them: whatever it would have cleaned up stays.", commands...)
 	}
 }
 

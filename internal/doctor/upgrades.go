@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -24,9 +23,6 @@ import (
 // catalogTimeout bounds the reading of all catalogs together. It is the one thing that leaves the cluster.
 const catalogTimeout = 30 * time.Second
 
-const resubscribe = "Choose a channel that has an edge from it, or ask the publisher for one. " +
-	"Otherwise delete the Subscription and its ClusterServiceVersion and subscribe again: CRDs and their objects stay, but the operator skips the versions between."
-
 // outlook is where a catalog's edges lead from an installed operator.
 type outlook struct {
 	// ref is the Subscription, the ClusterExtension or the install.
@@ -38,7 +34,9 @@ type outlook struct {
 	channels []string
 
 	path resolve.Path
-	err  error
+	// refusal is what the first hop of an install of the command line would meet.
+	refusal finding.List
+	err     error
 }
 
 func (r *reader) readOutlooks(ctx context.Context) {
@@ -52,6 +50,9 @@ func (r *reader) readOutlooks(ctx context.Context) {
 	for i := range r.outlooks {
 		o := &r.outlooks[i]
 		o.path, o.err = r.follow(ctx, o)
+		if o.api == "" && o.err == nil && len(o.path.Hops) > 0 {
+			o.refusal, o.err = r.previewer.Upgrade(ctx, source.Request{Name: o.installed.Name, Namespace: o.installed.Namespace})
+		}
 	}
 }
 
@@ -75,7 +76,15 @@ func (s *Snapshot) installOutlooks() []outlook {
 	return all
 }
 
-// subscriptionOutlooks leaves out tenants' catalogs: an administrator's machine must not fetch from wherever a tenant says.
+// locationsOf leaves out a tenant's catalog: an administrator's machine must not fetch from wherever a tenant says.
+func (s *Snapshot) locationsOf(sub *subscription) []string {
+	from := first(s.catalogSources, func(c *catalogSource) bool { return c.ref == sub.catalog() })
+	if from == nil || !olm.IsGlobal(from.Namespace) || from.Spec.Image == "" {
+		return nil
+	}
+	return []string{"oci://" + from.Spec.Image}
+}
+
 func (s *Snapshot) subscriptionOutlooks() []outlook {
 	var all []outlook
 	for _, sub := range s.subscriptions {
@@ -87,9 +96,7 @@ func (s *Snapshot) subscriptionOutlooks() []outlook {
 			ID: release.ID{Namespace: sub.Namespace, Name: sub.Name}, Package: sub.Spec.Name, Version: c.Spec.Version,
 			Origin: release.Origin{Bundle: c.Name, Channel: sub.Spec.Channel, Range: sub.Annotations[olm.VersionAnnotation]},
 		}}
-		if olm.IsGlobal(from.Namespace) && from.Spec.Image != "" {
-			o.locations = []string{"oci://" + from.Spec.Image}
-		}
+		o.locations = s.locationsOf(sub)
 		all = append(all, o)
 	}
 	return all
@@ -151,41 +158,37 @@ func (e *exam) checkUpgrades() {
 			e.report(source.UpgradesUnknown, o.ref, o.api, "whether its upgrades are stalled is unknown: %v", o.err).
 				fix("Make its catalog readable from here, or pass --no-catalogs.").namespace = o.installed.Namespace
 		}
-		at := slices.IndexFunc(o.path.Findings, func(f finding.Finding) bool { return f.Code == resolve.UpgradeEdgeMissing })
-		if at < 0 {
-			continue
+		if len(o.refusal) > 0 {
+			e.report(UpgradeBlocked, o.ref, o.api, "its upgrade would be refused: %s", o.refusal[0]).
+				fix("Remove that cause. Its status has every finding.").look(davit("status", o.installed.ID)).Refusal = o.refusal
 		}
-		f := e.report(resolve.UpgradeEdgeMissing, o.ref, o.api, "%s", o.path.Findings[at].Cause)
-		f.Severity, f.namespace = finding.Warning, o.installed.Namespace
-		switch o.api {
-		case V0:
-			f.fix(resubscribe)
-		case V1:
-			f.fix("Ask the publisher for the edge, or let the extension move without one. It then follows no edge until the policy is set back.").
-				run(patchExtension(o.ref, fields{"upgradeConstraintPolicy": "SelfCertified"}))
-		default:
-			f.fix("Ask the publisher for the edge, or cross the gap.").
-				run(davit("upgrade", o.installed.ID, "--version", cmp.Or(o.path.Unreachable, o.installed.Origin.Range), "--allow", string(resolve.UpgradeEdgeMissing)))
+		if at := slices.IndexFunc(o.path.Findings, func(f finding.Finding) bool { return f.Code == resolve.UpgradeEdgeMissing }); at >= 0 {
+			e.reportGap(o, o.path.Findings[at].Cause)
 		}
 	}
 }
 
-// checkHeld passes on what davit's controller says. That installs the channel's head once the CSV and its plan are gone.
+// checkHeld passes on what davit's controller says. That crosses a gap as it makes
+// any upgrade, checked and with the old operator running, so nothing need be deleted.
 func (e *exam) checkHeld(s *subscription) {
 	held := s.says(olm.ConditionHeld)
 	if held == nil || held.Reason != string(resolve.UpgradeEdgeMissing) {
 		return
 	}
 	cause, _, _ := strings.Cut(held.Message, ". ")
-	f := e.report(resolve.UpgradeEdgeMissing, s.ref, V0, "%s", cause).
-		fix("Ask the publisher for the edge, or install afresh: CRDs and their objects stay, but the operator stops meanwhile and skips the versions between.")
+	f := e.report(resolve.UpgradeEdgeMissing, s.ref, V0, "%s", cause).fix(askForEdge)
 	f.Severity = finding.Warning
-	if s.Spec.StartingCSV != "" {
-		f.run(patchSpec(s.ref, fields{"startingCSV": nil}))
+	_, version, offered := strings.Cut(held.Message, string(resolve.UpgradeEdgeMissing)+"@")
+	if _, err := semver.Parse(version); !offered || err != nil {
+		return
 	}
-	f.Commands = append(f.Commands, kubectl("delete", v0Ref(kindCSV, s.Namespace, s.Status.InstalledCSV)))
-	if plan := s.Status.InstallPlanRef.Name; plan != "" {
-		f.Commands = append(f.Commands, kubectl("delete", v0Ref(v1alpha1.InstallPlanKind, s.Namespace, plan)))
+	waivers := strings.TrimPrefix(s.Annotations[olm.AllowAnnotation]+","+string(resolve.UpgradeEdgeMissing)+"@"+version, ",")
+	f.advise(crossing, "Or let it skip the versions between. The controller checks that upgrade as any other, and the operator runs on if it is refused.",
+		kubectl("annotate", s.ref).with("--overwrite", olm.AllowAnnotation+"="+waivers))
+	// The controller's own check stands in where doctor may not read the catalog.
+	if wanted := e.freshInstall(s, ""); len(wanted.Catalogs) > 0 && e.options.OpenCatalog != nil {
+		wanted.Version = version
+		f.given(replacementBy(wanted, true))
 	}
 }
 
@@ -199,7 +202,9 @@ func (e *exam) checkOffer(s *subscription) {
 	have, haveErr := semver.ParseTolerant(c.Spec.Version)
 	head, headErr := semver.ParseTolerant(channel.CurrentCSVDesc.Version)
 	if haveErr == nil && headErr == nil && head.GT(have) {
-		e.report(resolve.UpgradeEdgeMissing, s.ref, V0, "%s is installed and %s heads channel %s, but OLM finds no upgrade: most likely nothing there replaces or skips %s",
-			have, head, channel.Name, c.Name).fix(resubscribe).afterGroups().Severity = finding.Warning
+		f := e.report(resolve.UpgradeEdgeMissing, s.ref, V0, "%s is installed and %s heads channel %s, but OLM finds no upgrade: most likely nothing there replaces or skips %s",
+			have, head, channel.Name, c.Name).afterGroups()
+		f.Severity = finding.Warning
+		e.adviseResubscribing(f, s)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -131,12 +132,37 @@ func (s *Snapshot) serves(ref release.Ref, alsoIfReady bool) bool {
 	return false
 }
 
+// runs reports whether the named controller has a pod available.
+func (s *Snapshot) runs(name string) bool {
+	return slices.ContainsFunc(s.controllers(name), func(d *deployment) bool { return d.Status.AvailableReplicas > 0 })
+}
+
+// remakes reports whether upstream OLM would make a Deployment again: its controller runs, and its owner is in working order.
+func (s *Snapshot) remakes(d *deployment) bool {
+	if d.api() == V1 {
+		x := first(s.extensions, func(x *extension) bool { return x.Name == d.Labels[labelV1Owner] })
+		return x != nil && setback(x.Status.Conditions) == nil && s.runs("operator-controller-controller-manager")
+	}
+	c := first(s.csvs, func(c *csv) bool { return c.ref == v0Ref(kindCSV, d.Namespace, d.Labels[labelV0Owner]) })
+	return c != nil && !s.leaving(c) && slices.Contains(c.Spec.Install.Spec.Deployments, named{d.Name}) && s.runs("olm-operator") &&
+		len(s.groupsIn(d.Namespace)) == 1 && c.Status.Phase != v1alpha1.CSVPhaseFailed && c.Status.Phase != v1alpha1.CSVPhasePending
+}
+
+func (e *exam) reportEdit(d *deployment) {
+	f := e.report(HandEdited, d.ref, d.api(), "%s changed %s, which the next upgrade may undo", prose.Some(d.editors, namesShown), prose.Some(d.edits, namesShown)).
+		fix("To keep a change, make it in the config of its Subscription or ClusterExtension.")
+	if !e.remakes(d) {
+		f.fix("%s Otherwise undo the edit. Do not delete it: OLM is in no state to make it again.", f.Fix)
+		return
+	}
+	// Orphaning takes nothing along, and the new Deployment adopts the ReplicaSet.
+	f.fix("%s Otherwise delete it without its pods. OLM makes it again, and they are replaced by a rollout.", f.Fix).run(kubectl("delete", d.ref).with("--cascade=orphan"))
+}
+
 func (e *exam) checkDeployments() {
 	for _, d := range e.deployments {
 		if len(d.edits) > 0 {
-			e.report(HandEdited, d.ref, d.api(), "%s changed %s, which the next upgrade may undo", prose.Some(d.editors, namesShown), prose.Some(d.edits, namesShown)).
-				fix("Delete it, and OLM makes it again; the operator is down until then. To keep a change, make it in the config of its Subscription or ClusterExtension.").
-				run(kubectl("delete", d.ref))
+			e.reportEdit(d)
 		}
 		api, controls := d.controls()
 		switch {
@@ -218,7 +244,7 @@ func (e *exam) checkPulls() {
 		if e.edited(p.workload, "image") {
 			f.after(p.workload, HandEdited)
 		} else if i := e.installOf(p.workload); p.trouble.Hopeless && i != nil && i.latest.Info.Driver == nil && i.Previous() != nil {
-			f.fix("%s Or go back to revision %d.", f.Fix, i.Previous().Number).run(i.rollback(i.Previous()))
+			f.adviseGoingBack(i, i.Previous())
 		}
 	}
 }
