@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"github.com/spf13/cobra"
@@ -14,13 +15,17 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
+	"github.com/davit-k8s/davit/internal/doctor"
+	"github.com/davit-k8s/davit/internal/door/controller"
 	"github.com/davit-k8s/davit/internal/door/olminstall"
 	"github.com/davit-k8s/davit/internal/door/olmv0/catalogsource"
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/sandbox"
 )
 
 type olmStatusOutput struct {
@@ -40,7 +45,7 @@ func (a *app) olmStatusCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "status",
 		Short:   "Show the health of the controller, the package server and the catalogs",
-		Example: "  davit olm status -o json | jq .ready",
+		Example: "  davit olm status -o json | jq .healthy",
 		Args:    exactArgs(),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.olmStatus(cmd.Context()) },
 	}
@@ -62,6 +67,11 @@ func (a *app) olmStatus(ctx context.Context) error {
 	if result.Catalogs, err = catalogRows(ctx, client); err != nil {
 		return err
 	}
+	result.unattended = status.Release.Origin.Location == "" && !controllerRunsElsewhere(ctx, client)
+	result.conclude()
+	if a.output == outputText {
+		result.next = result.nextStep(ctx, &doctor.Previewer{Client: client, Engine: e})
+	}
 	return a.print(result, func(w *term.Writer) {
 		result.print(w)
 		if status.Release.Origin.Location == "" {
@@ -76,6 +86,16 @@ func (a *app) olmStatus(ctx context.Context) error {
 			w.Table(table)
 		}
 	})
+}
+
+// controllerRunsElsewhere goes by the controller's Lease. A sandbox runs its own, which takes none.
+func controllerRunsElsewhere(ctx context.Context, client *kube.Client) bool {
+	lease, err := client.Typed.CoordinationV1().Leases(olminstall.Namespace).Get(ctx, controller.LeaderLease, metav1.GetOptions{})
+	if err == nil && ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Spec.RenewTime != nil &&
+		time.Since(lease.Spec.RenewTime.Time) < time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second {
+		return true
+	}
+	return sandbox.Is(ctx, client.Metadata)
 }
 
 func catalogRows(ctx context.Context, client *kube.Client) ([]catalogRow, error) {

@@ -11,13 +11,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
+	"github.com/davit-k8s/davit/internal/doctor"
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/certs"
 	"github.com/davit-k8s/davit/internal/engine/plan"
-	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
-	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/source"
 )
 
 // outlookTimeout keeps a catalog that is out of reach from holding up the rest of a status.
@@ -25,14 +25,25 @@ const outlookTimeout = 30 * time.Second
 
 type statusOutput struct {
 	installOutput
-	Ready   bool `json:"ready"`
-	Drifted bool `json:"drifted"`
+	Health  health `json:"health"`
+	Healthy bool   `json:"healthy"`
+	Ready   bool   `json:"ready"`
+	Drifted bool   `json:"drifted"`
+	// UpgradeBlocked means that a newer version cannot be reached or would be refused. Findings says why.
+	UpgradeBlocked bool `json:"upgradeBlocked"`
 	// Upgrades is the versions that an upgrade would pass through.
 	Upgrades     []string               `json:"upgrades"`
 	NeededBy     []release.ID           `json:"neededBy,omitempty"`
 	Objects      []*plan.ObjectStanding `json:"objects"`
 	Certificates []certs.Issued         `json:"certificates,omitempty"`
 	Findings     finding.List           `json:"findings"`
+
+	// upgradable means that an upgrade exists, and has passed its preview.
+	upgradable bool
+	// unattended means that OLM is installed and its controller runs nowhere.
+	unattended bool
+	// next is the advice that ends the text.
+	next string
 }
 
 func (a *app) statusCommand() *cobra.Command {
@@ -42,9 +53,10 @@ func (a *app) statusCommand() *cobra.Command {
 		Short: "Show an install's health, drift and upgrades",
 		Long: `Show whether an install is ready, which of its fields others have changed, when
 its certificates expire, and what an upgrade would do or why there is none.
-It only reads.`,
+It is healthy only if its pods are ready and up to date, its last run has
+succeeded, nothing has drifted and no upgrade is blocked. It only reads.`,
 		Example: `  davit status etcd -n data
-  davit status etcd -n data -o json | jq .ready`,
+  davit status etcd -n data -o json | jq .healthy`,
 		Args:              exactArgs("NAME"),
 		ValidArgsFunction: a.completeInstalls,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -78,9 +90,13 @@ func (a *app) status(ctx context.Context, name string, catalogs []string) (*stat
 	}
 	bounded, cancel := context.WithTimeout(ctx, outlookTimeout)
 	defer cancel()
-	upgrades, findings := loader.Outlook(bounded, status.Release, catalogs)
+	previewer := &doctor.Previewer{Client: client, Engine: e, Loader: func(context.Context, string) (*source.Loader, error) { return loader, nil }}
 	result := statusOf(status)
-	result.Upgrades, result.Findings = orEmpty(upgrades), orEmpty(slices.Concat(status.Findings, findings).Sorted())
+	result.lookAhead(bounded, previewer, loader, status.Release, catalogs)
+	result.conclude()
+	if a.output == outputText {
+		result.next = result.nextStep(ctx, previewer)
+	}
 	for _, other := range loader.Installed {
 		if slices.Contains(other.DependsOn, id) {
 			result.NeededBy = append(result.NeededBy, other.ID)
@@ -118,8 +134,8 @@ func (s *statusOutput) print(w *term.Writer) {
 		w.Printf("\n")
 		printFindings(w, s.Findings)
 	}
-	if next := s.nextStep(); next != "" {
-		w.Printf("\n%s\n", next)
+	if s.next != "" {
+		w.Printf("\n%s\n", s.next)
 	}
 }
 
@@ -130,7 +146,7 @@ func (s *statusOutput) facts() *term.Table {
 			table.Row(term.Faint.Of(label+":"), value)
 		}
 	}
-	row("Health", s.health())
+	row("Health", s.healthText())
 	row("Revision", fmt.Sprintf("%d, %s, %s", s.Revision, s.Status, ago(s.Updated)))
 	row("Note", s.Message)
 	row("Run by", runBy(s.Driver))
@@ -154,23 +170,6 @@ func (s *statusOutput) facts() *term.Table {
 	return table
 }
 
-func (s *statusOutput) health() term.Text {
-	ready := 0
-	for _, object := range s.Objects {
-		if object.Ready {
-			ready++
-		}
-	}
-	counted := fmt.Sprintf("%d of %s ready", ready, prose.Count(len(s.Objects), "object"))
-	switch {
-	case !s.Ready:
-		return term.Red.Of("not ready, " + counted)
-	case s.Drifted:
-		return term.Yellow.Of("drifted, " + counted)
-	}
-	return term.Green.Of("healthy, " + counted)
-}
-
 func (s *statusOutput) names(ids []release.ID) string {
 	names := make([]string, len(ids))
 	for i, id := range ids {
@@ -187,6 +186,11 @@ func troubleOf(object *plan.ObjectStanding) string {
 	if !object.Ready {
 		troubles = append(troubles, cmp.Or(object.Message, "not ready"))
 	}
+	if object.Notice != "" {
+		troubles = append(troubles, object.Notice)
+	} else if object.Ready && object.Pods != nil && object.Pods.Wanted == 0 {
+		troubles = append(troubles, "runs no pod")
+	}
 	if len(object.Drift) > 0 {
 		troubles = append(troubles, "drifted in "+strings.Join(object.Drift, ", "))
 	}
@@ -197,25 +201,4 @@ func troubleOf(object *plan.ObjectStanding) string {
 		troubles = append(troubles, "not yet as this revision has it")
 	}
 	return strings.Join(troubles, "; ")
-}
-
-func (s *statusOutput) nextStep() string {
-	target := s.Name + " -n " + s.Namespace
-	switch {
-	case s.Driver != nil:
-		return "The controller upgrades and repairs it. To see what holds it up, if anything: " + plan.Kubectl("describe", s.Driver.Handle())
-	case s.Status == record.Uninstalling:
-		return "Its removal is not finished. To finish it: davit uninstall " + target
-	case s.Status == record.Failed && s.Revision > 1:
-		return "The last run failed. Run it again, or go back with: davit rollback " + target
-	case s.Status == record.Failed:
-		return "The install failed. Run it again, or remove it with: davit uninstall " + target
-	case s.Status != record.Deployed:
-		return "The last run is not finished. If it has stopped, run the same command again."
-	case len(s.Upgrades) > 0:
-		return "To upgrade: davit upgrade " + target
-	case s.Drifted:
-		return fmt.Sprintf("To put it back: davit rollback %s %d -n %s", s.Name, s.Revision, s.Namespace)
-	}
-	return ""
 }
