@@ -2,8 +2,10 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"sync"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
@@ -51,6 +53,7 @@ func (c *Client) connect() error {
 	if err != nil {
 		return err
 	}
+	httpClient = &http.Client{Transport: steadfast{cmp.Or(httpClient.Transport, http.DefaultTransport)}, Timeout: httpClient.Timeout}
 	if c.Typed, err = kubernetes.NewForConfigAndClient(c.Config, httpClient); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -73,6 +74,7 @@ func addAPIs(cluster *release.Cluster, list *metav1.APIResourceList) {
 			cluster.APIs[gv.WithKind(resource.Kind)] = release.API{
 				Resource:   gv.WithResource(resource.Name),
 				Namespaced: resource.Namespaced,
+				Listable:   slices.Contains(resource.Verbs, "list") && slices.Contains(resource.Verbs, "delete"),
 			}
 		}
 	}

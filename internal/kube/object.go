@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 const (
@@ -62,6 +63,20 @@ func (c *Client) Apply(ctx context.Context, resource schema.GroupVersionResource
 	// a second parse in search of duplicate keys, which a map cannot have.
 	options.FieldValidation, options.Force = metav1.FieldValidationIgnore, new(true)
 	return c.In(resource, object.GetNamespace()).Patch(ctx, object.GetName(), types.ApplyPatchType, body, options)
+}
+
+// Patch changes an object from one state to another. Unless it is a dry run, it conflicts if the object is no longer in the first.
+func (c *Client) Patch(ctx context.Context, resource schema.GroupVersionResource, from, to *unstructured.Unstructured, options metav1.PatchOptions) (*unstructured.Unstructured, error) {
+	patch := client.MergeFromWithOptions(from, client.MergeFromWithOptimisticLock{})
+	if len(options.DryRun) > 0 {
+		patch = client.MergeFrom(from)
+	}
+	body, err := patch.Data(to)
+	if err != nil {
+		return nil, err
+	}
+	options.FieldValidation = metav1.FieldValidationStrict
+	return c.In(resource, from.GetNamespace()).Patch(ctx, from.GetName(), types.MergePatchType, body, options)
 }
 
 // EnsureNamespace creates a namespace unless it exists.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/http"
+	"regexp"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,8 +32,20 @@ func Transient(err error) bool {
 	}
 	return Unreachable(err) || apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err) ||
 		apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err) ||
-		apierrors.ReasonForError(err) == metav1.StatusReasonInternalError
+		apierrors.ReasonForError(err) == metav1.StatusReasonInternalError || unexplained(err) && !Malformed(err)
 }
+
+// unexplained is true of a 500 with no reason, which is how the server passes on an error of etcd, among others.
+func unexplained(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && status.ErrStatus.Code == http.StatusInternalServerError && status.ErrStatus.Reason == metav1.StatusReasonUnknown
+}
+
+// misfit matches the few such errors that are the object's fault. The server gives them no type.
+var misfit = regexp.MustCompile(`failed to create typed|failed to convert|failed to (prune|merge)|too large|larger than max|illegal base64|cannot unmarshal|quantities must|unrecognized type|parsing time|invalid duration|unable to parse`)
+
+// Malformed reports whether the server could not fit an object to its kind's schema, or store one so large.
+func Malformed(err error) bool { return unexplained(err) && misfit.MatchString(err.Error()) }
 
 // Retry repeats a request that failed for a passing reason, with longer and
 // longer pauses: for about 1.5 seconds, or a minute while the server says that
