@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,14 +14,18 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/removal"
 	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/release"
 )
 
 // crdDeletion is the plan for one CRD.
 type crdDeletion struct {
 	CRD     string `json:"crd"`
 	Objects int    `json:"objects"`
+	// Along is what those objects own.
+	Along []release.Ref `json:"along,omitempty"`
 }
 
 func (a *app) crdDeleteCommand() *cobra.Command {
@@ -50,21 +55,23 @@ func (a *app) crdDelete(ctx context.Context, flags *reviewFlags, names []string)
 	if err != nil {
 		return err
 	}
-	// The objects of a terminating CRD are past saving.
-	findings, err := e.VolumesUnder(ctx, slices.DeleteFunc(slices.Clone(crds), versions.IsTerminating)...)
+	request := engine.CRDDeletionRequest{Waivers: finding.Waivers(flags.allow), BacksUp: flags.backup != ""}
+	along, err := e.JudgeCRDDeletion(ctx, request, crds...)
 	if err != nil {
 		return err
 	}
+	findings := along.Findings
 	var plan []crdDeletion
-	table := term.NewTable("ACTION", "CRD", "OBJECTS")
+	table := term.NewTable("ACTION", "CRD", "OBJECTS", "NOTE")
+	table.Compact = true
 	for _, crd := range crds {
 		n, err := objects.Count(ctx, client, crd)
 		if err != nil {
 			return err
 		}
-		plan = append(plan, crdDeletion{CRD: crd.Name, Objects: n})
+		plan = append(plan, crdDeletion{CRD: crd.Name, Objects: n, Along: along.Effects[crd.Name].Objects})
 		findings = slices.Concat(findings, removal.Guard(crd, n, flags.backup != ""), removal.Holders(crd))
-		table.Row(term.Red.Of("delete"), crd.Name, n)
+		table.Row(term.Red.Of("delete"), crd.Name, n, term.Faint.Of(strings.Join(along.Effects[crd.Name].Notes(), "; ")))
 	}
 	change := &procedure{
 		Plan: plan, Findings: findings.Waive(finding.Waivers(flags.allow), flags.backup != ""),
@@ -83,7 +90,7 @@ func (a *app) crdDelete(ctx context.Context, flags *reviewFlags, names []string)
 		}
 		return nil, removal.Delete(ctx, client, func(crd *versions.CRD, left removal.Remaining) {
 			progress.report(crd.Name+": "+left.String(), 0, 0)
-		}, removal.Targets(crds, change.Findings, saved, nil)...)
+		}, removal.Targets(crds, change.Findings, saved, e.CRDGate(request, saved, crds...))...)
 	}
 	return a.perform(ctx, client, flags, change)
 }

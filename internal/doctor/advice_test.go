@@ -16,7 +16,7 @@ func TestAdviceIsGivenOnlyIfItsPreviewFindsNothing(t *testing.T) {
 		commands int
 	}{
 		{fix: "Wait. Or delete it.", commands: 1},
-		{refusal: finding.List{DependentsLost.On("", "a claim goes").WithFix("Force it.")}, fix: "Wait. Deleting it is not advised, because it would meet DependentsLost: a claim goes."},
+		{refusal: finding.List{DependentsAtRisk.On("", "a claim goes").WithFix("Force it.")}, fix: "Wait. Deleting it is not advised, because it would meet DependentsAtRisk: a claim goes."},
 		{err: errors.New("forbidden"), fix: "Wait. Deleting it is not advised, because it cannot be previewed: forbidden."},
 	} {
 		f := new(Finding).fix("Wait.").advise("Deleting it", "Or delete it.", remove(deploymentRef("ns", "d")))

@@ -54,8 +54,8 @@ var (
 
 // What the preview of a piece of advice meets.
 var (
-	DependentsLost = finding.Define(finding.Definition{
-		Code: "DependentsLost", Severity: finding.Blocking, Final: true,
+	DependentsAtRisk = finding.Define(finding.Definition{
+		Code: "DependentsAtRisk", Severity: finding.Blocking, Final: true,
 		Meaning: "A deletion would take a namespace, a CRD, a volume, a Secret or a workload with it, so `doctor` does not advise it.",
 	})
 	FinalizersUnserved = finding.Define(finding.Definition{

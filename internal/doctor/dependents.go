@@ -89,7 +89,7 @@ func (p *Previewer) cascade(ctx context.Context, d deletion) (finding.List, erro
 	if len(lost) == 0 {
 		return nil, nil
 	}
-	return finding.List{DependentsLost.On("", "the garbage collector would also delete %s", prose.Some(lost, namesShown))}, nil
+	return finding.List{DependentsAtRisk.On("", "the garbage collector would also delete %s", prose.Some(lost, namesShown))}, nil
 }
 
 // crdDeletion previews `davit crd delete`.

@@ -147,7 +147,7 @@ func leftAsItIs(err error) bool {
 func heldBack(undone []release.Ref, waits []apply.Wait) finding.List {
 	var held finding.List
 	for _, ref := range undone {
-		held = append(held, plan.HeldBack.On(ref.String(), "not applied, because %s is not ready yet", waits[0].Object).
+		held = append(held, plan.HeldBack.On(ref.String(), "not written, because %s is not ready yet", waits[0].Object).
 			WithFix("Run the same command again to finish."))
 	}
 	return held

@@ -130,31 +130,25 @@ func (e *Engine) planOne(ctx context.Context, options plan.Options, rel *release
 	if err := e.read(ctx, &state, target.Places(), options.Leftovers); err != nil {
 		return nil, err
 	}
-	sharers := map[release.ID]bool{}
-	for _, live := range state.Live {
-		if live != nil {
-			for _, id := range release.MarkOf(live).Holders {
-				sharers[id] = true
-			}
-		}
-	}
-	if sharers[rel.ID] && state.Record.Latest() == nil {
+	if state.Record.Latest() == nil && marksAny(state, rel.ID) {
 		if err := e.rebuild(ctx, &state); err != nil {
 			return nil, err
 		}
 	}
-	delete(sharers, rel.ID)
-	for id := range sharers {
-		// A sharer whose record is out of reach counts as newer.
-		if other, err := e.records.Get(ctx, id); err == nil {
-			state.Others = append(state.Others, other)
-		}
-	}
-	draft, err := plan.NewDraft(target, state, options)
+	draft, err := e.informed(ctx, state, func(state plan.State) (*plan.Draft, error) { return plan.NewDraft(target, state, options) })
 	if err != nil {
 		return nil, err
 	}
-	return e.finish(ctx, state, draft)
+	return e.finish(ctx, draft)
+}
+
+func marksAny(state plan.State, id release.ID) bool {
+	for _, live := range state.Live {
+		if live != nil && release.MarkOf(live).HeldBy(id) {
+			return true
+		}
+	}
+	return false
 }
 
 // begin reads what every plan starts from.
@@ -190,13 +184,16 @@ func (e *Engine) rebuild(ctx context.Context, state *plan.State) (err error) {
 	return e.read(ctx, state, nil, nil)
 }
 
-func (e *Engine) finish(ctx context.Context, state plan.State, draft *plan.Draft) (*plan.Plan, error) {
+func (e *Engine) finish(ctx context.Context, draft *plan.Draft) (*plan.Plan, error) {
 	writer, err := e.writer(draft.Account())
 	if err != nil {
 		return nil, err
 	}
-	answers, err := observe.Ask(ctx, e.client, writer, state.Cluster, draft.Questions())
+	answers, err := observe.Ask(ctx, e.client, writer, draft.Questions())
 	if err != nil {
+		return nil, err
+	}
+	if answers, err = observe.Ask(ctx, e.client, writer, draft.Review(answers)); err != nil {
 		return nil, err
 	}
 	return draft.Finish(answers), nil

@@ -347,7 +347,7 @@ func TestDependencies(t *testing.T) {
 	w.refused(w.planUninstall(base.ID), plan.StillNeeded, "$NS/app depends on it")
 
 	rival := w.release("1.0.0", configMap("fought-over", ""))
-	other := w.release("1.0.0", configMap("fought-over", ""))
+	other := w.release("1.0.0", configMap("fought-over", "by: other"))
 	other.Name, other.Package = "other", "other"
 	w.refused(must(w.engine.Plan(t.Context(), engine.Request{}, rival, other))(t), plan.OwnedByOther, "both app and other")
 }

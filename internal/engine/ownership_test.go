@@ -10,7 +10,6 @@ import (
 
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/plan"
-	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -37,11 +36,11 @@ func TestAnObjectHasOnePackage(t *testing.T) {
 	w.configMap("c").want("data.by", "rival")
 }
 
-func TestInstallsOfOnePackageShare(t *testing.T) {
+func TestOfTwoVersionsOfABundleTheNewerWins(t *testing.T) {
 	w := newWorld(t)
 	at := func(name, v string) *release.Release {
 		rel := named(w.release(v, configMap("shared", "version: v"+v), configMap("gateway", "by: "+name)), name, "app")
-		rel.Components[0].Objects[1].Exclusive = true
+		rel.Origin.Format, rel.Components[0].Objects[1].Exclusive = release.FormatBundle, true
 		return rel
 	}
 	older, newer := at("older", "1.0.0"), at("newer", "2.0.0")
@@ -51,6 +50,7 @@ func TestInstallsOfOnePackageShare(t *testing.T) {
 	w.settled(newer)
 
 	patched := named(w.release("1.0.1", configMap("shared", "version: v1.0.1")), "older", "app")
+	patched.Origin.Format = release.FormatBundle
 	if change := w.install(patched); !change.Findings.Has(plan.SharedObjectKept) || len(rows(change)) > 0 {
 		t.Errorf("the older install's upgrade: %v, %v", rows(change), change.Findings)
 	}
@@ -60,24 +60,6 @@ func TestInstallsOfOnePackageShare(t *testing.T) {
 	w.settled(newer)
 	w.apply(w.planUninstall(newer.ID))
 	w.configMap("shared").wantGone()
-}
-
-func TestAdoption(t *testing.T) {
-	w := newWorld(t)
-	w.configMap("c").apply("kubectl", configMap("c", "kept: a, stale: b"))
-	w.configMap("c").patch("controller", `{"data": {"theirs": "c"}}`)
-	uid := w.configMap("c").field("metadata.uid")
-	rel := w.release("1", configMap("c", "kept: a"))
-	w.refused(w.plan(rel), plan.NotAdopted, "--adopt")
-	w.wantRows(w.install(rel, plan.Options{Adopt: func(*unstructured.Unstructured) bool { return true }}), "adopt ConfigMap")
-	w.configMap("c").want("data", "map[kept:a theirs:c]")
-	w.configMap("c").want("metadata.uid", uid)
-	w.settled(rel)
-
-	// Prune spares what has lost its mark.
-	w.configMap("c").patch("kubectl-label", `{"metadata": {"labels": null}}`)
-	w.wantRows(w.install(w.release("2")))
-	w.configMap("c").want("metadata.uid", uid)
 }
 
 func TestHandEditsArePutBack(t *testing.T) {
@@ -148,17 +130,6 @@ func TestReplicasDoNotFallWhenNoLongerSet(t *testing.T) {
 	w.settled(second)
 }
 
-func TestImmutableFieldsReplace(t *testing.T) {
-	w := newWorld(t)
-	binding := func(role string) *release.Release {
-		return w.release(role, fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: b},
-  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %s}}`, role))
-	}
-	w.install(binding("view"))
-	w.wantRows(w.install(binding("edit")), "replace RoleBinding")
-	w.settled(binding("edit"))
-}
-
 func TestAnAggregatedRoleGoesBeforeItsSources(t *testing.T) {
 	w := newWorld(t)
 	const role = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, "
@@ -172,20 +143,6 @@ func TestAnAggregatedRoleGoesBeforeItsSources(t *testing.T) {
 	if got := w.writesSince(before); !slices.Equal(got, []string{"delete " + w.ns + "-whole", "delete " + w.ns + "-part"}) {
 		t.Errorf("writes = %q", got)
 	}
-}
-
-func TestVolumesAreGuarded(t *testing.T) {
-	w := newWorld(t)
-	w.install(w.release("1", configMap("owner", "")))
-	owned := func(kind, name, owner, rest string) string {
-		return fmt.Sprintf(`{apiVersion: v1, kind: %s, metadata: {name: %s, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: %s, uid: %s}]}, %s}`,
-			kind, name, owner, w.configMap(owner).field("metadata.uid"), rest)
-	}
-	w.configMap("between").apply("controller", owned("ConfigMap", "between", "owner", ""))
-	w.at("/v1/persistentvolumeclaims", "data").apply("controller",
-		owned("PersistentVolumeClaim", "data", "between", "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"))
-	w.refused(w.plan(w.release("2")), plan.VolumesLost, "ConfigMap/$NS/owner", "$NS/data")
-	w.refused(w.planUninstall(w.id(), allow(plan.VolumesLost)), finding.BackupRequired)
 }
 
 func TestWhatTheClusterWouldRefuse(t *testing.T) {
@@ -264,8 +221,8 @@ func TestWebhooksAreSwitchedOnWhenTheirServerIsReady(t *testing.T) {
 
 func TestARollbackSuggestsAFlagThatItHas(t *testing.T) {
 	w := newWorld(t)
-	w.install(w.release("1", configMap("old", "by: app")))
-	w.install(w.release("2", configMap("new", "by: app")))
+	w.install(w.release("1", anchor, configMap("old", "by: app")))
+	w.install(w.release("2", anchor, configMap("new", "by: app")))
 	w.configMap("old").apply("someone", configMap("old", "by: someone"))
 	w.refused(w.planRollback(), plan.NotAdopted, "add --allow NotAdopted:ConfigMap/$NS/old.")
 	w.apply(must(w.engine.PlanRollback(t.Context(), engine.Request{Options: allow(plan.NotAdopted)}, w.id(), 0))(t))

@@ -68,7 +68,12 @@ func (e *Engine) Start(ctx context.Context, p *plan.Plan, report func(apply.Even
 			return nil, fmt.Errorf("%s %s: %w", p.Operation, p.Install, kube.Cause(r.ctx, err))
 		}
 	}
-	r.steps = apply.New(p, apply.Config{Client: e.client, Writer: writer, LockNamespace: e.namespace, Report: report, HooksDone: r.hooksDone})
+	r.steps = apply.New(p, apply.Config{
+		Client: e.client, Writer: writer, LockNamespace: e.namespace, Report: report, HooksDone: r.hooksDone, Replacing: r.replacing,
+		Recall: func(ctx context.Context, known plan.Known, lack plan.Lack) (plan.Known, error) {
+			return e.recall(ctx, p.Record, known, lack)
+		},
+	})
 	return r, nil
 }
 
@@ -152,6 +157,16 @@ func (r *Run) hooksDone(ctx context.Context, key string) error {
 	return r.engine.records.Save(ctx, r.record)
 }
 
+// replacing records an object before it is deleted, so that the next run can create it again if this one is killed.
+func (r *Run) replacing(ctx context.Context, live *unstructured.Unstructured) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.record.Replaced = append(slices.DeleteFunc(r.record.Replaced, func(earlier *unstructured.Unstructured) bool {
+		return release.RefOf(earlier) == release.RefOf(live)
+	}), live)
+	return r.engine.records.Save(ctx, r.record)
+}
+
 // Wake receives a value when Advance may have something to do.
 func (r *Run) Wake() <-chan struct{} { return r.steps.Wake() }
 
@@ -189,6 +204,9 @@ func (r *Run) finish() error {
 	switch {
 	case r.plan.Operation == record.Uninstall:
 		return r.engine.records.Delete(ctx, r.plan.Install)
+	case !r.records() && len(r.record.Replaced) > 0:
+		r.record.Replaced = nil
+		return r.engine.records.Save(ctx, r.record)
 	case !r.records():
 		return nil
 	}

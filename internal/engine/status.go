@@ -36,10 +36,11 @@ func (e *Engine) Status(ctx context.Context, id release.ID) (*Status, error) {
 	if err := observe.Read(ctx, e.client, state, target.Places()); err != nil {
 		return nil, err
 	}
-	standing, err := plan.StandingOf(target, state)
+	survey, err := e.informed(ctx, state, func(state plan.State) (*plan.Draft, error) { return plan.NewSurvey(target, state) })
 	if err != nil {
 		return nil, err
 	}
+	standing := survey.Standing()
 	unready := slices.DeleteFunc(slices.Clone(standing.Objects), func(o *plan.ObjectStanding) bool { return o.Ready })
 	err = kube.Each(ctx, unready, func(ctx context.Context, o *plan.ObjectStanding) error {
 		o.Details = observe.Diagnose(ctx, e.client, state.Live[o.Ref]).Details

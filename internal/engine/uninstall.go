@@ -60,5 +60,9 @@ func (e *Engine) planRemoval(ctx context.Context, options plan.Options, id relea
 		return nil, err
 	}
 	state.Others = slices.DeleteFunc(all, func(r *record.Record) bool { return r.Install == id || slices.Contains(options.Preceding, r.Install) })
-	return e.finish(ctx, state, plan.NewUninstall(target, state, options))
+	draft, err := e.informed(ctx, state, func(state plan.State) (*plan.Draft, error) { return plan.NewUninstall(target, state, options), nil })
+	if err != nil {
+		return nil, err
+	}
+	return e.finish(ctx, draft)
 }

@@ -18,6 +18,8 @@ type Cluster struct {
 type API struct {
 	Resource   schema.GroupVersionResource
 	Namespaced bool
+	// Listable is false for a kind that is only asked, such as a review, and that the garbage collector ignores.
+	Listable bool
 }
 
 // Serves reports whether the cluster has an API.

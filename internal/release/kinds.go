@@ -29,6 +29,12 @@ func (r Ref) IsWorkload() bool {
 	}
 }
 
+// IsStatefulSet reports whether r names one of Kubernetes' own StatefulSets.
+func (r Ref) IsStatefulSet() bool { return r.Group == "apps" && r.Kind == "StatefulSet" }
+
+// IsCore reports whether the object is of a kind in the core API group.
+func (r Ref) IsCore(kind string) bool { return r.Group == "" && r.Kind == kind }
+
 // IsNamespace reports whether r names a Namespace.
 func (r Ref) IsNamespace() bool { return r == NamespaceRef(r.Name) }
 

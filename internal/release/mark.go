@@ -21,7 +21,7 @@ const (
 // Mark is what davit writes on an object. Marks, not records, decide ownership.
 type Mark struct {
 	Package string
-	// Holders is the installs that have the object, all of one package.
+	// Holders is the installs that have the object. Package is that of the first.
 	Holders []ID
 	// LeftBy is the install that left the object behind, if no holder remains.
 	LeftBy string
@@ -56,6 +56,11 @@ func MarkOf(object metav1.Object) Mark {
 		}
 	}
 	return mark
+}
+
+// IsMarkField reports whether a field's path is that of a part of a mark.
+func IsMarkField(path string) bool {
+	return strings.HasPrefix(path, "metadata.annotations.davit.dev/") || strings.HasPrefix(path, "metadata.labels."+holderLabelPrefix)
 }
 
 // HeldBy reports whether an install has the object.

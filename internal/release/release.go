@@ -44,7 +44,7 @@ type Release struct {
 // Info is the small part of a Release, which can be listed without reading objects.
 type Info struct {
 	ID
-	// Package owns the objects. Installs of one package share what they have in common.
+	// Package is what is installed. Its versions are ordered, where two installs want one object.
 	Package string `json:"package"`
 	Version string `json:"version,omitempty"`
 	Origin  Origin `json:"origin"`
@@ -115,6 +115,15 @@ const (
 	FormatOLM       Format = "olm"
 )
 
+// Predecessors returns the field managers of the installers that such a source had before davit,
+// and that keep no manifest. What they own of an object stands for one.
+func (f Format) Predecessors() []string {
+	if f == FormatBundle || f == FormatOLM {
+		return []string{"olm", "olm.install", "catalog", "operator-controller"}
+	}
+	return nil
+}
+
 // Origin says where a Release came from, and where to look for the next one.
 type Origin struct {
 	Format Format `json:"format"`
@@ -155,6 +164,10 @@ type Component struct {
 	Hooks        []Hook          `json:"hooks,omitempty"`
 	Certificates []Certificate   `json:"certificates,omitempty"`
 	Readiness    []ReadinessRule `json:"readiness,omitempty"`
+	// Format is set for a bundle in a stack, whose objects follow a bundle's rules.
+	Format Format `json:"format,omitempty"`
+	// Inherited is the manifests of the installer that the component takes over from. They are not recorded.
+	Inherited []*unstructured.Unstructured `json:"-"`
 }
 
 // Object is a manifest and how the engine treats it.

@@ -25,7 +25,7 @@ type Allowance struct {
 }
 
 func (a Allowance) permits(code finding.Code) bool {
-	ofOwnership := []finding.Code{plan.OwnedByOther, plan.NotAdopted, plan.NameTaken, plan.DrivenElsewhere, plan.VersionShared, plan.SharedWebhookLost}
+	ofOwnership := []finding.Code{plan.OwnedByOther, plan.SharedObjectDiffers, plan.NotAdopted, plan.NameTaken, plan.DrivenElsewhere, plan.VersionShared, plan.SharedWebhookLost}
 	if a.Tenant && slices.Contains(ofOwnership, code) {
 		return false
 	}

@@ -136,7 +136,7 @@ func stepsToInstalling(from step, p controller.Progress) []step {
 
 func reasonOfRefusal(p controller.Progress) v1alpha1.ConditionReason {
 	switch blocking := p.Findings.Blocking(); {
-	case blocking.Has(plan.OwnedByOther), blocking.Has(plan.DrivenElsewhere), blocking.Has(plan.NotAdopted), blocking.Has(CRDNotTenants):
+	case blocking.Has(plan.OwnedByOther), blocking.Has(plan.SharedObjectDiffers), blocking.Has(plan.DrivenElsewhere), blocking.Has(plan.NotAdopted), blocking.Has(CRDNotTenants):
 		return v1alpha1.CSVReasonOwnerConflict
 	case blocking.Has(bundle.WebhookTooBroad):
 		return v1alpha1.CSVReasonInvalidWebhookDescription

@@ -241,7 +241,7 @@ func (p *pass) advise(found finding.List, version string) finding.List {
 		case RightsMissing:
 			// Its fix has flags, and is still the right one.
 			continue
-		case plan.StillNeeded, plan.OwnedByOther:
+		case plan.StillNeeded, plan.OwnedByOther, plan.SharedObjectDiffers:
 			found[i].Fix = "This goes on once that install is gone. See which object drives it: davit list -A"
 		}
 		found[i] = p.allowance(version).Advise(found[i : i+1])[0]

@@ -175,7 +175,7 @@ func (r *Run) revise(ctx context.Context, t *task, op plan.ReviseCRD) error {
 // empty deletes a CRD's objects. With seal, the CRD then refuses new ones.
 func (r *Run) empty(ctx context.Context, t *task, op plan.EmptyCRD, seal bool) (*Wait, error) {
 	ref := release.CRDRef(op.CRD)
-	consent := removal.Consent{Waived: op.Waived, Saved: r.backup}
+	consent := removal.Consent{Waived: op.Waived, Saved: r.backup, Gate: func(ctx context.Context) error { return r.gateCRDDeletion(ctx, t, op.CRD) }}
 	remaining, err := removal.Sweep(ctx, r.Client, op.CRD, op.UID, consent)
 	if err == nil && remaining.Count == 0 && seal {
 		r.crds.of(op.CRD).mayBeFenced = true

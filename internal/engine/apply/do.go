@@ -39,6 +39,10 @@ func (r *Run) do(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 		return r.claim(ctx, t, op)
 	case *plan.Departure:
 		return r.depart(ctx, t, op)
+	case plan.Grow:
+		return r.grow(ctx, t, op)
+	case plan.BackUpObjects:
+		return nil, r.save(ctx, t, op.Places)
 	case plan.Trust:
 		return r.trust(ctx, t, op)
 	case plan.Await:

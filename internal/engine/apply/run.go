@@ -13,6 +13,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
 	"github.com/davit-k8s/davit/internal/crd/objects"
+	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
@@ -29,6 +30,10 @@ type Config struct {
 	Report func(Event)
 	// HooksDone records that an event's hooks have run.
 	HooksDone func(ctx context.Context, key string) error
+	// Replacing records an object that is about to be deleted and created again.
+	Replacing func(ctx context.Context, live *unstructured.Unstructured) error
+	// Recall reads what a decision lacks, when an object has changed since the plan.
+	Recall func(context.Context, plan.Known, plan.Lack) (plan.Known, error)
 }
 
 // Run is one plan being carried out. Its methods are for one goroutine.
@@ -51,7 +56,11 @@ type Run struct {
 	queued   []*task
 	// backup is the file that was written, if any.
 	backup *backup.Saved
-	crds   crdGates
+	saving sync.Mutex
+	looks  map[effect.Scope]*look
+	// formers is the objects that have been deleted to be created again.
+	formers []*unstructured.Unstructured
+	crds    crdGates
 }
 
 // task is a step and how far it has got.
@@ -86,6 +95,7 @@ const (
 // New prepares a run. Nothing happens until Advance.
 func New(p *plan.Plan, config Config) *Run {
 	r := &Run{Config: config, plan: p, wake: make(chan struct{}, 1), live: maps.Clone(p.Live), undisturbed: map[release.Ref]*unstructured.Unstructured{}}
+	r.looks = map[effect.Scope]*look{}
 	for _, step := range p.Steps {
 		t := &task{Step: step, blocked: len(step.After)}
 		for _, i := range step.After {
@@ -248,8 +258,17 @@ func (r *Run) Abandon(ctx context.Context) (rollBack bool) {
 func (r *Run) Undone() []release.Ref {
 	var refs []release.Ref
 	for _, t := range r.tasks {
-		if claim, writes := t.Do.(*plan.Claim); writes && t.state != complete && !slices.Contains(refs, claim.Ref) {
-			refs = append(refs, claim.Ref)
+		var ref release.Ref
+		switch op := t.Do.(type) {
+		case *plan.Claim:
+			ref = op.Ref
+		case *plan.Departure:
+			ref = op.Ref
+		default:
+			continue
+		}
+		if t.state != complete && !slices.Contains(refs, ref) {
+			refs = append(refs, ref)
 		}
 	}
 	return refs

@@ -1,21 +1,20 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/davit-k8s/davit/internal/engine/certs"
 	"github.com/davit-k8s/davit/internal/engine/fields"
+	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
@@ -60,18 +59,16 @@ func (r *Run) reread(ctx context.Context, place plan.Place) error {
 }
 
 func (r *Run) claim(ctx context.Context, t *task, c *plan.Claim) (*Wait, error) {
-	c = c.Under(r.known(release.CRDRef(c.CollectedWith)))
-	err := r.fresh(ctx, c.Place, func(live *unstructured.Unstructured) error {
-		w := c.Against(live)
-		if err := r.recheckClaim(c, w, live); err != nil || w.Action == "" {
+	c = c.Under(r.known(release.CRDRef(c.CollectedWith))).Succeeding(r.former(c.Ref))
+	err := r.fresh(ctx, c.Place, func(live *unstructured.Unstructured) (err error) {
+		var w plan.Write
+		if c, w, err = r.decide(ctx, c, live); err != nil || w.Action == "" {
 			return err
 		}
-		if c.IsCRD() && live != nil && w.Manifest != nil {
-			if err := r.gateCRD(ctx, t, c, live, w.Manifest); err != nil {
-				return err
-			}
+		if blocking := w.Findings.Waive(r.plan.Options.Waivers, false).Blocking(); len(blocking) > 0 {
+			return changedError(blocking)
 		}
-		if err := r.write(ctx, c, w, live); err != nil {
+		if err := r.write(ctx, t, c, w, live); err != nil {
 			return err
 		}
 		r.report(t, Event{Kind: Written, Object: c.Ref, Action: w.Action})
@@ -80,7 +77,7 @@ func (r *Run) claim(ctx context.Context, t *task, c *plan.Claim) (*Wait, error) 
 	if err == nil {
 		return nil, nil
 	}
-	if message := fields.Redact(err.Error(), c.Manifest); message != err.Error() {
+	if message := fields.Redact(fields.Redact(err.Error(), c.Manifest), cmp.Or(r.known(c.Ref), c.Manifest)); message != err.Error() {
 		err = errors.New(message)
 	}
 	_, fromServer := errors.AsType[*apierrors.StatusError](err)
@@ -90,18 +87,19 @@ func (r *Run) claim(ctx context.Context, t *task, c *plan.Claim) (*Wait, error) 
 	return r.retry(t, c.Ref, "apply", err)
 }
 
-// recheckClaim stops a write that has become wrong since the plan was made.
-func (r *Run) recheckClaim(c *plan.Claim, w plan.Write, live *unstructured.Unstructured) error {
-	if blocking := w.Findings.Waive(r.plan.Options.Waivers, false).Blocking(); len(blocking) > 0 {
-		return changedError(blocking)
+// decide returns a claim's decision on an object, and the claim with whatever had to be read for that.
+func (r *Run) decide(ctx context.Context, c *plan.Claim, live *unstructured.Unstructured) (*plan.Claim, plan.Write, error) {
+	for {
+		w := c.Against(live)
+		if !w.Lack.Any() {
+			return c, w, nil
+		}
+		known, err := r.Recall(ctx, c.By.Known, w.Lack)
+		if err != nil {
+			return c, w, err
+		}
+		c = c.Knowing(known)
 	}
-	// The plan judged the change from the CRD that it saw, and no other.
-	planned := r.plan.Live[c.Ref]
-	if c.IsCRD() && w.Manifest != nil && live != nil && !release.MarkOf(live).HeldBy(c.By.ID) &&
-		(planned == nil || release.MarkOf(planned).Hash != release.MarkOf(live).Hash) {
-		return errors.New("another run has written it since the plan was made")
-	}
-	return nil
 }
 
 // changedError is not a refusal: by now the run may have written other objects.
@@ -113,14 +111,31 @@ func changedError(blocking finding.List) error {
 	return fmt.Errorf("the cluster has changed since the plan was made: %s", strings.Join(lines, "; "))
 }
 
-func (r *Run) write(ctx context.Context, c *plan.Claim, w plan.Write, live *unstructured.Unstructured) error {
+// write passes a decision through the gate, and carries it out.
+func (r *Run) write(ctx context.Context, t *task, c *plan.Claim, w plan.Write, live *unstructured.Unstructured) error {
 	if w.Mark != nil {
-		return r.patch(ctx, c.Place, live, w.Mark.Stamp)
+		return r.relabel(ctx, plan.View{Place: c.Place, Owners: c.Owners(live)}, live, w)
 	}
-	if w.Managers != nil {
-		if err := r.patch(ctx, c.Place, live, func(o metav1.Object) { o.SetManagedFields(w.Managers) }); err != nil {
+	if live != nil {
+		if err := r.gateUpdate(ctx, t, c, w, live); err != nil {
 			return err
 		}
+	}
+	var err error
+	if w.Copy != nil {
+		err = r.saveCopy(ctx, t, c.Place, live, w.Copy)
+	}
+	switch {
+	case err != nil:
+	case w.Carried != nil:
+		err = r.recreate(ctx, t, c, w.Carried)
+	case w.Patch:
+		err = r.patchAs(ctx, c.By.Manager, c.Place, live, w.After)
+	}
+	if err != nil {
+		return err
+	}
+	if w.Carried != nil || w.Patch {
 		w.Manifest.SetResourceVersion(r.known(c.Ref).GetResourceVersion())
 	}
 	applied, err := r.writerOf(c.Ref).Apply(ctx, c.Resource, w.Manifest, metav1.PatchOptions{FieldManager: c.By.Manager})
@@ -130,20 +145,37 @@ func (r *Run) write(ctx context.Context, c *plan.Claim, w plan.Write, live *unst
 	return err
 }
 
-// patch makes an edit to an object, provided that it is still as it was seen.
-func (r *Run) patch(ctx context.Context, place plan.Place, live *unstructured.Unstructured, edit func(metav1.Object)) error {
-	edited := live.DeepCopy()
-	edit(edited)
-	return r.patchTo(ctx, place, live, edited)
-}
-
-func (r *Run) patchTo(ctx context.Context, place plan.Place, live, edited *unstructured.Unstructured) error {
-	body, err := client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{}).Data(edited)
+func (r *Run) gateUpdate(ctx context.Context, t *task, c *plan.Claim, w plan.Write, live *unstructured.Unstructured) error {
+	if c.IsCRD() {
+		if err := r.gateCRD(ctx, t, c, live, w.Manifest); err != nil {
+			return err
+		}
+	}
+	hidden, err := observe.Hidden(ctx, r.Client, plan.View{Place: c.Place, Owners: c.Owners(live)})
 	if err != nil {
 		return err
 	}
-	patched, err := r.writerOf(place.Ref).In(place.Resource, place.Namespace).
-		Patch(ctx, place.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fields.Patcher})
+	return r.gate(ctx, t, hidden.Place(c.Place), w.EffectOn(live, hidden.Fields))
+}
+
+// relabel changes only an object's marks, in a version that has all its values: any write erases the rest.
+func (r *Run) relabel(ctx context.Context, view plan.View, live *unstructured.Unstructured, w plan.Write) error {
+	hidden, err := observe.Hidden(ctx, r.Client, view)
+	if err != nil {
+		return err
+	}
+	edited := live.DeepCopy()
+	w.Relabel(edited)
+	return r.patchTo(ctx, hidden.Place(view.Place), live, edited)
+}
+
+// patchTo makes a passing edit to an object, provided that it is still as it was seen.
+func (r *Run) patchTo(ctx context.Context, place plan.Place, live, edited *unstructured.Unstructured) error {
+	return r.patchAs(ctx, fields.Patcher, place, live, edited)
+}
+
+func (r *Run) patchAs(ctx context.Context, manager string, place plan.Place, live, edited *unstructured.Unstructured) error {
+	patched, err := r.writerOf(place.Ref).Patch(ctx, place.Resource, live, edited, metav1.PatchOptions{FieldManager: manager})
 	if apierrors.IsNotFound(err) {
 		return apierrors.NewConflict(place.Resource.GroupResource(), place.Name, err)
 	}
@@ -160,63 +192,4 @@ func (r *Run) trust(ctx context.Context, t *task, op plan.Trust) (*Wait, error) 
 		}
 		return nil
 	}))
-}
-
-func (r *Run) depart(ctx context.Context, t *task, d *plan.Departure) (*Wait, error) {
-	if t.unwatch != nil {
-		return r.awaitGone(t, d), nil
-	}
-	lingers := false
-	err := r.fresh(ctx, d.Place, func(live *unstructured.Unstructured) error {
-		var err error
-		w := d.Against(live)
-		switch {
-		case w.Action == "":
-			return nil
-		case w.Mark != nil:
-			err = r.patch(ctx, d.Place, live, w.Mark.Stamp)
-		default:
-			t.deleted, lingers = live, len(live.GetFinalizers()) > 0 || d.IsCRD() || d.Kind == "Pod"
-			err = r.delete(ctx, d.Place, live)
-		}
-		if err == nil {
-			r.report(t, Event{Kind: Written, Object: d.Ref, Action: w.Action})
-		}
-		return err
-	})
-	if err != nil {
-		return r.retry(t, d.Ref, "remove", err)
-	}
-	if lingers {
-		if err := r.reread(ctx, d.Place); err != nil {
-			return r.retry(t, d.Ref, "remove", err)
-		}
-		r.watch(ctx, t, d.Place, nil)
-		return r.awaitGone(t, d), nil
-	}
-	if t.deleted != nil {
-		r.learn(d.Ref, nil)
-	}
-	return nil, nil
-}
-
-func (r *Run) delete(ctx context.Context, place plan.Place, live *unstructured.Unstructured) error {
-	// In the background, so that a stalled garbage collector cannot stall the run.
-	err := r.writerOf(place.Ref).In(place.Resource, place.Namespace).Delete(ctx, place.Name, metav1.DeleteOptions{
-		Preconditions:     &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())},
-		PropagationPolicy: new(metav1.DeletePropagationBackground),
-	})
-	return client.IgnoreNotFound(err)
-}
-
-func (r *Run) awaitGone(t *task, d *plan.Departure) *Wait {
-	live := r.known(d.Ref)
-	if live == nil || live.GetUID() != t.deleted.GetUID() {
-		return nil
-	}
-	wait := &Wait{Object: d.Ref, Message: "being deleted"}
-	if finalizers := slices.Sorted(slices.Values(live.GetFinalizers())); len(finalizers) > 0 {
-		wait.Message += "; held by finalizer " + strings.Join(finalizers, ", ")
-	}
-	return wait
 }

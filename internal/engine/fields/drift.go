@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/json"
 )
@@ -130,8 +131,20 @@ func within(want, have any) bool {
 		return slices.EqualFunc(want, have, within)
 	default:
 		// The server leaves out zero values, and 1.0 is read back as 1.
-		return want == have || have == nil && reflect.ValueOf(want).IsZero() || fmt.Sprint(want) == fmt.Sprint(have)
+		return want == have || have == nil && reflect.ValueOf(want).IsZero() || fmt.Sprint(want) == fmt.Sprint(have) || respelt(want, have)
 	}
+}
+
+// respelt reports whether have is a quantity as the server writes want: 500m for 0.5.
+func respelt(want, have any) bool {
+	quantity, ok := Quantity(want)
+	return ok && quantity.String() == have
+}
+
+// Quantity reads an amount such as 1Gi, which YAML may have made a number.
+func Quantity(value any) (resource.Quantity, bool) {
+	quantity, err := resource.ParseQuantity(fmt.Sprint(value))
+	return quantity, err == nil
 }
 
 func subscript(item any, index int) string {

@@ -3,6 +3,7 @@ package fields_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -62,11 +63,55 @@ func TestWhoKeepsTheReplicas(t *testing.T) {
 	} {
 		live := parse(t, `{apiVersion: apps/v1, kind: Deployment, spec: {replicas: 5}, metadata: {name: o, annotations: {%s},
   managedFields: [{manager: %s, operation: Apply, fieldsV1: {"f:spec": {"f:replicas": {}}}}]}}`, test.annotations, test.manager)
-		owners := fields.OwnersOf(live, "davit", false)
-		applied, _ := owners.Yield(parse(t, "{apiVersion: apps/v1, kind: Deployment, metadata: {name: o}, spec: {%s}}", test.spec), test.policy)
+		owners := fields.OwnersOf(live, "davit", fields.History{})
+		applied := owners.Yield(parse(t, "{apiVersion: apps/v1, kind: Deployment, metadata: {name: o}, spec: {%s}}", test.spec), test.policy).Manifest
 		got, _, _ := unstructured.NestedFieldNoCopy(applied.Object, "spec", "replicas")
 		if drift := owners.Drift(applied); got != test.want || !slices.Equal(drift, test.drift) {
 			t.Errorf("%s: applies %v with drift %v, want %v with %v", test.name, got, drift, test.want, test.drift)
+		}
+	}
+}
+
+func TestMerge(t *testing.T) {
+	const (
+		mine   = `{manager: davit, operation: Apply, fieldsV1: {"f:spec": %s}}`
+		theirs = `{manager: other, operation: Update, fieldsV1: {"f:spec": %s}}`
+		a, b   = `"k:{\"name\":\"a\"}": {"f:v": {}}`, `"k:{\"name\":\"b\"}": {"f:v": {}}`
+	)
+	for _, test := range []struct {
+		name, live, mine, theirs, prior, next, want string
+		patch                                       bool
+	}{
+		{name: "its own field leaves", live: "a: 1, b: 2", mine: `{"f:a": {}, "f:b": {}}`, next: "a: 1", want: "map[a:1]"},
+		{name: "another's field stays", live: "a: 1, b: 2", mine: `{"f:a": {}}`, theirs: `{"f:b": {}}`, prior: "a: 1", next: "a: 3", want: "map[a:3 b:2]"},
+		{name: "a restored field leaves", live: "a: 1, b: 500m", theirs: `{"f:a": {}, "f:b": {}}`, prior: "a: 1, b: 0.5", next: "a: 1", want: "map[a:1]", patch: true},
+		{name: "a changed field stays", live: "a: 1, b: 3", mine: `{"f:a": {}}`, theirs: `{"f:b": {}}`, prior: "a: 1, b: 2", next: "a: 1", want: "map[a:1 b:3]"},
+		{name: "null erases nothing", live: "a: 1", theirs: `{"f:a": {}}`, next: "a: null", want: "map[a:1]"},
+		{name: "defaults go with their map", live: "m: {a: 1, default: 2}", mine: `{"f:m": {"f:a": {}}}`, want: "map[]"},
+		{name: "another's key keeps its map", live: "m: {a: 1, b: 2}", mine: `{"f:m": {"f:a": {}}}`, theirs: `{"f:m": {"f:b": {}}}`, want: "map[m:map[b:2]]"},
+		{name: "a map owned whole", live: "m: {a: 1, b: 2}", theirs: `{"f:m": {}}`, next: "m: {a: 1}", want: "map[m:map[a:1]]"},
+		{
+			name: "another's element keeps its place", live: "l: [{name: b, v: 1}, {name: a, v: 1}]", mine: `{"f:l": {` + a + `}}`, theirs: `{"f:l": {` + b + `}}`,
+			next: "l: [{name: c}, {name: a, v: 2}]", want: "map[l:[map[name:b v:1] map[name:c] map[name:a v:2]]]",
+		},
+		{
+			name: "a changed element stays", live: "l: [{name: a, v: 2}]", mine: `{"f:l": {"k:{\"name\":\"a\"}": {".": {}}}}`, theirs: `{"f:l": {` + a + `}}`,
+			prior: "l: [{name: a, v: 1}]", want: "map[l:[map[name:a v:2]]]", patch: true,
+		},
+		{name: "with no managedFields", live: "a: 1, b: 2, l: [{name: a}]", prior: "a: 1", next: "l: [{name: b}]", want: "map[b:2 l:[map[name:a] map[name:b]]]", patch: true},
+	} {
+		var entries []string
+		for form, owned := range map[string]string{mine: test.mine, theirs: test.theirs} {
+			if owned != "" {
+				entries = append(entries, fmt.Sprintf(form, owned))
+			}
+		}
+		const form = "{apiVersion: x/v1, kind: Widget, metadata: {name: o, %s}, spec: {%s}}"
+		live := parse(t, form, "managedFields: ["+strings.Join(entries, ", ")+"]", test.live)
+		owners := fields.OwnersOf(live, "davit", fields.History{Priors: []*unstructured.Unstructured{parse(t, form, "", test.prior)}})
+		merged := owners.Merge(parse(t, form, "", test.next), fields.Policy{})
+		if got := fmt.Sprint(merged.Object.Object["spec"]); got != test.want || merged.NeedsPatch != test.patch {
+			t.Errorf("%s: got %s (patch: %t), want %s (%t)", test.name, got, merged.NeedsPatch, test.want, test.patch)
 		}
 	}
 }

@@ -1,10 +1,9 @@
-// Package fields reasons about who owns which field of a live object, from its
-// managedFields. It does no I/O and needs no schema.
+// Package fields works out which fields of a live object are an install's, and what
+// the object becomes under a new manifest. It does no I/O and needs no schema.
 package fields
 
 import (
 	"bytes"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -13,55 +12,90 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
-// Patcher is the field manager of davit's writes that are not applies. The
-// next apply takes over whatever it owns.
-const Patcher = "davit-patch"
+const (
+	// Patcher is the field manager of davit's passing edits, which the next apply undoes.
+	Patcher = "davit-patch"
+	// Carrier is the field manager of values that davit keeps for others: those of an
+	// object that was made again, and those that an earlier install left behind.
+	Carrier = "davit-carried"
+)
 
-// installers is the managers whose fields become davit's when it adopts an object.
-var installers = []string{
-	"kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-last-applied",
-	"before-first-apply", "helm", "istio-operator", "davit",
-	// Upstream OLM's controllers.
-	"olm", "olm.install", "catalog", "operator-controller",
+// History is what an install knows of an object's past.
+type History struct {
+	// Priors is the manifests that may be in force: the install's recorded ones, or a predecessor's.
+	Priors []*unstructured.Unstructured
+	// Predecessors is the field managers of an installer that keeps no manifest.
+	// What they own stands for one.
+	Predecessors []string
+	// Foreign means that another install applied the object, under the same manager's name.
+	Foreign bool
 }
 
 // Owners is the managers of a live object, as one applier sees them.
 type Owners struct {
-	manager  string
-	adopting bool
-	live     *unstructured.Unstructured
-	entries  []metav1.ManagedFieldsEntry
+	History
+	manager string
+	live    *unstructured.Unstructured
+	entries []metav1.ManagedFieldsEntry
 }
 
-// OwnersOf reads live's managers for an applier. One that is adopting the object
-// counts the tools that installed it as itself.
-func OwnersOf(live *unstructured.Unstructured, manager string, adopting bool) Owners {
-	return Owners{manager: manager, adopting: adopting, live: live, entries: live.GetManagedFields()}
+// OwnersOf reads live's managers for an applier.
+func OwnersOf(live *unstructured.Unstructured, manager string, history History) Owners {
+	return Owners{History: history, manager: manager, live: live, entries: live.GetManagedFields()}
+}
+
+// role is what an entry of managedFields is to the install.
+type role int
+
+const (
+	other role = iota
+	// applier is the install's last apply.
+	applier
+	// inherited fields are the install's, although an apply would not remove them.
+	inherited
+	// neutral is the patch that precedes an apply, and writes of a status. Neither says who wants a value.
+	neutral
+)
+
+func (o Owners) roleOf(entry metav1.ManagedFieldsEntry) role {
+	switch {
+	case entry.Subresource == "status":
+		return neutral
+	case entry.Subresource != "":
+		return other
+	case entry.Manager == Patcher || slices.Contains(o.Predecessors, entry.Manager) && !o.isApplier(entry):
+		return inherited
+	case entry.Manager != o.manager || o.Foreign:
+		return other
+	case o.isApplier(entry):
+		return applier
+	}
+	return neutral
 }
 
 func (o Owners) isApplier(entry metav1.ManagedFieldsEntry) bool {
 	return entry.Manager == o.manager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
 }
 
-func (o Owners) isPredecessor(entry metav1.ManagedFieldsEntry) bool {
-	return !o.isApplier(entry) && entry.Subresource == "" &&
-		(entry.Manager == Patcher || o.adopting && slices.Contains(installers, entry.Manager))
+// Exclusive reports whether the last apply accounts for all that was written, so that
+// its entry says which fields are the install's, and no recorded manifest need be read.
+func (o Owners) Exclusive() bool {
+	return len(o.entries) > 0 && !slices.ContainsFunc(o.entries, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Subresource != "status" && entry.Manager != Patcher && !o.isApplier(entry)
+	})
 }
 
-// others returns the managers of a field, apart from the applier and its predecessors.
-func (o Owners) others(path fieldpath.Path) []string {
-	var managers []string
-	for _, entry := range o.entries {
-		if !o.isApplier(entry) && !o.isPredecessor(entry) && setOf(entry).Has(path) {
-			managers = append(managers, entry.Manager)
-		}
-	}
-	return managers
+// others returns the entries of those, apart from the install, who own a field.
+func (o Owners) others(path fieldpath.Path) []metav1.ManagedFieldsEntry {
+	return slices.DeleteFunc(slices.Clone(o.entries), func(entry metav1.ManagedFieldsEntry) bool {
+		return o.roleOf(entry) != other || !setOf(entry).Has(path)
+	})
 }
 
-func (o Owners) applierOwns(path fieldpath.Path) bool {
+func (o Owners) installOwns(path fieldpath.Path) bool {
 	return slices.ContainsFunc(o.entries, func(entry metav1.ManagedFieldsEntry) bool {
-		return (o.isApplier(entry) || o.isPredecessor(entry)) && setOf(entry).Has(path)
+		role := o.roleOf(entry)
+		return (role == applier || role == inherited) && setOf(entry).Has(path)
 	})
 }
 
@@ -79,74 +113,33 @@ func setOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
 	return set
 }
 
-// TakeOver returns the managedFields in which the applier has its predecessors'
-// fields, so that applying the manifest removes those that it does not set. It
-// returns nil if nothing would change.
-func (o Owners) TakeOver(manifest *unstructured.Unstructured) ([]metav1.ManagedFieldsEntry, error) {
-	var seize []string
-	if o.DropsConversion(manifest) {
-		// The server refuses to drop a webhook while an injector owns its CA bundle.
-		seize = []string{"spec", "conversion", "webhook"}
-	}
-	owned, changed := fieldpath.NewSet(), false
+// Released returns the managedFields in which no apply is the install's any more. The
+// next apply then removes nothing, so a patch that carries them is the whole change.
+func (o Owners) Released() []metav1.ManagedFieldsEntry {
 	var entries []metav1.ManagedFieldsEntry
 	for _, entry := range o.entries {
-		set := setOf(entry)
-		if o.isApplier(entry) || o.isPredecessor(entry) {
-			owned, changed = owned.Union(set), changed || !o.isApplier(entry)
-			continue
-		}
-		if seized := below(set, seize); !seized.Empty() {
-			owned, changed = owned.Union(seized), true
-			if err := store(&entry, set.Difference(seized)); err != nil {
-				return nil, err
+		if o.isApplier(entry) || o.roleOf(entry) == inherited {
+			// The entry is renamed and not dropped, because the server ignores an empty list.
+			if entry.Manager = o.manager; o.Foreign {
+				entry.Manager = Carrier
 			}
+			entry.Operation = metav1.ManagedFieldsOperationUpdate
 		}
 		entries = append(entries, entry)
 	}
-	if !changed {
-		return nil, nil
-	}
-	applier := metav1.ManagedFieldsEntry{
-		Manager: o.manager, Operation: metav1.ManagedFieldsOperationApply,
-		APIVersion: o.live.GetAPIVersion(), FieldsType: "FieldsV1",
-	}
-	if err := store(&applier, owned); err != nil {
-		return nil, err
-	}
-	return append(entries, applier), nil
+	return entries
 }
 
 // DropsConversion reports whether applying a CRD ends its webhook conversion.
 // A manifest that is silent on conversion leaves another manager's in place.
 func (o Owners) DropsConversion(manifest *unstructured.Unstructured) bool {
-	if manifest.GetKind() != "CustomResourceDefinition" || mapAt(o.live.Object, "spec", "conversion")["strategy"] != "Webhook" {
+	strategyOf := func(crd *unstructured.Unstructured) any { return mapAt(crd.Object, "spec", "conversion")["strategy"] }
+	if manifest.GetKind() != "CustomResourceDefinition" || strategyOf(o.live) != "Webhook" {
 		return false
 	}
-	strategy := mapAt(manifest.Object, "spec", "conversion")["strategy"]
-	return strategy == "None" || strategy == nil && len(o.others(fieldpath.MakePathOrDie("spec", "conversion", "strategy"))) == 0
-}
-
-func below(set *fieldpath.Set, prefix []string) *fieldpath.Set {
-	found := fieldpath.NewSet()
-	if len(prefix) == 0 {
-		return found
+	if strategy := strategyOf(manifest); strategy != nil {
+		return strategy == "None"
 	}
-	set.Iterate(func(path fieldpath.Path) {
-		if len(path) >= len(prefix) && slices.EqualFunc(path[:len(prefix)], prefix, func(e fieldpath.PathElement, name string) bool {
-			return e.FieldName != nil && *e.FieldName == name
-		}) {
-			found.Insert(path.Copy())
-		}
-	})
-	return found
-}
-
-func store(entry *metav1.ManagedFieldsEntry, set *fieldpath.Set) error {
-	raw, err := set.ToJSON()
-	if err != nil {
-		return fmt.Errorf("encode the fields of manager %s: %w", entry.Manager, err)
-	}
-	entry.FieldsV1 = metav1.NewFieldsV1(string(raw))
-	return nil
+	return len(o.others(fieldpath.MakePathOrDie("spec", "conversion", "strategy"))) == 0 ||
+		slices.ContainsFunc(o.Priors, func(prior *unstructured.Unstructured) bool { return strategyOf(prior) == "Webhook" })
 }

@@ -1,12 +1,15 @@
 package fields
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
@@ -24,62 +27,99 @@ type Policy struct {
 	Autoscaled bool
 	// OwnCA means that davit issues the certificate behind its CA bundles.
 	OwnCA bool
+	// KeepsEdits means that an edited key of a ConfigMap or a Secret stays until the source changes that key.
+	KeepsEdits bool
 }
 
-// Yielded is a field that the manifest sets to one value and a controller to another.
+// Yielded is a manifest without the fields that others run.
 type Yielded struct {
+	Manifest *unstructured.Unstructured
+	// Left is those of them that it would have set to another value.
+	Left []Left
+	// Displaced is the keys of a ConfigMap or a Secret in which it overwrites what someone else wrote.
+	Displaced []Key
+}
+
+// Left is a field that the manifest sets to one value, and someone else to another.
+type Left struct {
 	Field   string
 	Manager string
 }
 
-// Yield returns the manifest without the fields that other controllers run:
-// replicas, CA bundles and a webhook's failurePolicy. Where the applier is the
-// last owner of a count or a bundle that the manifest no longer sets, it keeps
-// the live value, because letting go would reset it.
-func (o Owners) Yield(manifest *unstructured.Unstructured, policy Policy) (*unstructured.Unstructured, []Yielded) {
-	y := yielder{Owners: o}
-	switch kind := manifest.GetKind(); {
-	case kind == "CustomResourceDefinition":
-		if path := []string{"spec", "conversion", "webhook", "clientConfig"}; mapAt(manifest.Object, path...) != nil && !policy.OwnCA {
-			manifest = manifest.DeepCopy()
-			y.caBundle(mapAt(manifest.Object, path...), mapAt(o.live.Object, path...), "spec", "conversion", "webhook", "clientConfig")
+// Yield takes from a manifest the fields that others run: replicas, CA bundles, a webhook's
+// failurePolicy, the size of a grown claim and a filled placeholder. Where the install is the last
+// owner of such a field it keeps the live value, because letting go would reset it.
+func (o Owners) Yield(manifest *unstructured.Unstructured, policy Policy) Yielded {
+	return o.yield(manifest, policy, false)
+}
+
+// yield with fill set gives those fields their live values, and does not leave them out.
+func (o Owners) yield(manifest *unstructured.Unstructured, policy Policy, fill bool) Yielded {
+	y := yielder{Owners: o, fill: fill, policy: policy}
+	kind := manifest.GetKind()
+	if kind == "CustomResourceDefinition" {
+		// Its versions are megabytes, and are only read.
+		y.Manifest = wrap(maps.Clone(manifest.Object))
+		if conversion := mapAt(manifest.Object, "spec", "conversion"); conversion != nil {
+			spec := maps.Clone(mapAt(manifest.Object, "spec"))
+			spec["conversion"], y.Manifest.Object["spec"] = wrap(conversion).DeepCopy().Object, spec
+			path := []string{"spec", "conversion", "webhook", "clientConfig"}
+			y.caBundle(mapAt(y.Manifest.Object, path...), mapAt(o.live.Object, path...), "spec", "conversion", "webhook", "clientConfig")
 		}
-	case kind == "APIService" && !policy.OwnCA:
-		manifest = manifest.DeepCopy()
-		y.caBundle(mapAt(manifest.Object, "spec"), mapAt(o.live.Object, "spec"), "spec")
-	case strings.HasSuffix(kind, "WebhookConfiguration"):
-		manifest = manifest.DeepCopy()
-		y.webhooks(manifest, policy)
-	case kind == "ClusterRole" && manifest.Object["aggregationRule"] != nil:
-		manifest = manifest.DeepCopy()
-		delete(manifest.Object, "rules")
-	case mapAt(o.live.Object, "spec")["replicas"] != nil && mapAt(manifest.Object, "spec") != nil:
-		manifest = manifest.DeepCopy()
-		y.replicas(mapAt(manifest.Object, "spec"), policy)
+		return y.Yielded
 	}
-	return manifest, y.yielded
+	y.Manifest = manifest.DeepCopy()
+	spec := mapAt(y.Manifest.Object, "spec")
+	switch {
+	case hasValues(manifest):
+		y.values()
+	case kind == "APIService":
+		y.caBundle(spec, mapAt(o.live.Object, "spec"), "spec")
+	case strings.HasSuffix(kind, "WebhookConfiguration"):
+		y.webhooks()
+	case kind == "ClusterRole" && manifest.Object["aggregationRule"] != nil:
+		y.omit(y.Manifest.Object, o.live.Object, "rules")
+	case kind == "PersistentVolumeClaim":
+		y.size(mapAt(spec, "resources", "requests"))
+	case mapAt(o.live.Object, "spec")["replicas"] != nil && spec != nil:
+		y.replicas(spec)
+	}
+	dropNulls(y.Manifest.Object, o.live.Object)
+	return y.Yielded
 }
 
 type yielder struct {
 	Owners
-	yielded []Yielded
+	Yielded
+	policy Policy
+	fill   bool
 }
 
-func (y *yielder) replicas(spec map[string]any, policy Policy) {
+func (y *yielder) replicas(spec map[string]any) {
 	path, live := fieldpath.MakePathOrDie("spec", "replicas"), mapAt(y.live.Object, "spec")
 	before, err := strconv.ParseInt(y.live.GetAnnotations()[StoppedAnnotation], 10, 32)
 	switch stopped := err == nil; {
-	case stopped && (spec["replicas"] == nil || policy.Autoscaled):
+	case stopped && (spec["replicas"] == nil || y.policy.Autoscaled):
 		spec["replicas"] = before
 	case stopped:
-	case y.leave(spec, live, path, policy.Autoscaled):
-	case spec["replicas"] == nil && y.applierOwns(path):
+	case y.leave(spec, live, path, y.policy.Autoscaled):
+	case spec["replicas"] == nil && (y.fill || y.installOwns(path)):
 		spec["replicas"] = live["replicas"]
 	}
 }
 
-func (y *yielder) webhooks(manifest *unstructured.Unstructured, policy Policy) {
-	wanted, _ := manifest.Object["webhooks"].([]any)
+// size keeps what a claim has grown to, since none can shrink.
+func (y *yielder) size(requests map[string]any) {
+	path, live := fieldpath.MakePathOrDie("spec", "resources", "requests", "storage"), mapAt(y.live.Object, "spec", "resources", "requests")
+	wanted, ok := Quantity(requests["storage"])
+	if size, known := Quantity(live["storage"]); ok && known && size.Cmp(wanted) > 0 && !y.leave(requests, live, path, true) {
+		y.Left = append(y.Left, Left{Field: "spec.resources.requests.storage", Manager: "an earlier revision"})
+		requests["storage"] = live["storage"]
+	}
+}
+
+func (y *yielder) webhooks() {
+	wanted, _ := y.Manifest.Object["webhooks"].([]any)
 	existing, _ := y.live.Object["webhooks"].([]any)
 	for _, item := range wanted {
 		want, _ := item.(map[string]any)
@@ -91,14 +131,12 @@ func (y *yielder) webhooks(manifest *unstructured.Unstructured, policy Policy) {
 		have, _ := existing[i].(map[string]any)
 		key := fieldpath.KeyByFields("name", name)
 		y.leave(want, have, fieldpath.MakePathOrDie("webhooks", key, "failurePolicy"), false)
-		if !policy.OwnCA {
-			y.caBundle(mapAt(want, "clientConfig"), mapAt(have, "clientConfig"), "webhooks", key, "clientConfig")
-		}
+		y.caBundle(mapAt(want, "clientConfig"), mapAt(have, "clientConfig"), "webhooks", key, "clientConfig")
 	}
 }
 
 func (y *yielder) caBundle(want, have map[string]any, parent ...any) {
-	if want == nil || have["caBundle"] == nil {
+	if want == nil || have["caBundle"] == nil || y.policy.OwnCA {
 		return
 	}
 	path := fieldpath.MakePathOrDie(append(parent, "caBundle")...)
@@ -106,36 +144,85 @@ func (y *yielder) caBundle(want, have map[string]any, parent ...any) {
 	if unset {
 		delete(want, "caBundle")
 	}
-	if !y.leave(want, have, path, unset) && unset && y.applierOwns(path) {
+	if !y.leave(want, have, path, unset) && unset && (y.fill || y.installOwns(path)) {
 		want["caBundle"] = have["caBundle"]
 	}
 }
 
-// leave drops the path's last field from want if a controller owns it, or with
-// anyone set, if anyone else does.
+// leave takes the path's last field from want if a controller runs it, or with
+// anyone set, if anyone else owns it.
 func (y *yielder) leave(want, have map[string]any, path fieldpath.Path, anyone bool) bool {
-	managers := y.others(path)
-	i := slices.IndexFunc(managers, func(manager string) bool { return anyone || !byHand(manager) })
+	field, owners := *path[len(path)-1].FieldName, y.others(path)
+	i := slices.IndexFunc(owners, func(entry metav1.ManagedFieldsEntry) bool {
+		return anyone || !byHand(entry.Manager) && (!wroteMore(entry) || y.changed(path, have[field]))
+	})
 	if i < 0 {
 		return false
 	}
-	field := *path[len(path)-1].FieldName
 	if want[field] != nil && !reflect.DeepEqual(want[field], have[field]) {
-		y.yielded = append(y.yielded, Yielded{Field: strings.TrimPrefix(path.String(), "."), Manager: managers[i]})
+		y.Left = append(y.Left, Left{Field: strings.TrimPrefix(path.String(), "."), Manager: owners[i].Manager})
 	}
-	delete(want, field)
+	y.omit(want, have, field)
 	return true
 }
 
-func mapAt(object map[string]any, path ...string) map[string]any {
-	for _, key := range path {
-		object, _ = object[key].(map[string]any)
+func (y *yielder) omit(want, have map[string]any, field string) {
+	if delete(want, field); y.fill && have[field] != nil {
+		want[field] = have[field]
 	}
-	return object
 }
 
-func nameOf(item any) string {
-	object, _ := item.(map[string]any)
-	name, _ := object["name"].(string)
-	return name
+// wroteMore tells an installer or a restoring tool, which owns a field because it wrote the object, from a controller.
+func wroteMore(entry metav1.ManagedFieldsEntry) (more bool) {
+	setOf(entry).Leaves().Iterate(func(path fieldpath.Path) {
+		first, last := ptr.Deref(path[0].FieldName, ""), ptr.Deref(path[len(path)-1].FieldName, "")
+		more = more || first != "metadata" && !slices.Contains([]string{"name", "replicas", "caBundle", "failurePolicy"}, last)
+	})
+	return more
+}
+
+// changed reports whether a live value is known to be other than the install set it.
+func (y *yielder) changed(path fieldpath.Path, live any) bool {
+	at := cursor{}
+	for _, prior := range y.Priors {
+		at.priors = append(at.priors, prior.Object)
+	}
+	for _, element := range path {
+		if element.FieldName != nil {
+			at = at.field(*element.FieldName)
+		} else {
+			at = at.item(listKeys{"name"}, map[string]any{"name": (*element.Key)[0].Value.Unstructured()}, 0)
+		}
+	}
+	return len(at.priors) > 0 && !at.asPrior(live)
+}
+
+// dropNulls makes a key that a template left empty mean "not set". Applied, it would erase anyone's value.
+func dropNulls(want, live any) {
+	switch want := want.(type) {
+	case map[string]any:
+		have, _ := live.(map[string]any)
+		for key, value := range want {
+			if value == nil && have[key] != nil {
+				delete(want, key)
+			}
+			dropNulls(value, have[key])
+		}
+	case []any:
+		have, _ := live.([]any)
+		for i, item := range want {
+			dropNulls(item, counterpart(have, item, i))
+		}
+	}
+}
+
+// counterpart returns the element of a list that has an item's name or, for one with none, its index.
+func counterpart(list []any, item any, index int) any {
+	if name := nameOf(item); name != "" {
+		index = slices.IndexFunc(list, func(other any) bool { return nameOf(other) == name })
+	}
+	if index < 0 || index >= len(list) {
+		return nil
+	}
+	return list[index]
 }

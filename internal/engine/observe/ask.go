@@ -3,36 +3,37 @@ package observe
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// scans bounds the CRDs that are scanned at once: each holds a page of objects.
+// scans bounds the CRDs and the namespaces that are scanned at once: each holds a page of objects.
 const scans = 4
 
 // Ask answers a draft's questions. writer is the identity that would make the writes.
-func Ask(ctx context.Context, client, writer *kube.Client, cluster *release.Cluster, q plan.Questions) (plan.Answers, error) {
-	answers := plan.Answers{Verdicts: map[release.Ref]plan.Verdict{}, CRDs: map[string]plan.CRDFacts{}}
+func Ask(ctx context.Context, client, writer *kube.Client, q plan.Questions) (plan.Answers, error) {
+	answers := plan.Answers{
+		Verdicts: map[release.Ref]plan.Verdict{}, CRDs: map[string]plan.CRDFacts{}, Hidden: map[release.Ref]plan.Hidden{},
+		Graphs: map[string]effect.Graph{}, Claims: map[release.Ref][]plan.ClaimFacts{},
+	}
 	var mu sync.Mutex
-	group, groupCtx := errgroup.WithContext(ctx)
+	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(scans + 1)
 	group.Go(func() error {
-		return kube.EachOf(groupCtx, kube.Burst, q.DryRuns, func(ctx context.Context, run plan.DryRun) error {
+		return kube.EachOf(ctx, kube.Burst, q.DryRuns, func(ctx context.Context, run plan.DryRun) error {
 			as := writer
 			if run.Privileged {
 				as = client
 			}
-			verdict := dryRun(ctx, as, run)
-			mu.Lock()
-			defer mu.Unlock()
-			answers.Verdicts[run.Ref] = verdict
-			return ctx.Err()
+			return store(&mu, answers.Verdicts, run.Ref, dryRun(ctx, as, run), ctx.Err())
 		})
 	})
 	askCRD := func(name string, ask func() (plan.CRDFacts, error)) {
@@ -41,29 +42,40 @@ func Ask(ctx context.Context, client, writer *kube.Client, cluster *release.Clus
 			if err != nil {
 				return fmt.Errorf("check the objects of CRD %s: %w", name, err)
 			}
-			mu.Lock()
-			defer mu.Unlock()
-			answers.CRDs[name] = facts
-			return nil
+			return store(&mu, answers.CRDs, name, facts, nil)
 		})
 	}
 	for _, change := range q.CRDs {
-		askCRD(change.Live.Name, func() (plan.CRDFacts, error) { return changeFacts(groupCtx, client, change) })
+		askCRD(change.Live.Name, func() (plan.CRDFacts, error) { return changeFacts(ctx, client, change) })
 	}
 	for _, leaving := range q.Leaving {
-		askCRD(leaving.Name, func() (plan.CRDFacts, error) { return leavingFacts(groupCtx, client, leaving) })
+		askCRD(leaving.Name, func() (plan.CRDFacts, error) { return leavingFacts(ctx, client, leaving) })
 	}
-	if err := group.Wait(); err != nil {
-		return plan.Answers{}, err
+	for _, view := range q.Views {
+		group.Go(func() error {
+			hidden, err := Hidden(ctx, client, view)
+			return store(&mu, answers.Hidden, view.Ref, hidden, err)
+		})
 	}
+	for _, namespace := range slices.Sorted(maps.Keys(q.Scopes)) {
+		group.Go(func() error {
+			graph, err := Graph(ctx, client, q.Scopes[namespace])
+			return store(&mu, answers.Graphs, namespace, graph, err)
+		})
+	}
+	for _, remade := range q.Remade {
+		group.Go(func() error {
+			claims, err := claimsOf(ctx, client, writer, remade)
+			return store(&mu, answers.Claims, release.RefOf(remade.Live), claims, err)
+		})
+	}
+	return answers, group.Wait()
+}
 
-	doomed := slices.Clone(q.Doomed)
-	for ref, verdict := range answers.Verdicts {
-		if verdict.Immutable {
-			doomed = append(doomed, ref)
-		}
-	}
-	var err error
-	answers.Volumes, answers.Findings, err = volumesNear(ctx, client, cluster, doomed)
-	return answers, err
+// store files an answer, and hands its error on.
+func store[K comparable, V any](mu *sync.Mutex, answers map[K]V, key K, answer V, err error) error {
+	mu.Lock()
+	defer mu.Unlock()
+	answers[key] = answer
+	return err
 }

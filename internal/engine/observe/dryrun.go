@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"net/http"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,55 +18,157 @@ import (
 
 var dry = []string{metav1.DryRunAll}
 
-func dryRun(ctx context.Context, client *kube.Client, run plan.DryRun) plan.Verdict {
-	manifest := &unstructured.Unstructured{Object: maps.Clone(run.Manifest.Object)}
-	metadata, _ := manifest.Object["metadata"].(map[string]any)
-	manifest.Object["metadata"] = maps.Clone(metadata)
-	// A busy object's status moves on between the read and the question.
-	manifest.SetResourceVersion("")
-	var verdict plan.Verdict
-	if run.Homeless {
-		manifest.SetNamespace(metav1.NamespaceDefault)
-	} else {
-		ctx = kube.WithWarnings(ctx, func(text string) { verdict.Warnings = append(verdict.Warnings, fields.Redact(text, manifest)) })
-	}
-	result, err := client.Apply(ctx, run.Resource, manifest, metav1.PatchOptions{FieldManager: run.Manager, DryRun: dry})
-	if err == nil {
-		verdict.Result = result
-		return verdict
-	}
+// rehearsal asks the server about one write, in the very form in which it would be made.
+type rehearsal struct {
+	plan.DryRun
+	client  *kube.Client
+	verdict plan.Verdict
+}
 
-	// If the manifest is valid as a new object, what is wrong is the change to this one.
-	validAsNew := func() bool {
-		_, err := client.In(run.Resource, manifest.GetNamespace()).Create(ctx, manifest, metav1.CreateOptions{DryRun: dry})
-		return apierrors.IsAlreadyExists(err)
+func dryRun(ctx context.Context, client *kube.Client, run plan.DryRun) plan.Verdict {
+	r := &rehearsal{DryRun: run, client: client}
+	// A busy object's status moves on between the read and the question.
+	r.Manifest = unversioned(run.Manifest)
+	if run.Homeless {
+		r.Manifest.SetNamespace(metav1.NamespaceDefault)
 	}
-	message := fields.Redact(err.Error(), manifest)
-	switch {
-	case run.Homeless && (!isMalformed(err) || apierrors.IsInvalid(err) && validAsNew()):
+	err := r.write(ctx)
+	if err != nil && run.Live != nil && isInvalid(err) {
+		if r.clear(err, run.After, func(object *unstructured.Unstructured) error { return r.patch(ctx, object) }) {
+			return r.verdict
+		}
+		// If it is valid as a new object, what is wrong is the change to this one.
+		fresh := run.Fresh()
+		create := func(object *unstructured.Unstructured) error { return r.create(ctx, object) }
+		asNew := create(fresh)
+		r.verdict.Immutable = asNew == nil || isInvalid(asNew) && r.clear(asNew, fresh, create)
+	}
+	if err == nil {
+		return r.verdict
+	}
+	switch message := r.redact(err.Error()); {
+	case run.Homeless && (!isInvalid(err) && !kube.Malformed(err) || isInvalid(err) && r.create(ctx, r.Manifest) == nil):
 		// The stand-in namespace's own policies and objects say nothing of the real one.
 	case apierrors.IsNotFound(err), apierrors.IsForbidden(err) && run.Kind == "Pod":
 		// It refers to a role or an account that this plan creates.
 	case kube.Transient(err):
-		verdict.Silence = message
+		r.verdict.Silence = message
 	default:
-		verdict.Refusal = message
-		verdict.Immutable = run.Exists && apierrors.IsInvalid(err) && isMalformed(err) && validAsNew()
+		r.verdict.Refusal = message
 	}
-	return verdict
+	return r.verdict
 }
 
-// isMalformed tells a fault in an object's own fields from a policy's refusal.
-func isMalformed(err error) bool {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
-	switch {
-	case !ok:
-		return false
-	case apierrors.IsInvalid(err):
-		details := status.ErrStatus.Details
-		return details != nil && slices.ContainsFunc(details.Causes, func(cause metav1.StatusCause) bool { return cause.Field != "" })
-	default:
-		// This is how the server reports a manifest that does not fit the kind's schema.
-		return status.ErrStatus.Code == http.StatusInternalServerError && status.ErrStatus.Reason == metav1.StatusReasonUnknown
-	}
+func unversioned(object *unstructured.Unstructured) *unstructured.Unstructured {
+	copied := &unstructured.Unstructured{Object: maps.Clone(object.Object)}
+	metadata, _ := copied.Object["metadata"].(map[string]any)
+	copied.Object["metadata"] = maps.Clone(metadata)
+	copied.SetResourceVersion("")
+	return copied
 }
+
+// redact also hides the values that others keep in a Secret, which the server sees in a patch.
+func (r *rehearsal) redact(message string) string {
+	if message = fields.Redact(message, r.Manifest); r.Live != nil {
+		message = fields.Redact(message, r.Live)
+	}
+	return message
+}
+
+func (r *rehearsal) write(ctx context.Context) error {
+	if r.Patch {
+		return r.patch(ctx, r.After)
+	}
+	return r.ask(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return r.client.Apply(ctx, r.Resource, r.Manifest, metav1.PatchOptions{FieldManager: r.Manager, DryRun: dry})
+	})
+}
+
+func (r *rehearsal) patch(ctx context.Context, after *unstructured.Unstructured) error {
+	return r.ask(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return r.client.Patch(ctx, r.Resource, r.Live, after, metav1.PatchOptions{FieldManager: r.Manager, DryRun: dry})
+	})
+}
+
+func (r *rehearsal) create(ctx context.Context, object *unstructured.Unstructured) error {
+	object = unversioned(object)
+	// The server checks a port or an address before the name, and the object itself has those that it asks for.
+	err := retry(ctx, func() error {
+		_, err := r.client.In(r.Resource, object.GetNamespace()).Create(ctx, object, metav1.CreateOptions{DryRun: dry})
+		return err
+	})
+	if apierrors.IsAlreadyExists(err) || r.Live != nil && r.Kind == "Service" && err != nil && strings.Contains(err.Error(), "already allocated") {
+		return nil
+	}
+	if err == nil && r.Homeless {
+		return errors.New("nothing of its name is in the way")
+	}
+	return err
+}
+
+// ask keeps the result and the warnings of a request that is accepted.
+func (r *rehearsal) ask(ctx context.Context, request func(context.Context) (*unstructured.Unstructured, error)) error {
+	return retry(ctx, func() error {
+		var warnings []string
+		result, err := request(kube.WithWarnings(ctx, func(text string) { warnings = append(warnings, r.redact(text)) }))
+		if err == nil {
+			if r.verdict.Result = result; !r.Homeless {
+				r.verdict.Warnings = warnings
+			}
+		}
+		return err
+	})
+}
+
+// retry does not wait for a webhook that is down: the run may be what brings it back.
+func retry(ctx context.Context, request func() error) error {
+	var final error
+	err := kube.Retry(ctx, func() error {
+		if final = request(); final != nil && strings.Contains(final.Error(), "webhook") {
+			return nil
+		}
+		return final
+	})
+	if err != nil {
+		return err
+	}
+	return final
+}
+
+// clear looks for the least that must be taken out of an object for the server to accept it.
+func (r *rehearsal) clear(refusal error, object *unstructured.Unstructured, try func(*unstructured.Unstructured) error) bool {
+	var refused []string
+	exclusive, tried := true, 0
+	for reach := range fields.Reaches {
+		for _, cause := range causes(refusal) {
+			refused = append(refused, cause.Field)
+			exclusive = exclusive && (reach > 0 || cause.Type == metav1.CauseTypeForbidden || cause.Type == metav1.CauseTypeFieldValueDuplicate)
+		}
+		siblings := r.Siblings(object, refused, reach)
+		if len(siblings) == tried {
+			continue
+		}
+		if tried, refusal = len(siblings), try(fields.Without(object, siblings)); refusal != nil {
+			continue
+		}
+		for i := len(siblings) - 1; i >= 0 && len(siblings) > 1; i-- {
+			if fewer := slices.Delete(slices.Clone(siblings), i, i+1); try(fields.Without(object, fewer)) == nil {
+				siblings = fewer
+			}
+		}
+		r.verdict.Cleared, r.verdict.Exclusive = siblings, exclusive
+		return true
+	}
+	return false
+}
+
+func causes(err error) []metav1.StatusCause {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsInvalid(err) || status.ErrStatus.Details == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(status.ErrStatus.Details.Causes), func(cause metav1.StatusCause) bool { return cause.Field == "" })
+}
+
+// isInvalid tells a fault in an object's own fields from a policy's refusal.
+func isInvalid(err error) bool { return len(causes(err)) > 0 }

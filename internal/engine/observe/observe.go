@@ -49,7 +49,11 @@ func Read(ctx context.Context, client *kube.Client, state plan.State, places []p
 // get falls back on a kind's other versions. The one that an object is stored in
 // needs no conversion webhook, and the run may be what mends or removes that.
 func get(ctx context.Context, client *kube.Client, cluster *release.Cluster, place plan.Place) (*unstructured.Unstructured, error) {
-	object, err := client.Get(ctx, place.Resource, place.Namespace, place.Name)
+	var object *unstructured.Unstructured
+	err := retry(ctx, func() (err error) {
+		object, err = client.Get(ctx, place.Resource, place.Namespace, place.Name)
+		return err
+	})
 	if !apierrors.IsInternalError(err) || place.IsBuiltIn() {
 		return object, err
 	}

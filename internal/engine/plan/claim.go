@@ -5,11 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/Masterminds/semver/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -26,12 +23,13 @@ const createOnly = "1"
 // Claimant is the install on whose behalf objects are claimed.
 type Claimant struct {
 	release.Info
+	Known
 	Manager string
 	Options Options
-	// Versions is the version of each other install that shares an object.
-	Versions map[release.ID]string
 	// Revised means that the run brings a Release that is not yet in place.
 	Revised bool
+	// inherited is the manifests of the installer that it takes over from.
+	inherited Manifests
 	// former is the objects that drove earlier revisions, and may still be named as owners.
 	former []release.Ref
 }
@@ -47,7 +45,18 @@ type Claim struct {
 	Deferring bool
 	// Patient means that the object's CRD is changing, so a refusal may not last.
 	Patient bool
-	hash    string
+	// Former is the object as it was before it was deleted to be made again.
+	Former *unstructured.Unstructured
+	// given is the manifest as the source has it, which a migration's steps vary.
+	given *unstructured.Unstructured
+	hash  string
+	// cleared is the values that the server refuses beside the manifest, and lost those of them that are data.
+	cleared []fields.Sibling
+	lost    []string
+	// format is that of the source which the object comes from.
+	format release.Format
+	// issued means that the object is a certificate of davit's own.
+	issued bool
 	// crd is the owner that CollectedWith names, once it exists.
 	crd *metav1.OwnerReference
 }
@@ -57,182 +66,211 @@ type Write struct {
 	Action   Action
 	Note     string
 	Findings finding.List
-	// Mark, if set, is all that changes.
-	Mark *release.Mark
-	// Managers, if set, replaces managedFields before Manifest is applied.
-	Managers []metav1.ManagedFieldsEntry
+	// Lack, if it has anything, makes the decision a guess.
+	Lack Lack
+	// Mark, if set, is all that changes, but for the owners that Relabel takes off.
+	Mark   *release.Mark
+	strays []metav1.OwnerReference
+
+	// Manifest is what is applied.
 	Manifest *unstructured.Unstructured
+	// After is what an object that exists becomes. With Patch set, the apply alone would give
+	// something else, so a patch makes the whole change first.
+	After *unstructured.Unstructured
+	Patch bool
+	// Carried, if set, creates the object first, with what others had set on its former self.
+	Carried *unstructured.Unstructured
+	// Copy, if set, is created first, and holds the values of others that are overwritten.
+	Copy *unstructured.Unstructured
+	// Removed is the fields that have left the manifest, and Lost the values of others that go.
+	Removed, Lost []string
 	// Drift is the fields that were edited, if the manifest itself is the one last applied.
 	Drift []string
 }
 
 func newClaim(by *Claimant, place Place, object release.Object) *Claim {
-	return (&Claim{Place: place, Object: object, By: by}).with(object.Manifest)
+	return (&Claim{Place: place, Object: object, By: by, given: object.Manifest}).with(object.Manifest)
 }
 
 // with returns the same claim for other content.
 func (c *Claim) with(manifest *unstructured.Unstructured) *Claim {
+	other := *c
+	other.Manifest, other.hash = manifest, hashOf(manifest)
+	return &other
+}
+
+func hashOf(manifest *unstructured.Unstructured) string {
 	// A manifest is decoded JSON, which always encodes.
 	data, _ := json.Marshal(manifest.Object)
 	sum := sha256.Sum256(data)
-	other := *c
-	other.Manifest, other.hash = manifest, hex.EncodeToString(sum[:16])
-	return &other
+	return hex.EncodeToString(sum[:16])
 }
 
 // Against decides what to write, given the live object or nil.
 func (c *Claim) Against(live *unstructured.Unstructured) Write {
 	mark := release.Mark{Package: c.By.Package, Holders: []release.ID{c.By.ID}, Hash: c.hash}
 	if live == nil {
-		return Write{Action: Create, Manifest: c.stamped(c.Manifest, mark, createOnly)}
+		return c.create(mark)
 	}
 	was := release.MarkOf(live)
-	w, sharers := c.entitle(live, was)
-	if c.IsNamespace() && len(w.Findings) > 0 {
-		// Many packages list a namespace that they only need to exist.
-		return Write{}
+	t := c.entitle(live, was)
+	w := t.Write
+	if mark.Holders = append(mark.Holders, t.sharers...); len(t.sharers) > 0 {
+		mark.Package = was.Package
 	}
-	mark.Holders = append(mark.Holders, sharers...)
 	if c.By.AsFound && c.By.Options.RollbackTo == 0 {
 		if w.Drift = fields.Departures(c.Manifest, live); len(w.Drift) == 0 || w.Action != "" {
 			mark.Hash, w.Drift = was.Hash, nil
 			return marking(w, mark)
 		}
 	}
-	if was.Hash != c.hash {
-		if reason, defers := c.defersTo(sharers); defers {
-			mark.Hash = was.Hash
-			if reason != "" {
-				w.Findings = append(w.Findings, SharedObjectKept.On(c.String(), "left as it is: %s", reason))
-			}
-			return marking(w, mark)
-		}
+	w.strays = c.strayOwners(live, mark)
+	if was.Hash != c.hash && (t.defers || c.Deferring) {
+		mark.Hash = was.Hash
+		return marking(w, mark)
 	}
 
 	owners := c.owners(live)
-	manifest, yielded := owners.Yield(c.Manifest, c.Policy)
-	for _, y := range yielded {
-		w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "%s is left to %s, which has set another value", y.Field, y.Manager))
+	w.Lack.Priors = w.Lack.Priors || c.lacksPriors(live, owners)
+	yielded := owners.Yield(c.Manifest, c.Policy)
+	for _, left := range yielded.Left {
+		w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "%s is left to %s, which has set another value", left.Field, left.Manager))
 	}
-	if was.Hash == c.hash && live.GetAnnotations()[fields.StoppedAnnotation] == "" && c.rightlyOwned(live, mark) {
-		if w.Drift = owners.Drift(manifest); len(w.Drift) == 0 {
+	if was.Hash == c.hash && live.GetAnnotations()[fields.StoppedAnnotation] == "" && c.hasItsOwner(live, mark) && !t.takesOver {
+		if w.Drift = owners.Drift(yielded.Manifest); len(w.Drift) == 0 {
 			return marking(w, mark)
 		}
 		w.Note = cmp.Or(w.Note, "puts back "+prose.Some(w.Drift, 3))
 	}
 	w.Action = cmp.Or(w.Action, Update)
-	w.Manifest = c.stamped(manifest, mark, live.GetResourceVersion())
-	var err error
-	if w.Managers, err = owners.TakeOver(manifest); err != nil {
-		w.Findings = append(w.Findings, ObjectMalformed.On(c.String(), "%v", err))
+	w.Manifest = c.stamped(yielded.Manifest, live, mark, live.GetResourceVersion())
+	c.saveDisplaced(&w, live, yielded.Displaced)
+	return c.merged(w, live, owners, mark)
+}
+
+// merged finishes a decision with what the object becomes.
+func (c *Claim) merged(w Write, live *unstructured.Unstructured, owners fields.Owners, mark release.Mark) Write {
+	owners.Priors = append(slices.Clip(owners.Priors), c.spentMarks(live, w.strays))
+	merged := owners.Merge(c.stamped(c.Manifest, live, mark, ""), c.Policy)
+	for _, field := range merged.Kept {
+		w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "%s has left the source and stays, because someone has changed its value", field))
 	}
+	w.After, w.Patch = fields.Without(merged.Object, c.cleared), merged.NeedsPatch || len(c.cleared) > 0
+	w.Removed, w.Lost = slices.DeleteFunc(merged.Removed, release.IsMarkField), c.lost
+	// A run that is killed between the patch and the apply must not find the object finished.
+	mark.Hash = ""
+	mark.Stamp(w.After)
+	w.After.SetManagedFields(owners.Released())
 	return w
 }
 
+// create makes an object, with what others had set on it if it is being made again.
+func (c *Claim) create(mark release.Mark) Write {
+	if c.Former == nil {
+		return Write{Action: Create, Manifest: c.stamped(c.Manifest, nil, mark, createOnly)}
+	}
+	owners := c.owners(c.Former)
+	mark.Holders = append(mark.Holders, c.sharers(c.Former)...)
+	yielded := owners.Yield(c.Manifest, c.Policy)
+	w := Write{Action: Create, Manifest: c.stamped(yielded.Manifest, c.Former, mark, createOnly), Lack: Lack{Priors: c.lacksPriors(c.Former, owners)}}
+	c.saveDisplaced(&w, c.Former, yielded.Displaced)
+	owners.Priors = append(slices.Clip(owners.Priors), c.spentMarks(c.Former, c.strayOwners(c.Former, mark)))
+	w.Carried = fields.Without(owners.Carry(c.stamped(c.Manifest, c.Former, mark, ""), c.Policy), c.cleared)
+	rollForService(c.Former, w.Carried)
+	mark.Hash = ""
+	mark.Stamp(w.Carried)
+	w.Carried.SetResourceVersion(createOnly)
+	return w
+}
+
+// Succeeding returns the claim to an object that takes the place of one that was deleted, which may be nil.
+func (c *Claim) Succeeding(former *unstructured.Unstructured) *Claim {
+	successor := *c
+	successor.Former = former
+	return &successor
+}
+
+// Owners returns the managers of a live object, as the install sees them.
+func (c *Claim) Owners(live *unstructured.Unstructured) fields.Owners { return c.owners(live) }
+
 func (c *Claim) owners(live *unstructured.Unstructured) fields.Owners {
-	// An object that was marked as found has no hash until it is first applied.
 	mark := release.MarkOf(live)
-	return fields.OwnersOf(live, c.By.Manager, !mark.HeldBy(c.By.ID) || mark.Hash == "")
+	held, history := mark.HeldBy(c.By.ID), fields.History{}
+	if !held || mark.Hash == "" {
+		// An object that was marked as found has no hash until it is first applied.
+		history.Predecessors = c.format.Predecessors()
+	}
+	switch shared := len(mark.Others(c.By.ID)) > 0; {
+	case c.IsNamespace() && (!held || shared && mark.Hash != c.hash):
+		return fields.OwnersOf(live, c.By.Manager, c.namespaceHistory(mark))
+	case mark.Hash == c.hash:
+		history.Priors = []*unstructured.Unstructured{c.Manifest}
+	case held:
+		history.Priors = inForce(c.By.Priors[c.Ref], mark)
+	case mark.LeftBy != "" || shared && mark.Package != c.By.Package:
+		// The install that wrote these values has no record left to give them again.
+		history.Foreign = c.IsCore("Secret") || c.IsCore("ConfigMap") || c.HoldsData() && !c.IsCRD()
+	}
+	history.Priors = slices.Concat(history.Priors, c.By.inherited[c.Ref])
+	return fields.OwnersOf(live, c.By.Manager, history)
+}
+
+// inForce picks the manifest that was last applied. After a run that was cut short it may be any.
+func inForce(priors []*unstructured.Unstructured, mark release.Mark) []*unstructured.Unstructured {
+	if len(priors) > 1 {
+		if i := slices.IndexFunc(priors, func(prior *unstructured.Unstructured) bool { return hashOf(prior) == mark.Hash }); i >= 0 {
+			return priors[i : i+1]
+		}
+	}
+	return priors
+}
+
+func (c *Claim) lacksPriors(live *unstructured.Unstructured, owners fields.Owners) bool {
+	mark := release.MarkOf(live)
+	return c.By.Priors == nil && mark.HeldBy(c.By.ID) && mark.Hash != c.hash && (!owners.Exclusive() || c.Policy.KeepsEdits)
+}
+
+// spentMarks returns a manifest of the bookkeeping that a write removes, whoever manages it now.
+func (c *Claim) spentMarks(live *unstructured.Unstructured, strays []metav1.OwnerReference) *unstructured.Unstructured {
+	spent := &unstructured.Unstructured{Object: map[string]any{}}
+	if c.respectsOtherTools() && c.owners(live).ClaimedBy() != "" {
+		spent = fields.ToolMarks(live)
+	}
+	if stopped := live.GetAnnotations()[fields.StoppedAnnotation]; stopped != "" {
+		_ = unstructured.SetNestedField(spent.Object, stopped, "metadata", "annotations", fields.StoppedAnnotation)
+	}
+	release.MarkOf(live).Stamp(spent)
+	spent.SetOwnerReferences(strays)
+	return spent
 }
 
 // marking finishes a decision that leaves the content alone.
 func marking(w Write, mark release.Mark) Write {
+	if len(w.strays) > 0 {
+		w.Action = cmp.Or(w.Action, Update)
+	}
 	if w.Action != "" {
 		w.Mark = &mark
 	}
 	return w
 }
 
-// entitle says on what terms the install gets the object, and who else keeps it.
-func (c *Claim) entitle(live *unstructured.Unstructured, was release.Mark) (Write, []release.ID) {
-	others := was.Others(c.By.ID)
-	switch {
-	case len(others) > 0 && was.Package != c.By.Package:
-		return Write{Action: Adopt, Note: "from " + names(others), Findings: finding.List{
-			OwnedByOther.On(c.String(), "belongs to package %s, installed as %s", was.Package, names(others)).
-				WithFix("Two packages cannot own one object. Uninstall the other first: davit uninstall %s -n %s", others[0].Name, others[0].Namespace),
-		}}, nil
-	case len(others) > 0 && c.Exclusive:
-		return Write{Action: Adopt, Note: "taken over from " + names(others)}, nil
-	case was.HeldBy(c.By.ID) && was.Package != c.By.Package:
-		return Write{Action: Update}, nil
-	case was.HeldBy(c.By.ID):
-		return Write{}, others
-	case len(others) > 0:
-		return Write{Action: Share, Note: "with " + names(others)}, others
-	case was.LeftBy != "" && (c.IsCRD() || c.IsNamespace() || was.Package == c.By.Package):
-		return Write{Action: Adopt, Note: "left by " + was.LeftBy}, nil
-	case c.IsNamespace() || c.By.Options.Adopt != nil && c.By.Options.Adopt(live):
-		return Write{Action: Adopt}, nil
-	default:
-		return Write{Action: Adopt, Findings: finding.List{
-			NotAdopted.On(c.String(), "exists, %s", installedBy(live, was)).WithFix("To take it over, add --adopt."),
-		}}, nil
+// Relabel makes the edit that a Write with a Mark stands for.
+func (w Write) Relabel(object metav1.Object) {
+	w.Mark.Stamp(object)
+	if len(w.strays) > 0 {
+		object.SetOwnerReferences(slices.DeleteFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+			return slices.ContainsFunc(w.strays, func(stray metav1.OwnerReference) bool { return stray.UID == owner.UID })
+		}))
 	}
 }
 
-func installedBy(live *unstructured.Unstructured, mark release.Mark) string {
-	labels, annotations := live.GetLabels(), live.GetAnnotations()
-	switch {
-	case mark.LeftBy != "":
-		return fmt.Sprintf("left behind by package %s (%s)", mark.Package, mark.LeftBy)
-	case annotations["meta.helm.sh/release-name"] != "":
-		return fmt.Sprintf("installed by Helm release %s/%s", annotations["meta.helm.sh/release-namespace"], annotations["meta.helm.sh/release-name"])
-	case labels["olm.managed"] != "" || labels["olm.operatorframework.io/owner-name"] != "":
-		return "installed by OLM"
-	default:
-		return "and davit did not install it"
-	}
-}
-
-// defersTo says whether a shared object stays as it is. A newer install's always
-// does. Between equals the last change wins, and a rerun does not take it back.
-func (c *Claim) defersTo(sharers []release.ID) (reason string, defers bool) {
-	for _, other := range sharers {
-		version, known := c.By.Versions[other]
-		switch order := compareVersions(version, c.By.Version); {
-		case !known:
-			return fmt.Sprintf("%s shares it, at a version that is not on record here", other), true
-		case order > 0:
-			return fmt.Sprintf("%s shares it and is newer (%s)", other, version), true
-		case order == 0 && !c.By.Revised:
-			reason, defers = fmt.Sprintf("%s shares it and changed it last", other), true
-		}
-	}
-	return reason, defers || c.Deferring
-}
-
-// compareVersions counts versions that cannot be ordered as equal.
-func compareVersions(a, b string) int {
-	left, errA := semver.NewVersion(a)
-	right, errB := semver.NewVersion(b)
-	if errA != nil || errB != nil {
-		return 0
-	}
-	return left.Compare(right)
-}
-
-func (c *Claim) stamped(manifest *unstructured.Unstructured, mark release.Mark, resourceVersion string) *unstructured.Unstructured {
+func (c *Claim) stamped(manifest, live *unstructured.Unstructured, mark release.Mark, resourceVersion string) *unstructured.Unstructured {
 	manifest = withOwnMetadata(manifest)
 	mark.Stamp(manifest)
-	if owner := c.owner(mark); owner != nil {
+	if owner := c.owner(live, mark); owner != nil {
 		manifest.SetOwnerReferences(append(manifest.GetOwnerReferences(), *owner))
 	}
 	manifest.SetResourceVersion(resourceVersion)
 	return manifest
-}
-
-func names(ids []release.ID) string {
-	all := make([]string, len(ids))
-	for i, id := range ids {
-		all[i] = id.String()
-	}
-	slices.Sort(all)
-	return strings.Join(all, ", ")
-}
-
-// sharers returns the other installs that go on holding the object.
-func (c *Claim) sharers(live *unstructured.Unstructured) []release.ID {
-	_, others := c.entitle(live, release.MarkOf(live))
-	return others
 }

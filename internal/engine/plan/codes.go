@@ -30,11 +30,27 @@ var (
 var (
 	OwnedByOther = finding.Define(finding.Definition{
 		Code: "OwnedByOther", Severity: finding.Blocking,
-		Meaning: "An object belongs to another package. Waived, it is taken from that package's installs.",
+		Meaning: "An object belongs to another package, which wants other content in it. Waived, it is taken from that package's installs.",
+	})
+	SharedObjectDiffers = finding.Define(finding.Definition{
+		Code: "SharedObjectDiffers", Severity: finding.Blocking,
+		Meaning: "Another install of the same package has an object too, and wants other content in it: often a sign of a wrong `-n`. Waived, the object is changed for both.",
+	})
+	SourceSuspect = finding.Define(finding.Definition{
+		Code: "SourceSuspect", Severity: finding.Blocking,
+		Meaning: "The source gives no object, or none of those that the install has, so it is probably the wrong one.",
+	})
+	InstalledTwice = finding.Define(finding.Definition{
+		Code: "InstalledTwice", Severity: finding.Blocking,
+		Meaning: "A stack would be installed a second time over the same objects, usually because `-n` differs. Neither install could then prune them.",
+	})
+	ValueReplaced = finding.Define(finding.Definition{
+		Code: "ValueReplaced", Severity: finding.Warning,
+		Meaning: "The source sets a key of a Secret, or of a bundle's ConfigMap, in which someone else has written another value. That value is first saved in a copy beside the object.",
 	})
 	NotAdopted = finding.Define(finding.Definition{
 		Code: "NotAdopted", Severity: finding.Blocking,
-		Meaning: "An object exists and davit did not install it. `--adopt` takes it over.",
+		Meaning: "An object exists and davit did not install it, or another tool has claimed it since. `--adopt` takes it over.",
 	})
 	NameTaken = finding.Define(finding.Definition{
 		Code: "NameTaken", Severity: finding.Blocking,
@@ -50,7 +66,7 @@ var (
 	})
 	FieldLeftAlone = finding.Define(finding.Definition{
 		Code: "FieldLeftAlone", Severity: finding.Note,
-		Meaning: "A field differs from the manifest and is left to the controller that runs it.",
+		Meaning: "A field differs from the manifest and is left to the controller that runs it, or to whoever has changed it.",
 	})
 	RecordRebuilt = finding.Define(finding.Definition{
 		Code: "RecordRebuilt", Severity: finding.Warning,
@@ -70,7 +86,7 @@ var (
 	})
 	NotPreviewed = finding.Define(finding.Definition{
 		Code: "NotPreviewed", Severity: finding.Warning,
-		Meaning: "A dry run or a check got no answer, usually because a webhook is down or a right is missing.",
+		Meaning: "A dry run got no answer, usually because a webhook is down. The write is still judged for what it would destroy.",
 	})
 	ServerWarning = finding.Define(finding.Definition{
 		Code: "ServerWarning", Severity: finding.Warning,
@@ -78,7 +94,15 @@ var (
 	})
 	ImmutableField = finding.Define(finding.Definition{
 		Code: "ImmutableField", Severity: finding.Blocking,
-		Meaning: "A custom resource can change only by being deleted and created again, and its controller may then destroy what it made. Waived, it is replaced.",
+		Meaning: "An object can change only by being deleted and created again, which may stop pods or traffic, or have a controller destroy what it made. Waived, it is replaced, and keeps what others have set on it.",
+	})
+	ClaimTemplateChanged = finding.Define(finding.Definition{
+		Code: "ClaimTemplateChanged", Severity: finding.Blocking,
+		Meaning: "A StatefulSet's volume claim template is added, renamed or removed, or changes in a way that its claims cannot follow. Waived, the claims stay as they are.",
+	})
+	ChangeIgnored = finding.Define(finding.Definition{
+		Code: "ChangeIgnored", Severity: finding.Warning,
+		Meaning: "The API server accepts a manifest, and drops one of its fields or keeps the old value.",
 	})
 	NamespaceMissing = finding.Define(finding.Definition{
 		Code: "NamespaceMissing", Severity: finding.Blocking,
@@ -88,17 +112,13 @@ var (
 		Code: "Terminating", Severity: finding.Blocking, Final: true,
 		Meaning: "A CRD, namespace or volume that the install needs is being deleted.",
 	})
-	VolumesLost = finding.Define(finding.Definition{
-		Code: "VolumesLost", Severity: finding.Blocking, LosesData: true,
-		Meaning: "Deleting or replacing an object would delete PersistentVolumeClaims that it owns. No backup of davit's holds a volume's content.",
-	})
 	HookNamespaceGone = finding.Define(finding.Definition{
 		Code: "HookNamespaceGone", Severity: finding.Warning,
 		Meaning: "An uninstall cannot run a hook, because its namespace has been deleted.",
 	})
 	NotRemoved = finding.Define(finding.Definition{
-		Code: "NotRemoved", Severity: finding.Warning,
-		Meaning: "An object that should be pruned or uninstalled stays, because the aggregated API that holds it is down.",
+		Code: "NotRemoved", Severity: finding.Blocking,
+		Meaning: "An object cannot be pruned or uninstalled, because the aggregated API that holds it is down, or a run stopped while making it again.",
 	})
 	HeldBack = finding.Define(finding.Definition{
 		Code: "HeldBack", Severity: finding.Warning,
@@ -134,7 +154,7 @@ var (
 	})
 	BackupUnneeded = finding.Define(finding.Definition{
 		Code: "BackupUnneeded", Severity: finding.Note,
-		Meaning: "`--backup` was given and the plan changes or deletes no CRD, so no file is written.",
+		Meaning: "`--backup` was given and the plan changes no CRD and takes nothing along, so no file is written.",
 	})
 	NewerCRDKept = finding.Define(finding.Definition{
 		Code: "NewerCRDKept", Severity: finding.Warning,

@@ -5,23 +5,25 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/internal/engine/fields"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
 // Departure is the step that takes an install out of one object.
 type Departure struct {
 	Place
-	Install release.ID
-	// Preceding is the holders that will have left by then.
-	Preceding []release.ID
+	By *Claimant
 	// Keep leaves the object in the cluster, as is done with all that holds data.
 	Keep bool
 	// Named means that the user asked for it to go although it holds data.
 	Named bool
 	// Unmarked lets it go although it is not yet the install's.
 	Unmarked bool
-	// Replacing means that it is created again, so other holders lose nothing.
-	Replacing bool
+	// Successor, if set, creates it again, so other holders lose nothing.
+	Successor *Claim
+	// Orphans leaves what it owns to the successor.
+	Orphans bool
 }
 
 // Against decides what to write, given the live object or nil.
@@ -30,24 +32,59 @@ func (d *Departure) Against(live *unstructured.Unstructured) Write {
 		return Write{}
 	}
 	mark := release.MarkOf(live)
-	others := slices.DeleteFunc(mark.Others(d.Install), func(id release.ID) bool { return slices.Contains(d.Preceding, id) })
-	held := mark.HeldBy(d.Install)
+	others := slices.DeleteFunc(mark.Others(d.By.ID), func(id release.ID) bool { return slices.Contains(d.By.Options.Preceding, id) })
+	held := mark.HeldBy(d.By.ID)
 	switch {
-	case d.Replacing:
+	case d.Successor != nil:
 		return Write{Action: Delete}
 	case !held && (!d.Unmarked || len(others) > 0):
 		return Write{}
-	case len(others) > 0:
-		mark.Holders = others
-		return Write{Action: Keep, Note: "still used by " + names(others), Mark: &mark}
-	case d.Named || !d.Keep && !d.HoldsData() && !keptByPolicy(live):
-		return Write{Action: Delete}
-	case !held:
-		return Write{}
-	default:
-		mark.Holders, mark.LeftBy = nil, d.Install.String()
-		return Write{Action: Keep, Mark: &mark}
 	}
+	owners := d.owners(live)
+	// What stays must not follow the object that drove the install.
+	w := Write{Action: Keep, Mark: &mark, strays: ownersAmong(live, d.By.drivers())}
+	switch tool, foreign := owners.ClaimedBy(), secretValues(live, owners); {
+	case len(others) > 0:
+		mark.Holders, w.Note = others, "still used by "+names(others)
+		return w
+	case held && tool != "" && !d.IsNamespace():
+		mark, w.Note = release.Mark{}, "claimed since by "+tool
+		return w
+	case d.Named:
+		return Write{Action: Delete}
+	case d.Keep || d.HoldsData() || keptByPolicy(live):
+	case len(foreign) > 0:
+		w.Note, w.Lack.Priors = "holds values that others wrote: "+prose.Some(foreign, 3), d.By.Priors == nil
+	default:
+		return Write{Action: Delete}
+	}
+	if !held {
+		return Write{}
+	}
+	mark.Holders, mark.LeftBy = nil, d.By.ID.String()
+	return w
+}
+
+// Owners returns the managers of a live object, as the install sees them.
+func (d *Departure) Owners(live *unstructured.Unstructured) fields.Owners { return d.owners(live) }
+
+func (d *Departure) owners(live *unstructured.Unstructured) fields.Owners {
+	history := fields.History{Priors: d.By.Priors[d.Ref]}
+	if release.MarkOf(live).Hash == "" {
+		history.Predecessors = d.By.Origin.Format.Predecessors()
+	}
+	return fields.OwnersOf(live, d.By.Manager, history)
+}
+
+// secretValues returns the keys of a Secret that others wrote. It may be their only copy.
+func secretValues(live *unstructured.Unstructured, owners fields.Owners) []string {
+	var keys []string
+	if release.RefOf(live).IsCore("Secret") {
+		for _, key := range owners.ForeignValues() {
+			keys = append(keys, key.Name)
+		}
+	}
+	return keys
 }
 
 // keptByPolicy reads the live object, so that annotating it just before an uninstall works as it does with Helm.

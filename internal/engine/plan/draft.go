@@ -7,8 +7,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/davit-k8s/davit/internal/crd/backup"
-	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/engine/certs"
 	"github.com/davit-k8s/davit/internal/engine/ready"
 	"github.com/davit-k8s/davit/internal/engine/record"
@@ -30,6 +28,8 @@ type Draft struct {
 	lastly []*Departure
 	// newNamespaces is those that the run creates, owned or not.
 	newNamespaces map[string]bool
+	// atStake is the objects that a backup must hold, apart from the CRDs that change.
+	atStake []Place
 }
 
 // component is a Release's component with a decision on each object.
@@ -43,10 +43,20 @@ type component struct {
 // object is a Claim and what the plan makes of it.
 type object struct {
 	*Claim
-	live  *unstructured.Unstructured
-	write Write
-	row   Change
-	crd   *transition
+	live   *unstructured.Unstructured
+	write  Write
+	row    Change
+	crd    *transition
+	hidden Hidden
+	// orphans and grows are for a StatefulSet that is made again around its pods.
+	orphans bool
+	grows   []Grow
+	// obstacles must give something up first. early means that the object itself is in another's way.
+	obstacles []obstacle
+	early     bool
+	// steps is its write, once it is scheduled.
+	steps     after
+	scheduled bool
 }
 
 func (o *object) decide() {
@@ -71,12 +81,16 @@ func NewDraft(target *Target, state State, options Options) (*Draft, error) {
 	d.number()
 	d.note(GuardDoor(state.Record, options.Door, d.plan.Operation)...)
 	d.by = claimant(rel, state, options, d.plan.Records)
+	d.by.inherited = target.inherited
 	if err := d.claim(); err != nil {
 		return nil, err
 	}
 	d.checkNamespaces()
 	d.checkNames()
 	d.takeInventory()
+	d.findObstacles()
+	d.suspectSource()
+	d.switchOffFirst()
 	return d, nil
 }
 
@@ -95,16 +109,10 @@ func newDraft(state State, options Options) *Draft {
 }
 
 func claimant(rel *release.Release, state State, options Options, revised bool) *Claimant {
-	by := &Claimant{
-		Info: rel.Info, Manager: cmp.Or(rel.FieldManager, "davit"), Options: options,
-		Versions: map[release.ID]string{}, Revised: revised, former: formerDrivers(state.Record, rel.Driver),
+	return &Claimant{
+		Info: rel.Info, Known: state.Known, Manager: cmp.Or(rel.FieldManager, "davit"), Options: options,
+		Revised: revised, former: formerDrivers(state.Record, rel.Driver),
 	}
-	for _, other := range state.Others {
-		if latest := other.Latest(); latest != nil {
-			by.Versions[other.Install] = latest.Info.Version
-		}
-	}
-	return by
 }
 
 // Account returns the account that would make the draft's writes, or nil.
@@ -161,7 +169,13 @@ func (d *Draft) claim() error {
 			o.Claim = o.Under(d.state.Live[release.CRDRef(o.CollectedWith)])
 			o.Policy.Autoscaled = autoscaled[o.Ref]
 			o.Policy.OwnCA = slices.ContainsFunc(issued, func(i certs.Issued) bool { return slices.Contains(i.Trusting, o.Ref) })
-			o.decide()
+			o.issued = slices.ContainsFunc(issued, func(i certs.Issued) bool { return i.Secret == o.Ref })
+			o.format = cmp.Or(given.Format, d.by.Origin.Format)
+			o.Policy.KeepsEdits = o.format == release.FormatBundle && !o.issued && (o.IsCore("ConfigMap") || o.IsCore("Secret"))
+			o.Former = d.state.Record.Former(o.Ref)
+			if o.decide(); !o.External {
+				d.plan.claims = append(d.plan.claims, o.Claim)
+			}
 			if o.IsCRD() && o.live != nil {
 				d.draftCRD(o)
 			}
@@ -279,68 +293,10 @@ func (d *Draft) takeInventory() {
 			stale = append(stale, entry)
 		}
 	}
-	d.plan.Inventory = record.Merge(hooks, has)
+	// What is out of reach now is pruned by a later run.
+	d.plan.Inventory = record.Merge(slices.Concat(hooks, slices.DeleteFunc(slices.Clone(stale), func(e record.Entry) bool { return !d.outOfReach(e.Ref) })), has)
 	d.plan.Records = d.plan.Records || !slices.Equal(d.plan.Inventory, d.state.Record.Inventory)
 	d.leave(stale, slices.DeleteFunc(slices.Clone(d.plan.Options.Leftovers), func(ref release.Ref) bool { return wanted[ref] }))
-}
-
-// Questions returns what must be asked before Finish.
-func (d *Draft) Questions() Questions {
-	var q Questions
-	for o := range d.objects {
-		if ready.EndedBadly(o.live) {
-			q.Doomed = append(q.Doomed, o.Ref)
-		}
-		if o.write.Manifest == nil || o.Patient || o.write.Findings.Waive(d.plan.Options.Waivers, false).Err() != nil {
-			continue
-		}
-		manifest := o.write.Manifest
-		if o.crd != nil {
-			q.CRDs = append(q.CRDs, o.crd.CRDChange)
-		}
-		if o.crd != nil && len(versions.DroppedStored(o.crd.Live, o.crd.Next)) > 0 {
-			// The server refuses the manifest itself until the objects have been migrated.
-			manifest = o.as(versions.Bridge(o.crd.Live, o.crd.Next)).Against(o.live).Manifest
-		}
-		if manifest == nil || d.plan.Options.NoDryRuns {
-			continue
-		}
-		q.DryRuns = append(q.DryRuns, DryRun{
-			Place: o.Place, Manifest: manifest, Manager: d.by.Manager, Privileged: o.Privileged,
-			Exists: o.live != nil, Homeless: d.newNamespaces[o.Namespace],
-		})
-	}
-	for _, l := range d.leaving {
-		if l.crd != nil {
-			q.Leaving = append(q.Leaving, LeavingCRD{CRD: l.crd, Detaching: l.write.Action == Keep && d.losesWebhook(l.crd)})
-		}
-		if l.write.Action == Delete {
-			q.Doomed = append(q.Doomed, l.Ref)
-		}
-	}
-	return q
-}
-
-// Finish turns the draft into a plan. The draft is used up.
-func (d *Draft) Finish(answers Answers) *Plan {
-	d.note(answers.Findings...)
-	for o := range d.objects {
-		if facts, asked := answers.CRDs[o.Name]; o.crd != nil && asked {
-			d.routeCRD(o, facts)
-		}
-		d.review(o, answers)
-	}
-	d.reviewLeaving(answers)
-	d.note(backup.Gaps(d.backedUp()...)...)
-	d.adviseWithoutAdopt()
-	options := d.plan.Options
-	d.plan.Findings = append(finding.List{}, d.plan.Findings.Waive(options.Waivers, options.Backup != "").Sorted()...)
-	if d.plan.Operation == record.Uninstall {
-		d.scheduleUninstall()
-	} else {
-		d.schedule()
-	}
-	return d.plan
 }
 
 // adviseWithoutAdopt keeps a rollback and an uninstall from suggesting a flag that they lack.

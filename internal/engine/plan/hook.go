@@ -6,14 +6,37 @@ import (
 	"slices"
 
 	"github.com/davit-k8s/davit/internal/engine/ready"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
 // hook is a Hook that this run reaches.
 type hook struct {
 	*Claim
-	spec release.Hook
+	spec  release.Hook
+	live  *unstructured.Unstructured
+	write Write
+	row   Change
+}
+
+func (h *hook) removal() *Departure { return &Departure{Place: h.Place, By: h.By, Unmarked: true} }
+
+// removable is false for what holds data or asks to be kept, which is applied in place.
+func (h *hook) removable() bool { return !h.HoldsData() && !h.Keep }
+
+// remade reports whether the hook's object is deleted before it is applied, as Helm does. That is for a hook that
+// runs something. Making any other again would only stop its pods, void its tokens, or erase what others keep in it.
+func (h *hook) remade() bool {
+	switch {
+	case !h.removable():
+		return false
+	case h.live == nil || !h.IsBuiltIn() || h.Group == "batch" || h.IsCore("Pod"):
+		return true
+	}
+	return h.write.Action != "" && !h.IsWorkload() && !h.IsCore("ServiceAccount") && h.owners(h.live).Exclusive()
 }
 
 // operationOn returns what the run is to one component, or "" if it is nothing.
@@ -71,7 +94,9 @@ func (d *Draft) hooksOf(c release.Component) []*hook {
 				continue
 			}
 			_, h.Patient = d.target.coming[spec.Manifest.GroupVersionKind()]
-			d.note(h.Against(d.state.Live[h.Ref]).Findings.Blocking()...)
+			h.live = d.state.Live[h.Ref]
+			h.write, h.row = h.Against(h.live), Change{Action: RunHook, Ref: h.Ref}
+			d.note(slices.DeleteFunc(h.write.Findings, func(f finding.Finding) bool { return !f.Blocks() && h.remade() })...)
 			hooks = append(hooks, h)
 		}
 	}
@@ -98,18 +123,19 @@ func (d *Draft) runHooks(l lane, c *component, event release.HookEvent, follows 
 		if !slices.Contains(h.spec.Events, event) {
 			continue
 		}
-		// What holds data is applied in place, and never deleted.
-		removable := !h.HoldsData() && !h.Keep
-		remove := &Departure{Place: h.Place, Install: d.plan.Install, Unmarked: true}
+		removable, remove := h.removable(), h.removal()
 		if !done {
 			ran = true
-			l.show(Change{Action: RunHook, Ref: h.Ref, Note: string(event)})
+			row := h.row
+			row.Note = string(event)
+			row.remark(h.row.Note)
+			l.show(row)
 			onFailure := slices.Clone(cleanUp)
-			if removable {
+			if h.remade() {
 				follows = l.step(follows, remove)
-				if slices.Contains(h.spec.Delete, release.OnFailure) {
-					onFailure = append(onFailure, remove)
-				}
+			}
+			if removable && slices.Contains(h.spec.Delete, release.OnFailure) {
+				onFailure = append(onFailure, remove)
 			}
 			follows = l.step(l.step(follows, h.Claim), Await{Place: h.Place, Judge: ready.Completed}, onFailure...)
 		}
@@ -117,7 +143,7 @@ func (d *Draft) runHooks(l lane, c *component, event release.HookEvent, follows 
 		case removable && (slices.Contains(h.spec.Delete, release.OnSuccess) || event == release.PostDelete):
 			cleanUp = append(cleanUp, remove)
 		case event == release.PreDelete || event == release.PostDelete:
-			d.lastly = append(d.lastly, &Departure{Place: h.Place, Install: d.plan.Install, Keep: h.Keep})
+			d.lastly = append(d.lastly, &Departure{Place: h.Place, By: h.By, Keep: h.Keep})
 		}
 	}
 	if ran {

@@ -24,6 +24,9 @@ type leaver struct {
 	crd      *versions.CRD
 	objects  int
 	detaches bool
+	// early means that it is in the way of another object, and steps is its removal, once it is scheduled.
+	early bool
+	steps after
 }
 
 // NewUninstall decides what it takes to remove an install. The target is its
@@ -38,9 +41,15 @@ func NewUninstall(target *Target, state State, options Options) *Draft {
 	}
 	d.note(GuardDoor(state.Record, options.Door, d.plan.Operation)...)
 	d.plan.Inventory = record.Merge(state.Record.Inventory, state.Found)
+	given := &release.Release{Info: release.Info{ID: d.plan.Install}}
+	if target != nil {
+		given = target.Given
+	} else if latest := state.Record.Latest(); latest != nil {
+		given.Info = latest.Info
+	}
+	d.by = claimant(given, state, options, true)
 	d.leave(d.plan.Inventory, options.Leftovers)
 	if target != nil {
-		d.by = claimant(target.Given, state, options, true)
 		for _, given := range target.Fitted.Components {
 			d.guardExternal(given)
 			c := &component{Component: given, hooks: d.hooksOf(given)}
@@ -68,14 +77,17 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 		unmarked[i].Ref = ref
 	}
 	for _, entry := range record.Merge(unmarked, entries) {
-		places := Locate(d.state.Cluster, entry.Ref)
-		if len(places) == 0 && slices.Contains(d.state.Cluster.Silent, entry.Group) {
-			d.note(NotRemoved.On(entry.String(), "the server of API group %s does not answer", entry.Group).
-				WithFix("Bring it back first, or delete the object yourself later."))
+		if d.outOfReach(entry.Ref) {
+			d.note(NotRemoved.On(entry.String(), "it cannot be removed, because the server of API group %s does not answer", entry.Group).
+				WithFix("Bring that back first. Or go on without it with --allow %s: a later upgrade prunes it, but after an uninstall it is yours to delete.", NotRemoved))
 		}
-		for _, place := range places {
+		if entry.IsStatefulSet() && d.state.Live[entry.Ref] == nil && d.state.Record.Former(entry.Ref) != nil {
+			d.note(NotRemoved.On(entry.String(), "a run stopped while making it again, so its pods have no owner and would stay").
+				WithFix("Finish that run first, or roll back. Or add --allow %s, and delete the pods yourself.", NotRemoved))
+		}
+		for _, place := range Locate(d.state.Cluster, entry.Ref) {
 			l := &leaver{component: entry.Component, live: d.state.Live[entry.Ref], Departure: &Departure{
-				Place: place, Install: d.plan.Install, Preceding: d.plan.Options.Preceding, Keep: entry.Keep && !d.plan.Options.DeleteKept,
+				Place: place, By: d.by, Keep: entry.Keep && !d.plan.Options.DeleteKept,
 				Named:    entry.IsCRD() && d.plan.Options.DeleteCRDs,
 				Unmarked: slices.Contains(leftovers, entry.Ref),
 			}}
@@ -93,6 +105,10 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 	}
 }
 
+func (d *Draft) outOfReach(ref release.Ref) bool {
+	return slices.Contains(d.state.Cluster.Silent, ref.Group) && len(Locate(d.state.Cluster, ref)) == 0
+}
+
 func (d *Draft) leaveCRD(l *leaver) {
 	crd := d.typed(l.live)
 	if l.write.Mark == nil || len(l.write.Mark.Holders) == 0 {
@@ -104,9 +120,6 @@ func (d *Draft) leaveCRD(l *leaver) {
 
 func (d *Draft) reviewLeaving(answers Answers) {
 	for _, l := range d.leaving {
-		if l.write.Action == Delete {
-			d.note(GuardVolumes(l.live, "deleting", answers.Volumes)...)
-		}
 		if l.crd == nil {
 			continue
 		}
@@ -163,14 +176,7 @@ func (d *Draft) remove(l lane, follows after, leavers []*leaver, tiers ...tier) 
 		done := follows
 		for _, leaver := range leavers {
 			if leaver.tier() == t {
-				own := lane{plan: d.plan, component: leaver.component}
-				own.show(leaver.row)
-				emptied := follows
-				if leaver.crd != nil && leaver.write.Action == Delete {
-					// Objects may have been created while the operator was being removed.
-					emptied = own.step(follows, SealCRD{d.emptying(leaver)})
-				}
-				done = slices.Concat(done, own.step(emptied, leaver.Departure))
+				done = slices.Concat(done, d.depart(leaver, follows))
 			}
 		}
 		follows = l.join(done)
@@ -178,11 +184,25 @@ func (d *Draft) remove(l lane, follows after, leavers []*leaver, tiers ...tier) 
 	return follows
 }
 
+// depart schedules one departure, unless that has been done.
+func (d *Draft) depart(leaver *leaver, follows after) after {
+	if leaver.steps == nil {
+		own := lane{plan: d.plan, component: leaver.component}
+		own.show(leaver.row)
+		if leaver.crd != nil && leaver.write.Action == Delete {
+			// Objects may have been created while the operator was being removed.
+			follows = own.step(follows, SealCRD{d.emptying(leaver)})
+		}
+		leaver.steps = own.step(follows, leaver.Departure)
+	}
+	return leaver.steps
+}
+
 // scheduleUninstall takes the graph backwards twice: first for what needs its
 // controllers alive, then for the controllers.
 func (d *Draft) scheduleUninstall() {
 	whole := lane{plan: d.plan}
-	follows := d.backwards(d.liftFences(whole, d.backUp(whole)), func(l lane, c *component, leavers []*leaver, follows after) after {
+	follows := d.backwards(d.liftFences(whole, d.backUpAll(whole)), func(l lane, c *component, leavers []*leaver, follows after) after {
 		follows = d.runHooks(l, c, release.PreDelete, l.step(follows, Begin{}))
 		return d.remove(l, follows, leavers, gates, customResources)
 	})

@@ -15,7 +15,7 @@ func TestAnObjectOutOfReachIsNotSkippedInSilence(t *testing.T) {
 			{Ref: release.Ref{Group: "removed.example.com", Kind: "Report", Name: "gone"}},
 		}},
 	}
-	found := NewUninstall(nil, state, Options{}).Finish(Answers{}).Findings
+	found := NewUninstall(nil, state, Options{}).Finish(Answers{}).Findings.Blocking()
 	if len(found) != 1 || found[0].Code != NotRemoved || found[0].Object != "Report/hidden" {
 		t.Errorf("findings = %v", found)
 	}

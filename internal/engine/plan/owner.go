@@ -39,22 +39,55 @@ func (c *Claim) Under(crd *unstructured.Unstructured) *Claim {
 	return &owned
 }
 
-// owner is nil for an object that must outlive the install, or that another install shares.
-func (c *Claim) owner(mark release.Mark) *metav1.OwnerReference {
+// owner is nil for an object that must outlive the install, or that another install shares. live may be nil.
+func (c *Claim) owner(live *unstructured.Unstructured, mark release.Mark) *metav1.OwnerReference {
 	owner := c.By.Options.Owner
-	if c.crd != nil || owner == nil || c.Keep || c.HoldsData() || len(mark.Holders) > 1 || cmp.Or(owner.Namespace, c.Namespace) != c.Namespace {
+	if c.crd != nil || owner == nil || c.Keep || c.HoldsData() || c.servesOthers(live, mark) || cmp.Or(owner.Namespace, c.Namespace) != c.Namespace {
 		return c.crd
 	}
 	return &owner.OwnerReference
 }
 
-// rightlyOwned is false if the object lacks its owner, or has one that should no longer take it along.
-func (c *Claim) rightlyOwned(live *unstructured.Unstructured, mark release.Mark) bool {
-	owners := live.GetOwnerReferences()
-	if wanted := c.owner(mark); wanted != nil {
-		return slices.ContainsFunc(owners, func(owner metav1.OwnerReference) bool { return owner.UID == wanted.UID })
+// servesOthers reports whether another install shares the object, or it is a Secret with others' values.
+func (c *Claim) servesOthers(live *unstructured.Unstructured, mark release.Mark) bool {
+	return len(mark.Holders) > 1 || live != nil && c.IsCore("Secret") && !c.issued && len(secretValues(live, c.owners(live))) > 0
+}
+
+func (c *Claim) hasItsOwner(live *unstructured.Unstructured, mark release.Mark) bool {
+	wanted := c.owner(live, mark)
+	return wanted == nil || slices.ContainsFunc(live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == wanted.UID })
+}
+
+// strayOwners returns the drivers, past and present, that own the object and should no longer take it along.
+func (c *Claim) strayOwners(live *unstructured.Unstructured, mark release.Mark) []metav1.OwnerReference {
+	if len(live.GetOwnerReferences()) == 0 || c.By.AsFound {
+		return nil
 	}
-	return !c.By.Revised || !slices.ContainsFunc(owners, func(owner metav1.OwnerReference) bool {
-		return slices.ContainsFunc(c.By.former, func(driver release.Ref) bool { return driver.Kind == owner.Kind && driver.Name == owner.Name })
+	var drivers []release.Ref
+	if c.By.Revised {
+		drivers = slices.Clone(c.By.former)
+	}
+	if c.servesOthers(live, mark) {
+		drivers = c.By.drivers()
+		for _, id := range mark.Others(c.By.ID) {
+			if info := c.By.Sharers[id].Info; info != nil && info.Driver != nil {
+				drivers = append(drivers, info.Driver.Ref)
+			}
+		}
+	}
+	return ownersAmong(live, drivers)
+}
+
+// drivers returns the objects that drive the install, or did.
+func (by *Claimant) drivers() []release.Ref {
+	if by.Driver == nil {
+		return slices.Clone(by.former)
+	}
+	return append(slices.Clone(by.former), by.Driver.Ref)
+}
+
+func ownersAmong(live *unstructured.Unstructured, drivers []release.Ref) []metav1.OwnerReference {
+	return slices.DeleteFunc(live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+		return !slices.ContainsFunc(drivers, func(driver release.Ref) bool { return driver.Kind == owner.Kind && driver.Name == owner.Name })
 	})
 }

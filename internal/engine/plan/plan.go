@@ -9,8 +9,10 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/internal/engine/certs"
+	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -59,7 +61,7 @@ const (
 	Replace Action = "replace"
 	// Adopt takes an object that is not yet this install's.
 	Adopt Action = "adopt"
-	// Share joins another install of the package in holding an object.
+	// Share joins another install in holding an object.
 	Share  Action = "share"
 	Delete Action = "delete"
 	// Keep lets go of an object and leaves it in the cluster.
@@ -81,6 +83,8 @@ type Change struct {
 	// Objects is how many custom resources a CRD has, where the plan counted them.
 	Objects *int                `json:"objects,omitempty"`
 	Diff    []fields.Difference `json:"diff,omitempty"`
+	// Effect is what else goes with the write.
+	Effect *effect.Effect `json:"effect,omitempty"`
 }
 
 // Node is a component's place in the graph.
@@ -123,6 +127,10 @@ type Plan struct {
 	Options Options                                    `json:"-"`
 	// Certificates is those that the install has once the run is complete.
 	Certificates []certs.Issued `json:"-"`
+	// Doomed is the objects that the run deletes, with what they own.
+	Doomed []types.UID `json:"-"`
+
+	claims []*Claim
 }
 
 // Writes reports whether applying the plan would change anything.
@@ -163,21 +171,4 @@ func Digest(plans []*Plan) string {
 		fmt.Fprintln(sum, slices.Compact(blocking))
 	}
 	return "sha256:" + hex.EncodeToString(sum.Sum(nil))
-}
-
-// Clashes returns a finding for each object that two packages of one run both want.
-func Clashes(plans []*Plan) finding.List {
-	var found finding.List
-	wanted := map[release.Ref]*Plan{}
-	for _, p := range plans {
-		for _, entry := range p.Inventory {
-			if first := wanted[entry.Ref]; first == nil || entry.IsNamespace() {
-				wanted[entry.Ref] = p
-			} else if first.Package != p.Package {
-				found = append(found, OwnedByOther.On(entry.String(), "both %s and %s have it", first.Package, p.Package).
-					WithFix("Two packages cannot own one object. Choose versions that do not overlap, or let the later have it with --allow %s.", OwnedByOther))
-			}
-		}
-	}
-	return found
 }

@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"cmp"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/engine/effect"
+	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
@@ -21,8 +23,9 @@ type State struct {
 	Found []record.Entry
 	// Live has the objects that exist. Nil stands for one that was read and does not.
 	Live map[release.Ref]*unstructured.Unstructured
-	// Others is the installs that share objects with this one, or for an uninstall all others.
+	// Others is all other installs, for an uninstall.
 	Others []*record.Record
+	Known
 }
 
 // Questions is what a Draft needs the cluster to be asked. Asking writes nothing.
@@ -30,8 +33,11 @@ type Questions struct {
 	DryRuns []DryRun
 	CRDs    []CRDChange
 	Leaving []LeavingCRD
-	// Doomed is the objects that are deleted, whose volumes must be found.
-	Doomed []release.Ref
+	// Views is the objects that may have values in another API version than the one in which they are written.
+	Views []View
+	// Scopes is where to look for what the writes take along, by namespace.
+	Scopes map[string]effect.Scope
+	Remade []Remade
 }
 
 // DryRun asks what the server would make of an apply.
@@ -39,11 +45,36 @@ type DryRun struct {
 	Place
 	Manifest *unstructured.Unstructured
 	Manager  string
-	Exists   bool
+	// Live is nil for a new object. After and Patch are the Write's.
+	Live, After *unstructured.Unstructured
+	Patch       bool
+	// Fresh returns the object as it would be created again.
+	Fresh func() *unstructured.Unstructured
+	// Siblings returns the values of After, or of Fresh, that may be why some fields are refused.
+	Siblings func(object *unstructured.Unstructured, refused []string, reach int) []fields.Sibling
 	// Privileged means that it is not asked as the install's account.
 	Privileged bool
 	// Homeless means that its namespace does not exist yet, so it can only be validated in another.
 	Homeless bool
+}
+
+// View asks which values of an object only other API versions have.
+type View struct {
+	Place
+	Owners fields.Owners
+}
+
+// Hidden is the answer to a View.
+type Hidden struct {
+	Fields []string
+	// Version is one that has them.
+	Version string
+}
+
+// Place returns where an object can be read, or its marks changed, with no value lost.
+func (h Hidden) Place(place Place) Place {
+	place.Resource.Version = cmp.Or(h.Version, place.Resource.Version)
+	return place
 }
 
 // CRDChange asks what a new definition would do to the stored objects.
@@ -62,10 +93,9 @@ type LeavingCRD struct {
 type Answers struct {
 	Verdicts map[release.Ref]Verdict
 	CRDs     map[string]CRDFacts
-	// Volumes is the claims that something owns, near the doomed and the replaced.
-	Volumes []Volume
-	// Findings is what could not be found out.
-	Findings finding.List
+	Hidden   map[release.Ref]Hidden
+	Graphs   map[string]effect.Graph
+	Claims   map[release.Ref][]ClaimFacts
 }
 
 // Verdict is the outcome of a DryRun. With every field empty, nothing was learnt.
@@ -75,6 +105,10 @@ type Verdict struct {
 	Refusal string
 	// Immutable means that the refused manifest would be accepted as a new object.
 	Immutable bool
+	// Cleared is the least that had to be taken out of the object for the server to accept it.
+	Cleared []fields.Sibling
+	// Exclusive means that the server forbids those beside what the manifest sets, whatever their values.
+	Exclusive bool
 	// Silence is why there was no answer.
 	Silence  string
 	Warnings []string
@@ -94,10 +128,4 @@ type CRDFacts struct {
 	Detachable bool
 	// Relabelled is the verdict on migrating with no webhook, where that is in question.
 	Relabelled finding.List
-}
-
-// Volume is a PersistentVolumeClaim with everything whose deletion would reach it.
-type Volume struct {
-	release.Ref
-	Owners []metav1.OwnerReference
 }

@@ -1,96 +1,103 @@
 package plan
 
 import (
+	"path"
 	"slices"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"strings"
 
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/ready"
-	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
-	"github.com/davit-k8s/davit/internal/release"
 )
 
 // review settles one object's row with the server's verdict on it.
-func (d *Draft) review(o *object, answers Answers) {
-	d.note(o.write.Findings...)
+func (d *Draft) review(o *object, verdict Verdict) {
 	if o.External {
 		d.reviewExternal(o)
 	}
-	verdict := answers.Verdicts[o.Ref]
-	if o.write.Manifest == nil {
+	if o.write.Manifest == nil || d.excuses(o, verdict) {
 		verdict = Verdict{}
 	}
 	for _, warning := range verdict.Warnings {
 		d.note(ServerWarning.On(o.String(), "%s", warning))
 	}
+	o.clear(verdict)
+	d.note(o.write.Findings...)
 	switch {
 	case o.live != nil && o.live.GetDeletionTimestamp() != nil && o.HoldsData():
 		d.note(terminating(o.Ref))
 	case o.live != nil && o.live.GetDeletionTimestamp() != nil:
 		o.row.Action, o.row.Note = Replace, "it is being deleted"
 	case verdict.Immutable && !o.HoldsData():
-		d.replace(o, verdict, answers.Volumes)
+		d.replace(o, verdict.Refusal)
 	case verdict.Refusal != "":
 		d.note(Rejected.On(o.String(), "%s", verdict.Refusal).
 			WithFix("Correct the source, or the rights or policy that refuse it."))
+	case o.staysHeadless():
+		d.replace(o, "spec.clusterIP: the server keeps None, so the Service would stay headless")
 	case ready.EndedBadly(o.live):
 		o.row.Action, o.row.Note = Replace, "it failed, and is run again"
-		d.note(GuardVolumes(o.live, "replacing", answers.Volumes)...)
-	case verdict.Silence != "":
-		d.note(NotPreviewed.On(o.String(), "%s", verdict.Silence).WithFix("The apply is retried until --timeout."))
-	case verdict.Result != nil && o.live != nil:
-		o.row.Diff = fields.Diff(o.live, verdict.Result)
-		if o.row.Action == Update && len(o.write.Drift) > 0 && len(o.row.Diff) == 0 {
-			// The server drops or rewrites those fields, so applying again would change nothing.
-			o.write, o.row = Write{}, Change{}
+	case verdict.Result != nil:
+		d.reviewResult(o, verdict)
+	default:
+		if verdict.Silence != "" {
+			d.note(NotPreviewed.On(o.String(), "%s", verdict.Silence).WithFix("The apply is retried until --timeout."))
+		}
+		if o.write.After != nil && !o.IsCRD() {
+			o.row.Diff = fields.Diff(o.live, o.write.After)
 		}
 	}
 }
 
-func (d *Draft) replace(o *object, verdict Verdict, volumes []Volume) {
-	o.row.Action, o.row.Note = Replace, "a field that cannot be changed differs"
-	o.row.Diff = slices.DeleteFunc(fields.Diff(o.live, o.write.Manifest), func(diff fields.Difference) bool {
-		// With no result from the server, what the manifest lacks may be a default.
-		return diff.To == nil
-	})
-	if !o.IsBuiltIn() {
-		d.note(ImmutableField.On(o.String(), "%s", verdict.Refusal).
-			WithFix("Keep the old value, or delete and create it again with %s.", ImmutableField.Allow(o.Name)))
+func (d *Draft) reviewResult(o *object, verdict Verdict) {
+	if ignored := fields.Ignored(o.write.Manifest, o.live, verdict.Result); len(ignored) > 0 && len(o.obstacles) == 0 {
+		d.note(ChangeIgnored.On(o.String(), "the server accepts the manifest, and does not store what it sets in %s", prose.Some(ignored, 3)).
+			WithFix("A feature gate may be off, or an admission webhook may undo it. Change that, or take the field out of the source."))
 	}
-	d.note(GuardVolumes(o.live, "replacing", volumes)...)
+	if o.live == nil {
+		return
+	}
+	o.row.Diff = fields.Diff(o.live, verdict.Result)
+	if o.row.Action == Update && len(o.write.Drift) > 0 && len(o.row.Diff) == 0 {
+		// The server drops or rewrites those fields, so applying again would change nothing.
+		o.write, o.row = Write{}, Change{}
+	}
 }
 
-// GuardVolumes blocks the deletion of an object that PersistentVolumeClaims would follow.
-func GuardVolumes(live *unstructured.Unstructured, doing string, volumes []Volume) finding.List {
-	ref := release.RefOf(live)
-	var defined schema.GroupKind
-	if ref.IsCRD() {
-		defined.Group, _, _ = unstructured.NestedString(live.Object, "spec", "group")
-		defined.Kind, _, _ = unstructured.NestedString(live.Object, "spec", "names", "kind")
+// alternatives is the fields of Kubernetes' own kinds that are one of several forms of a setting, or that
+// hold nothing but such a form and its tuning. The server calls some of those clashes merely invalid.
+var alternatives = strings.Fields(`.rollingUpdate .value .valueFrom .configMapKeyRef .secretKeyRef .fieldRef .resourceFieldRef .configMapRef .secretRef
+	.exec .httpGet .tcpSocket .grpc .sleep .livenessProbe .readinessProbe .startupProbe .preStop .postStart .lifecycle
+	.minAvailable .maxUnavailable .sessionAffinityConfig .externalTrafficPolicy .localhostProfile`)
+
+// clear has the write remove the values that the server refuses beside the manifest. A default or
+// another form of the same setting just goes. Anything else that someone has set is data.
+func (o *object) clear(verdict Verdict) {
+	if len(verdict.Cleared) == 0 {
+		return
 	}
-	var lost []string
-	for _, volume := range volumes {
-		if slices.ContainsFunc(volume.Owners, func(owner metav1.OwnerReference) bool {
-			return owner.UID == live.GetUID() || schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind() == defined
-		}) {
-			lost = append(lost, volume.Namespace+"/"+volume.Name)
+	var paths []string
+	for _, sibling := range verdict.Cleared {
+		paths = append(paths, sibling.Path)
+		alternative := verdict.Exclusive || slices.Contains(alternatives, path.Ext(sibling.Path))
+		if sibling.Foreign && (!alternative || !o.IsBuiltIn() || o.IsCore("Secret") || o.IsCore("ConfigMap")) {
+			o.lost = append(o.lost, sibling.Path)
 		}
 	}
-	slices.Sort(lost)
-	policy, _, _ := unstructured.NestedString(live.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
-	templates, _, _ := unstructured.NestedSlice(live.Object, "spec", "volumeClaimTemplates")
-	switch {
-	case len(lost) > 0:
-		return finding.List{VolumesLost.On(ref.String(), "%s it would delete PersistentVolumeClaim %s, whose content no --backup holds", doing, prose.Some(lost, 3)).
-			Discreetly("%s it would delete %s", doing, prose.Count(len(lost), "PersistentVolumeClaim")).
-			WithFix("Save the data and delete the claims yourself, or remove their ownerReferences.")}
-	case ref.Kind == "StatefulSet" && policy == "Delete" && len(templates) > 0:
-		return finding.List{VolumesLost.On(ref.String(), "%s it would delete its PersistentVolumeClaims, whose content no --backup holds", doing).
-			WithFix("Set spec.persistentVolumeClaimRetentionPolicy.whenDeleted to Retain first.")}
+	o.cleared = verdict.Cleared
+	o.decide()
+	o.row.remark("clears " + prose.Some(paths, 3))
+}
+
+// staysHeadless is true of a change that the server accepts and ignores: it fills in a Service's old address.
+func (o *object) staysHeadless() bool {
+	if !o.IsCore("Service") || o.write.After == nil || text(o.live, "spec", "clusterIP") != "None" || text(o.write.After, "spec", "type") == "ExternalName" {
+		return false
 	}
-	return nil
+	return slices.Contains(o.write.Removed, "spec.clusterIP") || valueAt(o.Manifest, "spec", "clusterIP") == ""
+}
+
+// remark adds to a row's note.
+func (c *Change) remark(notes ...string) {
+	c.Note = strings.Join(slices.DeleteFunc(append([]string{c.Note}, notes...), func(note string) bool { return note == "" }), "; ")
 }

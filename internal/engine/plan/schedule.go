@@ -86,7 +86,7 @@ func (d *Draft) schedule() {
 
 // prepare schedules what comes before any component.
 func (d *Draft) prepare(l lane) after {
-	backedUp := d.backUp(l)
+	backedUp := d.clearAdmission(l, d.backUpAll(l))
 	done := slices.Concat(backedUp, d.beforeRollout(l, backedUp))
 	for _, namespace := range d.target.Fitted.Namespaces {
 		if ref := release.NamespaceRef(namespace.Name); d.newNamespaces[namespace.Name] && d.find(ref) == nil {
@@ -170,19 +170,29 @@ func roleOf(binding *unstructured.Unstructured) (release.Ref, bool) {
 	return role, found
 }
 
-// apply schedules one object's write. It returns nothing if there is none.
+// apply schedules one object's write, unless that has been done. It returns nothing if there is none.
 func (d *Draft) apply(l lane, o *object, follows after) after {
-	if o.row.Action == "" {
+	if o.scheduled {
+		return o.steps
+	}
+	if o.scheduled = true; o.row.Action == "" {
 		if !o.External {
 			d.plan.Unchanged++
 		}
 		return nil
 	}
+	follows = d.clearWay(l, o, follows)
+	grown := follows
+	for _, grow := range o.grows {
+		l.show(Change{Action: Update, Ref: grow.Ref, Note: "grows to " + grow.Size})
+		grown = slices.Concat(grown, l.step(follows, grow))
+	}
 	l.show(o.row)
 	if o.row.Action == Replace {
-		follows = l.step(follows, &Departure{Place: o.Place, Install: d.plan.Install, Replacing: true})
+		grown = l.step(grown, o.replacement())
 	}
-	return l.step(follows, o.Claim)
+	o.steps = l.step(grown, o.Claim)
+	return o.steps
 }
 
 func (d *Draft) awaitAll(l lane, c *component, follows after, tiers ...tier) after {

@@ -43,46 +43,57 @@ func (s Standing) Ready() bool {
 	return !slices.ContainsFunc(s.Objects, func(o *ObjectStanding) bool { return !o.Ready })
 }
 
-// Drifted reports whether any object is missing or has been edited.
+// Drifted reports whether any object is missing, has been edited, or is not as the latest revision has it.
 func (s Standing) Drifted() bool {
-	return slices.ContainsFunc(s.Objects, func(o *ObjectStanding) bool { return o.Missing || len(o.Drift) > 0 })
+	return slices.ContainsFunc(s.Objects, func(o *ObjectStanding) bool { return o.Missing || o.Outdated || len(o.Drift) > 0 })
 }
 
-// StandingOf compares a cluster with a target, by the rules of a plan but with no question to the server.
-func StandingOf(target *Target, state State) (Standing, error) {
+// NewSurvey compares a cluster with a target, by the rules of a plan. It is for Standing, and asks the server nothing.
+func NewSurvey(target *Target, state State) (*Draft, error) {
+	d := newDraft(state, Options{})
+	d.target, d.by = target, claimant(target.Given, state, Options{}, false)
+	return d, d.claim()
+}
+
+// Standing returns what a survey has found.
+func (d *Draft) Standing() Standing {
 	var s Standing
-	for _, c := range target.Fitted.Components {
+	for _, c := range d.target.Fitted.Components {
 		for _, request := range c.Certificates {
-			if issued, sound := certs.Inspect(request, state.Live[request.Secret]); sound {
+			if issued, sound := certs.Inspect(request, d.state.Live[request.Secret]); sound {
 				s.Certificates = append(s.Certificates, issued)
 			}
 		}
 	}
-	d := newDraft(state, Options{})
-	d.target, d.by = target, claimant(target.Given, state, Options{}, false)
-	if err := d.claim(); err != nil {
-		return s, err
-	}
 	for _, c := range d.components {
 		for _, o := range c.objects {
-			health := c.judge.Health(o.live, o.Manifest)
-			standing := &ObjectStanding{Ref: o.Ref, Component: c.Name, Ready: health.Ready, Missing: o.live == nil, Drift: o.write.Drift}
-			standing.Pods, standing.Notice = ready.PodsOf(o.live), health.Notice
-			if !health.Ready {
-				standing.Message = health.Message
-			} else if o.live.GetAnnotations()[fields.StoppedAnnotation] != "" {
-				standing.Ready, standing.Message = false, "stopped for a migration that did not finish"
-			}
-			standing.Outdated = o.live != nil && o.write.Manifest != nil && len(o.write.Drift) == 0
-			if o.live != nil {
-				if mark := release.MarkOf(o.live); len(mark.Holders) > 0 && !mark.HeldBy(target.Given.ID) {
-					standing.TakenBy, standing.Outdated, standing.Drift = &mark.Holders[0], false, nil
-				}
-			}
-			s.Objects = append(s.Objects, standing)
+			s.Objects = append(s.Objects, o.standing(c))
 			d.note(slices.DeleteFunc(o.write.Findings, func(f finding.Finding) bool { return f.Code == SharedObjectKept })...)
 		}
 	}
-	s.Findings = append(d.plan.Findings, target.Findings...).Sorted()
-	return s, nil
+	s.Findings = append(d.plan.Findings, d.target.Findings...).Sorted()
+	return s
+}
+
+func (o *object) standing(c *component) *ObjectStanding {
+	health := c.judge.Health(o.live, o.Manifest)
+	standing := &ObjectStanding{Ref: o.Ref, Component: c.Name, Ready: health.Ready, Missing: o.live == nil, Drift: o.write.Drift}
+	standing.Pods, standing.Notice = ready.PodsOf(o.live), health.Notice
+	if !health.Ready {
+		standing.Message = health.Message
+	} else if o.live.GetAnnotations()[fields.StoppedAnnotation] != "" {
+		standing.Ready, standing.Message = false, "stopped for a migration that did not finish"
+	}
+	if o.live == nil {
+		return standing
+	}
+	standing.Outdated = o.write.Manifest != nil && len(o.write.Drift) == 0
+	mark := release.MarkOf(o.live)
+	if len(mark.Holders) > 0 && !mark.HeldBy(o.By.ID) {
+		standing.TakenBy, standing.Outdated, standing.Drift = &mark.Holders[0], false, nil
+	}
+	if disputed := o.write.Findings.Blocking(); len(disputed) > 0 && len(mark.Others(o.By.ID)) > 0 {
+		standing.Ready, standing.Outdated, standing.Message = false, false, "not as this install needs it: "+disputed[0].Cause
+	}
+	return standing
 }

@@ -26,6 +26,8 @@ type Target struct {
 	coming map[schema.GroupVersionKind]comingAPI
 	// announced is the namespaces that an earlier plan of this run shows, if they are new.
 	announced []release.Namespace
+	// inherited is the manifests of the installer that the Release takes over from.
+	inherited Manifests
 }
 
 type comingAPI struct {
@@ -38,7 +40,7 @@ type comingAPI struct {
 // NewTarget fits rel to a cluster that will also have the CRDs of earlier.
 func NewTarget(rel *release.Release, cluster *release.Cluster, earlier []*release.Release) *Target {
 	fitted := *rel
-	t := &Target{Given: rel, Fitted: &fitted, cluster: cluster, coming: map[schema.GroupVersionKind]comingAPI{}}
+	t := &Target{Given: rel, Fitted: &fitted, cluster: cluster, coming: map[schema.GroupVersionKind]comingAPI{}, inherited: Manifests{}}
 	for _, other := range earlier {
 		t.expect(other, false)
 		t.announced = append(t.announced, other.Namespaces...)
@@ -111,6 +113,14 @@ func (t *Target) fit(component *release.Component) {
 			component.Hooks = append(component.Hooks, hook)
 		}
 	}
+	// What is wrong with a predecessor's manifest is no fault of this Release.
+	found := t.Findings
+	for _, manifest := range component.Inherited {
+		if manifest = t.fitOne(manifest, component.Namespace, true); manifest != nil {
+			t.inherited.add(manifest)
+		}
+	}
+	t.Findings = found
 }
 
 // fitOne returns the manifest as it is applied, or nil and a finding.

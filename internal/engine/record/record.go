@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -49,6 +51,8 @@ type Record struct {
 	Inventory []Entry `json:"inventory"`
 	// HooksDone is the hook events that the unfinished run has completed.
 	HooksDone []string `json:"hooksDone,omitempty"`
+	// Replaced is the objects that an unfinished run has deleted in order to create them again, with what others had set on them.
+	Replaced []*unstructured.Unstructured `json:"replaced,omitempty"`
 	// Run is the name under which the last run to write the record held its lock.
 	Run string `json:"run,omitempty"`
 
@@ -121,12 +125,29 @@ func (r *Record) newest(matches func(Revision) bool) *Revision {
 	return nil
 }
 
+// InForce returns the revisions whose manifests an object may have: the last that worked, and all since.
+func (r *Record) InForce() []Revision {
+	working := r.Working()
+	return slices.DeleteFunc(slices.Clone(r.Revisions), func(rev Revision) bool { return working != nil && rev.Number < working.Number })
+}
+
+// Former returns an object as it was before it was deleted to be created again, or nil.
+func (r *Record) Former(ref release.Ref) *unstructured.Unstructured {
+	for _, object := range slices.Backward(r.Replaced) {
+		if release.RefOf(object) == ref {
+			return object
+		}
+	}
+	return nil
+}
+
 // Clone returns a copy that can be edited.
 func (r *Record) Clone() *Record {
 	clone := *r
 	clone.Revisions = slices.Clone(r.Revisions)
 	clone.Inventory = slices.Clone(r.Inventory)
 	clone.HooksDone = slices.Clone(r.HooksDone)
+	clone.Replaced = slices.Clone(r.Replaced)
 	return &clone
 }
 
@@ -165,7 +186,7 @@ func (r *Record) Complete(objects []Entry) {
 		}
 	}
 	r.Latest().Status = Deployed
-	r.Inventory, r.HooksDone = objects, nil
+	r.Inventory, r.HooksDone, r.Replaced = objects, nil, nil
 }
 
 // Merge returns the entries of both lists in order, the newer winning.

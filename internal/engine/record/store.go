@@ -10,10 +10,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/davit-k8s/davit/internal/kube"
@@ -31,6 +33,9 @@ const (
 	dataKey    = "data"
 	// chunkSize leaves room under a Secret's limit of 1 MiB.
 	chunkSize = 900 << 10
+	// keptBodies and keptFor are enough for the plans of one run.
+	keptBodies = 8
+	keptFor    = 10 * time.Second
 )
 
 // ErrDamaged is wrapped by the error for a record that cannot be read.
@@ -50,11 +55,12 @@ type Store struct {
 	client    *kube.Client
 	namespace string
 	secrets   coreclient.SecretInterface
+	bodies    *cache.LRUExpireCache
 }
 
 // NewStore returns the store in a namespace, which need not exist yet.
 func NewStore(client *kube.Client, namespace string) *Store {
-	return &Store{client: client, namespace: namespace, secrets: client.Typed.CoreV1().Secrets(namespace)}
+	return &Store{client: client, namespace: namespace, secrets: client.Typed.CoreV1().Secrets(namespace), bodies: cache.NewLRUExpireCache(keptBodies)}
 }
 
 // name is readable where it can be, and unique through the key.
@@ -155,25 +161,40 @@ func Open(head *corev1.Secret) (*Record, error) {
 
 // Release reads a revision's Release.
 func (s *Store) Release(ctx context.Context, id release.ID, rev *Revision) (*release.Release, error) {
-	chunks := make([][]byte, rev.Body.Chunks)
-	err := kube.Each(ctx, indexes(len(chunks)), func(ctx context.Context, i int) error {
-		chunk, err := s.secrets.Get(ctx, chunkName(id, rev.Body, i), metav1.GetOptions{})
-		if err == nil {
-			chunks[i] = chunk.Data[dataKey]
-		}
-		return err
-	})
+	data, err := s.body(ctx, id, rev.Body)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("read revision %d of %s: %w", rev.Number, id, s.explain(err))
 	}
 	rel := &release.Release{}
 	if err == nil {
-		err = decode(slices.Concat(chunks...), rel)
+		err = decode(data, rel)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("revision %d of %s: %w (%w); install from the source again", rev.Number, id, ErrDamaged, err)
 	}
 	return rel, nil
+}
+
+// body reads a revision's chunks. A source and then the plan ask for the same ones, whose name fixes their content.
+func (s *Store) body(ctx context.Context, id release.ID, body Body) ([]byte, error) {
+	key := chunkName(id, body, 0)
+	if cached, _ := s.bodies.Get(key); cached != nil {
+		data, _ := cached.([]byte)
+		return data, nil
+	}
+	chunks := make([][]byte, body.Chunks)
+	err := kube.Each(ctx, indexes(len(chunks)), func(ctx context.Context, i int) error {
+		chunk, err := s.secrets.Get(ctx, chunkName(id, body, i), metav1.GetOptions{})
+		if err == nil {
+			chunks[i] = chunk.Data[dataKey]
+		}
+		return err
+	})
+	data := slices.Concat(chunks...)
+	if err == nil {
+		s.bodies.Add(key, data, keptFor)
+	}
+	return data, err
 }
 
 // PutBody stores a Release. Nothing refers to it until a head is saved.

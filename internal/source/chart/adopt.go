@@ -121,6 +121,17 @@ func DamagedValues(given *values.Tree) finding.List {
 	return found
 }
 
+// manifests returns what Helm has applied, in the revision that runs and in any that failed since.
+func (h *HelmRelease) manifests() []*unstructured.Unstructured {
+	var all []*unstructured.Unstructured
+	for _, revision := range slices.Concat([]*HelmRelease{h}, h.Later) {
+		for _, document := range revision.documents {
+			all = append(all, document.Object)
+		}
+	}
+	return all
+}
+
 func byRef(documents []Document) map[release.Ref]*unstructured.Unstructured {
 	objects := make(map[release.Ref]*unstructured.Unstructured, len(documents))
 	for _, document := range documents {

@@ -106,6 +106,7 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 	found = append(found, skipped...)
 	if in.Adopting != nil {
 		found = append(found, in.Adopting.findings(result.Documents)...)
+		component.Inherited = in.Adopting.manifests()
 	}
 	return &Result{
 		Component: component, Generated: generated, Fingerprint: result.fingerprint,

@@ -157,6 +157,9 @@ func nest(c *Component, part *release.Release) []release.Component {
 	for _, inner := range part.Components {
 		inner.Namespace = cmp.Or(inner.Namespace, part.Namespace)
 		inner.Readiness = slices.Concat(c.Readiness, inner.Readiness)
+		if part.Origin.Format == release.FormatBundle {
+			inner.Format = release.FormatBundle
+		}
 		if len(part.Components) == 1 {
 			inner.Name, inner.DependsOn = all.Name, all.DependsOn
 			return []release.Component{inner}

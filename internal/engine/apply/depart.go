@@ -1,0 +1,68 @@
+package apply
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/engine/plan"
+)
+
+func (r *Run) depart(ctx context.Context, t *task, d *plan.Departure) (*Wait, error) {
+	if t.unwatch != nil {
+		return r.awaitGone(t, d), nil
+	}
+	lingers := false
+	err := r.fresh(ctx, d.Place, func(live *unstructured.Unstructured) error {
+		var err error
+		w := d.Against(live)
+		switch {
+		case w.Action == "":
+			return nil
+		case w.Mark != nil:
+			err = r.relabel(ctx, plan.View{Place: d.Place, Owners: d.Owners(live)}, live, w)
+		default:
+			if d.Successor != nil {
+				informed := *d
+				if informed.Successor, _, err = r.decide(ctx, d.Successor.Succeeding(live), nil); err != nil {
+					return err
+				}
+				d = &informed
+			}
+			t.deleted, lingers = live, len(live.GetFinalizers()) > 0 || d.IsCRD() || d.Kind == "Pod" || d.Orphans
+			err = r.delete(ctx, t, d, live)
+		}
+		if err == nil {
+			r.report(t, Event{Kind: Written, Object: d.Ref, Action: w.Action})
+		}
+		return err
+	})
+	if err != nil {
+		return r.retry(t, d.Ref, "remove", err)
+	}
+	if lingers {
+		if err := r.reread(ctx, d.Place); err != nil {
+			return r.retry(t, d.Ref, "remove", err)
+		}
+		r.watch(ctx, t, d.Place, nil)
+		return r.awaitGone(t, d), nil
+	}
+	if t.deleted != nil && r.known(d.Ref) == t.deleted {
+		r.learn(d.Ref, nil)
+	}
+	return nil, nil
+}
+
+func (r *Run) awaitGone(t *task, d *plan.Departure) *Wait {
+	live := r.known(d.Ref)
+	if live == nil || live.GetUID() != t.deleted.GetUID() {
+		return nil
+	}
+	wait := &Wait{Object: d.Ref, Message: "being deleted"}
+	if finalizers := slices.Sorted(slices.Values(live.GetFinalizers())); len(finalizers) > 0 {
+		wait.Message += "; held by finalizer " + strings.Join(finalizers, ", ")
+	}
+	return wait
+}

@@ -1,0 +1,151 @@
+// Package effect works out what a write would destroy: the objects, fields and pods that go
+// with it. Every plan shows that, and every write is judged by it again just before it is
+// made. It does no I/O.
+package effect
+
+import (
+	"cmp"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// Write is one change to an object that exists.
+type Write struct {
+	Live *unstructured.Unstructured
+	// After is what the object becomes. It is nil if the object only goes.
+	After *unstructured.Unstructured
+	// Deletes means that it is deleted, and with After set, created again.
+	Deletes bool
+	// Orphans means that the deletion leaves what the object owns.
+	Orphans bool
+	// Removed is the install's own fields that go, or its predecessor's.
+	Removed []string
+	// Lost is the values of others that go.
+	Lost []string
+}
+
+// Effect is what goes with a write.
+type Effect struct {
+	// Objects is those that the garbage collector or a retention policy would delete.
+	Objects []release.Ref `json:"objects,omitempty"`
+	// Pods is how many stop, other than by a rollout.
+	Pods   int      `json:"pods,omitempty"`
+	Fields []string `json:"fields,omitempty"`
+	// Unseen is what could not be read, and so may go too.
+	Unseen []string `json:"unseen,omitempty"`
+
+	write Write
+	going []Object
+}
+
+// Scope is where to look for what a write takes along.
+type Scope struct {
+	// Namespace is empty for the whole cluster.
+	Namespace string
+	Breadth   Breadth
+	// StatefulSets asks for those in full.
+	StatefulSets bool
+}
+
+// With returns a scope of the same namespace that covers both.
+func (s Scope) With(other Scope) Scope {
+	return Scope{Namespace: other.Namespace, Breadth: max(s.Breadth, other.Breadth), StatefulSets: s.StatefulSets || other.StatefulSets}
+}
+
+// Breadth is how many kinds are looked through. Each includes those before it.
+type Breadth int
+
+const (
+	// Data is the kinds whose loss blocks a run, and their owners.
+	Data Breadth = iota
+	// Values adds a namespace's Secrets and ConfigMaps.
+	Values
+	// Everything is every kind that can be listed.
+	Everything
+	// Saved is Everything for a backup, which must not miss a kind.
+	Saved
+)
+
+func (w Write) ref() release.Ref { return release.RefOf(w.Live) }
+
+func (w Write) cascades() bool { return w.Deletes && !w.Orphans }
+
+// Needs returns the least that must be looked through to judge the write, and false if it can take no object along.
+func (w Write) Needs() (Scope, bool) {
+	scope := Scope{Namespace: w.Live.GetNamespace(), StatefulSets: w.scalesCustomResource()}
+	return scope, w.cascades() || scope.StatefulSets || len(w.droppedOrdinals()) > 0 && retention(w.After, "whenScaled") == "Delete"
+}
+
+// Shows is Needs for a plan, which also lists what goes along and does not block. Controllers
+// hang objects of every kind on custom resources, and little but configuration on anything else.
+func (w Write) Shows(backup bool) (Scope, bool) {
+	scope, needed := w.Needs()
+	switch {
+	case !w.cascades():
+	case backup:
+		scope.Breadth = Saved
+	case !w.ref().IsBuiltIn() || w.ref().IsCRD():
+		scope.Breadth = Everything
+	case scope.Namespace != "":
+		scope.Breadth = Values
+	}
+	return scope, needed
+}
+
+// Of returns the effect of a write. graph covers what the write Needs, and doomed is whatever else the same run deletes.
+func Of(w Write, graph Graph, doomed []types.UID) Effect {
+	e := Effect{write: w, Pods: w.stoppedPods(), Fields: slices.Concat(w.Lost, w.Removed)}
+	if _, looked := w.Needs(); looked {
+		e.Unseen = graph.Unseen
+		e.going = graph.claimsOf(w)
+	}
+	if w.cascades() {
+		e.going = append(e.going, graph.collected(w.Live, doomed)...)
+	}
+	if w.givesAway() {
+		e.going = append(e.going, Object{Ref: w.ref()})
+	}
+	slices.SortFunc(e.going, func(a, b Object) int { return a.Compare(b.Ref) })
+	e.going = slices.CompactFunc(e.going, func(a, b Object) bool { return a.Ref == b.Ref })
+	for _, object := range e.going {
+		if !object.isRemade() && !object.definedBy(w.ref()) {
+			e.Objects = append(e.Objects, object.Ref)
+		}
+	}
+	return e
+}
+
+// givesAway reports whether an update by itself has the cluster delete what holds data: it gives the
+// object an owner, whose UID a manifest cannot know, or has a released volume reclaimed.
+func (w Write) givesAway() bool {
+	if w.After == nil || !w.ref().HoldsData() {
+		return false
+	}
+	policy := func(u *unstructured.Unstructured) string { return text(u, "spec", "persistentVolumeReclaimPolicy") }
+	if text(w.Live, "status", "phase") == "Released" && policy(w.Live) == "Retain" && cmp.Or(policy(w.After), "Retain") != "Retain" {
+		return true
+	}
+	return slices.ContainsFunc(w.After.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+		return !slices.ContainsFunc(w.Live.GetOwnerReferences(), func(had metav1.OwnerReference) bool { return had.UID == owner.UID })
+	})
+}
+
+// Empty reports whether nothing goes.
+func (e Effect) Empty() bool { return len(e.Objects)+e.Pods+len(e.Fields)+len(e.Unseen) == 0 }
+
+// Unique returns the objects that go along and cannot be made again, which a backup must hold.
+func (e Effect) Unique() []Object {
+	return slices.DeleteFunc(slices.Clone(e.going), func(o Object) bool {
+		return o.Resource.Empty() || o.isRemade() || o.definedBy(e.write.ref())
+	})
+}
+
+func text(u *unstructured.Unstructured, path ...string) string {
+	value, _, _ := unstructured.NestedString(u.Object, path...)
+	return value
+}

@@ -1,0 +1,117 @@
+package effect
+
+import (
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// The findings of an effect.
+var (
+	VolumesLost = finding.Define(finding.Definition{
+		Code: "VolumesLost", Severity: finding.Blocking, LosesData: true,
+		Meaning: "Deleting, replacing or scaling down an object would delete volumes, through owner references or a retention policy. No backup of davit's holds a volume's content.",
+	})
+	DependentsLost = finding.Define(finding.Definition{
+		Code: "DependentsLost", Severity: finding.Blocking, LosesData: true,
+		Meaning: "Deleting or replacing an object would have the garbage collector delete a Namespace or a CRD that it owns, with all that is in it.",
+	})
+	FieldLost = finding.Define(finding.Definition{
+		Code: "FieldLost", Severity: finding.Blocking, LosesData: true,
+		Meaning: "Writing an object would erase a value that someone else has set: the API version in the source lacks that field, or the server refuses the new manifest beside it.",
+	})
+	EffectUnknown = finding.Define(finding.Definition{
+		Code: "EffectUnknown", Severity: finding.Blocking,
+		Meaning: "davit cannot read what a deletion or a scale-down might take along, usually for lack of a right.",
+	})
+)
+
+const listed = 3
+
+// Findings returns a blocking finding for all of an effect that is data, or may be.
+func (e Effect) Findings() finding.List {
+	var found finding.List
+	object, doing := e.write.ref().String(), e.write.doing()
+	var volumes, containers []release.Ref
+	for _, o := range e.going {
+		switch {
+		case !o.IsData():
+		case o.IsNamespace() || o.IsCRD():
+			containers = append(containers, o.Ref)
+		default:
+			volumes = append(volumes, o.Ref)
+		}
+	}
+	if len(containers) > 0 {
+		found = append(found, DependentsLost.On(object, "%s would delete %s, with all that is in it", doing, describe(containers)).
+			Discreetly("%s would delete Namespaces or CRDs: %d in all", doing, len(containers)).
+			WithFix("%s", e.write.remedy(containers[0])))
+	}
+	if len(volumes) > 0 {
+		found = append(found, VolumesLost.On(object, "%s would delete %s, whose content no --backup holds", doing, describe(volumes)).
+			Discreetly("%s would delete %s", doing, prose.Count(len(volumes), "volume")).
+			WithFix("%s", e.write.remedy(volumes[0])))
+	}
+	if lost := e.write.Lost; len(lost) > 0 {
+		found = append(found, FieldLost.On(object, "writing it would erase %s, which someone else has set", prose.Some(lost, listed)).
+			WithFix("Move or clear the value first, or change the source so that it can stay, or accept the loss with %s --backup FILE.", FieldLost.Allow(object)))
+	}
+	if len(e.Unseen) > 0 {
+		found = append(found, EffectUnknown.On(object, "%s may delete data that cannot be seen: %s", doing, prose.Some(e.Unseen, listed)).
+			Discreetly("%s may delete data that cannot be seen", doing).
+			WithFix("Get the right to read that, or have an administrator run this. If you know that it owns no data, add --allow %s.", EffectUnknown))
+	}
+	return found
+}
+
+func (w Write) doing() string {
+	switch {
+	case w.After == nil:
+		return "deleting it"
+	case w.cascades():
+		return "replacing it"
+	case w.givesAway():
+		return "its new owner or reclaim policy"
+	}
+	return "scaling it down"
+}
+
+func (w Write) remedy(lost release.Ref) string {
+	switch {
+	case w.givesAway():
+		return "Take metadata.ownerReferences out of the source, and leave a released volume's reclaim policy at Retain."
+	case !w.cascades():
+		return "Set persistentVolumeClaimRetentionPolicy.whenScaled to Retain in the source, or keep the replicas."
+	case w.ref().IsStatefulSet() && retention(w.Live, "whenDeleted") == "Delete":
+		return "Set spec.persistentVolumeClaimRetentionPolicy.whenDeleted to Retain first."
+	}
+	return "To keep " + lost.Kind + " " + lost.Name + " and any others, remove the ownerReferences that lead to this object. To let them go, delete them yourself first."
+}
+
+// describe lists objects, and names each kind once.
+func describe(refs []release.Ref) string {
+	names := make([]string, len(refs))
+	for i, ref := range refs {
+		if names[i] = ref.Name; ref.Namespace != "" {
+			names[i] = ref.Namespace + "/" + ref.Name
+		}
+		if i == 0 || refs[i-1].Kind != ref.Kind {
+			names[i] = ref.Kind + " " + names[i]
+		}
+	}
+	return prose.Some(names, listed)
+}
+
+// Notes says in a few words what goes, for a row of a plan. The install's own fields are left to the diff.
+func (e Effect) Notes() []string {
+	var notes []string
+	if e.Pods > 0 {
+		notes = append(notes, "stops "+prose.Count(e.Pods, "pod"))
+	}
+	if others := slices.DeleteFunc(slices.Clone(e.Objects), func(ref release.Ref) bool { return ref == e.write.ref() }); len(others) > 0 {
+		notes = append(notes, "takes along "+describe(others))
+	}
+	return notes
+}

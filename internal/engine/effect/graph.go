@@ -1,0 +1,98 @@
+package effect
+
+import (
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// Graph is who owns what in one Scope.
+type Graph struct {
+	// Objects has all that holds data, each with every owner of it that exists, however far up.
+	Objects []Object
+	// StatefulSets is in full, for their retention policies.
+	StatefulSets []*unstructured.Unstructured
+	// Unseen says what could not be read.
+	Unseen []string
+}
+
+// Object is a node of a Graph.
+type Object struct {
+	release.Ref
+	Resource schema.GroupVersionResource
+	UID      types.UID
+	Owners   []metav1.OwnerReference
+	// Terminating means that it is being deleted already.
+	Terminating bool
+}
+
+// IsData reports whether losing the object blocks a run. A pod's ephemeral volume goes with the pod by design.
+func (o Object) IsData() bool {
+	return o.HoldsData() && !o.Terminating && !o.isScratch()
+}
+
+func (o Object) isScratch() bool {
+	return slices.ContainsFunc(o.Owners, func(owner metav1.OwnerReference) bool {
+		return owner.Kind == "Pod" && owner.Controller != nil && *owner.Controller && strings.HasPrefix(o.Name, owner.Name+"-")
+	})
+}
+
+// isRemade is true of what Kubernetes makes again from its owner.
+func (o Object) isRemade() bool {
+	remade := []string{"Pod", "ReplicaSet", "ControllerRevision", "Endpoints", "EndpointSlice", "Lease", "Event"}
+	return o.Terminating || o.isScratch() || o.IsBuiltIn() && slices.Contains(remade, o.Kind)
+}
+
+func (o Object) definedBy(crd release.Ref) bool {
+	return crd.IsCRD() && o.Resource.GroupResource().String() == crd.Name
+}
+
+// collected returns what goes when root is deleted: what it owns or contains, and so on downwards.
+// Like the garbage collector, it spares an object that has another owner which stays.
+func (g Graph) collected(root *unstructured.Unstructured, doomed []types.UID) []Object {
+	owned, stays := map[types.UID][]Object{}, map[types.UID]bool{}
+	for _, o := range g.Objects {
+		stays[o.UID] = !o.Terminating
+		for _, owner := range o.Owners {
+			owned[owner.UID] = append(owned[owner.UID], o)
+		}
+	}
+	// spread returns what follows an object that goes.
+	spread := func(from Object) []Object {
+		queue, seen := []Object{from}, map[types.UID]bool{from.UID: true}
+		stays[from.UID] = false
+		for i := 0; i < len(queue); i++ {
+			next := slices.DeleteFunc(slices.Clone(owned[queue[i].UID]), func(o Object) bool {
+				return slices.ContainsFunc(o.Owners, func(owner metav1.OwnerReference) bool { return stays[owner.UID] })
+			})
+			for _, o := range append(next, g.contents(queue[i])...) {
+				if !seen[o.UID] {
+					queue, seen[o.UID], stays[o.UID] = append(queue, o), true, false
+				}
+			}
+		}
+		return queue[1:]
+	}
+	for _, o := range g.Objects {
+		if o.Terminating || slices.Contains(doomed, o.UID) {
+			spread(o)
+		}
+	}
+	return spread(Object{Ref: release.RefOf(root), UID: root.GetUID()})
+}
+
+// contents returns the objects of a Namespace or a CRD, which go with it whoever owns them.
+func (g Graph) contents(container Object) []Object {
+	if !container.IsNamespace() && !container.IsCRD() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(g.Objects), func(o Object) bool {
+		return !o.definedBy(container.Ref) && (!container.IsNamespace() || o.Namespace != container.Name)
+	})
+}

@@ -1,0 +1,115 @@
+package effect
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+func count(u *unstructured.Unstructured, path ...string) int64 {
+	n, _, _ := unstructured.NestedInt64(u.Object, path...)
+	return n
+}
+
+// replicas is one where none is given, as the server defaults it.
+func replicas(u *unstructured.Unstructured) int64 {
+	if n, found, _ := unstructured.NestedInt64(u.Object, "spec", "replicas"); found {
+		return n
+	}
+	return 1
+}
+
+func retention(statefulSet *unstructured.Unstructured, when string) string {
+	return text(statefulSet, "spec", "persistentVolumeClaimRetentionPolicy", when)
+}
+
+func (w Write) stoppedPods() int {
+	switch ref := w.ref(); {
+	case !ref.IsWorkload():
+		return 0
+	case w.cascades() && ref.Kind == "Pod":
+		if phase := text(w.Live, "status", "phase"); phase == "Succeeded" || phase == "Failed" {
+			return 0
+		}
+		return 1
+	case w.cascades():
+		return int(count(w.Live, "status", "replicas") + count(w.Live, "status", "currentNumberScheduled") + count(w.Live, "status", "active"))
+	case w.After == nil:
+		return 0
+	case ref.IsStatefulSet():
+		return len(w.droppedOrdinals())
+	}
+	return int(max(0, replicas(w.Live)-replicas(w.After)))
+}
+
+// scalesCustomResource reports whether an operator is asked for fewer replicas, which it may pass on to a StatefulSet.
+func (w Write) scalesCustomResource() bool {
+	return w.After != nil && !w.ref().IsBuiltIn() && replicas(w.After) < count(w.Live, "spec", "replicas")
+}
+
+// droppedOrdinals returns the pods that a StatefulSet has, or is still ending, and would no longer want.
+func (w Write) droppedOrdinals() []int64 {
+	if w.After == nil || !w.ref().IsStatefulSet() {
+		return nil
+	}
+	return outside(w.Live, count(w.After, "spec", "ordinals", "start"), replicas(w.After))
+}
+
+func outside(statefulSet *unstructured.Unstructured, start, wanted int64) []int64 {
+	var ordinals []int64
+	for i := range max(replicas(statefulSet), count(statefulSet, "status", "replicas")) {
+		if ordinal := count(statefulSet, "spec", "ordinals", "start") + i; ordinal < start || ordinal >= start+wanted {
+			ordinals = append(ordinals, ordinal)
+		}
+	}
+	return ordinals
+}
+
+// claimsOf returns the claims that a retention policy deletes. Their owner references say so only later.
+func (g Graph) claimsOf(w Write) []Object {
+	var claims []Object
+	add := func(statefulSet *unstructured.Unstructured, goes func(ordinal int64) bool) {
+		for _, o := range g.Objects {
+			if _, ordinal, ok := ClaimOf(statefulSet, o.Name); ok && o.Kind == "PersistentVolumeClaim" && o.Namespace == statefulSet.GetNamespace() && goes(ordinal) {
+				claims = append(claims, o)
+			}
+		}
+	}
+	among := func(ordinals []int64) func(int64) bool {
+		return func(ordinal int64) bool { return slices.Contains(ordinals, ordinal) }
+	}
+	switch {
+	case w.scalesCustomResource():
+		for _, owned := range g.StatefulSets {
+			if (retention(owned, "whenScaled") == "Delete" || retention(w.After, "whenScaled") == "Delete") &&
+				slices.ContainsFunc(owned.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == w.Live.GetUID() }) {
+				add(owned, among(outside(owned, count(owned, "spec", "ordinals", "start"), replicas(w.After))))
+			}
+		}
+	case !w.ref().IsStatefulSet():
+	case w.cascades() && retention(w.Live, "whenDeleted") == "Delete":
+		add(w.Live, func(int64) bool { return true })
+	case !w.cascades() && retention(w.After, "whenScaled") == "Delete":
+		add(w.Live, among(w.droppedOrdinals()))
+	}
+	return claims
+}
+
+// ClaimOf returns the claim template and the pod of a StatefulSet that a claim's name stands for, if any.
+func ClaimOf(statefulSet *unstructured.Unstructured, claim string) (template string, ordinal int64, ok bool) {
+	templates, _, _ := unstructured.NestedFieldNoCopy(statefulSet.Object, "spec", "volumeClaimTemplates")
+	list, _ := templates.([]any)
+	for _, item := range list {
+		object, _ := item.(map[string]any)
+		template, _, _ = unstructured.NestedString(object, "metadata", "name")
+		if suffix, found := strings.CutPrefix(claim, template+"-"+statefulSet.GetName()+"-"); found {
+			if ordinal, err := strconv.ParseInt(suffix, 10, 32); err == nil {
+				return template, ordinal, true
+			}
+		}
+	}
+	return "", 0, false
+}

@@ -1,0 +1,84 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// informed makes a draft again until it lacks nothing that records can tell. Most lack nothing the first time.
+func (e *Engine) informed(ctx context.Context, state plan.State, draw func(plan.State) (*plan.Draft, error)) (*plan.Draft, error) {
+	for {
+		draft, err := draw(state)
+		if err != nil || !draft.Lacks().Any() {
+			return draft, err
+		}
+		if state.Known, err = e.recall(ctx, state.Record, state.Known, draft.Lacks()); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// recall returns what is known, with what was lacking.
+func (e *Engine) recall(ctx context.Context, own *record.Record, known plan.Known, lack plan.Lack) (plan.Known, error) {
+	var err error
+	if lack.Priors {
+		// What was recorded as it was found has others' fields too, and is no manifest.
+		revisions := slices.DeleteFunc(own.InForce(), func(rev record.Revision) bool { return rev.Info.AsFound })
+		if known.Priors, err = e.manifests(ctx, own.Install, revisions...); err != nil {
+			return known, err
+		}
+	}
+	sharers := map[release.ID]plan.Sharer{}
+	maps.Copy(sharers, known.Sharers)
+	for _, id := range lack.Sharers {
+		_, again := sharers[id]
+		if sharers[id], err = e.sharer(ctx, id, again); err != nil {
+			return known, err
+		}
+	}
+	known.Sharers = sharers
+	return known, nil
+}
+
+func (e *Engine) sharer(ctx context.Context, id release.ID, withManifests bool) (plan.Sharer, error) {
+	sharer := plan.Sharer{Read: withManifests}
+	r, err := e.records.Get(ctx, id)
+	switch {
+	case apierrors.IsForbidden(err) || errors.Is(err, record.ErrDamaged) || err == nil && r.Latest() == nil:
+		return sharer, nil
+	case err != nil:
+		return sharer, err
+	}
+	if sharer.Info = &r.Latest().Info; withManifests {
+		if sharer.Manifests, err = e.manifests(ctx, id, *r.Latest()); len(sharer.Manifests) == 0 {
+			sharer.Manifests = nil
+		}
+	}
+	return sharer, err
+}
+
+// manifests passes over a revision that is damaged, since installing again is what repairs a record.
+func (e *Engine) manifests(ctx context.Context, id release.ID, revisions ...record.Revision) (plan.Manifests, error) {
+	var releases []*release.Release
+	for _, revision := range revisions {
+		switch rel, err := e.records.Release(ctx, id, &revision); {
+		case err == nil:
+			releases = append(releases, rel)
+		case !errors.Is(err, record.ErrDamaged):
+			return nil, err
+		}
+	}
+	cluster, err := e.client.Cluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return plan.ManifestsOf(cluster, releases...), nil
+}

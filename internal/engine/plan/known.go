@@ -1,0 +1,96 @@
+package plan
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// Known is what has been read from install records. Most decisions need none of it, so
+// each says what it lacked, and is made again once that has been read.
+type Known struct {
+	// Priors is the install's manifests that may still be in force, oldest first. It is nil until it is read.
+	Priors Manifests
+	// Sharers is the other installs that have some of its objects.
+	Sharers map[release.ID]Sharer
+}
+
+// Manifests is what some revisions wanted of each object.
+type Manifests map[release.Ref][]*unstructured.Unstructured
+
+// ManifestsOf returns the objects and hooks of some Releases, as they were applied.
+func ManifestsOf(cluster *release.Cluster, releases ...*release.Release) Manifests {
+	all := Manifests{}
+	for _, rel := range releases {
+		for _, c := range NewTarget(rel, cluster, nil).Fitted.Components {
+			for _, object := range c.Objects {
+				if !object.External {
+					all.add(object.Manifest)
+				}
+			}
+			for _, hook := range c.Hooks {
+				all.add(hook.Manifest)
+			}
+		}
+	}
+	return all
+}
+
+func (m Manifests) add(manifest *unstructured.Unstructured) {
+	ref := release.RefOf(manifest)
+	m[ref] = append(m[ref], manifest)
+}
+
+// Sharer is another install, as its latest revision has it.
+type Sharer struct {
+	// Info is nil if its record is lost or out of reach.
+	Info *release.Info
+	// Manifests is nil until Read is set, and after that if they are out of reach.
+	Manifests Manifests
+	Read      bool
+}
+
+// Lack is what a decision would have liked to know.
+type Lack struct {
+	Priors bool
+	// Sharers is those to read the record of, or if that is known, the manifests.
+	Sharers []release.ID
+}
+
+// Any reports whether anything is lacking.
+func (l Lack) Any() bool { return l.Priors || len(l.Sharers) > 0 }
+
+func (l *Lack) add(more Lack) {
+	l.Priors = l.Priors || more.Priors
+	for _, id := range more.Sharers {
+		if !slices.Contains(l.Sharers, id) {
+			l.Sharers = append(l.Sharers, id)
+		}
+	}
+}
+
+// Lacks returns what must be read before the draft can be trusted.
+func (d *Draft) Lacks() Lack {
+	var lack Lack
+	for o := range d.objects {
+		lack.add(o.write.Lack)
+	}
+	for _, c := range d.components {
+		for _, h := range c.hooks {
+			lack.add(h.write.Lack)
+		}
+	}
+	for _, l := range d.leaving {
+		lack.add(l.write.Lack)
+	}
+	return lack
+}
+
+// Knowing returns the claim with more to go by.
+func (c *Claim) Knowing(known Known) *Claim {
+	by, informed := *c.By, *c
+	by.Known, informed.By = known, &by
+	return &informed
+}

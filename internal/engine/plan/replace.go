@@ -1,0 +1,67 @@
+package plan
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/engine/fields"
+	"github.com/davit-k8s/davit/internal/engine/ready"
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// replace decides on an object that can change only by being deleted and created again.
+// Unasked, that is done only where it stops no pod of a user's and loses nothing.
+func (d *Draft) replace(o *object, refusal string) {
+	o.row.Action, o.row.Note = Replace, "a field that cannot be changed differs"
+	o.row.Diff = slices.DeleteFunc(fields.Diff(o.live, o.write.After), func(diff fields.Difference) bool {
+		// With no result from the server, what the manifest lacks may be a default.
+		return diff.To == nil && !slices.Contains(o.write.Removed, diff.Path)
+	})
+	_, binds := roleOf(o.live)
+	finished := ready.Completed(o.live)
+	switch {
+	case o.IsStatefulSet() && canAdoptPods(o.live, o.write.After):
+		o.orphans = true
+	case binds && o.IsBuiltIn():
+	case (o.Group == "batch" && o.Kind == "Job" || o.IsCore("Pod")) && (finished.Ready || finished.Failed):
+	case o.Group == "apps" && o.Kind == "Deployment" && o.format == release.FormatBundle:
+	default:
+		d.note(ImmutableField.On(o.String(), "%s", refusal).
+			WithFix("Keep the old value. Or add %s, to delete it and create it again%s.", ImmutableField.Allow(o.String()), costOfReplacing(o.Ref)))
+	}
+}
+
+func costOfReplacing(ref release.Ref) string {
+	switch {
+	case ref.IsWorkload():
+		return ", which stops all its pods at once"
+	case ref.IsCore("Service"):
+		return ", which interrupts its traffic and changes its addresses"
+	case !ref.IsBuiltIn():
+		return "; its controller may then destroy what it made"
+	}
+	return ""
+}
+
+func valueAt(u *unstructured.Unstructured, path ...string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(u.Object, path...)
+	return value
+}
+
+func text(u *unstructured.Unstructured, path ...string) string {
+	value, _ := valueAt(u, path...).(string)
+	return value
+}
+
+// itemsAt returns the objects in a list.
+func itemsAt(u *unstructured.Unstructured, path ...string) []*unstructured.Unstructured {
+	list, _ := valueAt(u, path...).([]any)
+	var items []*unstructured.Unstructured
+	for _, item := range list {
+		if object, ok := item.(map[string]any); ok {
+			items = append(items, &unstructured.Unstructured{Object: object})
+		}
+	}
+	return items
+}

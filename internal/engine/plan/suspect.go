@@ -1,0 +1,76 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// suspectSource blocks a run whose source is probably the wrong one, or was given the wrong name.
+// A rollback and a controller have theirs from a record or a catalog.
+func (d *Draft) suspectSource() {
+	if !d.by.Revised || d.plan.Operation == record.Rollback || d.by.Driver != nil {
+		return
+	}
+	id := d.plan.Install.String()
+	switch going := d.unrelatedPast(); {
+	case !slices.ContainsFunc(d.target.Given.Components, func(c release.Component) bool { return len(c.Objects)+len(c.Hooks) > 0 }):
+		d.note(SourceSuspect.On(id, "the source gives no object").
+			WithFix("Check the source and its values. To remove an install, uninstall it. If this is meant, add --allow %s.", SourceSuspect))
+	case len(going) > 0:
+		d.note(SourceSuspect.On(id, "the source keeps nothing of what is installed under this name, so all of it would go: %s", prose.Some(going, 3)).
+			WithFix("If it is another product, give it a name of its own with --name. If it does replace all that, add --allow %s.", SourceSuspect))
+	}
+	if twins := d.twins(); len(twins) > 0 {
+		d.note(InstalledTwice.On(id, "this stack is installed already as %s, with the same objects", names(twins)).
+			WithFix("To change that install, add: -n %s --name %s", twins[0].Namespace, twins[0].Name))
+	}
+}
+
+// unrelatedPast returns the objects that leave, if the new render has nothing in common with the last.
+// A bundle and Istio are known by their package.
+func (d *Draft) unrelatedPast() []string {
+	if format := d.by.Origin.Format; format == release.FormatBundle || format == release.FormatIstio || d.plan.Findings.Has(NameTaken) {
+		return nil
+	}
+	for _, entry := range record.Merge(d.state.Record.Inventory, d.state.Found) {
+		if !entry.IsNamespace() && !entry.Hook && d.find(entry.Ref) != nil {
+			return nil
+		}
+	}
+	var going []string
+	for _, l := range d.leaving {
+		if l.early {
+			// It hands its port or its volume to a successor.
+			return nil
+		}
+		if !l.IsNamespace() && !l.Unmarked {
+			going = append(going, l.String())
+		}
+	}
+	return going
+}
+
+// twins returns the installs of the same stack whose objects this run would newly share: any in a namespace, or all.
+func (d *Draft) twins() []release.ID {
+	if d.by.Origin.Format != release.FormatStack {
+		return nil
+	}
+	var twins []release.ID
+	namespaced, own := false, false
+	for o := range d.objects {
+		switch {
+		case o.IsNamespace() || o.IsCRD():
+		case o.write.Action == Share && release.MarkOf(o.live).Package == d.by.Package:
+			twins, namespaced = release.MarkOf(o.live).Holders, namespaced || o.Namespace != ""
+		default:
+			own = true
+		}
+	}
+	if own && !namespaced {
+		return nil
+	}
+	return twins
+}
