@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -277,13 +278,39 @@ func TestNoObjectIsWrittenWhileTheServerLags(t *testing.T) {
 		if strings.HasSuffix(r.URL.Path, w.crd.Spec.Group+"/v2") && asked.Add(1) <= 2 {
 			return &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody, Header: http.Header{}}, nil
 		}
-		if r.Method == http.MethodPatch && asked.Load() <= 2 {
+		if r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/widgets/") && asked.Load() <= 2 {
 			t.Errorf("%s was written before the server had caught up", r.URL.Path)
 		}
 		return next.RoundTrip(r)
 	})
 	w.must(m.Migrate(t.Context(), w.crd.Name))
 	w.wantOnlyIn("v1", 2)
+}
+
+// Under load, discovery names the new storage version seconds before objects are stored in it.
+func TestNoObjectIsWrittenUntilTheirHandlerHasSwitched(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, v("v1*", sized), v("v2", sized))
+	w.fill("v1", 2)
+	w.storeIn("v2")
+	before := w.live()
+	var asked atomic.Int32
+	m := w.migrator()
+	m.Client = w.through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if strings.Contains(r.Header.Get("Accept"), "as=Table") && asked.Add(1) <= 3 {
+			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(`{"kind": "Table"}`)), Header: http.Header{}}, nil
+		}
+		if r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/widgets/") && asked.Load() <= 3 {
+			t.Errorf("%s was written before its handler had switched", r.URL.Path)
+		}
+		return next.RoundTrip(r)
+	})
+	w.must(m.Migrate(t.Context(), w.crd.Name))
+	w.wantOnlyIn("v2", 2)
+	after := w.live()
+	if !reflect.DeepEqual(after.Spec, before.Spec) || strings.Contains(fmt.Sprint(after.ManagedFields), "davit-fence") {
+		t.Errorf("the CRD is not as it was: %v", after)
+	}
 }
 
 func TestNothingToMigrateWritesNothing(t *testing.T) {

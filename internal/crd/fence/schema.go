@@ -54,8 +54,10 @@ func AgainstNewObjects(crd *versions.CRD) Fence {
 
 // On returns the CRD with this fence, and no other.
 func (f Fence) On(crd *versions.CRD) *versions.CRD {
-	return f.marked(crd, columnMark+strconv.FormatInt(crd.Generation, 10))
+	return f.marked(crd, markAt(crd))
 }
+
+func markAt(crd *versions.CRD) string { return columnMark + strconv.FormatInt(crd.Generation, 10) }
 
 func (f Fence) marked(crd *versions.CRD, mark string) *versions.CRD {
 	out := Without(crd).DeepCopy()
@@ -70,17 +72,20 @@ func (f Fence) marked(crd *versions.CRD, mark string) *versions.CRD {
 				forbid(root, node, 0, nil, added)
 			}
 		}
-		if len(f[v.Name]) == 0 {
-			continue
+		if len(f[v.Name]) > 0 {
+			addMark(v, mark)
 		}
-		// With no columns the server shows the age, so kubectl get looks the same either way.
-		c := column{Name: "Age", Type: "date", JSONPath: ".metadata.creationTimestamp", Description: mark}
-		if len(v.AdditionalPrinterColumns) > 0 {
-			c.Name, c.Priority = "Fenced", 1
-		}
-		v.AdditionalPrinterColumns = append(v.AdditionalPrinterColumns, c)
 	}
 	return out
+}
+
+func addMark(v *versions.Version, mark string) {
+	// With no columns the server shows the age, so kubectl get looks the same either way.
+	c := column{Name: "Age", Type: "date", JSONPath: ".metadata.creationTimestamp", Description: mark}
+	if len(v.AdditionalPrinterColumns) > 0 {
+		c.Name, c.Priority = "Fenced", 1
+	}
+	v.AdditionalPrinterColumns = append(v.AdditionalPrinterColumns, c)
 }
 
 // forbid fences the node at the end of a path, of which p is at the given depth.

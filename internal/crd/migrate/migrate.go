@@ -12,9 +12,11 @@ import (
 	"time"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/crd/fence"
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/kube"
@@ -56,6 +58,15 @@ func (m *Migrator) migrate(ctx context.Context, name, target string, leaving []s
 			return fmt.Errorf("migrate %s to %s: %w: its storage version is now %s\nFind what applies the CRD, then run again.", name, target, ErrChanged, versions.Storage(crd))
 		case len(versions.Stale(crd)) == 0:
 			return nil
+		}
+		m.report(name, 0, 0, "waiting for the API servers to switch")
+		switch proven, err := fence.Barrier(ctx, m.Client, crd); {
+		case apierrors.IsConflict(err) || err == nil && !equality.Semantic.DeepEqual(proven.Spec, crd.Spec):
+			continue
+		case err != nil:
+			return err
+		default:
+			crd = proven
 		}
 		if err := m.rewrite(ctx, crd, leaving); err != nil {
 			return err
@@ -106,10 +117,9 @@ func (m *Migrator) rewrite(ctx context.Context, crd *versions.CRD, leaving []str
 	return s.rewriteAll(ctx)
 }
 
-// settle waits until writes can be taken to follow the CRD. Kubernetes has no
-// barrier for that: discovery speaks for one server, and the delay is for the rest.
+// settle waits until writes can be taken to follow the CRD on every server. The
+// barrier and discovery each speak for one, and the delay is for the rest.
 func (m *Migrator) settle(ctx context.Context, crd *versions.CRD) error {
-	m.report(crd.Name, 0, 0, "waiting for the API servers to switch")
 	began := time.Now()
 	for pause := pollEvery; !m.advertised(ctx, crd); pause = min(2*pause, time.Second) {
 		now, err := Get(ctx, m.Client, crd.Name)
