@@ -111,22 +111,26 @@ func (s *survey) inAnyVersion(kind schema.GroupKind, request func(release.API) e
 func (s *survey) list(ctx context.Context, kind schema.GroupKind) error {
 	return s.inAnyVersion(kind, func(api release.API) error {
 		objects := s.client.Metadata.Resource(api.Resource).Namespace(s.scope.Namespace)
-		err := pager.New(func(ctx context.Context, options metav1.ListOptions) (page runtime.Object, err error) {
-			request := func() error {
+		// The pager starts over if its token expires. Each page is taken in at once, and none is kept.
+		_, _, err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			var page *metav1.PartialObjectMetadataList
+			request := func() (err error) {
 				page, err = objects.List(ctx, options)
 				return err
 			}
-			// The other kinds' servers may be down for good.
-			if request() != nil && holdsData(kind) {
+			err := request()
+			if kube.Transient(err) && !apierrors.IsInternalError(err) && s.scope.Breadth == effect.Saved || kube.Transient(err) && holdsData(kind) {
+				// A kind that would only be shown is not waited for, nor is a conversion webhook.
 				err = kube.Retry(ctx, request)
 			}
-			return page, err
-		}).EachListItemWithAlloc(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-			if object, ok := item.(*metav1.PartialObjectMetadata); ok {
-				s.add(kind, api, object)
+			if err != nil {
+				return nil, err
 			}
-			return nil
-		})
+			for i := range page.Items {
+				s.add(kind, api, &page.Items[i])
+			}
+			return &metav1.PartialObjectMetadataList{ListMeta: page.ListMeta}, nil
+		}).List(ctx, metav1.ListOptions{})
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.listed[kind] = err == nil
