@@ -69,6 +69,11 @@ func (p Progress) Message(id release.ID) string {
 	case stored:
 		return fmt.Sprintf("a step on the objects of a CRD failed. An administrator can see why: davit status %s -n %s", id.Name, id.Namespace)
 	case p.Err != nil && len(p.Waits) == 0:
+		// The findings of a run that the gate has stopped are in full. The next plan gives them discreetly.
+		const stopped = "the cluster has changed since the plan was made"
+		if before, _, found := strings.Cut(p.Err.Error(), stopped); found {
+			return Clip(before + stopped + ", so it is planned again")
+		}
 		return Clip(p.Err.Error())
 	}
 	lines := make([]string, len(p.Waits))
