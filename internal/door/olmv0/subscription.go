@@ -159,12 +159,18 @@ func (p *subscriptionPass) block(ctx context.Context, trouble *step) error {
 
 // settled reports whether the install is ready for a next version, and if it is in trouble, says so.
 func (p *subscriptionPass) settled() bool {
+	living, leaving := p.world.csvsOf(p.id)
+	for _, c := range leaving {
+		if at := stepOf(c); p.newest == nil && at.phase == v1alpha1.CSVPhaseDeleting && at.cause() != string(at.reason) {
+			p.report.set(conditionBlocked, at.cause(), c.Name+" has been deleted, and its uninstall is refused: "+at.message)
+			return false
+		}
+	}
 	if ref := p.sub.Status.InstallPlanRef; p.newest == nil && ref != nil && p.plan != nil && p.plan.Name == ref.Name && !unfinished(p.plan) {
 		p.report.set(conditionBlocked, "ClusterServiceVersionDeleted", fmt.Sprintf(
 			"%s has been deleted. To install it again, delete InstallPlan %s too; otherwise delete this Subscription", csvIn(p.plan, p.sub), p.plan.Name))
 		return false
 	}
-	living, leaving := p.world.csvsOf(p.id)
 	if p.newest == nil {
 		return len(leaving) == 0
 	}

@@ -42,7 +42,7 @@ func (p *installPass) uninstall(ctx context.Context, leaving []*csv) (err error)
 	}
 	p.progress, err = p.runs.Converge(ctx, controller.Goal{
 		Install: p.id, Key: uninstallKey,
-		Plan: func(ctx context.Context) (*engine.Change, error) { return p.planUninstall(ctx, len(leaving) == 0) },
+		Plan: func(ctx context.Context) (*engine.Change, error) { return p.planUninstall(ctx, leaving) },
 	})
 	switch {
 	case errors.Is(err, errNothingToRemove) || p.progress.Stage == controller.Done:
@@ -58,36 +58,70 @@ func (p *installPass) uninstall(ctx context.Context, leaving []*csv) (err error)
 
 // planUninstall uses the controller's own rights, as OLM does: it removes only
 // what is on record and marked, and a tenant's rights may be gone before its CSV is.
-func (p *installPass) planUninstall(ctx context.Context, orphaned bool) (*engine.Change, error) {
+func (p *installPass) planUninstall(ctx context.Context, leaving []*csv) (*engine.Change, error) {
 	if _, err := p.marked.Watch(ctx, deploymentKind); err != nil {
 		return nil, err
 	}
 	marked := p.marked.Labelled(p.id.Label())
 	current, err := p.Engine.Record(ctx, p.id)
+	orphaned := len(leaving) == 0
 	switch lost := errors.Is(err, engine.ErrNotInstalled); {
 	case err != nil && !lost:
 		return nil, err
 	case lost && (orphaned || len(marked) == 0 && !p.Engine.Locked(ctx, p.id)), !lost && installedName(current) == "":
 		return nil, errNothingToRemove
 	case orphaned && slices.ContainsFunc(marked, func(object *controller.Meta) bool { return object.Kind == deploymentKind.Name }):
-		// Its CSV went without the finalizer's leave, and the operator was left running on purpose.
+		// Its CSV orphaned it, or went without the finalizer's leave, and the operator was left running on purpose.
 		return nil, errNothingToRemove
 	}
-	change, err := p.Engine.PlanUninstall(ctx, engine.Request{Options: plan.Options{
-		Door: kindCSV, DeleteKept: !p.world.open(p.id.Namespace), Waivers: finding.Waivers{{Code: plan.StillNeeded}},
-	}}, p.id)
-	if errors.Is(err, engine.ErrNotInstalled) {
+	open := p.world.open(p.id.Namespace)
+	options := plan.Options{Door: kindCSV, DeleteKept: !open, Waivers: finding.Waivers{{Code: plan.StillNeeded}}}
+	var allowance controller.Allowance
+	if !orphaned {
+		// The installed CSV decides, since one that it has replaced always orphans.
+		c := leaving[len(leaving)-1]
+		if i := slices.IndexFunc(leaving, func(c *csv) bool { return c.Name == installedName(current) }); i >= 0 {
+			c = leaving[i]
+		}
+		if open && controller.Orphans(c) {
+			return nil, errNothingToRemove
+		}
+		allowance = p.allowanceOn(c)
+		options.Waivers = append(options.Waivers, allowance.Waivers(c.Annotations[controller.AllowAnnotation])...)
+	}
+	change, err := p.Engine.PlanUninstall(ctx, engine.Request{Options: options}, p.id)
+	if errors.Is(err, engine.ErrNotInstalled) || err == nil && open && controller.Orphaned(change.Plans[0]) {
 		return nil, errNothingToRemove
+	}
+	if err == nil && !orphaned {
+		change.Findings = allowance.Advise(change.Findings)
 	}
 	return change, err
 }
 
+func (p *installPass) allowanceOn(c *csv) controller.Allowance {
+	return controller.Allowance{
+		Install: p.id, Version: c.Spec.Version.String(), Tenant: p.seat.account() != nil,
+		On: release.Ref{Group: v1alpha1.GroupName, Kind: kindCSV, Namespace: c.Namespace, Name: c.Name},
+	}
+}
+
+// release lets deleted CSVs go, without the data that they own.
 func (p *installPass) release(ctx context.Context, leaving []*csv) error {
 	for _, c := range leaving {
-		if released := c.DeepCopy(); controllerutil.RemoveFinalizer(released, Finalizer) {
-			if err := controller.Patch(ctx, p.client, c, released); err != nil {
+		released := c.DeepCopy()
+		if !controllerutil.RemoveFinalizer(released, Finalizer) {
+			continue
+		}
+		// A CSV can own nothing that outlives its namespace.
+		if p.world.open(c.Namespace) {
+			if err := p.Spare(ctx, c, p.allowanceOn(c)); err != nil {
+				p.keep(c, &step{v1alpha1.CSVPhaseDeleting, v1alpha1.CSVReasonWaitingForCleanupToComplete, controller.Clip(err.Error())})
 				return err
 			}
+		}
+		if err := controller.Patch(ctx, p.client, c, released); err != nil {
+			return err
 		}
 	}
 	return nil

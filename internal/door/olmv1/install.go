@@ -131,7 +131,18 @@ func (p *pass) edit(ctx context.Context, e *extension, change func(*extension)) 
 	return controller.Patch(ctx, p.client, e, edited)
 }
 
+// release lets a deleted extension go, without the data that it owns.
 func (p *pass) release(ctx context.Context, e *extension) error {
+	if !controllerutil.ContainsFinalizer(e, api.Finalizer) {
+		return nil
+	}
+	allowance := controller.Allowance{Install: p.id, On: refTo(e), Tenant: e.Account() != nil}
+	if status := e.Status.Install; status != nil {
+		allowance.Version = status.Bundle.Version
+	}
+	if err := p.Spare(ctx, e, allowance); err != nil {
+		return err
+	}
 	return p.edit(ctx, e, func(e *extension) { controllerutil.RemoveFinalizer(e, api.Finalizer) })
 }
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/davit-k8s/davit/internal/crd/removal"
@@ -12,9 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/plan"
-	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
-	"github.com/davit-k8s/davit/internal/release"
 )
 
 var errNothingToRemove = errors.New("there is nothing for this door to remove")
@@ -33,8 +31,9 @@ func (p *pass) uninstall(ctx context.Context) (err error) {
 		}
 	}
 	p.runs.Forget(p.id)
-	p.silent = true
-	return p.release(ctx, p.ext)
+	err = p.release(ctx, p.ext)
+	p.silent = err == nil || apierrors.IsConflict(err)
+	return err
 }
 
 func (p *pass) planUninstall(ctx context.Context) (*engine.Change, error) {
@@ -42,7 +41,7 @@ func (p *pass) planUninstall(ctx context.Context) (*engine.Change, error) {
 	switch lost := errors.Is(err, engine.ErrNotInstalled); {
 	case err != nil && !lost:
 		return nil, err
-	case controllerutil.ContainsFinalizer(p.ext, metav1.FinalizerOrphanDependents):
+	case controller.Orphans(p.ext):
 		return nil, errNothingToRemove
 	case lost && p.ext.Status.Install == nil, !lost && !drives(p.ext, current.Latest().Info):
 		return nil, errNothingToRemove
@@ -58,28 +57,11 @@ func (p *pass) planUninstall(ctx context.Context) (*engine.Change, error) {
 		options.Waivers = append(options.Waivers, finding.Waiver{Code: removal.CRDHasObjects})
 	}
 	change, err := p.Engine.PlanUninstall(ctx, engine.Request{Options: options}, p.id)
-	if errors.Is(err, engine.ErrNotInstalled) || err == nil && orphaned(change.Plans[0]) {
+	if errors.Is(err, engine.ErrNotInstalled) || err == nil && controller.Orphaned(change.Plans[0]) {
 		return nil, errNothingToRemove
 	}
 	if err == nil {
 		change.Findings = p.advise(change.Findings, version)
 	}
 	return change, err
-}
-
-// orphaned tells an orphaning deletion by its work, since the garbage collector may
-// have taken its finalizer off before the controller looks: the Deployments have no owner.
-func orphaned(uninstall *plan.Plan) bool {
-	if latest := uninstall.Record.Latest(); latest != nil && latest.Status == record.Uninstalling {
-		return false
-	}
-	ownerless := false
-	for ref, live := range uninstall.Live {
-		if live != nil && ref.IsWorkload() && release.MarkOf(live).HeldBy(uninstall.Install) {
-			if ownerless = len(live.GetOwnerReferences()) == 0; !ownerless {
-				break
-			}
-		}
-	}
-	return ownerless
 }
