@@ -81,7 +81,7 @@ func runDoctorScripts(t *testing.T, plane *testcluster.Cluster, folder string) {
 // commandless is the codes that never have a command: they pass on what an
 // object says of itself, or tell what doctor could not check.
 var commandless = []finding.Code{
-	doctor.CSVFailing, doctor.SubscriptionFailing, doctor.ExtensionFailing, doctor.InstallUnready, doctor.UpgradeBlocked,
+	doctor.CSVFailing, doctor.SubscriptionFailing, doctor.ExtensionFailing, doctor.InstallUnready, doctor.UpgradeBlocked, doctor.UninstallBlocked,
 	doctor.NotSeen, doctor.RunInProgress, source.UpgradesUnknown,
 }
 

@@ -42,6 +42,10 @@ type statusOutput struct {
 	upgradable bool
 	// unattended means that OLM is installed and its controller runs nowhere.
 	unattended bool
+	// driven is how the object that drives it stands, if there is one.
+	driven doctor.DriverState
+	// awaited is the missing objects that it leaves to someone else.
+	awaited []release.Ref
 	// next is the advice that ends the text.
 	next string
 }
@@ -114,6 +118,7 @@ func statusOf(status *engine.Status) *statusOutput {
 		Objects:       orEmpty(status.Objects),
 		Certificates:  status.Certificates,
 		Findings:      orEmpty(status.Findings),
+		awaited:       doctor.Awaited(status),
 	}
 }
 

@@ -21,7 +21,12 @@ func (s *statusOutput) lookAhead(ctx context.Context, previewer *doctor.Previewe
 	var err error
 	switch {
 	case s.Driver != nil:
-		refusal, err = doctor.Blocked(ctx, previewer.Client, s.Driver.Handle())
+		if s.driven, err = doctor.StateOf(ctx, previewer.Client, s.Driver); s.driven.Leaving {
+			// Nothing upgrades an install that is on its way out.
+			s.Findings = orEmpty(slices.Concat(s.Findings, s.driven.Findings).Sorted())
+			return
+		}
+		refusal = s.driven.Findings
 	case len(upgrades) > 0:
 		refusal, err = previewer.Upgrade(ctx, source.Request{Name: s.Name, Namespace: s.Namespace, Catalogs: catalogs})
 	}
@@ -45,10 +50,18 @@ func (s *statusOutput) nextStep(ctx context.Context, previewer *doctor.Previewer
 		return cmp.Or(doctor.Objection(doing, refusal, err), advice+": davit uninstall "+target)
 	}
 	switch {
+	case s.driven.Leaving:
+		return fmt.Sprintf("%s has been deleted, and the controller removes the install once nothing holds that up.", s.Driver.Ref)
+	case s.driven.Gone:
+		refusal, err := previewer.Uninstall(ctx, s.ID, s.Driver.Kind)
+		return fmt.Sprintf("%s is gone, so nothing upgrades or repairs it. A new one for the package takes it as it is. ", s.Driver.Ref) +
+			cmp.Or(doctor.Objection("Removing it", refusal, err), fmt.Sprintf("To remove it: davit uninstall %s --allow %s", target, plan.DrivenElsewhere))
 	case s.Driver != nil:
 		return "The controller upgrades and repairs it. To see what holds it up, if anything: " + plan.Kubectl("describe", s.Driver.Handle())
 	case s.Status == record.Uninstalling:
 		return "Its removal is not finished. " + uninstall("Finishing it", "To finish it")
+	case len(s.awaited) > 0:
+		return fmt.Sprintf("%s is missing, and --skip-crds leaves it to someone else. Install it the way it was installed: every run of this install waits for it.", s.awaited[0])
 	case s.Status == record.Failed && s.Revision > 1:
 		return "The last run failed. Run it again. " + rollback("Going back", 0, "Or go back with: davit rollback "+target)
 	case s.Status == record.Failed:

@@ -17,6 +17,7 @@ type health string
 
 // From the gravest down.
 const (
+	healthStuck        health = "uninstall blocked"
 	healthNotReady     health = "not ready"
 	healthFailed       health = "failed"
 	healthUninstalling health = "uninstalling"
@@ -30,11 +31,13 @@ const (
 
 func (s *statusOutput) judge() health {
 	switch {
+	case s.Findings.Has(doctor.UninstallBlocked):
+		return healthStuck
 	case !s.Ready:
 		return healthNotReady
 	case s.Status == record.Failed:
 		return healthFailed
-	case s.Status == record.Uninstalling:
+	case s.Status == record.Uninstalling || s.driven.Leaving:
 		return healthUninstalling
 	case s.Status != record.Deployed:
 		return healthPending
@@ -79,7 +82,7 @@ func (s *statusOutput) healthText() term.Text {
 	switch s.Health {
 	case healthGood:
 		return term.Green.Of(text)
-	case healthNotReady, healthFailed:
+	case healthStuck, healthNotReady, healthFailed:
 		return term.Red.Of(text)
 	default:
 		return term.Yellow.Of(text)

@@ -1,11 +1,15 @@
 package cli
 
 import (
+	"strings"
 	"testing"
 
+	"github.com/davit-k8s/davit/internal/doctor"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/ready"
 	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/release"
 )
 
 func TestHealthIsTheGravestThingKnown(t *testing.T) {
@@ -19,6 +23,8 @@ func TestHealthIsTheGravestThingKnown(t *testing.T) {
 		{healthFailed, func(s *statusOutput) { s.Status = record.Failed }},
 		{healthPending, func(s *statusOutput) { s.Status = record.Pending }},
 		{healthUninstalling, func(s *statusOutput) { s.Status = record.Uninstalling }},
+		{healthUninstalling, func(s *statusOutput) { s.driven.Leaving = true }},
+		{healthStuck, func(s *statusOutput) { s.Findings = finding.List{doctor.UninstallBlocked.On("", "")} }},
 		{healthNoPods, func(s *statusOutput) { s.Objects = s.Objects[1:] }},
 		{healthNoPods, func(s *statusOutput) { s.unattended = true }},
 		{healthBlocked, func(s *statusOutput) { s.UpgradeBlocked, s.Drifted = true, true }},
@@ -32,5 +38,13 @@ func TestHealthIsTheGravestThingKnown(t *testing.T) {
 		if s.conclude(); s.Health != tt.want || s.Healthy != (tt.want == healthGood) {
 			t.Errorf("got %q and healthy %t, want %q", s.Health, s.Healthy, tt.want)
 		}
+	}
+}
+
+func TestNoRollbackIsAdvisedForASkippedCRD(t *testing.T) {
+	s := &statusOutput{Drifted: true, awaited: []release.Ref{release.CRDRef("as.example.com")}}
+	s.Status = record.Deployed
+	if got := s.nextStep(t.Context(), nil); strings.Contains(got, "rollback") || !strings.Contains(got, "as.example.com is missing") {
+		t.Errorf("got %q", got)
 	}
 }

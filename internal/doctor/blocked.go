@@ -17,8 +17,8 @@ import (
 	"github.com/davit-k8s/davit/internal/source/resolve"
 )
 
-// Blocked returns a finding if the Subscription, CSV or ClusterExtension behind an install says that it gets no further.
-func Blocked(ctx context.Context, client *kube.Client, ref release.Ref) (finding.List, error) {
+// readRaw returns an object as JSON, or nil if there is none.
+func readRaw(ctx context.Context, client *kube.Client, ref release.Ref) ([]byte, error) {
 	cluster, err := client.Cluster(ctx)
 	if err != nil {
 		return nil, err
@@ -31,8 +31,13 @@ func Blocked(ctx context.Context, client *kube.Client, ref release.Ref) (finding
 	if err != nil || live == nil {
 		return nil, err
 	}
-	raw, err := live.MarshalJSON()
-	if err != nil {
+	return live.MarshalJSON()
+}
+
+// blocked returns a finding if the Subscription, CSV or ClusterExtension behind an install says that it gets no further.
+func blocked(ctx context.Context, client *kube.Client, ref release.Ref) (finding.List, error) {
+	raw, err := readRaw(ctx, client, ref)
+	if err != nil || raw == nil {
 		return nil, err
 	}
 	said, err := obstacleOf(ref.Kind, raw)

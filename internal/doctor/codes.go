@@ -33,6 +33,7 @@ var (
 	ScaledToZero          = define("ScaledToZero", finding.Blocking, "The Deployment of a controller, a webhook or an aggregated API has no replicas.")
 	SubscriptionFailing   = define("SubscriptionFailing", finding.Blocking, "A Subscription cannot be resolved, unpacked or installed, or no controller has looked at it.")
 	TooManyOperatorGroups = define("TooManyOperatorGroups", finding.Blocking, "A namespace has several OperatorGroups, so no operator can run in it.")
+	UninstallBlocked      = define("UninstallBlocked", finding.Blocking, "A ClusterServiceVersion or ClusterExtension has been deleted, and its uninstall is refused or has taken over five minutes. Also from `status`, for a refusal.")
 	WebhookUnavailable    = define("WebhookUnavailable", finding.Blocking, "An admission webhook has no backend. A warning if its `failurePolicy` is `Ignore`.")
 )
 
@@ -60,7 +61,7 @@ var (
 	})
 	FinalizersUnserved = finding.Define(finding.Definition{
 		Code: "FinalizersUnserved", Severity: finding.Blocking, Final: true,
-		Meaning: "A CRD's objects have finalizers and no operator, so its deletion would never end, and `doctor` does not advise it.",
+		Meaning: "Deleting a CRD, or finishing an uninstall, would leave objects waiting for finalizers that no operator clears, so `doctor` does not advise it.",
 	})
 )
 
@@ -77,7 +78,7 @@ func Codes() []finding.Code {
 		APIServiceUnavailable, WebhookUnavailable, migrate.ConversionFailing,
 		CatalogUnreachable, CatalogMissing, CatalogPollOverdue,
 		NoOperatorGroup, TooManyOperatorGroups, bundle.WatchUnsupported, CSVOrphaned, CopiedCSVInTheWay, CRDClaimedTwice,
-		migrate.CRDTerminating, NamespaceStuck, OldStoredVersions, ManagedFieldsStale, CRDLeftBehind,
+		migrate.CRDTerminating, NamespaceStuck, UninstallBlocked, OldStoredVersions, ManagedFieldsStale, CRDLeftBehind,
 		InstallPlanFailed, CSVMissing, ApprovalAwaited, resolve.UpgradeEdgeMissing, UpgradeBlocked,
 		olm.HoldRights.Code(), olm.HoldRetry.Code(), olm.HoldRevert.Code(), olm.HoldUpgrade.Code(),
 		CSVFailing, SubscriptionFailing, ExtensionFailing, RunFailed, InstallUnready,

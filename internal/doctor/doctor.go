@@ -116,7 +116,7 @@ func Examine(s *Snapshot, namespace string) []*Finding {
 	e := &exam{Snapshot: s}
 	for _, check := range []func(){
 		e.checkGroups, e.checkSubscriptions, e.checkPlans, e.checkCSVs, e.checkCopies, e.checkExtensions,
-		e.checkHolds, e.checkCatalogs, e.checkUpgrades, e.checkInstalls, e.checkDeployments, e.checkPulls,
+		e.checkRemovals, e.checkHolds, e.checkCatalogs, e.checkUpgrades, e.checkInstalls, e.checkDeployments, e.checkPulls,
 		e.checkCRDs, e.checkWebhooks, e.checkAPIServices, e.checkCertificates, e.checkNamespaces, e.checkSight,
 	} {
 		check()

@@ -46,6 +46,9 @@ func patchExtension(ref release.Ref, catalog fields) Command {
 
 func (e *exam) checkExtensions() {
 	for _, x := range e.extensions {
+		if x.DeletionTimestamp != nil {
+			continue
+		}
 		wanted, installed := x.Spec.Source.Catalog, x.Status.Install.Bundle.Version
 		if installed != "" && !isExact(wanted.Version) {
 			e.report(AutomaticUpgrades, x.ref, V1, "%s is upgraded whenever a catalog gains a version that its range (%s) allows", wanted.PackageName, cmp.Or(wanted.Version, "any")).

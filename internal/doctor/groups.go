@@ -69,10 +69,33 @@ func scopeFor(operators [][]v1alpha1.InstallMode, namespace string) (words strin
 	return "its own namespace", []string{namespace}, suits(operators, namespace, []string{namespace})
 }
 
+// formerScopes returns each list of targets, joined by commas, that an operator in a namespace watched last. "" is all namespaces.
+func (s *Snapshot) formerScopes(namespace string) (scopes []string) {
+	for _, c := range s.csvs {
+		switch i := s.installFor(c.ref); {
+		case c.Namespace != namespace:
+		case i != nil:
+			scopes = append(scopes, strings.Join(slices.Sorted(slices.Values(i.latest.Info.Watch)), ","))
+		case c.targets != nil:
+			scopes = append(scopes, strings.Join(slices.Sorted(strings.SplitSeq(*c.targets, ",")), ","))
+		}
+	}
+	slices.Sort(scopes)
+	return slices.Compact(scopes)
+}
+
 func (e *exam) reportNoGroup(namespace string, operators [][]v1alpha1.InstallMode) {
 	f := e.report(NoOperatorGroup, release.NamespaceRef(namespace), V0, "it has no OperatorGroup, so no operator can be installed in it")
 	f.namespace = namespace
 	words, targets, found := scopeFor(operators, namespace)
+	// A wider group would give an operator rights and objects that it never had, and a narrower one abandon some.
+	if former := e.formerScopes(namespace); len(former) > 0 {
+		targets = strings.Split(former[0], ",")
+		words, found = cmp.Or(prose.Some(targets, namesShown), "all namespaces")+", as before", len(former) == 1 && suits(operators, namespace, targets)
+		if former[0] == metav1.NamespaceAll {
+			targets = nil
+		}
+	}
 	if !found {
 		f.fix("Create one whose targetNamespaces suit the install modes of the operators there.")
 		return

@@ -29,6 +29,8 @@ type install struct {
 	running bool
 	// troubled is the objects of a finished install that are edited, missing or not ready.
 	troubled []*plan.ObjectStanding
+	// awaited is the missing ones that are someone else's to install.
+	awaited []release.Ref
 }
 
 func (i *install) ref() release.Ref {
@@ -103,8 +105,22 @@ func (i *install) read(ctx context.Context, e *engine.Engine) (err error) {
 	status, err := e.Status(ctx, i.Install)
 	if err == nil {
 		i.troubled = where(status.Objects, func(o *plan.ObjectStanding) bool { return !o.Ready || len(o.Drift) > 0 })
+		i.awaited = Awaited(status)
 	}
 	return err
+}
+
+// Awaited returns the missing objects that an install leaves to someone else. No run of it puts them back, and each waits for them.
+func Awaited(status *engine.Status) (refs []release.Ref) {
+	for _, component := range status.Release.Components {
+		for _, object := range component.Objects {
+			ref := release.RefOf(object.Manifest)
+			if object.External && slices.ContainsFunc(status.Objects, func(o *plan.ObjectStanding) bool { return o.Ref == ref && o.Missing }) {
+				refs = append(refs, ref)
+			}
+		}
+	}
+	return refs
 }
 
 func (e *exam) checkInstalls() {
@@ -175,9 +191,16 @@ func (e *exam) checkObjects(i *install) {
 			change = "changed in " + prose.Some(o.Drift, namesShown)
 		}
 		f := e.report(HandEdited, o.Ref, i.api(), "it belongs to the install %s, and has been %s", i.Install, change)
-		if f.namespace = i.Install.Namespace; driver == nil {
+		switch f.namespace = i.Install.Namespace; {
+		case slices.Contains(i.awaited, o.Ref):
+			f.fix("With --skip-crds the install leaves it to someone else. Install it again the way it was installed.")
+		case len(i.awaited) > 0:
+			f.fix("First install %s again: every run of the install waits for it.", i.awaited[0])
+		case driver == nil:
 			f.fix("To keep a change, make it in the install's values.").advise("Putting it back", "Otherwise put it back.", i.reapply())
-		} else {
+		case e.isGone(driver.Ref):
+			f.fix("Nothing puts it back, because %s is gone. A new one for the package takes the install and repairs it.", driver.Ref)
+		default:
 			e.afterControllers(f.fix("The controller puts it back when it runs. To keep a change, make it in the config of %s.", driver.Handle()), olm.Controller)
 		}
 	}
@@ -197,6 +220,6 @@ func (e *exam) checkObjects(i *install) {
 		f.after(o.Ref, APIServiceUnavailable)
 	}
 	if driver != nil {
-		f.after(driver.Ref, CSVFailing, ExtensionFailing)
+		f.after(driver.Ref, CSVFailing, ExtensionFailing, UninstallBlocked)
 	}
 }

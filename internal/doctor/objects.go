@@ -196,6 +196,8 @@ type csv struct {
 		LastTransitionTime metav1.Time
 	}
 	pkg string
+	// targets is what its last OperatorGroup watched, joined by commas, or nil if it has had none.
+	targets *string
 }
 
 type named struct{ Name string }

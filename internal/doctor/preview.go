@@ -15,6 +15,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/prose"
@@ -67,7 +68,19 @@ func (p *Previewer) Rollback(ctx context.Context, id release.ID, revision int) (
 func (p *Previewer) Uninstall(ctx context.Context, id release.ID, door string) (finding.List, error) {
 	request := p.request(ctx)
 	request.Door = door
-	return refusalOf(p.Engine.PlanUninstall(ctx, request, id))
+	change, err := p.Engine.PlanUninstall(ctx, request, id)
+	if refusal, err := refusalOf(change, err); err != nil || len(refusal) > 0 {
+		return refusal, err
+	}
+	if latest := change.Plans[0].Record.Latest(); latest == nil || latest.Status != record.Uninstalling {
+		return nil, nil
+	}
+	waiting, err := p.stranded(ctx, change.Plans[0])
+	if len(waiting) == 0 {
+		return nil, err
+	}
+	return finding.List{FinalizersUnserved.On("", "%s, which nothing would clear once the operator is gone. "+
+		"See that the operator clears it, and then run the same uninstall again, with --delete-crds if it had that", describeHeld(waiting))}, nil
 }
 
 // Upgrade previews the first hop of `davit upgrade`. A later one can be planned only once that is in place.

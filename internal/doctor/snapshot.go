@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 
 	"github.com/davit-k8s/davit/internal/kube"
@@ -127,6 +128,9 @@ func (r *reader) readCSVs(ctx context.Context) {
 		r.copies[original] = append(r.copies[original], o.Namespace)
 	})
 	r.csvs = collect(ctx, r, query{group: groupV0, kind: kindCSV, labels: "!" + v1alpha1.CopiedLabelKey, large: true}, func(c *csv) bool {
+		if targets, known := c.Annotations[operatorsv1.OperatorGroupTargetsAnnotationKey]; known {
+			c.targets = &targets
+		}
 		c.pkg, c.Annotations = c.packageName(), onlyHolds(c.Annotations)
 		return c.Status.Reason != string(v1alpha1.CSVReasonCopied)
 	})

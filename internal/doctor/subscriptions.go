@@ -82,7 +82,7 @@ func (e *exam) reportFailure(s *subscription, failure *metav1.Condition) {
 	if failure.Type == olm.ConditionBlocked {
 		// It repeats the trouble of its plan or its CSV, if either has any.
 		f.after(s.ref, CSVMissing, olm.HoldRetry.Code()).after(v0Ref(v1alpha1.InstallPlanKind, s.Namespace, s.Status.InstallPlanRef.Name), InstallPlanFailed).
-			after(v0Ref(kindCSV, s.Namespace, s.Status.CurrentCSV), bundle.WatchUnsupported, CSVFailing)
+			after(v0Ref(kindCSV, s.Namespace, s.Status.CurrentCSV), bundle.WatchUnsupported, CSVFailing, UninstallBlocked)
 	}
 }
 
@@ -124,7 +124,7 @@ func (e *exam) checkPlans() {
 		case phase == v1alpha1.InstallPlanPhaseRequiresApproval && !p.Spec.Approved:
 			e.reportWaitingPlan(p, owner)
 		case phase == v1alpha1.InstallPlanPhaseFailed && current != nil:
-			e.reportFailedPlan(p)
+			e.reportFailedPlan(p, current)
 		case phase == v1alpha1.InstallPlanPhaseComplete && current != nil:
 			e.checkStranded(p)
 		}
@@ -159,13 +159,16 @@ func (e *exam) onlyWaiting(p *installPlan) bool {
 	})
 }
 
-func (e *exam) reportFailedPlan(p *installPlan) {
+func (e *exam) reportFailedPlan(p *installPlan, s *subscription) {
 	cause := explained("", p.Status.Message)
 	if c := meta.FindStatusCondition(p.Status.Conditions, string(v1alpha1.InstallPlanInstalled)); c != nil {
 		cause = explained(c.Reason, c.Message)
 	}
-	f := e.report(InstallPlanFailed, p.ref, V0, "%s", cause).afterGroups().
-		fix("Remove that cause. Upstream OLM never retries a failed plan.").advise("Deleting the plan", "So delete the plan, and a new one is made.", remove(p.ref))
+	f := e.report(InstallPlanFailed, p.ref, V0, "%s", cause).afterGroups().fix(removeCause)
+	// Only davit's controller sets these conditions, and it tries a failed plan again.
+	if !s.servedByDavit() && s.says(olm.ConditionBlocked) == nil {
+		f.fix("Remove that cause. Upstream OLM never retries a failed plan.").advise("Deleting the plan", "So delete the plan, and a new one is made.", remove(p.ref))
+	}
 	e.afterMentioned(f, cause)
 }
 
