@@ -51,6 +51,7 @@ func (a *app) crdRestore(ctx context.Context, flags *reviewFlags, file string, o
 	// Whatever does not fit the cluster's CRD is still in the file.
 	plan.Findings = plan.Findings.Waive(finding.Waivers(flags.allow), true)
 	table, restored := term.NewTable("CRD", "DEFINITION", "CREATE", "OVERWRITE", "UNCHANGED", "KEPT"), 0
+	repointed := 0
 	for _, c := range plan.CRDs {
 		definition := "exists"
 		if c.CreateCRD {
@@ -60,10 +61,16 @@ func (a *app) crdRestore(ctx context.Context, flags *reviewFlags, file string, o
 		}
 		table.Row(c.Name, definition, c.Create, c.Overwrite, c.Unchanged, c.Kept)
 		restored += c.Create + c.Overwrite
+		repointed += c.Repoint
 	}
 	return a.perform(ctx, client, flags, &procedure{
 		Plan: plan.CRDs, Findings: plan.Findings, identity: plan.CRDs, pending: !plan.Empty(),
-		show: func(w *term.Writer) { w.Table(table) },
+		show: func(w *term.Writer) {
+			w.Table(table)
+			if repointed > 0 {
+				w.Printf("Owner references are mended in %s that the garbage collector would delete.\n", prose.Count(repointed, "object"))
+			}
+		},
 		run: func(ctx context.Context, progress *activity) (finding.List, error) {
 			return backup.Restore(ctx, client, plan, func(done, total int) { progress.report("restoring objects", done, total) })
 		},

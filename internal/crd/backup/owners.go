@@ -30,6 +30,9 @@ type owners struct {
 	mu sync.Mutex
 	// orphans counts the dropped references by the owner's kind.
 	orphans map[string]orphans
+	// uids is what the saved objects have in the cluster, and renewedIn the namespaces where that is a new one.
+	uids      map[release.Ref]types.UID
+	renewedIn map[string]bool
 }
 
 type orphans struct {
@@ -39,6 +42,7 @@ type orphans struct {
 
 func newOwners(c *kube.Client, p *Plan) *owners {
 	o := &owners{client: c, restored: map[schema.GroupKind]release.API{}, orphans: map[string]orphans{}}
+	o.uids, o.renewedIn = map[release.Ref]types.UID{}, map[string]bool{}
 	for _, cp := range p.CRDs {
 		if cp.Included {
 			continue

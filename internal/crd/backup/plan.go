@@ -43,6 +43,8 @@ type CRDPlan struct {
 	Overwrite int `json:"overwrite"`
 	Unchanged int `json:"unchanged"`
 	Kept      int `json:"kept"`
+	// Repoint counts those of the unchanged and the kept that refer to an owner which has gone.
+	Repoint int `json:"repoint,omitempty"`
 
 	// target is the CRD that takes the objects, and version the one they are written in.
 	// Included objects have neither, and no judge.
@@ -63,7 +65,7 @@ func (cp *CRDPlan) resourceOf(saved *unstructured.Unstructured) schema.GroupVers
 
 // Empty reports whether the cluster already has all that the plan would restore.
 func (p *Plan) Empty() bool {
-	return !slices.ContainsFunc(p.CRDs, func(c *CRDPlan) bool { return c.CreateCRD || c.Create+c.Overwrite > 0 })
+	return !slices.ContainsFunc(p.CRDs, func(c *CRDPlan) bool { return c.CreateCRD || c.Create+c.Overwrite+c.Repoint > 0 })
 }
 
 // fate is what a restore does with one object.
@@ -97,15 +99,23 @@ func PlanRestore(ctx context.Context, c *kube.Client, path string, overwrite boo
 		return nil, err
 	}
 	var mu sync.Mutex
+	owners := newOwners(c, p)
 	err := p.eachObject(ctx, func(ctx context.Context, cp *CRDPlan, object *unstructured.Unstructured) error {
-		outcome := create
+		outcome, dangles := create, false
 		if !cp.CreateCRD {
+			var live *unstructured.Unstructured
 			var err error
-			if outcome, _, err = p.fateOf(ctx, c, cp, object); err != nil {
+			if outcome, live, err = p.fateOf(ctx, c, cp, object); err == nil && (outcome == kept || outcome == unchanged) {
+				_, _, dangles, err = owners.mended(ctx, live)
+			}
+			if err != nil {
 				return err
 			}
 		}
 		mu.Lock()
+		if dangles {
+			cp.Repoint++
+		}
 		cp.count(outcome, objects.Name(object))
 		mu.Unlock()
 		if outcome == kept || outcome == unchanged || cp.Included {
@@ -183,8 +193,8 @@ func (p *Plan) fateOf(ctx context.Context, c *kube.Client, cp *CRDPlan, saved *u
 	switch {
 	case err != nil:
 		return kept, nil, fmt.Errorf("read %s: %w", describe(saved), err)
-	case live == nil:
-		return create, nil, nil
+	case goneOrGoing(live):
+		return create, live, nil
 	case unfinished(live, saved):
 		return overwrite, live, nil
 	case sameContent(withoutAssigned(live), withoutAssigned(saved)):

@@ -3,9 +3,11 @@ package backup
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
@@ -42,26 +44,59 @@ func Restore(ctx context.Context, c *kube.Client, p *Plan, progress func(done, t
 	if err := kube.Each(ctx, p.CRDs, r.establish); err != nil {
 		return nil, err
 	}
-	for _, phase := range []func(context.Context, *CRDPlan, *unstructured.Unstructured) error{r.putFirst, r.putRest, r.finish} {
-		err := p.eachObject(ctx, func(ctx context.Context, cp *CRDPlan, saved *unstructured.Unstructured) error {
-			if _, failed := r.failed.Load(release.RefOf(saved)); failed {
-				return nil
-			}
-			retriable := func(err error) bool {
-				return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || kube.Transient(err)
-			}
-			err := retry.OnError(retry.DefaultBackoff, retriable, func() error { return phase(ctx, cp, saved) })
-			if err != nil && ctx.Err() == nil {
-				r.failed.Store(release.RefOf(saved), true)
-				r.failures.Add(describe(saved), err)
-			}
-			return context.Cause(ctx)
-		})
-		if err != nil {
+	r.giveUp = sync.OnceValue(func() time.Time { return time.Now().Add(departurePatience) })
+	for r.round = 1; r.round == 1 || r.vanished.Swap(false); r.round++ {
+		if err := r.restoreAll(ctx); err != nil {
 			return nil, err
 		}
 	}
 	return r.owners.findings(), r.failures.Err("not every object could be restored")
+}
+
+// maxRounds ends the restore of an object that something keeps deleting.
+const maxRounds = 5
+
+var errVanished = errors.New("something keeps deleting it")
+
+// restoreAll is one round. The garbage collector may still be at work on what
+// the old owners had, so an object that vanishes calls for another.
+func (r *restorer) restoreAll(ctx context.Context) error {
+	for _, phase := range []phase{r.putFirst, r.putRest, r.repoint} {
+		if err := r.each(ctx, phase); err != nil {
+			return err
+		}
+	}
+	if r.vanished.Load() {
+		// It may be an owner, to which finish would drop the references.
+		return nil
+	}
+	if err := r.repointUnsaved(ctx); err != nil {
+		return err
+	}
+	return r.each(ctx, r.finish)
+}
+
+type phase func(context.Context, *CRDPlan, *unstructured.Unstructured) error
+
+func retriable(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || kube.Transient(err)
+}
+
+func (r *restorer) each(ctx context.Context, do phase) error {
+	return r.plan.eachObject(ctx, func(ctx context.Context, cp *CRDPlan, saved *unstructured.Unstructured) error {
+		if _, failed := r.failed.Load(release.RefOf(saved)); failed {
+			return nil
+		}
+		switch err := retry.OnError(retry.DefaultBackoff, retriable, func() error { return do(ctx, cp, saved) }); {
+		case err == nil || ctx.Err() != nil:
+		case r.round < maxRounds && (errors.Is(err, errVanished) || objects.IsGone(err, saved.GetName())):
+			r.vanished.Store(true)
+		default:
+			r.failed.Store(release.RefOf(saved), true)
+			r.failures.Add(describe(saved), err)
+		}
+		return context.Cause(ctx)
+	})
 }
 
 type restorer struct {
@@ -71,6 +106,13 @@ type restorer struct {
 
 	namespaces, failed sync.Map
 	failures           objects.Failures
+
+	round    int
+	vanished atomic.Bool
+	// written holds the UIDs of the objects that a later round need not write again.
+	written sync.Map
+	// giveUp is when to stop waiting for deletions, counted from the first wait.
+	giveUp func() time.Time
 
 	mu          sync.Mutex
 	done, total int
@@ -145,8 +187,18 @@ func (r *restorer) putRest(ctx context.Context, cp *CRDPlan, saved *unstructured
 // put writes an object's content and status.
 func (r *restorer) put(ctx context.Context, cp *CRDPlan, saved *unstructured.Unstructured) error {
 	outcome, live, err := r.plan.fateOf(ctx, r.client, cp, saved)
-	if err != nil || outcome == kept || outcome == unchanged {
+	if err != nil {
 		return err
+	}
+	if outcome != create {
+		r.owners.found(saved, live)
+		if _, written := r.written.Load(live.GetUID()); written || outcome != overwrite {
+			return nil
+		}
+	} else if live != nil {
+		if err := r.awaitGone(ctx, cp, live); err != nil {
+			return err
+		}
 	}
 	object := fresh(withoutAssigned(saved), cp.resourceOf(saved).GroupVersion().String())
 	status, hasStatus := object.Object["status"]
@@ -168,11 +220,13 @@ func (r *restorer) put(ctx context.Context, cp *CRDPlan, saved *unstructured.Uns
 	if err != nil {
 		return err
 	}
+	r.owners.found(saved, live)
 	if hasStatus {
 		if err := r.putStatus(ctx, cp, live, status); err != nil {
 			return fmt.Errorf("write its status: %w", err)
 		}
 	}
+	r.written.Store(live.GetUID(), true)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.done++; r.progress != nil {
@@ -231,7 +285,10 @@ func (r *restorer) ensureNamespace(ctx context.Context, name string) error {
 // that these can apply again without conflicts.
 func (r *restorer) finish(ctx context.Context, cp *CRDPlan, saved *unstructured.Unstructured) error {
 	live, err := r.client.Get(ctx, cp.resourceOf(saved), saved.GetNamespace(), saved.GetName())
-	if err != nil || live == nil || !unfinished(live, saved) {
+	if err == nil && goneOrGoing(live) {
+		return errVanished
+	}
+	if err != nil || !unfinished(live, saved) {
 		return err
 	}
 	references, moved, err := r.owners.resolve(ctx, saved, live.GetOwnerReferences())
