@@ -105,11 +105,14 @@ func (a *app) crdMigrate(ctx context.Context, flags *crdVersionFlags, names []st
 	}
 	change := crdVersionChange(m, flags, crds, plans)
 	change.question, change.done = "Migrate?", fmt.Sprintf("Migrated %s.", prose.Count(len(crds), "CRD"))
-	if len(crds) == 1 {
+	// Objects that could not be listed have not been counted.
+	if len(crds) == 1 && !slices.ContainsFunc(plans[0].Steps, isRescue) {
 		change.done = fmt.Sprintf("Migrated %s: %s.", crds[0].Name, prose.Count(plans[0].Objects, "object"))
 	}
 	return a.perform(ctx, m.Client, &flags.reviewFlags, change)
 }
+
+func isRescue(step migrate.Step) bool { return step.Action == migrate.Rescue }
 
 // crdVersionChange waives what the flags allow, and makes one change of the plans.
 func crdVersionChange(m *migrate.Migrator, flags *crdVersionFlags, crds []*versions.CRD, plans []*migrate.Plan) *procedure {
@@ -124,7 +127,9 @@ func crdVersionChange(m *migrate.Migrator, flags *crdVersionFlags, crds []*versi
 	change.identity = identity
 	change.show = func(w *term.Writer) {
 		for _, p := range plans {
-			if len(p.Steps) > 0 {
+			if slices.ContainsFunc(p.Steps, isRescue) {
+				w.Printf("%s:\n", term.Bold.Of(p.CRD))
+			} else if len(p.Steps) > 0 {
 				w.Printf("%s, %s:\n", term.Bold.Of(p.CRD), prose.Count(p.Objects, "object"))
 			}
 			for i, step := range p.Steps {

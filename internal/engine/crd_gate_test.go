@@ -1,7 +1,9 @@
 package engine_test
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"os"
@@ -200,4 +202,40 @@ func TestADefaultThatCannotBeStoredBlocks(t *testing.T) {
 	w.refused(w.plan(third), migrate.DefaultFlips, ".spec.colour", "$NS/one")
 	w.install(third, allow(migrate.DefaultFlips))
 	w.widget("v1").eventually("spec.colour", "blue")
+}
+
+func TestAnObjectStoredInADroppedVersionIsRescuedInTheSameRun(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", crd("", version("v1", true, "size"), version("v2", false, "size"))))
+	w.widget("v1").apply("user", widget("v1", "size: large"))
+	late := w.widget("v1").get()
+	late.SetResourceVersion("")
+	put := must(json.Marshal(map[string][]byte{
+		"key": []byte("/registry/" + w.ns + ".test/widgets/" + w.ns + "/one"), "value": must(json.Marshal(late))(t),
+	}))(t)
+	// Once the version has gone, the object is stored in it as by a server that lags.
+	plant := sync.OnceFunc(func() {
+		w.check(must(w.cluster.EtcdClient.Post(w.cluster.EtcdEndpoint+"/v3/kv/put", "application/json", bytes.NewReader(put)))(t).Body.Close())
+		testkit.Eventually(t, func() error {
+			if _, err := w.admin.In(w.widget("v2").resource, "").List(t.Context(), metav1.ListOptions{Limit: 500}); err == nil {
+				return errors.New("the objects can still be listed")
+			}
+			return nil
+		})
+	})
+	config := rest.CopyConfig(w.cluster.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return crdTransport(func(r *http.Request) (*http.Response, error) {
+			if strings.HasSuffix(r.URL.Path, "/v2/widgets") && !strings.Contains(w.crd().field("spec.versions"), "name:v1") {
+				plant()
+			}
+			return next.RoundTrip(r)
+		})
+	})
+	w.engine = engine.New(must(kube.New(config))(t), w.ns)
+	second := w.release("2", crd("", version("v2", true, "size")))
+	w.install(second)
+	w.crd().want("status.storedVersions", "[v2]")
+	w.widget("v2").want("spec", "map[size:large]")
+	w.settled(second)
 }

@@ -31,7 +31,13 @@ const (
 func (m *Migrator) PlanMigration(ctx context.Context, crd *versions.CRD, to string) (*Plan, error) {
 	p := newPlan(crd)
 	p.moveTo(cmp.Or(to, versions.Storage(crd)))
-	return p, m.complete(ctx, p)
+	err := m.complete(ctx, p)
+	if version := objects.Stranded(err); version != "" && !p.has(MoveStorage) {
+		p = newPlan(crd)
+		p.add(Rescue, version, "put %s back, in which objects are still stored, rewrite them in %s, and remove it again", version, versions.Storage(crd))
+		return p, nil
+	}
+	return p, err
 }
 
 // PlanRetirement plans to take a version as far as a stage. If it is the

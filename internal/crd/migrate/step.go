@@ -22,6 +22,7 @@ type Action string
 // The actions, in the order in which a plan has them.
 const (
 	LiftFence     Action = "lift-fence"
+	Rescue        Action = "rescue"
 	Deprecate     Action = "deprecate"
 	MoveStorage   Action = "move-storage"
 	Rewrite       Action = "migrate"
@@ -130,6 +131,8 @@ func (m *Migrator) do(ctx context.Context, p *Plan, step Step) error {
 	switch step.Action {
 	case LiftFence:
 		return nil
+	case Rescue:
+		return m.rescue(ctx, p.CRD, step.Version, nil)
 	case Deprecate:
 		return override(func(crd *versions.CRD) *versions.CRD { return versions.WithDeprecated(crd, step.Version) })
 	case MoveStorage:

@@ -126,6 +126,9 @@ func noneExist(ctx context.Context, c *kube.Client, crd *versions.CRD, listErr e
 }
 
 func listError(crd *versions.CRD, err error) error {
+	if stranded := strandedIn(crd, err); stranded != nil {
+		return stranded
+	}
 	return fmt.Errorf("list the objects of %s: %w", crd.Name, err)
 }
 

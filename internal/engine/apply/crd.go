@@ -35,7 +35,7 @@ func (r *Run) doCRD(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 	case plan.MigrateStorage:
 		return r.retryCRD(t, release.CRDRef(op.CRD), "migrate", r.migrator(t).Migrate(ctx, op.CRD, op.Leaving...))
 	case plan.RepairFields:
-		return r.retryCRD(t, release.CRDRef(op.CRD), "repair managedFields under", r.migrator(t).RepairManagedFields(ctx, op.CRD, op.Leaving...))
+		return r.retryCRD(t, release.CRDRef(op.CRD), "repair managedFields under", r.repair(ctx, t, op))
 	case plan.DetachCRD:
 		warnings, err := r.migrator(t).Detach(ctx, op.CRD)
 		for _, f := range warnings {
@@ -83,6 +83,28 @@ func (r *Run) migrator(t *task) *migrate.Migrator {
 		}
 		r.report(t, Event{Kind: Working, Object: release.CRDRef(p.CRD), Message: message})
 	}}
+}
+
+// repair is the first to list the objects once a version has gone, so it meets
+// any that a lagging server stored in that version after the migration.
+func (r *Run) repair(ctx context.Context, t *task, op plan.RepairFields) error {
+	m := r.migrator(t)
+	err := m.RepairManagedFields(ctx, op.CRD, op.Leaving...)
+	version := objects.Stranded(err)
+	if version == "" {
+		return err
+	}
+	var earlier *versions.CRD
+	if planned := r.plan.Live[release.CRDRef(op.CRD)]; planned != nil {
+		if earlier, err = versions.FromUnstructured(planned); err != nil {
+			return err
+		}
+		earlier = fence.Without(earlier)
+	}
+	if err := m.Rescue(ctx, op.CRD, version, earlier); err != nil {
+		return err
+	}
+	return m.RepairManagedFields(ctx, op.CRD, op.Leaving...)
 }
 
 func (r *Run) export(ctx context.Context, t *task, op plan.Export) error {
