@@ -289,6 +289,7 @@ func TestIstioRemovesWhatIstioctlMade(t *testing.T) {
 	m.apply("test", "{apiVersion: v1, kind: Namespace, metadata: {name: tagged, labels: {istio.io/rev: prod}}}", nil)
 	m.run("tag list", "tagged")
 	m.writesNothing(exitFindings, "tag remove prod -y", "IstioTagInUse")
+	m.davit(exitFindings, "uninstall istio-tag-prod -y", "IstioTagInUse")
 	m.run("tag remove prod -y --allow IstioTagInUse")
 	m.exits(exitFailed, "tag remove prod -y", "there is no tag prod")
 
@@ -348,5 +349,16 @@ func TestIstioRefusesForgottenInputs(t *testing.T) {
 	m.run("install -y CHARTS -r stable")
 	m.writesNothing(exitFindings, "install -y CHARTS", "InputsDropped", "no revision is named")
 	m.run("install -y CHARTS -r default", "IstioDefaultMoves")
+	m.purge()
+}
+
+func TestIstioRollbackLeavesNoTagWithoutItsRevision(t *testing.T) {
+	m := newIstioMesh(t, smallIstio)
+	m.run("install -y CHARTS -s profile=minimal -r one")
+	m.run("install -y CHARTS -s profile=minimal -r two")
+	m.run("tag set stable -r one -y CHARTS")
+	m.run("tag set stable -r two --overwrite -y CHARTS")
+	m.run("uninstall -y -r one --allow IstioRevisionTagged")
+	m.davit(exitFailed, "rollback istio-tag-stable -y", "revision one, which is not installed")
 	m.purge()
 }

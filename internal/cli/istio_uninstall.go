@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/davit-k8s/davit/internal/door/adopt"
 	"github.com/davit-k8s/davit/internal/door/istio"
 	"github.com/davit-k8s/davit/internal/door/istio/iop"
 	"github.com/davit-k8s/davit/internal/engine"
@@ -97,7 +98,7 @@ func (c *changer) planUninstall(ctx context.Context, request engine.Request, id 
 	if err != nil {
 		return nil, err
 	}
-	if latest := change.Plans[0].Record.Latest(); latest == nil || latest.Info.Origin.Format != release.FormatIstio {
+	if !removesIstio(change) {
 		return change, nil
 	}
 	mesh, err := istio.Survey(ctx, c.client, c.engine)
@@ -112,9 +113,28 @@ func (c *changer) planUninstall(ctx context.Context, request engine.Request, id 
 	return removal.Plan(ctx, c.engine, request)
 }
 
-// planRollback guards a return to a revision that lacks istiod or ztunnel as an install is guarded.
+// removesIstio goes by the objects' marks where the record is lost.
+func removesIstio(change *engine.Change) bool {
+	p := change.Plans[0]
+	if latest := p.Record.Latest(); latest != nil && latest.Info.Origin.Format != "" {
+		return latest.Info.Origin.Format == release.FormatIstio
+	}
+	for _, live := range p.Live {
+		if live != nil && istio.Made(live) {
+			return true
+		}
+	}
+	return false
+}
+
+// planRollback holds a return to an earlier revision of Istio or of OLM to the guards of their own commands.
 func (c *changer) planRollback(ctx context.Context, request engine.Request, id release.ID, revision int) (*engine.Change, error) {
 	change, err := c.engine.PlanRollback(ctx, request, id, revision)
+	if err == nil && change.Plans[0].Release.Origin.Format == release.FormatOLM {
+		if found, err := adopt.Guard(ctx, c.client); err != nil || found != nil {
+			return nil, cmp.Or(err, found.Err())
+		}
+	}
 	if err != nil || change.Plans[0].Release.Origin.Format != release.FormatIstio {
 		return change, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/door/istio/iop"
 	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -54,12 +55,25 @@ func (m *Mesh) RemoveTag(ctx context.Context, name, namespace string) ([]*Change
 	if len(changes) == 0 {
 		return nil, AbsentError(fmt.Sprintf("there is no tag %s in %s\nTo see those that exist: davit istio tag list", name, namespace))
 	}
-	tags, err := m.Tags(ctx)
-	if i := slices.IndexFunc(tags, func(t Tag) bool { return t.Tag == name && len(t.Namespaces) > 0 }); i >= 0 {
-		changes[0].Findings = append(changes[0].Findings, TagInUse.On(name, "new pods will get no sidecar in %s", some(tags[i].Namespaces)).
-			WithFix("Label those namespaces with another tag or revision first. Or add --allow %s.", TagInUse))
-	}
+	inUse, err := m.checkTagsUnused(ctx, name)
+	changes[0].Findings = append(changes[0].Findings, inUse...)
 	return changes, err
+}
+
+// checkTagsUnused guards the removal of tags, by whichever command.
+func (m *Mesh) checkTagsUnused(ctx context.Context, names ...string) (finding.List, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	tags, err := m.Tags(ctx)
+	var findings finding.List
+	for _, name := range names {
+		if i := slices.IndexFunc(tags, func(t Tag) bool { return t.Tag == name && len(t.Namespaces) > 0 }); i >= 0 {
+			findings = append(findings, TagInUse.On(name, "new pods will get no sidecar in %s", some(tags[i].Namespaces)).
+				WithFix("Label those namespaces with another tag or revision first. Or add --allow %s.", TagInUse))
+		}
+	}
+	return findings, err
 }
 
 // namespaceOfTag is the one given, else that of the tag's one injector, else that of a stopped removal.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/davit-k8s/davit/internal/door/istio/iop"
 	"github.com/davit-k8s/davit/internal/door/istio/render"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -125,8 +127,38 @@ func (m *Mesh) UninstallByID(ctx context.Context, id release.ID) (*Change, error
 		return nil, err
 	}
 	r.installs = []release.ID{id}
-	in, _ := m.install(id)
-	return r.guarded(ctx, in.Target)
+	in, recorded := m.install(id)
+	target := in.Target
+	if i := slices.IndexFunc(r.all, func(o labelledObject) bool { return isControlPlane(o) && r.takes(o) }); i >= 0 && !recorded {
+		target = iop.Target{Namespace: id.Namespace, Revision: r.all[i].Labels[revisionLabel]}
+	}
+	var inUse finding.List
+	// The tags of a control plane that goes are judged with it.
+	if !r.takesControlPlane() {
+		if inUse, err = m.checkTagsUnused(ctx, r.takenTags()...); err != nil {
+			return nil, err
+		}
+	}
+	change, err := r.guarded(ctx, target)
+	change.Findings = append(change.Findings, inUse...)
+	return change, err
+}
+
+// Made reports whether an object is part of one of this door's installs, whatever has become of the record.
+func Made(object metav1.Object) bool {
+	labels := object.GetLabels()
+	return release.MarkOf(object).Package == packageName && (labels[componentLabel] != "" || labels[tagLabel] != "")
+}
+
+// takenTags returns the tags whose injector the removal deletes.
+func (r *removal) takenTags() []string {
+	var tags []string
+	for _, o := range r.all {
+		if tag := o.Labels[tagLabel]; tag != "" && o.ref.Kind == "MutatingWebhookConfiguration" && r.takes(o) {
+			tags = append(tags, tag)
+		}
+	}
+	return tags
 }
 
 // guarded finishes the removal of some or all of a revision.
@@ -209,8 +241,22 @@ func namespaceFlag(target iop.Target) string {
 // CheckRollback returns what speaks against going back to an earlier Release of an install.
 func (m *Mesh) CheckRollback(ctx context.Context, rel *release.Release) (finding.List, error) {
 	in, _ := m.install(rel.ID)
+	if was, _ := identityOf(rel.Info); was.Tag != "" {
+		if len(m.injectorsWhere(func(i injector) bool { return i.tag() == "" && i.revision() == was.Revision && i.isIn(was.Namespace) })) == 0 {
+			return nil, fmt.Errorf("tag %s would point at revision %s, which is not installed in %s\n%s", was.Tag, was.Revision, was.Namespace, m.describeRevisions())
+		}
+	}
 	_, findings, err := m.checkDropped(ctx, in.Target, &Change{Release: rel})
-	return findings, err
+	if err != nil {
+		return nil, err
+	}
+	r, err := m.newRemoval(ctx, tagKinds())
+	if err != nil {
+		return nil, err
+	}
+	r.installs = []release.ID{rel.ID}
+	inUse, err := m.checkTagsUnused(ctx, slices.DeleteFunc(r.takenTags(), func(tag string) bool { return hasTag(rel, tag) })...)
+	return append(findings, inUse...), err
 }
 
 // checkDropped guards an install that turns off its control plane or its ztunnel
