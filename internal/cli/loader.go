@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,6 +48,7 @@ func (a *app) loader(ctx context.Context, e *engine.Engine, client *kube.Client,
 	l := a.offlineLoader()
 	l.Catalogs.Cluster = func(ctx context.Context) ([]string, error) { return clusterCatalogs(ctx, client) }
 	serveCharts(l, client)
+	l.Tenant = func(ctx context.Context, role string) bool { return deniedClusterRole(ctx, client, role) }
 	l.Recorded = func(ctx context.Context, id release.ID) (*release.Release, error) {
 		r, err := recordOf(ctx, e, id)
 		if err != nil {
@@ -61,6 +64,16 @@ func (a *app) loader(ctx context.Context, e *engine.Engine, client *kube.Client,
 		return e.Release(ctx, id, plan.Baseline(r))
 	}
 	return l, refresh(ctx, l, e, client, namespace)
+}
+
+// deniedClusterRole is false unless the server says so, because an install's roles are pruned on its word.
+func deniedClusterRole(ctx context.Context, client *kube.Client, name string) bool {
+	review, err := client.Typed.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
+			Verb: "patch", Group: rbacv1.GroupName, Resource: "clusterroles", Name: name,
+		}},
+	}, metav1.CreateOptions{})
+	return err == nil && !review.Status.Allowed
 }
 
 // refresh brings a Loader's facts up to date. The catalogs that it has opened stay as they were.

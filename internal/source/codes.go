@@ -29,6 +29,10 @@ var (
 		Code: "NoCRDs", Severity: finding.Warning,
 		Meaning: "`--only-crds` was given for a source that has no CRD.",
 	})
+	UserRolesSkipped = finding.Define(finding.Definition{
+		Code: "UserRolesSkipped", Severity: finding.Warning,
+		Meaning: "Under `--skip-crds`, a user who may not write ClusterRoles does without those that open an operator's APIs to a namespace's admin, edit and view roles.",
+	})
 	ConversionSplit = finding.Define(finding.Definition{
 		Code: "ConversionSplit", Severity: finding.Warning,
 		Meaning: "`--only-crds` parts a CRD from its conversion webhook. Conversion works once the operator is installed in the same namespace.",

@@ -1,10 +1,12 @@
 package source
 
 import (
+	"context"
 	"slices"
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/source/bundle"
 )
 
 // CRDMode says whether a source's CRDs are kept apart from the rest of it.
@@ -46,6 +48,26 @@ func (m CRDMode) apply(rel *release.Release) finding.List {
 		findings = append(findings, NoCRDs.On(rel.Package, "there is no CRD in this source").WithFix("Leave out --only-crds."))
 	}
 	return findings
+}
+
+// withoutUserRoles spares a tenant the only cluster-wide objects that davit adds
+// to a bundle. The operator does not need them.
+func (l *Loader) withoutUserRoles(ctx context.Context, rel *release.Release) finding.List {
+	if l.Tenant == nil || rel.Origin.Format != release.FormatBundle {
+		return nil
+	}
+	isRole := func(object release.Object) bool {
+		return bundle.IsUserRole(rel.Package, release.RefOf(object.Manifest))
+	}
+	for i := range rel.Components {
+		c := &rel.Components[i]
+		if at := slices.IndexFunc(c.Objects, isRole); at >= 0 && l.Tenant(ctx, c.Objects[at].Manifest.GetName()) {
+			c.Objects = slices.DeleteFunc(c.Objects, isRole)
+			return finding.List{UserRolesSkipped.On(rel.Package, "you may not write ClusterRoles, so this install gives the roles admin, edit and view no rights on its APIs").
+				WithFix("If users lack those rights, grant them with a Role in their namespace.")}
+		}
+	}
+	return nil
 }
 
 func isCRD(object release.Object) bool { return release.RefOf(object.Manifest).IsCRD() }

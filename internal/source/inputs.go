@@ -118,11 +118,14 @@ func (l *Loader) readValues(ctx context.Context, location string) (string, []val
 }
 
 // finish records the job's inputs in the root Release, and applies its CRD mode.
-func (j *job) finish(result *Result) (err error) {
+func (l *Loader) finish(ctx context.Context, j *job, result *Result) (err error) {
 	root := result.Root()
 	if root.Inputs, err = j.encodeInputs(); err != nil {
 		return err
 	}
 	result.Findings = append(result.Findings, j.CRDs.apply(root)...)
+	if j.CRDs == SkipCRDs {
+		result.Findings = append(result.Findings, l.withoutUserRoles(ctx, root)...)
+	}
 	return nil
 }

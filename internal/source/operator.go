@@ -203,7 +203,7 @@ func (r *resolution) renderStep(ctx context.Context, step resolve.Step, given *b
 	rel.Version, rel.Properties = step.Bundle.Version.String(), step.Bundle.Properties
 	result := &Result{Releases: []*release.Release{rel}, Findings: findings}
 	if step.Catalog >= 0 {
-		err = j.finish(result)
+		err = r.loader.finish(ctx, j, result)
 	}
 	return rel, result.Findings, err
 }

@@ -26,6 +26,8 @@ type Loader struct {
 	Installed []release.Info
 	// Served reports whether an API meets a dependency.
 	Served func(schema.GroupVersionKind) bool
+	// Tenant, if it is set, reports whether the user may not write a ClusterRole.
+	Tenant func(ctx context.Context, clusterRole string) bool
 	// Recorded reads the latest Release of one of Installed.
 	Recorded func(context.Context, release.ID) (*release.Release, error)
 	// BeforeFailure, if it is set, reads the last Release that worked, or nil unless the latest has failed.
@@ -167,7 +169,7 @@ func (l *Loader) loadLocation(ctx context.Context, j *job) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return result, j.finish(result)
+	return result, l.finish(ctx, j, result)
 }
 
 // installed returns what the cluster knows of an install, or the zero Info.

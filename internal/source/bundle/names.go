@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/davit-k8s/davit/internal/release"
 )
 
 // Every generated name is chosen here. None depends on the bundle's version or
@@ -28,7 +30,14 @@ func (r *renderer) roleName(account string) string {
 
 // userRoleName is the same for all installs of the package, which share the role.
 func (r *renderer) userRoleName(level string) string {
-	return "davit:" + r.bundle.Package + ":" + level
+	return userRolePrefix(r.bundle.Package) + level
+}
+
+func userRolePrefix(pkg string) string { return "davit:" + pkg + ":" }
+
+// IsUserRole reports whether an object is one of the aggregated roles that davit adds to a package.
+func IsUserRole(pkg string, ref release.Ref) bool {
+	return ref.Kind == "ClusterRole" && strings.HasPrefix(ref.Name, userRolePrefix(pkg))
 }
 
 // serviceName is OLM's, on which some operators rely.
