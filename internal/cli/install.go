@@ -72,5 +72,5 @@ func (c *changer) plan(ctx context.Context, result *source.Result, more finding.
 		return nil, &finding.Refusal{Findings: findings}
 	}
 	c.loaded = result
-	return c.engine.Plan(ctx, c.flags.engineRequest(findings), result.Releases...)
+	return c.engine.Plan(ctx, c.mindingHelm(c.flags.engineRequest(findings), result.Adopted), result.Releases...)
 }

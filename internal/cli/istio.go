@@ -78,7 +78,7 @@ func (c *changer) changeIstio(ctx context.Context, propose func(*istio.Door) (*i
 		if err != nil {
 			return nil, err
 		}
-		return change.Plan(ctx, c.engine, c.flags.engineRequest(nil))
+		return change.Plan(ctx, c.engine, c.mindingHelm(c.flags.engineRequest(nil), nil))
 	})
 }
 

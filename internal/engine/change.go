@@ -20,6 +20,8 @@ type Request struct {
 	plan.Options
 	// Findings join the plan's: they are shown, waived and refused in the same way.
 	Findings finding.List
+	// Check, if set, adds the findings that follow from the plans of an install or an upgrade.
+	Check func(context.Context, []*plan.Plan) (finding.List, error)
 }
 
 // Change is the plans of one run, each after those that it depends on. Nothing
@@ -53,15 +55,22 @@ func (e *Engine) Plan(ctx context.Context, request Request, releases ...*release
 		return nil, err
 	}
 	plans := make([]*plan.Plan, len(releases))
-	group, ctx := errgroup.WithContext(ctx)
+	group, planning := errgroup.WithContext(ctx)
 	for i, rel := range releases {
 		group.Go(func() (err error) {
-			plans[i], err = e.planOne(ctx, request.Options, rel, releases[:i])
+			plans[i], err = e.planOne(planning, request.Options, rel, releases[:i])
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
+	}
+	if request.Check != nil {
+		found, err := request.Check(ctx, plans)
+		if err != nil {
+			return nil, err
+		}
+		request.Findings = slices.Concat(request.Findings, found)
 	}
 	return newChange(request, plans...), nil
 }

@@ -184,3 +184,80 @@ func TestAConversionWebhookGoesWithItsInjectedCA(t *testing.T) {
 	w.crd().want("spec.conversion", "map[strategy:None]")
 	w.settled(plain)
 }
+
+func TestWhoScalesIsAskedOfTheAutoscalers(t *testing.T) {
+	w := newWorld(t)
+	at := func(replicas string) *release.Release {
+		return w.release("1", deployment("web:1", "replicas: "+replicas+","))
+	}
+	w.install(at("1"))
+	autoscaler := w.at("autoscaling/v1/horizontalpodautoscalers", "web")
+	autoscaler.apply("admin", `{apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler, metadata: {name: web},
+  spec: {minReplicas: 1, maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}`)
+	w.deployment().patch("kubectl", `{"spec": {"replicas": 3}}`, "scale")
+	w.settled(at("1"))
+	w.deployment().want("spec.replicas", "3")
+
+	// Zero stops it even so.
+	w.install(at("0"))
+	w.deployment().want("spec.replicas", "0")
+
+	autoscaler.delete()
+	w.deployment().patch("kube-controller-manager", `{"spec": {"replicas": 3}}`, "scale")
+	w.install(at("2"))
+	w.deployment().want("spec.replicas", "2")
+}
+
+func TestAReviewedPlanCannotStopMorePods(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", deployment("web:1", "replicas: 2,")))
+	fewer := w.release("2", deployment("web:1", "replicas: 1,"))
+	reviewed := w.plan(fewer).Digest
+	w.deployment().patch("kubectl", `{"spec": {"replicas": 3}}`, "scale")
+	if w.plan(fewer).Digest == reviewed {
+		t.Error("the digest is the same")
+	}
+}
+
+func TestAnObjectThatWasRestoredOrReplacedIsStillTheInstalls(t *testing.T) {
+	w := newWorld(t)
+	rel := w.release("1", deployment("web:1", ""), configMap("c", "a: b, old: x"))
+	w.install(rel)
+	w.deployment().restore()
+	if status := must(w.engine.Status(t.Context(), w.id()))(t); status.Drifted() {
+		t.Errorf("drift = %v", status.Objects[0].Drift)
+	}
+	w.configMap("c").patch("kubectl-replace", `{"metadata": {"labels": null, "annotations": null}}`)
+	w.install(w.release("2", deployment("web:1", ""), configMap("c", "a: c")))
+	w.configMap("c").want("data", "map[a:c]")
+}
+
+func TestWhatKubectlAcceptsNeedsNoWaiver(t *testing.T) {
+	w := newWorld(t)
+	w.crd().apply("someone", crd("", `{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`))
+	w.eventuallyServed(widget("v1", ""))
+	policy := func(rules string) string {
+		return "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: p}, spec: {podSelector: {}, " + rules + "}}"
+	}
+	twice := strings.Replace(deployment("web:1", ""), "value: fast}", "value: fast}, {name: MODE, value: $(MODE)er}", 1)
+	w.install(w.release("1", twice, widget("v1", "selfSigned: {crl: x}"), policy("egress: [{}]")))
+	if got := w.deployment().field("spec.template.spec.containers"); !strings.Contains(got, "env:[map[name:MODE value:faster]]") {
+		t.Errorf("containers = %s", got)
+	}
+	w.install(w.release("2", twice, widget("v1", "selfSigned: {}"), policy("")))
+	w.widget("v1").want("spec", "map[selfSigned:map[]]")
+	policies := w.at("networking.k8s.io/v1/networkpolicies", "p")
+	policies.namespace = w.ns
+	policies.want("spec.policyTypes", "[Ingress]")
+}
+
+func TestEditsToAConfigMapThatABundleDropsAreSaved(t *testing.T) {
+	w := newWorld(t)
+	first, second := w.release("1", anchor, configMap("c", "level: info, format: text")), w.release("2", anchor)
+	first.Origin.Format, second.Origin.Format = release.FormatBundle, release.FormatBundle
+	w.install(first)
+	w.configMap("c").patch("kubectl-edit", `{"data": {"level": "debug"}}`)
+	words := strings.Fields(w.install(second).Findings[0].Cause)
+	w.configMap("c").wantGone()
+	w.configMap(words[len(words)-1]).want("data", "map[level:debug]")
+}

@@ -8,12 +8,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// informed makes a draft again until it lacks nothing that records can tell. Most lack nothing the first time.
+// informed makes a draft again until it lacks nothing. Most lack nothing the first time.
 func (e *Engine) informed(ctx context.Context, state plan.State, draw func(plan.State) (*plan.Draft, error)) (*plan.Draft, error) {
 	for {
 		draft, err := draw(state)
@@ -44,7 +45,14 @@ func (e *Engine) recall(ctx context.Context, own *record.Record, known plan.Know
 			return known, err
 		}
 	}
-	known.Sharers = sharers
+	autoscalers := map[string]plan.Autoscalers{}
+	maps.Copy(autoscalers, known.Autoscalers)
+	for _, namespace := range lack.Autoscalers {
+		if autoscalers[namespace], err = observe.Autoscalers(ctx, e.client, namespace); err != nil {
+			return known, err
+		}
+	}
+	known.Sharers, known.Autoscalers = sharers, autoscalers
 	return known, nil
 }
 

@@ -116,3 +116,28 @@ func TestADeadWebhookThatIsRemovedGoesFirst(t *testing.T) {
 		})
 	}
 }
+
+func TestANewerCRDThatAnotherInstallLeftDoesNotBlockTheOlder(t *testing.T) {
+	w := newWorld(t)
+	older := func(data string) *release.Release {
+		return w.release("1.0.0", crd("", version("v1", true, "size")), configMap("c", data))
+	}
+	w.install(older("a: b"))
+	newer := named(w.release("1.1.0", crd("", version("v1", true, "size", "lid"))), "newer", "app")
+	w.install(newer)
+	w.widget("v1").apply("user", widget("v1", "lid: screwed"))
+	w.apply(w.planUninstall(newer.ID))
+	if change := w.install(older("a: c")); !change.Findings.Has(plan.NewerCRDKept) {
+		t.Errorf("findings = %v", change.Findings)
+	}
+	w.widget("v1").want("spec.lid", "screwed")
+}
+
+func TestCRDsThatWereInstalledApartStayWhileTheirOperatorRuns(t *testing.T) {
+	w := newWorld(t)
+	crds := named(w.release("1.0.0", crd("", version("v1", true, "size"))), "crds", "app")
+	crds.OnlyCRDs = true
+	w.install(crds)
+	w.install(w.release("1.0.0", anchor))
+	w.refused(w.planUninstall(crds.ID, plan.Options{DeleteCRDs: true}), plan.StillNeeded, "$NS/app")
+}

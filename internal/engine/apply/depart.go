@@ -31,6 +31,11 @@ func (r *Run) depart(ctx context.Context, t *task, d *plan.Departure) (*Wait, er
 				}
 				d = &informed
 			}
+			if w.Copy != nil {
+				if err := r.saveCopy(ctx, t, d.Place, live, w.Copy); err != nil {
+					return err
+				}
+			}
 			t.deleted, lingers = live, len(live.GetFinalizers()) > 0 || d.IsCRD() || d.Kind == "Pod" || d.Orphans
 			err = r.delete(ctx, t, d, live)
 		}

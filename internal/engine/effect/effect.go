@@ -39,8 +39,9 @@ type Effect struct {
 	// Unseen is what could not be read, and so may go too.
 	Unseen []string `json:"unseen,omitempty"`
 
-	write Write
-	going []Object
+	write  Write
+	going  []Object
+	broken []string
 }
 
 // Scope is where to look for what a write takes along.
@@ -101,7 +102,7 @@ func (w Write) Shows(backup bool) (Scope, bool) {
 func Of(w Write, graph Graph, doomed []types.UID) Effect {
 	e := Effect{write: w, Pods: w.stoppedPods(), Fields: slices.Concat(w.Lost, w.Removed)}
 	if _, looked := w.Needs(); looked {
-		e.Unseen = graph.Unseen
+		e.Unseen, e.broken = graph.Unseen, graph.Broken
 		e.going = graph.claimsOf(w)
 	}
 	if w.cascades() {

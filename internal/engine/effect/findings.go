@@ -24,7 +24,7 @@ var (
 	})
 	EffectUnknown = finding.Define(finding.Definition{
 		Code: "EffectUnknown", Severity: finding.Blocking,
-		Meaning: "davit cannot read what a deletion or a scale-down might take along, usually for lack of a right.",
+		Meaning: "davit cannot read what a deletion or a scale-down might take along, usually for lack of a right. A warning where a backup lacks a kind that the server itself cannot list.",
 	})
 )
 
@@ -62,6 +62,10 @@ func (e Effect) Findings() finding.List {
 		found = append(found, EffectUnknown.On(object, "%s may delete data that cannot be seen: %s", doing, prose.Some(e.Unseen, listed)).
 			Discreetly("%s may delete data that cannot be seen", doing).
 			WithFix("Get the right to read that, or have an administrator run this. If you know that it owns no data, add --allow %s.", EffectUnknown))
+	}
+	if len(e.broken) > 0 {
+		found = append(found, EffectUnknown.On("", "the server cannot list %s, so the backup has none of those", prose.Some(e.broken, listed)).As(finding.Warning).
+			WithFix("If what is deleted may own any, bring their conversion webhook or API server back first."))
 	}
 	return found
 }

@@ -20,6 +20,8 @@ type Graph struct {
 	StatefulSets []*unstructured.Unstructured
 	// Unseen says what could not be read.
 	Unseen []string
+	// Broken is the kinds that nobody can list, the garbage collector included, and that no data hangs on.
+	Broken []string
 }
 
 // Object is a node of a Graph.

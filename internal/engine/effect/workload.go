@@ -35,6 +35,9 @@ func (w Write) stoppedPods() int {
 			return 0
 		}
 		return 1
+	case w.cascades() && ref.Kind == "CronJob":
+		running, _, _ := unstructured.NestedSlice(w.Live.Object, "status", "active")
+		return len(running)
 	case w.cascades():
 		return int(count(w.Live, "status", "replicas") + count(w.Live, "status", "currentNumberScheduled") + count(w.Live, "status", "active"))
 	case w.After == nil:

@@ -4,31 +4,26 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/json"
 )
 
 // Drift returns the fields of a manifest, applied earlier, that someone has since
 // changed or removed. Such an edit takes the field from the applier, so a field
 // that it still owns is intact, however the server has spelt or defaulted it.
 func (o Owners) Drift(manifest *unstructured.Unstructured) []string {
-	var owned map[string]any
-	if i := slices.IndexFunc(o.entries, o.isApplier); i >= 0 && o.entries[i].FieldsV1 != nil {
-		_ = json.Unmarshal(o.entries[i].FieldsV1.GetRawBytes(), &owned)
-	}
 	var drift drifted
+	root := o.root()
 	for key, want := range manifest.Object {
 		switch key {
 		case "apiVersion", "kind", "status":
 		case "metadata":
 			for _, part := range []string{"labels", "annotations"} {
-				drift.eachKey("metadata."+part, mapAt(manifest.Object, key, part), mapAt(o.live.Object, key, part), mapAt(owned, "f:metadata", "f:"+part))
+				drift.eachKey(mapAt(manifest.Object, key, part), mapAt(o.live.Object, key, part), root.field(key).field(part))
 			}
 		default:
-			drift.walk(key, want, o.live.Object[key], mapAt(owned, "f:"+key))
+			drift.walk(want, o.live.Object[key], root.field(key))
 		}
 	}
 	slices.Sort(drift)
@@ -37,80 +32,39 @@ func (o Owners) Drift(manifest *unstructured.Unstructured) []string {
 
 type drifted []string
 
-// walk is given the applier's node for the path: nil if it owns nothing there,
-// empty if it owns the value whole.
-func (d *drifted) walk(path string, want, have any, owned map[string]any) {
-	if owned != nil && len(owned) == 0 || want == nil {
+func (d *drifted) walk(want, have any, at cursor) {
+	if want == nil || slices.ContainsFunc(at.nodes, func(n node) bool { return n.role == applier && len(n.children) == 0 }) {
 		return
 	}
 	wantMap, isMap := want.(map[string]any)
 	wantList, isList := want.([]any)
 	haveMap, _ := have.(map[string]any)
 	haveList, _ := have.([]any)
-	switch {
-	case isMap && owned != nil:
-		d.eachKey(path, wantMap, haveMap, owned)
+	switch keys, granular := at.keys(haveList); {
 	case isMap:
 		before := len(*d)
-		d.eachKey(path, wantMap, haveMap, nil)
+		d.eachKey(wantMap, haveMap, at)
 		// Adding a key to a map that is owned whole takes all of it.
-		if len(*d) == before && len(wantMap) > 0 && len(haveMap) > len(wantMap) {
-			*d = append(*d, path)
+		if len(*d) == before && at.atomic() && len(wantMap) > 0 && at.grown(have) && len(haveMap) > len(wantMap) {
+			*d = append(*d, at.path)
 		}
-	case isList && owned != nil:
+	case isList && granular:
 		for i, item := range wantList {
-			d.item(path+subscript(item, i), item, haveList, owned)
+			if j := slices.IndexFunc(haveList, func(live any) bool { return keys.same(item, live) }); j < 0 {
+				*d = append(*d, at.path+subscript(item, i))
+			} else if !reflect.DeepEqual(item, haveList[j]) {
+				d.walk(item, haveList[j], at.item(keys, haveList[j], i))
+			}
 		}
-	case isList && len(wantList) != len(haveList), !within(want, have):
-		*d = append(*d, path)
+	case !within(want, have):
+		*d = append(*d, at.path)
 	}
 }
 
-func (d *drifted) eachKey(path string, want, have, owned map[string]any) {
+func (d *drifted) eachKey(want, have map[string]any, at cursor) {
 	for key, value := range want {
-		d.walk(path+"."+key, value, have[key], mapAt(owned, "f:"+key))
+		d.walk(value, have[key], at.field(key))
 	}
-}
-
-// item checks one element of a list whose elements are owned one by one.
-func (d *drifted) item(path string, want any, have []any, owned map[string]any) {
-	if slices.ContainsFunc(have, func(item any) bool { return exactlyWithin(want, item) }) {
-		return
-	}
-	for element := range owned {
-		var key map[string]any
-		if text, keyed := strings.CutPrefix(element, "k:"); !keyed || json.Unmarshal([]byte(text), &key) != nil || !hasKey(want, key) {
-			continue
-		}
-		if i := slices.IndexFunc(have, func(item any) bool { return hasKey(item, key) }); i >= 0 {
-			d.walk(path, want, have[i], mapAt(owned, element))
-			return
-		}
-	}
-	*d = append(*d, path)
-}
-
-// hasKey allows for key fields that the server defaults, such as a port's protocol.
-func hasKey(item any, key map[string]any) bool {
-	object, ok := item.(map[string]any)
-	for name, value := range key {
-		if object[name] != nil && !within(value, object[name]) {
-			return false
-		}
-	}
-	return ok
-}
-
-// exactlyWithin is true of a flat element that is present as it is. Nested ones
-// go by ownership, which also sees additions.
-func exactlyWithin(want, have any) bool {
-	object, _ := want.(map[string]any)
-	for _, value := range object {
-		if _, nested := value.(map[string]any); nested {
-			return reflect.DeepEqual(want, have)
-		}
-	}
-	return within(want, have)
 }
 
 // within reports whether have holds everything that want sets.

@@ -69,12 +69,17 @@ func (m *merger) value(live, want any, at cursor) any {
 	switch live := live.(type) {
 	case map[string]any:
 		if want, isMap := want.(map[string]any); isMap && !at.atomic() {
-			return m.fields(live, want, at)
+			merged := m.fields(live, want, at)
+			// An apply that empties a map or a list stores null.
+			m.NeedsPatch = m.NeedsPatch || len(merged) == 0 && len(live) > 0
+			return merged
 		}
 	case []any:
 		want, isList := want.([]any)
 		if keys, granular := at.keys(live); isList && granular {
-			return m.items(live, want, keys, at)
+			merged := m.items(live, want, keys, at)
+			m.NeedsPatch = m.NeedsPatch || len(merged) == 0 && len(live) > 0
+			return merged
 		}
 	}
 	return want
@@ -99,7 +104,17 @@ func (m *merger) fields(live, want map[string]any, at cursor) map[string]any {
 			m.NeedsPatch = m.NeedsPatch || want["serviceAccountName"] == nil
 		}
 	}
+	// The server derives a NetworkPolicy's types from its rules only once. Stale ones would deny, or allow, all egress.
+	if had, has := hasItems(live["egress"]), hasItems(merged["egress"]); had != has && live["policyTypes"] != nil && want["policyTypes"] == nil {
+		delete(merged, "policyTypes")
+		m.NeedsPatch = true
+	}
 	return merged
+}
+
+func hasItems(value any) bool {
+	list, _ := value.([]any)
+	return len(list) > 0
 }
 
 // items gives the manifest's elements in its order, and each of the others after the one that it followed.

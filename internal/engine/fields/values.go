@@ -64,7 +64,8 @@ func (y *yielder) values() {
 		switch {
 		case kept || placeholder && have != nil:
 			y.omit(mapAt(y.Manifest.Object, key.Part), mapAt(y.live.Object, key.Part), key.Name)
-			if owners := y.others(key.path()); !placeholder && len(owners) > 0 {
+			blanked := slices.ContainsFunc(y.Priors, func(prior *unstructured.Unstructured) bool { return key.in(prior) != nil && key.in(prior) != "" })
+			if owners := y.others(key.path()); (!placeholder || blanked) && len(owners) > 0 {
 				y.Left = append(y.Left, Left{Field: key.String(), Manager: owners[0].Manager})
 			}
 		case have != nil && have != "":

@@ -23,8 +23,8 @@ const PlaceholderCABundle = "Cg=="
 
 // Policy is what Yield cannot see in the object.
 type Policy struct {
-	// Autoscaled means that the Release has an autoscaler for the object.
-	Autoscaled bool
+	// Autoscaled means that the object has an autoscaler, and Unscaled that it is known to have none of Kubernetes' own.
+	Autoscaled, Unscaled bool
 	// OwnCA means that davit issues the certificate behind its CA bundles.
 	OwnCA bool
 	// KeepsEdits means that an edited key of a ConfigMap or a Secret stays until the source changes that key.
@@ -102,10 +102,22 @@ func (y *yielder) replicas(spec map[string]any) {
 	case stopped && (spec["replicas"] == nil || y.policy.Autoscaled):
 		spec["replicas"] = before
 	case stopped:
+	case spec["replicas"] == int64(0) && y.changed(path, int64(0)):
+		// An autoscaler leaves a workload that is scaled to zero, so this is how a source stops one.
+	case spec["replicas"] != nil && y.policy.Unscaled && slices.ContainsFunc(y.others(path), isAutoscaler):
 	case y.leave(spec, live, path, y.policy.Autoscaled):
 	case spec["replicas"] == nil && (y.fill || y.installOwns(path)):
 		spec["replicas"] = live["replicas"]
 	}
+}
+
+func isAutoscaler(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Manager == "kube-controller-manager"
+}
+
+// OthersScaled reports whether someone else has set the replicas.
+func (o Owners) OthersScaled() bool {
+	return len(o.others(fieldpath.MakePathOrDie("spec", "replicas"))) > 0
 }
 
 // size keeps what a claim has grown to, since none can shrink.
@@ -181,7 +193,7 @@ func wroteMore(entry metav1.ManagedFieldsEntry) (more bool) {
 	return more
 }
 
-// changed reports whether a live value is known to be other than the install set it.
+// changed reports whether a value is known to be other than the install set it.
 func (y *yielder) changed(path fieldpath.Path, live any) bool {
 	at := cursor{}
 	for _, prior := range y.Priors {

@@ -3,9 +3,11 @@ package observe
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -44,6 +46,9 @@ func Diagnose(ctx context.Context, client *kube.Client, workload *unstructured.U
 			continue
 		}
 		d := Diagnosis{Details: []string{trouble.Message}, Hopeless: trouble.Hopeless && isCurrent(&pod, workload)}
+		if isStuck(&pod, workload) {
+			d.Details[0] += fmt.Sprintf("; it has an earlier template, and a StatefulSet replaces no pod that is not ready: kubectl delete pod %s -n %s", pod.Name, pod.Namespace)
+		}
 		d.Details = append(d.Details, warnings(ctx, client, &pod)...)
 		if trouble.Crashed != "" {
 			d.Details = append(d.Details, lastLines(ctx, client, &pod, trouble.Crashed)...)
@@ -51,6 +56,13 @@ func Diagnose(ctx context.Context, client *kube.Client, workload *unstructured.U
 		return d
 	}
 	return Diagnosis{Details: warnings(ctx, client, workload)}
+}
+
+// isStuck is true of a StatefulSet's pod that a failed rollout has left, which even a rollback waits on for ever.
+func isStuck(pod *corev1.Pod, workload *unstructured.Unstructured) bool {
+	wanted, _, _ := unstructured.NestedString(workload.Object, "status", "updateRevision")
+	has := pod.Labels[appsv1.ControllerRevisionHashLabelKey]
+	return workload.GetKind() == "StatefulSet" && wanted != "" && has != "" && has != wanted
 }
 
 func replicaFailure(workload *unstructured.Unstructured) string {

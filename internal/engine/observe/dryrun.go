@@ -76,12 +76,19 @@ func (r *rehearsal) redact(message string) string {
 }
 
 func (r *rehearsal) write(ctx context.Context) error {
-	if r.Patch {
-		return r.patch(ctx, r.After)
-	}
-	return r.ask(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
+	apply := func(ctx context.Context) (*unstructured.Unstructured, error) {
 		return r.client.Apply(ctx, r.Resource, r.Manifest, metav1.PatchOptions{FieldManager: r.Manager, DryRun: dry})
-	})
+	}
+	if !r.Patch {
+		return r.ask(ctx, apply)
+	}
+	if r.IsWorkload() {
+		// The apply that follows the patch is stricter about repeats in a pod's lists.
+		if _, err := apply(ctx); kube.Malformed(err) {
+			return err
+		}
+	}
+	return r.patch(ctx, r.After)
 }
 
 func (r *rehearsal) patch(ctx context.Context, after *unstructured.Unstructured) error {

@@ -40,6 +40,7 @@ func Graph(ctx context.Context, client *kube.Client, scope effect.Scope) (effect
 		return effect.Graph{}, fmt.Errorf("find what a deletion would take along: %w", err)
 	}
 	s.graph.Objects = slices.Collect(maps.Values(s.objects))
+	slices.Sort(s.graph.Broken)
 	slices.Sort(s.graph.Unseen)
 	s.graph.Unseen = slices.Compact(s.graph.Unseen)
 	return s.graph, nil
@@ -83,8 +84,12 @@ func (s *survey) listKind(ctx context.Context, kind schema.GroupKind) error {
 	case err == nil || apierrors.IsNotFound(err):
 	case holdsData(kind) && !apierrors.IsForbidden(err):
 		return err
-	case holdsData(kind) || s.scope.Breadth == effect.Saved:
+	case holdsData(kind) || s.scope.Breadth == effect.Saved && apierrors.IsForbidden(err):
 		s.unseen("%s cannot be listed%s", kind, reason(err))
+	case s.scope.Breadth == effect.Saved:
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.graph.Broken = append(s.graph.Broken, kind.String())
 	}
 	return ctx.Err()
 }

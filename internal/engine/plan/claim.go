@@ -30,6 +30,9 @@ type Claimant struct {
 	Revised bool
 	// inherited is the manifests of the installer that it takes over from.
 	inherited Manifests
+	// had is the objects of its inventory before the run, and deployed means that it had made them all.
+	had      []release.Ref
+	deployed bool
 	// former is the objects that drove earlier revisions, and may still be named as owners.
 	former []release.Ref
 }
@@ -132,7 +135,10 @@ func (c *Claim) Against(live *unstructured.Unstructured) Write {
 
 	owners := c.owners(live)
 	w.Lack.Priors = w.Lack.Priors || c.lacksPriors(live, owners)
-	yielded := owners.Yield(c.Manifest, c.Policy)
+	yielded := owners.Yield(c.Manifest, c.policy())
+	if c.lacksAutoscalers(live, owners, yielded) {
+		w.Lack.Autoscalers = []string{c.Namespace}
+	}
 	for _, left := range yielded.Left {
 		w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "%s is left to %s, which has set another value", left.Field, left.Manager))
 	}
@@ -151,9 +157,13 @@ func (c *Claim) Against(live *unstructured.Unstructured) Write {
 // merged finishes a decision with what the object becomes.
 func (c *Claim) merged(w Write, live *unstructured.Unstructured, owners fields.Owners, mark release.Mark) Write {
 	owners.Priors = append(slices.Clip(owners.Priors), c.spentMarks(live, w.strays))
-	merged := owners.Merge(c.stamped(c.Manifest, live, mark, ""), c.Policy)
+	merged := owners.Merge(c.stamped(c.Manifest, live, mark, ""), c.policy())
 	for _, field := range merged.Kept {
 		w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "%s has left the source and stays, because someone has changed its value", field))
+	}
+	if stale := owners.KubectlOnly(c.Manifest); w.Action == Adopt && len(stale) > 0 && !c.IsNamespace() {
+		w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "keeps %s, which kubectl applied and the source lacks", prose.Some(stale, 5)).As(finding.Warning).
+			WithFix("Add what you want to the source, and remove the rest with kubectl edit."))
 	}
 	w.After, w.Patch = fields.Without(merged.Object, c.cleared), merged.NeedsPatch || len(c.cleared) > 0
 	w.Removed, w.Lost = slices.DeleteFunc(merged.Removed, release.IsMarkField), c.lost
@@ -171,11 +181,11 @@ func (c *Claim) create(mark release.Mark) Write {
 	}
 	owners := c.owners(c.Former)
 	mark.Holders = append(mark.Holders, c.sharers(c.Former)...)
-	yielded := owners.Yield(c.Manifest, c.Policy)
+	yielded := owners.Yield(c.Manifest, c.policy())
 	w := Write{Action: Create, Manifest: c.stamped(yielded.Manifest, c.Former, mark, createOnly), Lack: Lack{Priors: c.lacksPriors(c.Former, owners)}}
 	c.saveDisplaced(&w, c.Former, yielded.Displaced)
 	owners.Priors = append(slices.Clip(owners.Priors), c.spentMarks(c.Former, c.strayOwners(c.Former, mark)))
-	w.Carried = fields.Without(owners.Carry(c.stamped(c.Manifest, c.Former, mark, ""), c.Policy), c.cleared)
+	w.Carried = fields.Without(owners.Carry(c.stamped(c.Manifest, c.Former, mark, ""), c.policy()), c.cleared)
 	rollForService(c.Former, w.Carried)
 	mark.Hash = ""
 	mark.Stamp(w.Carried)
@@ -205,7 +215,7 @@ func (c *Claim) owners(live *unstructured.Unstructured) fields.Owners {
 		return fields.OwnersOf(live, c.By.Manager, c.namespaceHistory(mark))
 	case mark.Hash == c.hash:
 		history.Priors = []*unstructured.Unstructured{c.Manifest}
-	case held:
+	case held || c.lostItsMark(mark):
 		history.Priors = inForce(c.By.Priors[c.Ref], mark)
 	case mark.LeftBy != "" || shared && mark.Package != c.By.Package:
 		// The install that wrote these values has no record left to give them again.
@@ -227,7 +237,7 @@ func inForce(priors []*unstructured.Unstructured, mark release.Mark) []*unstruct
 
 func (c *Claim) lacksPriors(live *unstructured.Unstructured, owners fields.Owners) bool {
 	mark := release.MarkOf(live)
-	return c.By.Priors == nil && mark.HeldBy(c.By.ID) && mark.Hash != c.hash && (!owners.Exclusive() || c.Policy.KeepsEdits)
+	return c.By.Priors == nil && (mark.HeldBy(c.By.ID) || c.lostItsMark(mark)) && mark.Hash != c.hash && (!owners.Exclusive() || c.Policy.KeepsEdits)
 }
 
 // spentMarks returns a manifest of the bookkeeping that a write removes, whoever manages it now.

@@ -118,7 +118,7 @@ var (
 	})
 	NotRemoved = finding.Define(finding.Definition{
 		Code: "NotRemoved", Severity: finding.Blocking,
-		Meaning: "An object cannot be pruned or uninstalled, because the aggregated API that holds it is down, or a run stopped while making it again.",
+		Meaning: "An object cannot be pruned or uninstalled, because the aggregated API that holds it is down, or a run stopped while making it again. A warning where it has only lost its mark.",
 	})
 	HeldBack = finding.Define(finding.Definition{
 		Code: "HeldBack", Severity: finding.Warning,
@@ -158,6 +158,6 @@ var (
 	})
 	NewerCRDKept = finding.Define(finding.Definition{
 		Code: "NewerCRDKept", Severity: finding.Warning,
-		Meaning: "A rollback keeps a newer CRD, because the older one would harm stored objects.",
+		Meaning: "A rollback, or a run whose source has not changed the CRD, keeps a newer one, because the older one would harm stored objects.",
 	})
 )

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/engine/fields"
+	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
@@ -22,6 +23,8 @@ type Departure struct {
 	Unmarked bool
 	// Successor, if set, creates it again, so other holders lose nothing.
 	Successor *Claim
+	// SavesEdits has the keys that others wrote in a ConfigMap copied first.
+	SavesEdits bool
 	// Orphans leaves what it owns to the successor.
 	Orphans bool
 }
@@ -56,12 +59,23 @@ func (d *Departure) Against(live *unstructured.Unstructured) Write {
 	case len(foreign) > 0:
 		w.Note, w.Lack.Priors = "holds values that others wrote: "+prose.Some(foreign, 3), d.By.Priors == nil
 	default:
-		return Write{Action: Delete}
+		return d.deletion(live, owners)
 	}
 	if !held {
 		return Write{}
 	}
 	mark.Holders, mark.LeftBy = nil, d.By.ID.String()
+	return w
+}
+
+func (d *Departure) deletion(live *unstructured.Unstructured, owners fields.Owners) Write {
+	w := Write{Action: Delete}
+	if edited := owners.ForeignValues(); d.SavesEdits && len(edited) > 0 {
+		w.Lack.Priors = d.By.Priors == nil
+		w.Copy = copyOf(live, edited)
+		w.Findings = finding.List{ValueReplaced.On(d.String(), "the bundle no longer has it, and someone has edited it; the edits are saved in %s %s", d.Kind, w.Copy.GetName()).
+			WithFix("Move them to where the new version wants them. Then delete the copy.")}
+	}
 	return w
 }
 

@@ -18,20 +18,26 @@ func (c *Claim) saveDisplaced(w *Write, live *unstructured.Unstructured, keys []
 	if len(keys) == 0 || c.issued || !c.IsCore("Secret") && !c.Policy.KeepsEdits {
 		return
 	}
-	w.Copy = &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": c.Kind}}
 	paths := make([]string, len(keys))
 	for i, key := range keys {
-		value, _, _ := unstructured.NestedString(live.Object, key.Part, key.Name)
-		_ = unstructured.SetNestedField(w.Copy.Object, value, key.Part, key.Name)
 		paths[i] = key.String()
 	}
+	w.Copy = copyOf(live, keys)
+	w.Findings = append(w.Findings, ValueReplaced.On(c.String(), "the source sets %s, where someone else has written another value; that is saved in %s %s", prose.Some(paths, 3), c.Kind, w.Copy.GetName()).
+		WithFix("If the old value is the right one, put it in the source. Then delete the copy."))
+}
+
+func copyOf(live *unstructured.Unstructured, keys []fields.Key) *unstructured.Unstructured {
+	saved := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": live.GetKind()}}
+	for _, key := range keys {
+		_ = unstructured.SetNestedField(saved.Object, text(live, key.Part, key.Name), key.Part, key.Name)
+	}
 	// The name comes from the content, so a run that is repeated makes no second copy. The UID keeps it from giving a value away.
-	w.Copy.SetUID(live.GetUID())
-	name := fmt.Sprintf("%.200s-saved-%.8s", c.Name, hashOf(w.Copy))
-	w.Copy.SetUID("")
-	w.Copy.SetNamespace(c.Namespace)
-	w.Copy.SetName(name)
-	w.Copy.SetAnnotations(map[string]string{savedFromAnnotation: c.Name})
-	w.Findings = append(w.Findings, ValueReplaced.On(c.String(), "the source sets %s, where someone else has written another value; that is saved in %s %s", prose.Some(paths, 3), c.Kind, name).
-		WithFix("If the old value is the right one, put it back. Then delete the copy."))
+	saved.SetUID(live.GetUID())
+	name := fmt.Sprintf("%.200s-saved-%.8s", live.GetName(), hashOf(saved))
+	saved.SetUID("")
+	saved.SetNamespace(live.GetNamespace())
+	saved.SetName(name)
+	saved.SetAnnotations(map[string]string{savedFromAnnotation: live.GetName()})
+	return saved
 }

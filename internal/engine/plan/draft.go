@@ -109,10 +109,17 @@ func newDraft(state State, options Options) *Draft {
 }
 
 func claimant(rel *release.Release, state State, options Options, revised bool) *Claimant {
-	return &Claimant{
+	by := &Claimant{
 		Info: rel.Info, Known: state.Known, Manager: cmp.Or(rel.FieldManager, "davit"), Options: options,
 		Revised: revised, former: formerDrivers(state.Record, rel.Driver),
+		deployed: state.Record.Latest() != nil && state.Record.Latest().Status == record.Deployed,
 	}
+	for _, entry := range state.Record.Inventory {
+		if !entry.Hook {
+			by.had = append(by.had, entry.Ref)
+		}
+	}
+	return by
 }
 
 // Account returns the account that would make the draft's writes, or nil.
@@ -178,6 +185,8 @@ func (d *Draft) claim() error {
 			}
 			if o.IsCRD() && o.live != nil {
 				d.draftCRD(o)
+				// Within one version, the CRD may be a newer one that another install has left.
+				o.write.Lack.Priors = o.write.Lack.Priors || d.by.Priors == nil && o.crd != nil && d.plan.From != "" && d.plan.From == d.by.Version
 			}
 			c.objects = append(c.objects, o)
 		}
@@ -191,18 +200,6 @@ func (d *Draft) claim() error {
 		o.Patient = coming && (!api.own || crd == nil || crd.live == nil || crd.write.Manifest != nil)
 	}
 	return nil
-}
-
-func autoscaledIn(rel *release.Release) map[release.Ref]bool {
-	scaled := map[release.Ref]bool{}
-	for _, component := range rel.Components {
-		for _, o := range component.Objects {
-			if target, found, _ := unstructured.NestedStringMap(o.Manifest.Object, "spec", "scaleTargetRef"); found {
-				scaled[release.Ref{Group: "apps", Kind: cmp.Or(target["kind"], "Deployment"), Namespace: o.Manifest.GetNamespace(), Name: target["name"]}] = true
-			}
-		}
-	}
-	return scaled
 }
 
 // objects yields the objects of every component.

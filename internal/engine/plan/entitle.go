@@ -43,11 +43,18 @@ func (c *Claim) entitle(live *unstructured.Unstructured, was release.Mark) terms
 		return terms{Write: Write{Action: Update}}
 	case held:
 		return terms{}
+	case c.lostItsMark(was) && tool == "":
+		return terms{Write: Write{Action: Update, Note: "puts back its mark"}}
 	case was.LeftBy != "" && (c.IsCRD() || was.Package == c.By.Package):
 		return terms{Write: Write{Action: Adopt, Note: "left by " + was.LeftBy}}
 	default:
 		return c.adopt(live, "exists, "+installedBy(live, was))
 	}
+}
+
+// lostItsMark is true of an object that the install made and that has no mark now, as after a `kubectl replace`.
+func (c *Claim) lostItsMark(mark release.Mark) bool {
+	return len(mark.Holders) == 0 && mark.LeftBy == "" && c.By.deployed && c.By.Driver == nil && slices.Contains(c.By.had, c.Ref)
 }
 
 // respectsOtherTools is false for a controller, which would fight with a tool that syncs the same object.

@@ -8,13 +8,15 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// Known is what has been read from install records. Most decisions need none of it, so
+// Known is what has been read besides the objects themselves. Most decisions need none of it, so
 // each says what it lacked, and is made again once that has been read.
 type Known struct {
 	// Priors is the install's manifests that may still be in force, oldest first. It is nil until it is read.
 	Priors Manifests
 	// Sharers is the other installs that have some of its objects.
 	Sharers map[release.ID]Sharer
+	// Autoscalers is by namespace.
+	Autoscalers map[string]Autoscalers
 }
 
 // Manifests is what some revisions wanted of each object.
@@ -57,18 +59,17 @@ type Lack struct {
 	Priors bool
 	// Sharers is those to read the record of, or if that is known, the manifests.
 	Sharers []release.ID
+	// Autoscalers is the namespaces in which to read those.
+	Autoscalers []string
 }
 
 // Any reports whether anything is lacking.
-func (l Lack) Any() bool { return l.Priors || len(l.Sharers) > 0 }
+func (l Lack) Any() bool { return l.Priors || len(l.Sharers)+len(l.Autoscalers) > 0 }
 
 func (l *Lack) add(more Lack) {
 	l.Priors = l.Priors || more.Priors
-	for _, id := range more.Sharers {
-		if !slices.Contains(l.Sharers, id) {
-			l.Sharers = append(l.Sharers, id)
-		}
-	}
+	l.Sharers = append(l.Sharers, minus(more.Sharers, l.Sharers)...)
+	l.Autoscalers = append(l.Autoscalers, minus(more.Autoscalers, l.Autoscalers)...)
 }
 
 // Lacks returns what must be read before the draft can be trusted.
@@ -86,6 +87,12 @@ func (d *Draft) Lacks() Lack {
 		lack.add(l.write.Lack)
 	}
 	return lack
+}
+
+// unrevised reports whether the install has had this very manifest since it last worked, and someone else has applied another.
+func (o *object) unrevised() bool {
+	priors, applied := o.By.Priors[o.Ref], release.MarkOf(o.live).Hash
+	return len(priors) > 0 && applied != hashOf(o.given) && !slices.ContainsFunc(priors, func(prior *unstructured.Unstructured) bool { return hashOf(prior) != hashOf(o.given) })
 }
 
 // Knowing returns the claim with more to go by.

@@ -9,6 +9,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/removal"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
@@ -64,9 +65,17 @@ func NewUninstall(target *Target, state State, options Options) *Draft {
 		if latest := other.Latest(); latest.Status != record.Uninstalling && slices.Contains(latest.Info.DependsOn, d.plan.Install) {
 			d.note(StillNeeded.On(d.plan.Install.String(), "%s depends on it", other.Install).
 				WithFix("Remove that first: davit uninstall %s -n %s", other.Install.Name, other.Install.Namespace))
+		} else if latest.Info.Package == d.plan.Package && !latest.Info.OnlyCRDs && d.deletesCRDs() {
+			d.note(StillNeeded.On(d.plan.Install.String(), "%s runs the same package, and uses the CRDs that would be deleted", other.Install).
+				WithFix("Remove that first: davit uninstall %s -n %s", other.Install.Name, other.Install.Namespace))
 		}
 	}
 	return d
+}
+
+// deletesCRDs reports whether an install of nothing but CRDs takes some away. Those who use them have no mark on them.
+func (d *Draft) deletesCRDs() bool {
+	return d.by.OnlyCRDs && slices.ContainsFunc(d.leaving, func(l *leaver) bool { return l.IsCRD() && l.write.Action == Delete })
 }
 
 // leave decides what becomes of the install's objects that it no longer wants,
@@ -88,20 +97,33 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 		for _, place := range Locate(d.state.Cluster, entry.Ref) {
 			l := &leaver{component: entry.Component, live: d.state.Live[entry.Ref], Departure: &Departure{
 				Place: place, By: d.by, Keep: entry.Keep && !d.plan.Options.DeleteKept,
-				Named:    entry.IsCRD() && d.plan.Options.DeleteCRDs,
-				Unmarked: slices.Contains(leftovers, entry.Ref),
+				Named:      entry.IsCRD() && d.plan.Options.DeleteCRDs,
+				Unmarked:   slices.Contains(leftovers, entry.Ref),
+				SavesEdits: d.by.Origin.Format == release.FormatBundle && d.plan.Operation != record.Uninstall,
 			}}
 			if l.write = l.Against(l.live); l.write.Action == "" {
+				d.noteUnmarked(l, entry)
 				continue
 			}
 			// It may be readable in no other version.
 			l.Resource.Version = l.live.GroupVersionKind().Version
 			l.row = Change{Action: l.write.Action, Ref: l.Ref, Note: l.write.Note}
-			if l.IsCRD() {
+			if d.note(l.write.Findings...); l.IsCRD() {
 				d.leaveCRD(l)
 			}
 			d.leaving = append(d.leaving, l)
 		}
+	}
+}
+
+// noteUnmarked says that an object stays although the install made it. A hook's, or an unfinished run's, may never have been its own.
+func (d *Draft) noteUnmarked(l *leaver, entry record.Entry) {
+	if l.live == nil || entry.Hook || l.Unmarked || !d.by.deployed || l.IsNamespace() {
+		return
+	}
+	if mark := release.MarkOf(l.live); len(mark.Holders) == 0 && mark.LeftBy == "" {
+		d.note(NotRemoved.On(l.String(), "it stays, because it no longer has the install's mark").As(finding.Warning).
+			WithFix("If it is not someone else's by now, delete it yourself."))
 	}
 }
 

@@ -91,8 +91,8 @@ func (l *leaver) goesFirst(reason string) {
 	}
 }
 
-func minus(a, b []string) []string {
-	return slices.DeleteFunc(slices.Clone(a), func(item string) bool { return slices.Contains(b, item) })
+func minus[T comparable](a, b []T) []T {
+	return slices.DeleteFunc(slices.Clone(a), func(item T) bool { return slices.Contains(b, item) })
 }
 
 func common(a, b []string) []string { return minus(a, minus(a, b)) }

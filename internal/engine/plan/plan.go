@@ -158,6 +158,9 @@ func Digest(plans []*Plan) string {
 		fmt.Fprintln(sum, p.Install, p.Operation, p.From, p.To, p.Revision, content)
 		for _, c := range p.Changes {
 			fmt.Fprintln(sum, c.Action, c.Group, c.Ref)
+			if c.Effect != nil && c.Effect.Pods+len(c.Effect.Objects) > 0 {
+				fmt.Fprintln(sum, c.Effect.Pods, c.Effect.Objects)
+			}
 			for _, d := range c.Diff {
 				fmt.Fprintln(sum, d.Path)
 			}

@@ -43,9 +43,9 @@ func (s Standing) Ready() bool {
 	return !slices.ContainsFunc(s.Objects, func(o *ObjectStanding) bool { return !o.Ready })
 }
 
-// Drifted reports whether any object is missing, has been edited, or is not as the latest revision has it.
+// Drifted reports whether any object is missing, has been edited, or is not as the latest revision has it. A CRD may be newer on purpose.
 func (s Standing) Drifted() bool {
-	return slices.ContainsFunc(s.Objects, func(o *ObjectStanding) bool { return o.Missing || o.Outdated || len(o.Drift) > 0 })
+	return slices.ContainsFunc(s.Objects, func(o *ObjectStanding) bool { return o.Missing || o.Outdated && !o.IsCRD() || len(o.Drift) > 0 })
 }
 
 // NewSurvey compares a cluster with a target, by the rules of a plan. It is for Standing, and asks the server nothing.

@@ -11,7 +11,7 @@ import (
 // suspectSource blocks a run whose source is probably the wrong one, or was given the wrong name.
 // A rollback and a controller have theirs from a record or a catalog.
 func (d *Draft) suspectSource() {
-	if !d.by.Revised || d.plan.Operation == record.Rollback || d.by.Driver != nil {
+	if !d.by.Revised || d.plan.Operation == record.Rollback || d.by.Driver != nil || d.target.Findings.Err() != nil {
 		return
 	}
 	id := d.plan.Install.String()

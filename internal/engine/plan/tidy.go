@@ -7,7 +7,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/release"
@@ -47,7 +46,10 @@ func tidy(manifest *unstructured.Unstructured) error {
 		manifest.Object["spec"] = runtime.DeepCopyJSONValue(manifest.Object["spec"])
 		unstructured.RemoveNestedField(manifest.Object, caBundle...)
 	}
-	if release.RefOf(manifest).GroupKind() == (schema.GroupKind{Kind: "Secret"}) {
+	if release.RefOf(manifest).IsWorkload() && manifest.Object["spec"] != nil {
+		tidyPods(manifest)
+	}
+	if release.RefOf(manifest).IsCore("Secret") {
 		return tidySecret(manifest.Object)
 	}
 	return nil

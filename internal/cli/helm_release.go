@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/engine"
+	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/source/helmrecord"
+)
+
+// mindingHelm has a request refuse to take objects from a Helm release that would live on, unless it is among the adopted.
+func (c *changer) mindingHelm(request engine.Request, adopted []release.ID) engine.Request {
+	request.Check = func(ctx context.Context, plans []*plan.Plan) (finding.List, error) {
+		var found finding.List
+		asked := slices.Clone(adopted)
+		for _, p := range plans {
+			for _, change := range p.Changes {
+				live := p.Live[change.Ref]
+				if change.Action != plan.Adopt || live == nil || !c.flags.adopt {
+					continue
+				}
+				if id, deletes := helmrecord.Owner(live); deletes && !slices.Contains(asked, id) {
+					asked = append(asked, id)
+					remains, err := helmrecord.Remains(ctx, c.client, id, change.Ref)
+					if err != nil {
+						return nil, err
+					}
+					found = append(found, remains...)
+				}
+			}
+		}
+		return found, nil
+	}
+	return request
+}
