@@ -2,13 +2,13 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
 	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/engine/apply"
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -42,8 +42,7 @@ func (e *Engine) CRDGate(request CRDDeletionRequest, saved *backup.Saved, crds .
 			return err
 		}
 		if blocking := deletion.Findings.Waive(request.Waivers, saved != nil).Blocking(); len(blocking) > 0 {
-			// Not wrapped: by now the run may have deleted other objects.
-			return fmt.Errorf("the cluster has changed since the plan was made: %s", blocking.Err().Error())
+			return &apply.ChangedError{Findings: blocking}
 		}
 		if saved == nil || len(deletion.AtStake) == 0 {
 			return nil

@@ -112,6 +112,7 @@ func TestAStatefulSetIsMadeAgainAroundItsPods(t *testing.T) {
 	w.wantRows(w.install(larger), "update PersistentVolumeClaim", "replace StatefulSet")
 	w.claim("data-db-0").want("spec.resources.requests.storage", "5Gi")
 	w.statefulSet().want("metadata.labels.backup", "nightly")
+	w.statefulSet().want("spec.persistentVolumeClaimRetentionPolicy.whenDeleted", "Delete")
 	w.settled(larger)
 
 	w.wantRows(w.apply(w.planRollback()), "replace StatefulSet")

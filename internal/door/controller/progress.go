@@ -61,6 +61,7 @@ func onlyReadiness(waits []apply.Wait) bool {
 // Message says what stands in the way. It is for a tenant's eyes, so it names
 // none of the objects stored under a CRD.
 func (p Progress) Message(id release.ID) string {
+	changed, gated := errors.AsType[*apply.ChangedError](p.Err)
 	switch _, stored := errors.AsType[*apply.StoredObjectsError](p.Err); {
 	case p.Stage == Refused:
 		return Describe(p.Findings.Blocking())
@@ -68,12 +69,9 @@ func (p Progress) Message(id release.ID) string {
 		return fmt.Sprintf("a step on the objects of a CRD failed, so the change was rolled back, and is tried again later. An administrator can see why: davit history %s -n %s", id.Name, id.Namespace)
 	case stored:
 		return fmt.Sprintf("a step on the objects of a CRD failed. An administrator can see why: davit status %s -n %s", id.Name, id.Namespace)
+	case gated:
+		return "the cluster has changed since the plan was made, so it is planned again: " + Describe(changed.Findings)
 	case p.Err != nil && len(p.Waits) == 0:
-		// The findings of a run that the gate has stopped are in full. The next plan gives them discreetly.
-		const stopped = "the cluster has changed since the plan was made"
-		if before, _, found := strings.Cut(p.Err.Error(), stopped); found {
-			return Clip(before + stopped + ", so it is planned again")
-		}
 		return Clip(p.Err.Error())
 	}
 	lines := make([]string, len(p.Waits))

@@ -47,9 +47,9 @@ func (a Allowance) Waivers(values ...string) finding.Waivers {
 	return waivers
 }
 
-// cutOwners names nothing, since what would be lost may be in another tenant's namespace.
-const cutOwners = "No annotation allows a loss of data. To keep it, remove the ownerReferences that lead from it to this object; to let it go, delete it first. " +
-	"An administrator can list the owners: kubectl get pvc,pv,ns,crd -A -o 'custom-columns=KIND:.kind,NAMESPACE:.metadata.namespace,NAME:.metadata.name,OWNERS:.metadata.ownerReferences[*].name'"
+// listOwners follows a finding that gives only a count, since what would be lost may be in another tenant's namespace.
+const listOwners = " An administrator can list the owners: " +
+	"kubectl get pvc,pv,ns,crd -A -o 'custom-columns=KIND:.kind,NAMESPACE:.metadata.namespace,NAME:.metadata.name,OWNERS:.metadata.ownerReferences[*].name'"
 
 // Advise returns the findings with next steps that someone without davit's flags can take.
 func (a Allowance) Advise(findings finding.List) finding.List {
@@ -58,10 +58,7 @@ func (a Allowance) Advise(findings finding.List) finding.List {
 		switch byFlag := strings.Contains(f.Fix, " --"); {
 		case !f.Blocks():
 		case f.Code == effect.VolumesLost || f.Code == effect.DependentsLost:
-			// Only the remedies that are about a retention or reclaim policy name no object.
-			if !strings.Contains(f.Fix, "Retain") {
-				advised[i].Fix = cutOwners
-			}
+			advised[i].Fix += listOwners
 		case f.LosesData && strings.HasPrefix(f.Object, "CustomResourceDefinition/"):
 			crd := strings.TrimPrefix(f.Object, "CustomResourceDefinition/")
 			advised[i].Fix = fmt.Sprintf("No annotation allows a loss of data. An administrator can save the objects, and then move or clear the values: davit crd backup %s --to FILE", crd)

@@ -136,7 +136,7 @@ func (r *Run) recheck(ctx context.Context, op plan.Recheck) error {
 		return err
 	}
 	if blocking := found.Waive(r.plan.Options.Waivers, r.backup != nil).Blocking(); len(blocking) > 0 {
-		return changedError(blocking)
+		return &ChangedError{blocking}
 	}
 	if r.backup != nil {
 		// The operator may have been writing until now.

@@ -107,7 +107,7 @@ func (r *Run) judgeCRD(ctx context.Context, t *task, live *unstructured.Unstruct
 	found = slices.DeleteFunc(found, func(f finding.Finding) bool { return !counts(f) })
 	if blocking := found.Waive(r.plan.Options.Waivers, saves).Blocking(); len(blocking) > 0 {
 		t.OnFailure = append(slices.Clip(t.OnFailure), plan.RollBack{})
-		return &StoredObjectsError{changedError(blocking)}
+		return &StoredObjectsError{&ChangedError{blocking}}
 	}
 	if saves {
 		if err := r.backup.CatchUp(ctx, r.Client, change.Live); err != nil {

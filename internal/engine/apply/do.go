@@ -41,6 +41,8 @@ func (r *Run) do(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 		return r.depart(ctx, t, op)
 	case plan.Grow:
 		return r.grow(ctx, t, op)
+	case plan.RetainClaims:
+		return r.retainClaims(ctx, t, op)
 	case plan.BackUpObjects:
 		return nil, r.save(ctx, t, op.Places)
 	case plan.Trust:

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -69,6 +70,17 @@ func (e *FailedError) Error() string { return e.String() }
 type StoredObjectsError struct{ error }
 
 func (e *StoredObjectsError) Unwrap() error { return e.error }
+
+// ChangedError is a write that the gate has stopped. It is not a refusal: by now the run may have written other objects.
+type ChangedError struct{ Findings finding.List }
+
+func (e *ChangedError) Error() string {
+	lines := make([]string, len(e.Findings))
+	for i, f := range e.Findings {
+		lines[i] = f.String()
+	}
+	return "the cluster has changed since the plan was made: " + strings.Join(lines, "; ")
+}
 
 // StoppedError is a run whose time ran out, or that was interrupted, while it waited.
 type StoppedError struct {

@@ -35,7 +35,7 @@ func (r *Run) gate(ctx context.Context, t *task, place plan.Place, w effect.Writ
 	}
 	e := effect.Of(w, graph, r.plan.Doomed)
 	if blocking := e.Findings().Waive(r.plan.Options.Waivers, backsUp).Blocking(); len(blocking) > 0 {
-		return &StoredObjectsError{changedError(blocking)}
+		return &ChangedError{blocking}
 	}
 	atStake := plan.AtStake(place, w, e)
 	if !backsUp || len(atStake) == 0 {

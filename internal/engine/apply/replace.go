@@ -84,3 +84,12 @@ func (r *Run) grow(ctx context.Context, t *task, op plan.Grow) (*Wait, error) {
 		return err
 	}))
 }
+
+func (r *Run) retainClaims(ctx context.Context, t *task, op plan.RetainClaims) (*Wait, error) {
+	return r.retry(t, op.Ref, "retain the claims of", r.fresh(ctx, op.Place, func(live *unstructured.Unstructured) error {
+		if retaining := plan.Retaining(live); retaining != nil {
+			return r.patchTo(ctx, op.Place, live, retaining)
+		}
+		return nil
+	}))
+}

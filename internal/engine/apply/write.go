@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,7 +14,6 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
-	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
 )
@@ -66,7 +63,7 @@ func (r *Run) claim(ctx context.Context, t *task, c *plan.Claim) (*Wait, error) 
 			return err
 		}
 		if blocking := w.Findings.Waive(r.plan.Options.Waivers, false).Blocking(); len(blocking) > 0 {
-			return changedError(blocking)
+			return &ChangedError{blocking}
 		}
 		if err := r.write(ctx, t, c, w, live); err != nil {
 			return err
@@ -100,15 +97,6 @@ func (r *Run) decide(ctx context.Context, c *plan.Claim, live *unstructured.Unst
 		}
 		c = c.Knowing(known)
 	}
-}
-
-// changedError is not a refusal: by now the run may have written other objects.
-func changedError(blocking finding.List) error {
-	lines := make([]string, len(blocking))
-	for i, f := range blocking {
-		lines[i] = f.String()
-	}
-	return fmt.Errorf("the cluster has changed since the plan was made: %s", strings.Join(lines, "; "))
 }
 
 // write passes a decision through the gate, and carries it out.

@@ -47,12 +47,12 @@ func (e Effect) Findings() finding.List {
 	if len(containers) > 0 {
 		found = append(found, DependentsLost.On(object, "%s would delete %s, with all that is in it", doing, describe(containers)).
 			Discreetly("%s would delete Namespaces or CRDs: %d in all", doing, len(containers)).
-			WithFix("%s", e.write.remedy(containers[0])))
+			WithFix("%s", e.write.remedy()))
 	}
 	if len(volumes) > 0 {
 		found = append(found, VolumesLost.On(object, "%s would delete %s, whose content no --backup holds", doing, describe(volumes)).
 			Discreetly("%s would delete %s", doing, prose.Count(len(volumes), "volume")).
-			WithFix("%s", e.write.remedy(volumes[0])))
+			WithFix("%s", e.write.remedy()))
 	}
 	if lost := e.write.Lost; len(lost) > 0 {
 		found = append(found, FieldLost.On(object, "writing it would erase %s, which someone else has set", prose.Some(lost, listed)).
@@ -82,7 +82,8 @@ func (w Write) doing() string {
 	return "scaling it down"
 }
 
-func (w Write) remedy(lost release.Ref) string {
+// remedy names no object, since a tenant may read it.
+func (w Write) remedy() string {
 	switch {
 	case w.givesAway():
 		return "Take metadata.ownerReferences out of the source, and leave a released volume's reclaim policy at Retain."
@@ -91,7 +92,7 @@ func (w Write) remedy(lost release.Ref) string {
 	case w.ref().IsStatefulSet() && retention(w.Live, "whenDeleted") == "Delete":
 		return "Set spec.persistentVolumeClaimRetentionPolicy.whenDeleted to Retain first."
 	}
-	return "To keep " + lost.Kind + " " + lost.Name + " and any others, remove the ownerReferences that lead to this object. To let them go, delete them yourself first."
+	return "To keep them, remove the ownerReferences that lead from them to this object. To let them go, delete them yourself first."
 }
 
 // describe lists objects, and names each kind once.

@@ -133,7 +133,7 @@ func (c *Claim) Against(live *unstructured.Unstructured) Write {
 		return marking(w, mark)
 	}
 
-	owners := c.owners(live)
+	owners := c.Owners(live)
 	w.Lack.Priors = w.Lack.Priors || c.lacksPriors(live, owners)
 	yielded := owners.Yield(c.Manifest, c.policy())
 	if c.lacksAutoscalers(live, owners, yielded) {
@@ -179,7 +179,7 @@ func (c *Claim) create(mark release.Mark) Write {
 	if c.Former == nil {
 		return Write{Action: Create, Manifest: c.stamped(c.Manifest, nil, mark, createOnly)}
 	}
-	owners := c.owners(c.Former)
+	owners := c.Owners(c.Former)
 	mark.Holders = append(mark.Holders, c.sharers(c.Former)...)
 	yielded := owners.Yield(c.Manifest, c.policy())
 	w := Write{Action: Create, Manifest: c.stamped(yielded.Manifest, c.Former, mark, createOnly), Lack: Lack{Priors: c.lacksPriors(c.Former, owners)}}
@@ -201,9 +201,7 @@ func (c *Claim) Succeeding(former *unstructured.Unstructured) *Claim {
 }
 
 // Owners returns the managers of a live object, as the install sees them.
-func (c *Claim) Owners(live *unstructured.Unstructured) fields.Owners { return c.owners(live) }
-
-func (c *Claim) owners(live *unstructured.Unstructured) fields.Owners {
+func (c *Claim) Owners(live *unstructured.Unstructured) fields.Owners {
 	mark := release.MarkOf(live)
 	held, history := mark.HeldBy(c.By.ID), fields.History{}
 	if !held || mark.Hash == "" {
@@ -243,7 +241,7 @@ func (c *Claim) lacksPriors(live *unstructured.Unstructured, owners fields.Owner
 // spentMarks returns a manifest of the bookkeeping that a write removes, whoever manages it now.
 func (c *Claim) spentMarks(live *unstructured.Unstructured, strays []metav1.OwnerReference) *unstructured.Unstructured {
 	spent := &unstructured.Unstructured{Object: map[string]any{}}
-	if c.respectsOtherTools() && c.owners(live).ClaimedBy() != "" {
+	if c.respectsOtherTools() && c.Owners(live).ClaimedBy() != "" {
 		spent = fields.ToolMarks(live)
 	}
 	if stopped := live.GetAnnotations()[fields.StoppedAnnotation]; stopped != "" {

@@ -43,7 +43,7 @@ func (d *Departure) Against(live *unstructured.Unstructured) Write {
 	case !held && (!d.Unmarked || len(others) > 0):
 		return Write{}
 	}
-	owners := d.owners(live)
+	owners := d.Owners(live)
 	// What stays must not follow the object that drove the install.
 	w := Write{Action: Keep, Mark: &mark, strays: ownersAmong(live, d.By.drivers())}
 	switch tool, foreign := owners.ClaimedBy(), secretValues(live, owners); {
@@ -80,9 +80,7 @@ func (d *Departure) deletion(live *unstructured.Unstructured, owners fields.Owne
 }
 
 // Owners returns the managers of a live object, as the install sees them.
-func (d *Departure) Owners(live *unstructured.Unstructured) fields.Owners { return d.owners(live) }
-
-func (d *Departure) owners(live *unstructured.Unstructured) fields.Owners {
+func (d *Departure) Owners(live *unstructured.Unstructured) fields.Owners {
 	history := fields.History{Priors: d.By.Priors[d.Ref]}
 	if release.MarkOf(live).Hash == "" {
 		history.Predecessors = d.By.Origin.Format.Predecessors()

@@ -26,7 +26,7 @@ func (c *Claim) entitle(live *unstructured.Unstructured, was release.Mark) terms
 	others, held := was.Others(c.By.ID), was.HeldBy(c.By.ID)
 	tool := ""
 	if c.respectsOtherTools() {
-		tool = c.owners(live).ClaimedBy()
+		tool = c.Owners(live).ClaimedBy()
 	}
 	switch {
 	case c.IsNamespace() && (len(others) > 0 || !held):

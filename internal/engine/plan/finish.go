@@ -15,7 +15,7 @@ func (d *Draft) Questions() Questions {
 	var q Questions
 	for o := range d.objects {
 		if o.write.After != nil && !o.IsBuiltIn() {
-			q.Views = append(q.Views, View{Place: o.Place, Owners: o.owners(o.live)})
+			q.Views = append(q.Views, View{Place: o.Place, Owners: o.Owners(o.live)})
 		}
 		if o.write.Manifest == nil || o.Patient || o.write.Findings.Waive(d.plan.Options.Waivers, false).Err() != nil {
 			continue
@@ -49,7 +49,7 @@ func (d *Draft) dryRun(o *object, claim *Claim, write Write) DryRun {
 			return d.unobstructed(o, claim.Succeeding(o.live).Against(nil).Carried)
 		},
 		Siblings: func(object *unstructured.Unstructured, refused []string, reach int) []fields.Sibling {
-			return claim.owners(o.live).Siblings(object, write.Manifest, refused, reach)
+			return claim.Owners(o.live).Siblings(object, write.Manifest, refused, reach)
 		},
 	}
 }

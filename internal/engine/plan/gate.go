@@ -27,7 +27,7 @@ func (d *Departure) EffectOn(live *unstructured.Unstructured) effect.Write {
 
 // Carries reports whether the successor needs more than the manifest: what others have set, or the pods.
 func (d *Departure) Carries(live *unstructured.Unstructured) bool {
-	return d.Successor != nil && (d.Orphans || !d.Successor.owners(live).Exclusive())
+	return d.Successor != nil && (d.Orphans || !d.Successor.Owners(live).Exclusive())
 }
 
 // gated is a write of the plan, and the row that shows its effect.

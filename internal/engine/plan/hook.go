@@ -36,7 +36,7 @@ func (h *hook) remade() bool {
 	case h.live == nil || !h.IsBuiltIn() || h.Group == "batch" || h.IsCore("Pod"):
 		return true
 	}
-	return h.write.Action != "" && !h.IsWorkload() && !h.IsCore("ServiceAccount") && h.owners(h.live).Exclusive()
+	return h.write.Action != "" && !h.IsWorkload() && !h.IsCore("ServiceAccount") && h.Owners(h.live).Exclusive()
 }
 
 // operationOn returns what the run is to one component, or "" if it is nothing.

@@ -15,7 +15,7 @@ import (
 
 // joinNamespace adds to a Namespace unasked. Changing a value that is there, such as a pod security level, needs --adopt.
 func (c *Claim) joinNamespace(live *unstructured.Unstructured, was release.Mark) terms {
-	changes := fields.Diff(live, c.owners(live).Merge(c.Manifest, c.Policy).Object)
+	changes := fields.Diff(live, c.Owners(live).Merge(c.Manifest, c.Policy).Object)
 	var overwritten []string
 	for _, change := range changes {
 		if change.From != nil && change.To != nil {

@@ -50,7 +50,7 @@ func (c *Claim) owner(live *unstructured.Unstructured, mark release.Mark) *metav
 
 // servesOthers reports whether another install shares the object, or it is a Secret with others' values.
 func (c *Claim) servesOthers(live *unstructured.Unstructured, mark release.Mark) bool {
-	return len(mark.Holders) > 1 || live != nil && c.IsCore("Secret") && !c.issued && len(secretValues(live, c.owners(live))) > 0
+	return len(mark.Holders) > 1 || live != nil && c.IsCore("Secret") && !c.issued && len(secretValues(live, c.Owners(live))) > 0
 }
 
 func (c *Claim) hasItsOwner(live *unstructured.Unstructured, mark release.Mark) bool {

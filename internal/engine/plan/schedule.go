@@ -188,6 +188,9 @@ func (d *Draft) apply(l lane, o *object, follows after) after {
 		grown = slices.Concat(grown, l.step(follows, grow))
 	}
 	l.show(o.row)
+	if o.orphans && Retaining(o.live) != nil {
+		grown = l.step(l.step(grown, RetainClaims{o.Place}), Await{Place: o.Place, Judge: hasBeenSeen})
+	}
 	if o.row.Action == Replace {
 		grown = l.step(grown, o.replacement())
 	}

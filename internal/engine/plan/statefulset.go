@@ -13,6 +13,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/fields"
+	"github.com/davit-k8s/davit/internal/engine/ready"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
@@ -27,6 +28,31 @@ type Grow struct {
 }
 
 func (Grow) op() {}
+
+// RetainClaims is the step that switches a StatefulSet's retention policy off before it is deleted to be made again.
+// Orphaning takes its owner references off the claims, but a controller that has not heard of it yet would put them back.
+type RetainClaims struct{ Place }
+
+func (RetainClaims) op() {}
+
+// Retaining returns a StatefulSet whose claims outlive it, or nil if they do already.
+func Retaining(live *unstructured.Unstructured) *unstructured.Unstructured {
+	path := []string{"spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted"}
+	if live == nil || text(live, path...) != "Delete" {
+		return nil
+	}
+	retaining := live.DeepCopy()
+	_ = unstructured.SetNestedField(retaining.Object, "Retain", path...)
+	return retaining
+}
+
+func hasBeenSeen(live *unstructured.Unstructured) ready.State {
+	if live == nil {
+		return ready.State{Ready: true}
+	}
+	observed, _ := valueAt(live, "status", "observedGeneration").(int64)
+	return ready.State{Ready: observed >= live.GetGeneration(), Message: "its controller has yet to see that its claims are retained"}
+}
 
 // Remade is a StatefulSet that is created again, and asks about its claims.
 type Remade struct {

@@ -85,7 +85,7 @@ func (d *Draft) draftCRD(o *object) {
 	if o.write.Manifest == nil {
 		return
 	}
-	o.crd = &transition{CRDChange: changeOf(live, next, o.owners(o.live).DropsConversion(o.Manifest))}
+	o.crd = &transition{CRDChange: changeOf(live, next, o.Owners(o.live).DropsConversion(o.Manifest))}
 }
 
 // changeOf allows for a webhook that another manager has set, and that an apply leaves in place.
@@ -106,7 +106,7 @@ func (c *Claim) ChangeTo(live, manifest *unstructured.Unstructured) (CRDChange, 
 	if err != nil {
 		return CRDChange{}, err
 	}
-	return changeOf(fence.Without(from), fence.Without(to), c.owners(live).DropsConversion(manifest)), nil
+	return changeOf(fence.Without(from), fence.Without(to), c.Owners(live).DropsConversion(manifest)), nil
 }
 
 // as returns the claim to a CRD with the versions of another form of it, and
