@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -260,4 +261,51 @@ func TestEditsToAConfigMapThatABundleDropsAreSaved(t *testing.T) {
 	words := strings.Fields(w.install(second).Findings[0].Cause)
 	w.configMap("c").wantGone()
 	w.configMap(words[len(words)-1]).want("data", "map[level:debug]")
+}
+
+func TestAZeroThatLeavesTheSourceStartsThePods(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", deployment("web:1", "")))
+	w.install(w.release("2", deployment("web:1", "replicas: 0,")))
+	w.apply(w.planRollback())
+	w.deployment().want("status.readyReplicas", "1")
+}
+
+func TestEditsUnderAnEmptyMapAndOfOrderArePutBack(t *testing.T) {
+	w := newWorld(t)
+	const pod = `volumes: [{name: v, emptyDir: {}}], initContainers: [{name: b, image: "i:1", volumeMounts: [{name: v, mountPath: /v}]}, {name: a, image: "i:1"}], `
+	rel := w.release("1", strings.Replace(deployment("web:1", ""), "containers:", pod+"affinity: {}, overhead: {}, containers:", 1),
+		"{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: all}, spec: {maxUnavailable: 1, selector: {}}}")
+	w.install(rel)
+	w.settled(rel)
+	budget := w.at("policy/v1/poddisruptionbudgets", "all")
+	budget.patch("kubectl-edit", `{"spec": {"selector": {"matchLabels": {"x": "none"}}}}`)
+	w.wantRows(w.install(rel), "update PodDisruptionBudget")
+	budget.want("spec.selector", "map[]")
+	for _, edit := range []string{
+		`[{"op": "replace", "path": "/spec/template/spec/volumes/0", "value": {"name": "v", "hostPath": {"path": "/"}}}]`,
+		`[{"op": "move", "from": "/spec/template/spec/initContainers/1", "path": "/spec/template/spec/initContainers/0"}]`,
+	} {
+		want := w.deployment().field("spec")
+		w.deployment().patch("kubectl-edit", edit)
+		w.wantRows(w.install(rel), "update Deployment")
+		w.deployment().want("spec", want)
+	}
+	if must(w.engine.Status(t.Context(), w.id()))(t).Drifted() {
+		t.Error("it is still called drifted")
+	}
+}
+
+func TestWhatARolloutUndoBringsBackGoesAgain(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", strings.Replace(deployment("web:1", ""), "env: [", "env: [{name: BAD, value: x}, ", 1)))
+	first := w.deployment().get()
+	rel := w.release("2", deployment("web:1", ""))
+	w.install(rel)
+	undo := must(json.Marshal(map[string]any{"metadata": map[string]any{"annotations": first.GetAnnotations()}, "spec": first.Object["spec"]}))(t)
+	w.deployment().patch("kubectl-rollout", string(undo))
+	w.install(rel)
+	if got := w.deployment().field("spec.template.spec.containers"); strings.Contains(got, "BAD") {
+		t.Errorf("containers = %s", got)
+	}
 }

@@ -10,6 +10,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/plan"
@@ -191,7 +192,7 @@ func TestABackupHoldsWhatGoesAlong(t *testing.T) {
 	}
 	key("early")
 	prune := w.plan(w.release("2", anchor), plan.Options{Backup: file})
-	w.wantRows(prune, "backup Secret", "delete ConfigMap")
+	w.wantRows(prune, "backup ConfigMap", "backup Secret", "delete ConfigMap")
 	key("late")
 	w.apply(prune)
 	for _, encoded := range []string{"ZWFybHk=", "bGF0ZQ=="} {
@@ -221,4 +222,28 @@ func TestASourceCannotGiveAClaimAnOwner(t *testing.T) {
 	w := newWorld(t)
 	w.install(w.release("1", anchor, claim("data")))
 	w.refused(w.plan(w.release("2", anchor, claim("data", w.configMap("anchor")))), effect.VolumesLost, "ownerReferences")
+}
+
+func TestAnAutoscalersLimitIsAScaleDown(t *testing.T) {
+	w := newWorld(t)
+	at := func(most int, whenScaled string) *release.Release {
+		return w.release("1", statefulSet("replicas: 2, persistentVolumeClaimRetentionPolicy: {whenScaled: "+whenScaled+"},", "{name: data}", "1Gi"),
+			fmt.Sprintf(`{apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler, metadata: {name: db},
+  spec: {maxReplicas: %d, scaleTargetRef: {apiVersion: apps/v1, kind: StatefulSet, name: db}}}`, most))
+	}
+	w.install(at(3, "Delete"))
+	w.refused(w.plan(at(1, "Delete")), effect.VolumesLost, "data-db-1")
+	w.install(at(1, "Retain"))
+}
+
+func TestAFieldChangesInACRDAndInItsOwnObjectAtOnce(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", crd("", version("v1", true, "size", "old")), widget("v1", "size: small, old: x")))
+	next := w.release("2", crd("", strings.Replace(version("v1", true, "size", "new"), "size: {type: string}", "size: {type: integer}", 1)), widget("v1", "size: 3, new: x"))
+	w.install(next)
+	w.widget("v1").want("spec", "map[new:x size:3]")
+	w.settled(next)
+
+	w.widget("v1").patch("author", `{"spec": {"new": "mine"}}`)
+	w.refused(w.plan(w.release("3", crd("", version("v1", true, "size")), widget("v1", "size: small"))), check.ValueDropped, "spec.new")
 }

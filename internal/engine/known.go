@@ -31,8 +31,12 @@ func (e *Engine) informed(ctx context.Context, state plan.State, draw func(plan.
 func (e *Engine) recall(ctx context.Context, own *record.Record, known plan.Known, lack plan.Lack) (plan.Known, error) {
 	var err error
 	if lack.Priors {
+		revisions := own.InForce()
+		if lack.History {
+			revisions = slices.Clone(own.Revisions)
+		}
 		// What was recorded as it was found has others' fields too, and is no manifest.
-		revisions := slices.DeleteFunc(own.InForce(), func(rev record.Revision) bool { return rev.Info.AsFound })
+		revisions = slices.DeleteFunc(revisions, func(rev record.Revision) bool { return rev.Info.AsFound })
 		if known.Priors, err = e.manifests(ctx, own.Install, revisions...); err != nil {
 			return known, err
 		}

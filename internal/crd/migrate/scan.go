@@ -26,16 +26,38 @@ const sampleSize = 10
 // objects. It makes no request for a change that can harm none. For a CRD that
 // the cluster lacks, live is nil.
 func Scan(ctx context.Context, c *kube.Client, live, next *versions.CRD) (finding.List, error) {
-	return scan(ctx, c, live, next, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+	return Scanner{Client: c}.Scan(ctx, live, next)
+}
+
+// Scanner judges the change of a CRD in a run that may also change some of its objects.
+type Scanner struct {
+	Client *kube.Client
+	// Outcome, if set, returns a stored object as the run leaves it, or nil if the run deletes it.
+	Outcome func(stored *unstructured.Unstructured) *unstructured.Unstructured
+}
+
+// Scan is the function of that name.
+func (s Scanner) Scan(ctx context.Context, live, next *versions.CRD) (finding.List, error) {
+	return s.scan(ctx, live, next, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
 }
 
 // Prepare is Scan for the moment before next is applied. It also rewrites the
 // objects that may not store a default which next changes, so that they keep their values.
-func Prepare(ctx context.Context, c *kube.Client, live, next *versions.CRD) (finding.List, error) {
-	return scan(ctx, c, live, next, metav1.PatchOptions{})
+func (s Scanner) Prepare(ctx context.Context, live, next *versions.CRD) (finding.List, error) {
+	return s.scan(ctx, live, next, metav1.PatchOptions{})
 }
 
-func scan(ctx context.Context, c *kube.Client, live, next *versions.CRD, rewrites metav1.PatchOptions) (finding.List, error) {
+func (s Scanner) judge(ctx context.Context, judge *check.Judge, stored *unstructured.Unstructured) error {
+	if s.Outcome != nil {
+		if stored = s.Outcome(stored); stored == nil {
+			return nil
+		}
+	}
+	return judge.Add(ctx, stored)
+}
+
+func (s Scanner) scan(ctx context.Context, live, next *versions.CRD, rewrites metav1.PatchOptions) (finding.List, error) {
+	c := s.Client
 	if live == nil {
 		return check.Uncarried(nil, next), nil
 	}
@@ -50,7 +72,7 @@ func scan(ctx context.Context, c *kube.Client, live, next *versions.CRD, rewrite
 	var unread finding.List
 	for _, version := range judge.Versions() {
 		err := objects.Each(ctx, objects.All(ctx, c, live, version), atOnce, func(ctx context.Context, object *unstructured.Unstructured) error {
-			if err := judge.Add(ctx, object); err != nil {
+			if err := s.judge(ctx, judge, object); err != nil {
 				return err
 			}
 			return keeper.add(ctx, object)

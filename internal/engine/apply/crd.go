@@ -131,7 +131,7 @@ func (r *Run) export(ctx context.Context, t *task, op plan.Export) error {
 }
 
 func (r *Run) recheck(ctx context.Context, op plan.Recheck) error {
-	found, err := migrate.Scan(ctx, r.Client, op.Live, op.Next)
+	found, err := r.scanner().Scan(ctx, op.Live, op.Next)
 	if err != nil {
 		return err
 	}

@@ -72,6 +72,10 @@ func (r *Run) gateCRD(ctx context.Context, t *task, c *plan.Claim, live, manifes
 	return r.judgeCRD(ctx, t, live, change, func(finding.Finding) bool { return true })
 }
 
+func (r *Run) scanner() migrate.Scanner {
+	return migrate.Scanner{Client: r.Client, Outcome: r.plan.Outcome}
+}
+
 // writtenByOther reports whether the CRD that this run is about to write for
 // the first time is not the one for which its route was chosen.
 func (r *Run) writtenByOther(t *task, live *unstructured.Unstructured) bool {
@@ -98,7 +102,7 @@ func (r *Run) judgeCRD(ctx context.Context, t *task, live *unstructured.Unstruct
 	}
 	r.crds.scans <- struct{}{}
 	defer func() { <-r.crds.scans }()
-	found, err := migrate.Prepare(ctx, r.Client, change.Live, change.Next)
+	found, err := r.scanner().Prepare(ctx, change.Live, change.Next)
 	if err != nil {
 		return &StoredObjectsError{err}
 	}

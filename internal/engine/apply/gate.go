@@ -44,6 +44,19 @@ func (r *Run) gate(ctx context.Context, t *task, place plan.Place, w effect.Writ
 	return r.save(ctx, t, atStake)
 }
 
+// gateScaling is the gate for an autoscaler, whose limit scales its target down.
+func (r *Run) gateScaling(ctx context.Context, t *task, c *plan.Claim) error {
+	place, scales := c.Scales()
+	if !scales {
+		return nil
+	}
+	target, err := r.Client.Get(ctx, place.Resource, place.Namespace, place.Name)
+	if target == nil {
+		return err
+	}
+	return r.gate(ctx, t, place, c.ScalingOf(target, target))
+}
+
 // look is the latest reading of one scope.
 type look struct {
 	mu    sync.Mutex
@@ -78,14 +91,15 @@ func (r *Run) save(ctx context.Context, t *task, places []plan.Place) error {
 	r.saving.Lock()
 	defer r.saving.Unlock()
 	if r.backup == nil {
-		if err := r.export(ctx, t, plan.Export{File: r.plan.Options.Backup}); err != nil {
+		summary, err := backup.Write(ctx, r.Client, r.plan.Options.Backup)
+		if err != nil {
+			return fmt.Errorf("back up to %s: %w", r.plan.Options.Backup, err)
+		}
+		if r.backup, err = backup.Open(summary.File); err != nil {
 			return err
 		}
+		r.report(t, Event{Kind: Notice, Message: "what goes along is backed up to " + summary.File})
 	}
-	return r.include(ctx, places)
-}
-
-func (r *Run) include(ctx context.Context, places []plan.Place) error {
 	objects := make([]backup.Object, len(places))
 	for i, place := range places {
 		objects[i] = backup.Object{Resource: place.Resource, Namespace: place.Namespace, Name: place.Name}

@@ -109,8 +109,8 @@ func (r *Run) write(ctx context.Context, t *task, c *plan.Claim, w plan.Write, l
 			return err
 		}
 	}
-	var err error
-	if w.Copy != nil {
+	err := r.gateScaling(ctx, t, c)
+	if err == nil && w.Copy != nil {
 		err = r.saveCopy(ctx, t, c.Place, live, w.Copy)
 	}
 	switch {

@@ -90,7 +90,7 @@ func (w Write) Shows(backup bool) (Scope, bool) {
 	case !w.cascades():
 	case backup:
 		scope.Breadth = Saved
-	case !w.ref().IsBuiltIn() || w.ref().IsCRD():
+	case !w.ref().IsBuiltIn() || w.ref().IsCRD() || w.ref().Kind == "CronJob":
 		scope.Breadth = Everything
 	case scope.Namespace != "":
 		scope.Breadth = Values
@@ -114,6 +114,9 @@ func Of(w Write, graph Graph, doomed []types.UID) Effect {
 	slices.SortFunc(e.going, func(a, b Object) int { return a.Compare(b.Ref) })
 	e.going = slices.CompactFunc(e.going, func(a, b Object) bool { return a.Ref == b.Ref })
 	for _, object := range e.going {
+		if object.isServingPod() && !w.ref().IsWorkload() {
+			e.Pods++
+		}
 		if !object.isRemade() && !object.definedBy(w.ref()) {
 			e.Objects = append(e.Objects, object.Ref)
 		}

@@ -77,14 +77,14 @@ func TestWhatADeletionTakesAlong(t *testing.T) {
 		doomed                  []types.UID
 	}{
 		{name: "nothing", graph: "Claim/free Secret/other Secret/theirs<other"},
-		{name: "what is no data", graph: "Secret/key<root Pod/pod<root", want: "key"},
+		{name: "what is no data", graph: "Secret/key<root Pod/pod<root", want: "key 1 pods"},
 		{name: "a claim far down", graph: "Widget/a<root Widget/b<a Claim/c<b", want: "c a b VolumesLost"},
 		{name: "a claim with an owner that stays", graph: "Widget/other Claim/c<root,other"},
 		{name: "a claim whose other owner is gone", graph: "Claim/c<root,gone", want: "c VolumesLost"},
 		{name: "a claim whose other owner goes too", graph: "Widget/other Claim/c<root,other", doomed: []types.UID{"other"}, want: "c VolumesLost"},
 		{name: "a claim by two ways", graph: "Widget/a<root Widget/b<a Claim/c<root,b", want: "c a b VolumesLost"},
-		{name: "a pod's ephemeral volume", graph: "Pod/pod<root Claim/pod-scratch<pod"},
-		{name: "another claim of a pod's", graph: "Pod/pod<root Claim/data-pod<pod", want: "data-pod VolumesLost"},
+		{name: "a pod's ephemeral volume", graph: "Pod/pod<root Claim/pod-scratch<pod", want: "1 pods"},
+		{name: "another claim of a pod's", graph: "Pod/pod<root Claim/data-pod<pod", want: "data-pod 1 pods VolumesLost"},
 		{name: "a Namespace and its contents", graph: "Namespace/ns<root Claim/c", want: "ns c DependentsLost VolumesLost"},
 		{name: "a CRD and its objects", graph: "CRD/widgets.x<root Widget/w", want: "widgets.x w DependentsLost"},
 		{name: "owners in a circle", graph: "Widget/a<root,b Widget/b<a"},

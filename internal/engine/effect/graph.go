@@ -45,6 +45,11 @@ func (o Object) isScratch() bool {
 	})
 }
 
+// isServingPod leaves out a Job's pods, which have mostly finished.
+func (o Object) isServingPod() bool {
+	return o.IsCore("Pod") && !o.Terminating && !slices.ContainsFunc(o.Owners, func(owner metav1.OwnerReference) bool { return owner.Kind == "Job" })
+}
+
 // isRemade is true of what Kubernetes makes again from its owner.
 func (o Object) isRemade() bool {
 	remade := []string{"Pod", "ReplicaSet", "ControllerRevision", "Endpoints", "EndpointSlice", "Lease", "Event"}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -45,17 +46,11 @@ func (d *drifted) walk(want, have any, at cursor) {
 		before := len(*d)
 		d.eachKey(wantMap, haveMap, at)
 		// Adding a key to a map that is owned whole takes all of it.
-		if len(*d) == before && at.atomic() && len(wantMap) > 0 && at.grown(have) && len(haveMap) > len(wantMap) {
+		if len(*d) == before && at.atomic() && at.grown(have) && len(haveMap) > len(wantMap) {
 			*d = append(*d, at.path)
 		}
 	case isList && granular:
-		for i, item := range wantList {
-			if j := slices.IndexFunc(haveList, func(live any) bool { return keys.same(item, live) }); j < 0 {
-				*d = append(*d, at.path+subscript(item, i))
-			} else if !reflect.DeepEqual(item, haveList[j]) {
-				d.walk(item, haveList[j], at.item(keys, haveList[j], i))
-			}
-		}
+		d.eachItem(wantList, haveList, keys, at)
 	case !within(want, have):
 		*d = append(*d, at.path)
 	}
@@ -63,7 +58,30 @@ func (d *drifted) walk(want, have any, at cursor) {
 
 func (d *drifted) eachKey(want, have map[string]any, at cursor) {
 	for key, value := range want {
-		d.walk(value, have[key], at.field(key))
+		child := at.field(key)
+		// An empty map may choose between alternatives, as emptyDir does. The applier still owns one that the server does not store.
+		if object, isMap := value.(map[string]any); isMap && len(object) == 0 && have[key] == nil && at.ownedBy(applier) && !child.ownedBy(applier) {
+			*d = append(*d, child.path)
+		}
+		d.walk(value, have[key], child)
+	}
+}
+
+func (d *drifted) eachItem(want, have []any, keys listKeys, at cursor) {
+	var order []int
+	for i, item := range want {
+		j := slices.IndexFunc(have, func(live any) bool { return keys.same(item, live) })
+		if j < 0 {
+			*d = append(*d, at.path+subscript(item, i))
+			continue
+		}
+		if order = append(order, j); !reflect.DeepEqual(item, have[j]) {
+			d.walk(item, have[j], at.item(keys, have[j], i))
+		}
+	}
+	// Init containers run in their order, and a variable can refer only to those before it.
+	if !slices.IsSorted(order) && (strings.HasSuffix(at.path, ".initContainers") || strings.HasSuffix(at.path, ".env")) {
+		*d = append(*d, at.path)
 	}
 }
 

@@ -2,6 +2,7 @@ package fields
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,6 +15,8 @@ type Merged struct {
 	Object *unstructured.Unstructured
 	// NeedsPatch means that an apply alone would give something else.
 	NeedsPatch bool
+	// Retyped means that a value becomes one of another type.
+	Retyped bool
 	// Removed is the fields that have left the manifest, and go.
 	Removed []string
 	// Kept is those that have left it and stay, because someone has changed their values.
@@ -82,6 +85,7 @@ func (m *merger) value(live, want any, at cursor) any {
 			return merged
 		}
 	}
+	m.Retyped = m.Retyped || live != nil && reflect.TypeOf(live) != reflect.TypeOf(want)
 	return want
 }
 

@@ -105,9 +105,14 @@ func (y *yielder) replicas(spec map[string]any) {
 	case spec["replicas"] == int64(0) && y.changed(path, int64(0)):
 		// An autoscaler leaves a workload that is scaled to zero, so this is how a source stops one.
 	case spec["replicas"] != nil && y.policy.Unscaled && slices.ContainsFunc(y.others(path), isAutoscaler):
+	case spec["replicas"] == nil && live["replicas"] == int64(0) && (y.installOwns(path) || y.priorAt(path).asPrior(int64(0))):
+		// The zero that has left the source goes like any field, or the workload would stay down.
 	case y.leave(spec, live, path, y.policy.Autoscaled):
 	case spec["replicas"] == nil && (y.fill || y.installOwns(path)):
 		spec["replicas"] = live["replicas"]
+		if live["replicas"] != int64(1) && !y.policy.Autoscaled && (len(y.Priors) == 0 || len(y.priorAt(path).priors) > 0) {
+			y.Left = append(y.Left, Left{Field: "spec.replicas", Manager: "an earlier revision"})
+		}
 	}
 }
 
@@ -194,7 +199,12 @@ func wroteMore(entry metav1.ManagedFieldsEntry) (more bool) {
 }
 
 // changed reports whether a value is known to be other than the install set it.
-func (y *yielder) changed(path fieldpath.Path, live any) bool {
+func (y *yielder) changed(path fieldpath.Path, value any) bool {
+	at := y.priorAt(path)
+	return len(at.priors) > 0 && !at.asPrior(value)
+}
+
+func (y *yielder) priorAt(path fieldpath.Path) cursor {
 	at := cursor{}
 	for _, prior := range y.Priors {
 		at.priors = append(at.priors, prior.Object)
@@ -206,7 +216,7 @@ func (y *yielder) changed(path fieldpath.Path, live any) bool {
 			at = at.item(listKeys{"name"}, map[string]any{"name": (*element.Key)[0].Value.Unstructured()}, 0)
 		}
 	}
-	return len(at.priors) > 0 && !at.asPrior(live)
+	return at
 }
 
 // dropNulls makes a key that a template left empty mean "not set". Applied, it would erase anyone's value.

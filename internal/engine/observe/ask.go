@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/kube"
@@ -46,7 +47,9 @@ func Ask(ctx context.Context, client, writer *kube.Client, q plan.Questions) (pl
 		})
 	}
 	for _, change := range q.CRDs {
-		askCRD(change.Live.Name, func() (plan.CRDFacts, error) { return changeFacts(ctx, client, change) })
+		askCRD(change.Live.Name, func() (plan.CRDFacts, error) {
+			return changeFacts(ctx, migrate.Scanner{Client: client, Outcome: q.Outcome}, change)
+		})
 	}
 	for _, leaving := range q.Leaving {
 		askCRD(leaving.Name, func() (plan.CRDFacts, error) { return leavingFacts(ctx, client, leaving) })

@@ -14,10 +14,11 @@ import (
 	"github.com/davit-k8s/davit/internal/kube"
 )
 
-func changeFacts(ctx context.Context, client *kube.Client, change plan.CRDChange) (facts plan.CRDFacts, err error) {
+func changeFacts(ctx context.Context, scanner migrate.Scanner, change plan.CRDChange) (facts plan.CRDFacts, err error) {
+	client := scanner.Client
 	live, next := change.Live, change.Next
 	facts.Objects = -1
-	if facts.Findings, err = scan(ctx, client, live, next); err != nil {
+	if facts.Findings, err = scan(ctx, scanner, live, next); err != nil {
 		return facts, err
 	}
 	dropped := versions.Dropped(live, next)
@@ -34,7 +35,7 @@ func changeFacts(ctx context.Context, client *kube.Client, change plan.CRDChange
 	}
 	if change.MustMigrate() && (versions.HasWebhook(live) || versions.HasWebhook(next)) {
 		relabelled := change.Relabelled()
-		if facts.Relabelled, err = scan(ctx, client, relabelled.Live, relabelled.Next); err != nil {
+		if facts.Relabelled, err = scan(ctx, scanner, relabelled.Live, relabelled.Next); err != nil {
 			return facts, err
 		}
 	}
@@ -60,8 +61,8 @@ func changeFacts(ctx context.Context, client *kube.Client, change plan.CRDChange
 }
 
 // scan is migrate.Scan for a run, which itself stores the defaults that change.
-func scan(ctx context.Context, client *kube.Client, live, next *versions.CRD) (finding.List, error) {
-	found, err := migrate.Scan(ctx, client, live, next)
+func scan(ctx context.Context, scanner migrate.Scanner, live, next *versions.CRD) (finding.List, error) {
+	found, err := scanner.Scan(ctx, live, next)
 	for i, f := range found {
 		if f.Code == migrate.DefaultNotStored {
 			found[i] = f.As(finding.Note).WithFix("This run does that. To give an object the new default, remove the field from it afterwards.")

@@ -145,11 +145,10 @@ func retry(ctx context.Context, request func() error) error {
 // clear looks for the least that must be taken out of an object for the server to accept it.
 func (r *rehearsal) clear(refusal error, object *unstructured.Unstructured, try func(*unstructured.Unstructured) error) bool {
 	var refused []string
-	exclusive, tried := true, 0
+	exclusive, tried := isClash(refusal), 0
 	for reach := range fields.Reaches {
 		for _, cause := range causes(refusal) {
 			refused = append(refused, cause.Field)
-			exclusive = exclusive && (reach > 0 || cause.Type == metav1.CauseTypeForbidden || cause.Type == metav1.CauseTypeFieldValueDuplicate)
 		}
 		siblings := r.Siblings(object, refused, reach)
 		if len(siblings) == tried {
@@ -167,6 +166,14 @@ func (r *rehearsal) clear(refusal error, object *unstructured.Unstructured, try 
 		return true
 	}
 	return false
+}
+
+// isClash reports whether the server refuses only two forms of one setting. It then also fails to find a volume that it has refused.
+func isClash(err error) bool {
+	rest := slices.DeleteFunc(causes(err), func(cause metav1.StatusCause) bool { return cause.Type == metav1.CauseTypeFieldValueNotFound })
+	return len(rest) > 0 && !slices.ContainsFunc(rest, func(cause metav1.StatusCause) bool {
+		return cause.Type != metav1.CauseTypeForbidden && cause.Type != metav1.CauseTypeFieldValueDuplicate
+	})
 }
 
 func causes(err error) []metav1.StatusCause {

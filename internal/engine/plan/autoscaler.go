@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/release"
 )
@@ -47,4 +49,45 @@ func (c *Claim) lacksAutoscalers(live *unstructured.Unstructured, owners fields.
 		return false
 	}
 	return c.By.Revised || valueAt(yielded.Manifest, "spec", "replicas") != nil
+}
+
+// scaling is an autoscaler's target, and the most replicas that it allows.
+type scaling struct {
+	Place
+	most int64
+}
+
+// scaleTarget returns what a HorizontalPodAutoscaler or a ScaledObject of KEDA's caps, if it is one.
+func scaleTarget(cluster *release.Cluster, manifest *unstructured.Unstructured) *scaling {
+	target := wrapped(valueAt(manifest, "spec", "scaleTargetRef"))
+	most, capped := cmp.Or(valueAt(manifest, "spec", "maxReplicas"), valueAt(manifest, "spec", "maxReplicaCount")).(int64)
+	group := schema.FromAPIVersionAndKind(cmp.Or(target.GetAPIVersion(), "apps/v1"), "").Group
+	ref := release.Ref{Group: group, Kind: target.GetKind(), Namespace: manifest.GetNamespace(), Name: text(target, "name")}
+	// Fewer replicas of Kubernetes' other workloads delete nothing.
+	if places := Locate(cluster, ref); capped && len(places) > 0 && (ref.IsStatefulSet() || !ref.IsBuiltIn()) {
+		return &scaling{Place: places[0], most: most}
+	}
+	return nil
+}
+
+func wrapped(value any) *unstructured.Unstructured {
+	object, _ := value.(map[string]any)
+	return &unstructured.Unstructured{Object: object}
+}
+
+// Scales returns where the workload is that writing the claim's object may scale down.
+func (c *Claim) Scales() (Place, bool) {
+	if c.scales == nil {
+		return Place{}, false
+	}
+	return c.scales.Place, true
+}
+
+// ScalingOf returns what an autoscaler does to its target, which is live now and is to become after.
+func (c *Claim) ScalingOf(live, after *unstructured.Unstructured) effect.Write {
+	after = after.DeepCopy()
+	if replicas, _ := valueAt(after, "spec", "replicas").(int64); replicas > c.scales.most {
+		_ = unstructured.SetNestedField(after.Object, c.scales.most, "spec", "replicas")
+	}
+	return effect.Write{Live: live, After: after}
 }

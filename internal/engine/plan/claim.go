@@ -56,6 +56,8 @@ type Claim struct {
 	// cleared is the values that the server refuses beside the manifest, and lost those of them that are data.
 	cleared []fields.Sibling
 	lost    []string
+	// scales is set for an autoscaler.
+	scales *scaling
 	// format is that of the source which the object comes from.
 	format release.Format
 	// issued means that the object is a certificate of davit's own.
@@ -135,6 +137,8 @@ func (c *Claim) Against(live *unstructured.Unstructured) Write {
 
 	owners := c.Owners(live)
 	w.Lack.Priors = w.Lack.Priors || c.lacksPriors(live, owners)
+	// `kubectl rollout undo` brings an older revision back, with its hash.
+	w.Lack.History = w.Lack.Priors && !c.By.Revised && c.Kind == "Deployment"
 	yielded := owners.Yield(c.Manifest, c.policy())
 	if c.lacksAutoscalers(live, owners, yielded) {
 		w.Lack.Autoscalers = []string{c.Namespace}
@@ -166,6 +170,8 @@ func (c *Claim) merged(w Write, live *unstructured.Unstructured, owners fields.O
 			WithFix("Add what you want to the source, and remove the rest with kubectl edit."))
 	}
 	w.After, w.Patch = fields.Without(merged.Object, c.cleared), merged.NeedsPatch || len(c.cleared) > 0
+	// An apply fails on a stored value that no longer has the type which the CRD gives it.
+	w.Patch = w.Patch || c.Patient && merged.Retyped
 	w.Removed, w.Lost = slices.DeleteFunc(merged.Removed, release.IsMarkField), c.lost
 	// A run that is killed between the patch and the apply must not find the object finished.
 	mark.Hash = ""

@@ -97,7 +97,7 @@ func NewDraft(target *Target, state State, options Options) (*Draft, error) {
 func newDraft(state State, options Options) *Draft {
 	d := &Draft{state: state, newNamespaces: map[string]bool{}, plan: &Plan{
 		Install: state.Record.Install, Record: state.Record, Found: state.Found, Live: state.Live, Options: options,
-		Changes: []Change{},
+		Changes: []Change{}, claims: map[release.Ref]*Claim{}, departures: map[release.Ref]*Departure{},
 	}}
 	if working := state.Record.Working(); working != nil {
 		d.plan.From = working.Info.Version
@@ -179,9 +179,10 @@ func (d *Draft) claim() error {
 			o.issued = slices.ContainsFunc(issued, func(i certs.Issued) bool { return i.Secret == o.Ref })
 			o.format = cmp.Or(given.Format, d.by.Origin.Format)
 			o.Policy.KeepsEdits = o.format == release.FormatBundle && !o.issued && (o.IsCore("ConfigMap") || o.IsCore("Secret"))
+			o.scales = scaleTarget(d.state.Cluster, o.Manifest)
 			o.Former = d.state.Record.Former(o.Ref)
 			if o.decide(); !o.External {
-				d.plan.claims = append(d.plan.claims, o.Claim)
+				d.plan.claims[o.Ref] = o.Claim
 			}
 			if o.IsCRD() && o.live != nil {
 				d.draftCRD(o)

@@ -12,7 +12,7 @@ import (
 
 // Questions returns what must be asked before Review.
 func (d *Draft) Questions() Questions {
-	var q Questions
+	q := Questions{Outcome: d.plan.Outcome}
 	for o := range d.objects {
 		if o.write.After != nil && !o.IsBuiltIn() {
 			q.Views = append(q.Views, View{Place: o.Place, Owners: o.Owners(o.live)})

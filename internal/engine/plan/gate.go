@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -45,6 +46,14 @@ func (d *Draft) writes() []gated {
 			all = append(all, gated{o.replacement().EffectOn(o.live), o.Place, &o.row})
 		} else if o.write.After != nil {
 			all = append(all, gated{o.write.EffectOn(o.live, o.hidden.Fields), o.hidden.Place(o.Place), &o.row})
+		}
+		if o.scales != nil && o.write.Manifest != nil && d.state.Live[o.scales.Ref] != nil {
+			live := d.state.Live[o.scales.Ref]
+			after := live
+			if target := d.find(o.scales.Ref); target != nil {
+				after = cmp.Or(target.write.After, live)
+			}
+			all = append(all, gated{o.ScalingOf(live, after), o.scales.Place, &o.row})
 		}
 	}
 	for _, c := range d.components {
@@ -117,7 +126,8 @@ func AtStake(place Place, w effect.Write, e effect.Effect) []Place {
 	for _, object := range e.Unique() {
 		places = append(places, Place{Ref: object.Ref, Resource: object.Resource})
 	}
-	if len(w.Lost) > 0 {
+	// What went along can be restored only under its owner. A CRD is saved with its objects.
+	if len(w.Lost) > 0 || len(places) > 0 && w.Deletes && !place.IsCRD() {
 		places = append(places, place)
 	}
 	return places

@@ -56,7 +56,8 @@ type Sharer struct {
 
 // Lack is what a decision would have liked to know.
 type Lack struct {
-	Priors bool
+	// Priors asks for those in force, and with History for every revision's.
+	Priors, History bool
 	// Sharers is those to read the record of, or if that is known, the manifests.
 	Sharers []release.ID
 	// Autoscalers is the namespaces in which to read those.
@@ -67,7 +68,7 @@ type Lack struct {
 func (l Lack) Any() bool { return l.Priors || len(l.Sharers)+len(l.Autoscalers) > 0 }
 
 func (l *Lack) add(more Lack) {
-	l.Priors = l.Priors || more.Priors
+	l.Priors, l.History = l.Priors || more.Priors, l.History || more.History
 	l.Sharers = append(l.Sharers, minus(more.Sharers, l.Sharers)...)
 	l.Autoscalers = append(l.Autoscalers, minus(more.Autoscalers, l.Autoscalers)...)
 }

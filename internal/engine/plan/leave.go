@@ -111,7 +111,7 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 			if d.note(l.write.Findings...); l.IsCRD() {
 				d.leaveCRD(l)
 			}
-			d.leaving = append(d.leaving, l)
+			d.leaving, d.plan.departures[l.Ref] = append(d.leaving, l), l.Departure
 		}
 	}
 }

@@ -130,11 +130,27 @@ type Plan struct {
 	// Doomed is the objects that the run deletes, with what they own.
 	Doomed []types.UID `json:"-"`
 
-	claims []*Claim
+	claims     map[release.Ref]*Claim
+	departures map[release.Ref]*Departure
 }
 
 // Writes reports whether applying the plan would change anything.
 func (p *Plan) Writes() bool { return p.Records || len(p.Changes) > 0 }
+
+// Outcome returns a stored object as the run leaves it, or nil if the run deletes it. A CRD's change is judged
+// by that, so that a source can rename a field in the CRD and in its own objects at once.
+func (p *Plan) Outcome(stored *unstructured.Unstructured) *unstructured.Unstructured {
+	ref := release.RefOf(stored)
+	if departure := p.departures[ref]; departure != nil && departure.Against(stored).Action == Delete {
+		return nil
+	}
+	if claim := p.claims[ref]; claim != nil && claim.Manifest.GetAPIVersion() == stored.GetAPIVersion() {
+		if w := claim.Against(stored); w.After != nil && w.Findings.Err() == nil {
+			return w.After.DeepCopy()
+		}
+	}
+	return stored
+}
 
 // Privileged reports whether an object is written or removed under the engine's own identity.
 func (p *Plan) Privileged(ref release.Ref) bool {

@@ -33,6 +33,8 @@ type Questions struct {
 	DryRuns []DryRun
 	CRDs    []CRDChange
 	Leaving []LeavingCRD
+	// Outcome is the plan's, for judging those CRDs.
+	Outcome func(stored *unstructured.Unstructured) *unstructured.Unstructured
 	// Views is the objects that may have values in another API version than the one in which they are written.
 	Views []View
 	// Scopes is where to look for what the writes take along, by namespace.

@@ -46,6 +46,10 @@ func (o *object) tier() tier {
 	if o.Late {
 		return late
 	}
+	if o.scales != nil {
+		// The target's new retention policy must be in force first.
+		return customResources
+	}
 	return tierOf(o.Ref)
 }
 

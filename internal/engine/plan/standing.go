@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/davit-k8s/davit/internal/engine/certs"
 	"github.com/davit-k8s/davit/internal/engine/fields"
@@ -69,6 +70,14 @@ func (d *Draft) Standing() Standing {
 		for _, o := range c.objects {
 			s.Objects = append(s.Objects, o.standing(c))
 			d.note(slices.DeleteFunc(o.write.Findings, func(f finding.Finding) bool { return f.Code == SharedObjectKept })...)
+		}
+	}
+	for _, entry := range d.state.Record.Inventory {
+		if slices.ContainsFunc(d.target.Findings, func(f finding.Finding) bool {
+			return f.Code == KindNotServed && strings.HasPrefix(f.Object, entry.Kind+"/")
+		}) &&
+			!entry.Hook && d.find(entry.Ref) == nil {
+			s.Objects = append(s.Objects, &ObjectStanding{Ref: entry.Ref, Component: entry.Component, Message: "its API is not served"})
 		}
 	}
 	s.Findings = append(d.plan.Findings, d.target.Findings...).Sorted()

@@ -221,7 +221,7 @@ func inOrder(components []release.Component) ([]release.Component, error) {
 // Places returns everything that must be read before drafting: the objects,
 // hooks, certificates and namespaces. Kinds that are not yet served are left out.
 func (t *Target) Places() []Place {
-	var places []Place
+	var places, scaled []Place
 	namespaces := map[string]bool{}
 	for _, namespace := range t.Fitted.Namespaces {
 		namespaces[namespace.Name] = true
@@ -237,6 +237,9 @@ func (t *Target) Places() []Place {
 	for _, component := range t.Fitted.Components {
 		for _, object := range component.Objects {
 			add(object.Manifest)
+			if scales := scaleTarget(t.cluster, object.Manifest); scales != nil {
+				scaled = append(scaled, scales.Place)
+			}
 			if object.CollectedWith != "" {
 				places = append(places, Locate(t.cluster, release.CRDRef(object.CollectedWith))...)
 			}
@@ -252,7 +255,7 @@ func (t *Target) Places() []Place {
 	for namespace := range namespaces {
 		places = append(places, Locate(t.cluster, release.NamespaceRef(namespace))...)
 	}
-	return append(places, t.neighbours()...)
+	return slices.Concat(places, scaled, t.neighbours())
 }
 
 // Locate returns the places of those objects whose kinds the cluster serves.
