@@ -166,7 +166,7 @@ func (e *Engine) Undo(ctx context.Context, failed *plan.Plan, options ApplyOptio
 	case working != nil:
 		outcome = fmt.Sprintf("rolled back to revision %d", working.Number)
 		change, err = e.PlanRollback(ctx, request, failed.Install, working.Number)
-	case !options.RollbackOnFailure || slices.ContainsFunc(failed.Changes, tookOver) || len(failed.Found) > 0:
+	case !options.RollbackOnFailure || slices.ContainsFunc(failed.Changes, tookOver) || len(failed.Found)+len(failed.Record.Adopted) > 0:
 		return fmt.Errorf("%s has no earlier revision, and was left as it is", failed.Install)
 	default:
 		outcome = "removed again"

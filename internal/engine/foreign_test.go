@@ -9,8 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/testkit"
 )
 
 var adopting = plan.Options{Adopt: func(*unstructured.Unstructured) bool { return true }}
@@ -307,5 +309,63 @@ func TestWhatARolloutUndoBringsBackGoesAgain(t *testing.T) {
 	w.install(rel)
 	if got := w.deployment().field("spec.template.spec.containers"); strings.Contains(got, "BAD") {
 		t.Errorf("containers = %s", got)
+	}
+}
+
+func TestUndoingAFailedRunKeepsWhatItAdopted(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", anchor))
+	w.configMap("c").apply("kubectl", configMap("c", "mine: x"))
+	failing := w.release("2", anchor, configMap("c", "a: b"), configMap("new", ""))
+	failing.Components[0].Hooks = []release.Hook{w.hook(job("check", "job:always-fails"), release.PostUpgrade, 0)}
+	_, err := w.engine.Apply(t.Context(), w.plan(failing, adopting), engine.ApplyOptions{Timeout: testkit.Patience, RollbackOnFailure: true})
+	w.says(err, "rolled back to revision 1")
+	w.configMap("new").wantGone()
+	w.configMap("c").want("data.mine", "x")
+}
+
+func TestAMapThatLeavesTheSourceKeepsWhatOthersPutInIt(t *testing.T) {
+	w := newWorld(t)
+	w.crd().apply("someone", crd("", `{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`))
+	w.eventuallyServed(widget("v1", ""))
+	w.install(w.release("1", widget("v1", "size: a, db: {host: h}")))
+	w.widget("v1").patch("kubectl-patch", `{"spec": {"db": {"pass": "mine"}}}`)
+	w.install(w.release("2", widget("v1", "size: a")))
+	w.widget("v1").want("spec", "map[db:map[pass:mine] size:a]")
+}
+
+func TestAnAutoscalerGoesBackToAnEarlierVersionWhole(t *testing.T) {
+	w := newWorld(t)
+	at := func(version, spec string) *release.Release {
+		return w.release(version, "{apiVersion: autoscaling/"+version+", kind: HorizontalPodAutoscaler, metadata: {name: web},\n"+
+			"  spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, "+spec+"}}")
+	}
+	w.install(at("v1", "targetCPUUtilizationPercentage: 50"))
+	w.install(at("v2", "metrics: [{type: Resource, resource: {name: memory, target: {type: Utilization, averageUtilization: 70}}}]"))
+	w.apply(w.planRollback())
+	if got := w.at("autoscaling/v2/horizontalpodautoscalers", "web").field("spec.metrics"); strings.Contains(got, "memory") || !strings.Contains(got, "cpu") {
+		t.Errorf("metrics = %s", got)
+	}
+}
+
+func TestAJobThatWasCleanedUpIsNotRunAgain(t *testing.T) {
+	w := newWorld(t)
+	rel := w.release("1", strings.Replace(job("seed", "job:1"), "spec: {", "spec: {ttlSecondsAfterFinished: 3600, ", 1))
+	w.install(rel)
+	seed := w.at("batch/v1/jobs", "seed")
+	seed.patch("clock", `{"spec": {"ttlSecondsAfterFinished": 0}}`)
+	seed.eventuallyGone()
+	w.settled(rel)
+	if status := must(w.engine.Status(t.Context(), w.id()))(t); !status.Ready() || status.Drifted() {
+		t.Errorf("status = %+v", status.Objects[0])
+	}
+}
+
+func TestAnUpgradeSaysWhichEditsItOverwrites(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", configMap("c", "a: one, b: one, gone: one")))
+	w.configMap("c").patch("kubectl-edit", `{"data": {"a": "mine", "gone": "mine"}}`)
+	if note := w.install(w.release("2", configMap("c", "a: one, b: two"))).Plans[0].Changes[0].Note; note != "overwrites edits to data.a" {
+		t.Errorf("note = %q", note)
 	}
 }

@@ -97,6 +97,9 @@ func TestAnAccountThatLeavesTheSourceLeavesThePods(t *testing.T) {
 	w.install(w.release("1", account, strings.Replace(deployment("web:1", ""), "nodeSelector:", "serviceAccountName: mighty, nodeSelector:", 1)))
 	w.install(w.release("2", account, deployment("web:1", "")))
 	w.deployment().want("spec.template.spec.serviceAccountName", "<nil>")
+	w.apply(w.planRollback())
+	w.install(w.release("3", account, strings.Replace(deployment("web:1", ""), "nodeSelector:", "serviceAccountName: '', nodeSelector:", 1)))
+	w.deployment().want("spec.template.spec.serviceAccountName", "<nil>")
 }
 
 func TestAStatefulSetIsMadeAgainAroundItsPods(t *testing.T) {

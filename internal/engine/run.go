@@ -140,6 +140,11 @@ func (r *Run) begin() error {
 	if !p.Resumes {
 		r.record.HooksDone = nil
 	}
+	for _, change := range p.Changes {
+		if tookOver(change) && !slices.Contains(r.record.Adopted, change.Ref) {
+			r.record.Adopted = append(r.record.Adopted, change.Ref)
+		}
+	}
 	r.record.Run = r.lock.Holder
 	r.record.Begin(revision, record.Merge(p.Found, p.Inventory))
 	return store.Save(r.ctx, r.record)

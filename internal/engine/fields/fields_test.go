@@ -89,7 +89,7 @@ func TestMerge(t *testing.T) {
 		{name: "null erases nothing", live: "a: 1", theirs: `{"f:a": {}}`, next: "a: null", want: "map[a:1]"},
 		{name: "defaults go with their map", live: "a: 1, m: {a: 1, default: 2}", mine: `{"f:a": {}, "f:m": {"f:a": {}}}`, next: "a: 1", want: "map[a:1]"},
 		{name: "a map is emptied", live: "m: {a: 1}", mine: `{"f:m": {"f:a": {}}}`, next: "m: {}", want: "map[m:map[]]", patch: true},
-		{name: "another's key keeps its map", live: "m: {a: 1, b: 2}", mine: `{"f:m": {"f:a": {}}}`, theirs: `{"f:m": {"f:b": {}}}`, want: "map[m:map[b:2]]"},
+		{name: "another's key keeps its map", live: "m: {a: 1, b: 2}", mine: `{"f:m": {"f:a": {}}}`, theirs: `{"f:m": {"f:b": {}}}`, want: "map[m:map[b:2]]", patch: true},
 		{name: "a map owned whole", live: "m: {a: 1, b: 2}", theirs: `{"f:m": {}}`, next: "m: {a: 1}", want: "map[m:map[a:1]]"},
 		{
 			name: "another's element keeps its place", live: "l: [{name: b, v: 1}, {name: a, v: 1}]", mine: `{"f:l": {` + a + `}}`, theirs: `{"f:l": {` + b + `}}`,

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
 // OtherVersions returns the API versions in which others have set fields that live, as it was read, lacks.
@@ -57,4 +58,16 @@ func absent(path string, owned map[string]any, value any) []string {
 		}
 	}
 	return paths
+}
+
+// Annotated returns the annotations in which autoscaling/v1 shows what the install has set through a later version.
+func (o Owners) Annotated() map[string]string {
+	shown := map[string]string{}
+	for _, field := range []string{"metrics", "behavior"} {
+		key := "autoscaling.alpha.kubernetes.io/" + field
+		if value := o.live.GetAnnotations()[key]; value != "" && o.installOwns(fieldpath.MakePathOrDie("spec", field)) {
+			shown[key] = value
+		}
+	}
+	return shown
 }

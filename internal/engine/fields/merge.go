@@ -19,6 +19,8 @@ type Merged struct {
 	Retyped bool
 	// Removed is the fields that have left the manifest, and go.
 	Removed []string
+	// Along is those of them in which others have set something too.
+	Along []string
 	// Kept is those that have left it and stay, because someone has changed their values.
 	Kept []string
 }
@@ -105,7 +107,8 @@ func (m *merger) fields(live, want map[string]any, at cursor) map[string]any {
 		if was != "" && live["containers"] != nil && merged[field] != was && want[alias] == nil && merged[alias] == was {
 			delete(merged, alias)
 			// The server itself makes the old name follow a new one that is given.
-			m.NeedsPatch = m.NeedsPatch || want["serviceAccountName"] == nil
+			name, _ := want["serviceAccountName"].(string)
+			m.NeedsPatch = m.NeedsPatch || name == ""
 		}
 	}
 	// The server derives a NetworkPolicy's types from its rules only once. Stale ones would deny, or allow, all egress.
@@ -146,6 +149,8 @@ func (m *merger) stays(item any, at cursor) bool {
 	case len(at.priors) > 0 && !at.asPrior(item) && at.foreign() && !isContainer(item):
 		m.Kept, m.NeedsPatch = append(m.Kept, at.path), m.NeedsPatch || at.ownedBy(applier)
 		return true
+	case at.ownedBy(applier) && at.ownedBy(other):
+		m.Along = append(m.Along, at.path)
 	}
 	m.remove(at)
 	return false
@@ -164,6 +169,7 @@ func (m *merger) unwanted(live any, at cursor) any {
 	case []any:
 		if keys, granular := at.keys(live); granular {
 			if rest := m.items(live, nil, keys, at); len(rest) > 0 {
+				m.NeedsPatch = m.NeedsPatch || at.ownedBy(applier)
 				return rest
 			}
 			return nil
@@ -195,6 +201,8 @@ func (m *merger) remainder(live map[string]any, at cursor) any {
 	rest := m.fields(live, nil, at)
 	for key := range rest {
 		if at.field(key).foreign() {
+			// Where no schema names the map, an apply would drop it whole.
+			m.NeedsPatch = m.NeedsPatch || at.ownedBy(applier)
 			return rest
 		}
 	}

@@ -1,6 +1,8 @@
 package fields
 
 import (
+	"encoding/base64"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -67,6 +69,9 @@ func (o Owners) KubectlOnly(manifest *unstructured.Unstructured) []string {
 	applied := &unstructured.Unstructured{}
 	if applied.UnmarshalJSON([]byte(o.live.GetAnnotations()[corev1.LastAppliedConfigAnnotation])) != nil {
 		return nil
+	}
+	for key, value := range mapAt(applied.Object, "stringData") {
+		_ = unstructured.SetNestedField(applied.Object, base64.StdEncoding.EncodeToString(fmt.Append(nil, value)), "data", key)
 	}
 	asPrior := o
 	asPrior.Priors = append(slices.Clip(o.Priors), applied)

@@ -56,6 +56,8 @@ type Claim struct {
 	// cleared is the values that the server refuses beside the manifest, and lost those of them that are data.
 	cleared []fields.Sibling
 	lost    []string
+	// replaced means that this run deletes the object first.
+	replaced bool
 	// scales is set for an autoscaler.
 	scales *scaling
 	// format is that of the source which the object comes from.
@@ -114,6 +116,9 @@ func hashOf(manifest *unstructured.Unstructured) string {
 // Against decides what to write, given the live object or nil.
 func (c *Claim) Against(live *unstructured.Unstructured) Write {
 	mark := release.Mark{Package: c.By.Package, Holders: []release.ID{c.By.ID}, Hash: c.hash}
+	if c.expired(live) {
+		return Write{}
+	}
 	if live == nil {
 		return c.create(mark)
 	}
@@ -155,6 +160,9 @@ func (c *Claim) Against(live *unstructured.Unstructured) Write {
 	w.Action = cmp.Or(w.Action, Update)
 	w.Manifest = c.stamped(yielded.Manifest, live, mark, live.GetResourceVersion())
 	c.saveDisplaced(&w, live, yielded.Displaced)
+	if edited := c.overwritten(live, owners); len(edited) > 0 {
+		w.Note = cmp.Or(w.Note, "overwrites edits to "+prose.Some(edited, 3))
+	}
 	return c.merged(w, live, owners, mark)
 }
 
@@ -169,6 +177,9 @@ func (c *Claim) merged(w Write, live *unstructured.Unstructured, owners fields.O
 		w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "keeps %s, which kubectl applied and the source lacks", prose.Some(stale, 5)).As(finding.Warning).
 			WithFix("Add what you want to the source, and remove the rest with kubectl edit."))
 	}
+	if len(merged.Along) > 0 {
+		w.Note = cmp.Or(w.Note, "removes "+prose.Some(merged.Along, 3)+", with what others have set there")
+	}
 	w.After, w.Patch = fields.Without(merged.Object, c.cleared), merged.NeedsPatch || len(c.cleared) > 0
 	// An apply fails on a stored value that no longer has the type which the CRD gives it.
 	w.Patch = w.Patch || c.Patient && merged.Retyped
@@ -178,6 +189,11 @@ func (c *Claim) merged(w Write, live *unstructured.Unstructured, owners fields.O
 	mark.Stamp(w.After)
 	w.After.SetManagedFields(owners.Released())
 	return w
+}
+
+// expired is true of a Job that has run and been cleaned up, as it asks to be. Only a new revision runs it again.
+func (c *Claim) expired(live *unstructured.Unstructured) bool {
+	return live == nil && c.Former == nil && !c.By.Revised && c.By.deployed && c.Group == "batch" && valueAt(c.Manifest, "spec", "ttlSecondsAfterFinished") != nil && !c.replaced
 }
 
 // create makes an object, with what others had set on it if it is being made again.
@@ -252,6 +268,11 @@ func (c *Claim) spentMarks(live *unstructured.Unstructured, strays []metav1.Owne
 	}
 	if stopped := live.GetAnnotations()[fields.StoppedAnnotation]; stopped != "" {
 		_ = unstructured.SetNestedField(spent.Object, stopped, "metadata", "annotations", fields.StoppedAnnotation)
+	}
+	if c.Group == "autoscaling" {
+		for key, value := range c.Owners(live).Annotated() {
+			_ = unstructured.SetNestedField(spent.Object, value, "metadata", "annotations", key)
+		}
 	}
 	release.MarkOf(live).Stamp(spent)
 	spent.SetOwnerReferences(strays)

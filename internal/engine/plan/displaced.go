@@ -7,6 +7,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/release"
 )
 
 // savedFromAnnotation names the object whose overwritten values a copy holds.
@@ -40,4 +41,15 @@ func copyOf(live *unstructured.Unstructured, keys []fields.Key) *unstructured.Un
 	saved.SetName(name)
 	saved.SetAnnotations(map[string]string{savedFromAnnotation: live.GetName()})
 	return saved
+}
+
+// overwritten returns the fields that someone has edited since the last revision, and that a new one sets again.
+func (c *Claim) overwritten(live *unstructured.Unstructured, owners fields.Owners) []string {
+	if mark := release.MarkOf(live); len(owners.Priors) != 1 || mark.Hash == c.hash || mark.Hash != hashOf(owners.Priors[0]) {
+		return nil
+	}
+	edited := func(manifest *unstructured.Unstructured) []string {
+		return owners.Drift(owners.Yield(manifest, c.policy()).Manifest)
+	}
+	return common(edited(owners.Priors[0]), edited(c.Manifest))
 }

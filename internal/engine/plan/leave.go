@@ -101,6 +101,8 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 				Unmarked:   slices.Contains(leftovers, entry.Ref),
 				SavesEdits: d.by.Origin.Format == release.FormatBundle && d.plan.Operation != record.Uninstall,
 			}}
+			// Going back from a run that did not finish is no request to delete what was there before it.
+			l.Keep = l.Keep || d.plan.Operation != record.Uninstall && slices.Contains(d.state.Record.Adopted, entry.Ref)
 			if l.write = l.Against(l.live); l.write.Action == "" {
 				d.noteUnmarked(l, entry)
 				continue

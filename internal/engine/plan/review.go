@@ -62,6 +62,13 @@ func (d *Draft) reviewResult(o *object, verdict Verdict) {
 		// The server drops or rewrites those fields, so applying again would change nothing.
 		o.write, o.row = Write{}, Change{}
 	}
+	if o.row.Action == Update && !d.by.Revised && len(o.write.Drift) == 0 && len(o.row.Diff) > 0 && !o.issued {
+		var paths []string
+		for _, difference := range o.row.Diff {
+			paths = append(paths, difference.Path)
+		}
+		o.row.remark("changes " + prose.Some(paths, 3))
+	}
 }
 
 // alternatives is the fields of Kubernetes' own kinds that are one of several forms of a setting, or that

@@ -195,7 +195,7 @@ func (d *Draft) apply(l lane, o *object, follows after) after {
 	if o.orphans && Retaining(o.live) != nil {
 		grown = l.step(l.step(grown, RetainClaims{o.Place}), Await{Place: o.Place, Judge: hasBeenSeen})
 	}
-	if o.row.Action == Replace {
+	if o.replaced = o.row.Action == Replace; o.replaced {
 		grown = l.step(grown, o.replacement())
 	}
 	o.steps = l.step(grown, o.Claim)
@@ -205,7 +205,7 @@ func (d *Draft) apply(l lane, o *object, follows after) after {
 func (d *Draft) awaitAll(l lane, c *component, follows after, tiers ...tier) after {
 	all := follows
 	for _, o := range c.objects {
-		if slices.Contains(tiers, o.tier()) && c.judge.Tracks(o.Ref) && (o.row.Action != "" || !c.judge.Of(o.live).Settled()) {
+		if slices.Contains(tiers, o.tier()) && c.judge.Tracks(o.Ref) && !o.expired(o.live) && (o.row.Action != "" || !c.judge.Of(o.live).Settled()) {
 			all = slices.Concat(all, l.step(follows, Await{Place: o.Place, Judge: c.judge.Of, Readiness: true}))
 		}
 	}

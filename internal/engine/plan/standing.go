@@ -85,6 +85,9 @@ func (d *Draft) Standing() Standing {
 }
 
 func (o *object) standing(c *component) *ObjectStanding {
+	if o.expired(o.live) {
+		return &ObjectStanding{Ref: o.Ref, Component: c.Name, Ready: true}
+	}
 	health := c.judge.Health(o.live, o.Manifest)
 	standing := &ObjectStanding{Ref: o.Ref, Component: c.Name, Ready: health.Ready, Missing: o.live == nil, Drift: o.write.Drift}
 	standing.Pods, standing.Notice = ready.PodsOf(o.live), health.Notice

@@ -53,6 +53,8 @@ type Record struct {
 	HooksDone []string `json:"hooksDone,omitempty"`
 	// Replaced is the objects that an unfinished run has deleted in order to create them again, with what others had set on them.
 	Replaced []*unstructured.Unstructured `json:"replaced,omitempty"`
+	// Adopted is the objects that were in use before a run that has not finished took them over.
+	Adopted []release.Ref `json:"adopted,omitempty"`
 	// Run is the name under which the last run to write the record held its lock.
 	Run string `json:"run,omitempty"`
 
@@ -147,6 +149,7 @@ func (r *Record) Clone() *Record {
 	clone.Revisions = slices.Clone(r.Revisions)
 	clone.Inventory = slices.Clone(r.Inventory)
 	clone.HooksDone = slices.Clone(r.HooksDone)
+	clone.Adopted = slices.Clone(r.Adopted)
 	clone.Replaced = slices.Clone(r.Replaced)
 	return &clone
 }
@@ -186,7 +189,7 @@ func (r *Record) Complete(objects []Entry) {
 		}
 	}
 	r.Latest().Status = Deployed
-	r.Inventory, r.HooksDone, r.Replaced = objects, nil, nil
+	r.Inventory, r.HooksDone, r.Replaced, r.Adopted = objects, nil, nil, nil
 }
 
 // Merge returns the entries of both lists in order, the newer winning.
