@@ -41,6 +41,11 @@ func (e *Engine) recall(ctx context.Context, own *record.Record, known plan.Know
 			return known, err
 		}
 	}
+	if lack.Inventories {
+		if known.Inventories, err = e.inventories(ctx, own.Install); err != nil {
+			return known, err
+		}
+	}
 	sharers := map[release.ID]plan.Sharer{}
 	maps.Copy(sharers, known.Sharers)
 	for _, id := range lack.Sharers {
@@ -58,6 +63,26 @@ func (e *Engine) recall(ctx context.Context, own *record.Record, known plan.Know
 	}
 	known.Sharers, known.Autoscalers = sharers, autoscalers
 	return known, nil
+}
+
+// inventories returns the installs that list each object, apart from one.
+func (e *Engine) inventories(ctx context.Context, but release.ID) (map[release.Ref][]release.ID, error) {
+	records, _, err := e.records.List(ctx)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	listed := map[release.Ref][]release.ID{}
+	for _, r := range records {
+		if latest := r.Latest(); r.Install == but || latest == nil || latest.Status == record.Uninstalling {
+			continue
+		}
+		for _, entry := range r.Inventory {
+			if !entry.Hook {
+				listed[entry.Ref] = append(listed[entry.Ref], r.Install)
+			}
+		}
+	}
+	return listed, nil
 }
 
 func (e *Engine) sharer(ctx context.Context, id release.ID, withManifests bool) (plan.Sharer, error) {

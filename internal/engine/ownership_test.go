@@ -69,11 +69,11 @@ func TestHandEditsArePutBack(t *testing.T) {
 	w.install(rel)
 	const container = "/spec/template/spec/containers/0"
 	for edit, field := range map[string]string{
-		`[{"op": "replace", "path": "` + container + `/image", "value": "web:9"}]`: "containers[web].image",
-		`[{"op": "remove", "path": "` + container + `/env"}]`:                      "containers[web].env",
-		`[{"op": "remove", "path": "` + container + `/ports/1"}]`:                  "containers[web].ports[1]",
-		`{"spec": {"template": {"spec": {"nodeSelector": {"disk": "fast"}}}}}`:     "nodeSelector",
-		`{"spec": {"replicas": 0}}`:                                                "spec.replicas",
+		`[{"op": "replace", "path": "` + container + `/image", "value": "web:9"}]`:      "containers[web].image",
+		`[{"op": "remove", "path": "` + container + `/env"}]`:                           "containers[web].env",
+		`[{"op": "remove", "path": "` + container + `/ports/1"}]`:                       "containers[web].ports[1]",
+		`{"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/os": "x"}}}}}`: "os",
+		`{"spec": {"replicas": 0}}`:                                                     "spec.replicas",
 	} {
 		want := w.deployment().field("spec")
 		w.deployment().patch("kubectl-edit", edit)

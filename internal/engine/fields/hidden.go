@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
 // OtherVersions returns the API versions in which others have set fields that live, as it was read, lacks.
@@ -65,7 +64,7 @@ func (o Owners) Annotated() map[string]string {
 	shown := map[string]string{}
 	for _, field := range []string{"metrics", "behavior"} {
 		key := "autoscaling.alpha.kubernetes.io/" + field
-		if value := o.live.GetAnnotations()[key]; value != "" && o.installOwns(fieldpath.MakePathOrDie("spec", field)) {
+		if value := o.live.GetAnnotations()[key]; value != "" && o.root().field("spec").field(field).ownedBy(applier, inherited) {
 			shown[key] = value
 		}
 	}

@@ -47,8 +47,9 @@ func (o Owners) Carry(manifest *unstructured.Unstructured, policy Policy) *unstr
 }
 
 func (o Owners) merge(manifest *unstructured.Unstructured, policy Policy, m *merger) Merged {
-	whole := o.yield(manifest, policy, true).Manifest
-	m.Object = wrap(m.value(o.live.Object, whole.Object, o.root()))
+	whole := o.yield(manifest, policy, true)
+	m.NeedsPatch = whole.regrown
+	m.Object = wrap(m.value(o.live.Object, whole.Manifest.Object, o.root()))
 	m.Object.Object["metadata"] = runtime.DeepCopyJSONValue(m.Object.Object["metadata"])
 	if o.DropsConversion(manifest) {
 		// What an injector has set goes with the webhook, which the server would otherwise refuse to drop.

@@ -24,7 +24,8 @@ func hasValues(u *unstructured.Unstructured) bool {
 	return u.GetAPIVersion() == "v1" && (u.GetKind() == "Secret" || u.GetKind() == "ConfigMap")
 }
 
-func keysIn(u *unstructured.Unstructured) []Key {
+// KeysIn returns the keys of a ConfigMap or a Secret.
+func KeysIn(u *unstructured.Unstructured) []Key {
 	var keys []Key
 	for _, part := range []string{"data", "binaryData"} {
 		for _, name := range keysOf(mapAt(u.Object, part), nil) {
@@ -49,18 +50,18 @@ func (o Owners) ForeignValues() []Key {
 	if !hasValues(o.live) || o.live.Object["type"] == "kubernetes.io/service-account-token" {
 		return nil
 	}
-	return slices.DeleteFunc(keysIn(o.live), func(key Key) bool { return key.in(o.live) == "" || o.isOwn(key) })
+	return slices.DeleteFunc(KeysIn(o.live), func(key Key) bool { return key.in(o.live) == "" || o.isOwn(key) })
 }
 
 // values leaves a filled placeholder alone, and under the policy any edit that the source has not overtaken.
 func (y *yielder) values() {
-	for _, key := range keysIn(y.Manifest) {
+	for _, key := range KeysIn(y.Manifest) {
 		want, have := key.in(y.Manifest), key.in(y.live)
 		if _, isText := want.(string); !isText && want != nil || want == have || y.isOwn(key) {
 			continue
 		}
 		placeholder := want == nil || want == ""
-		kept := y.policy.KeepsEdits && (y.priorHas(key, want) || len(y.Priors) == 0 && have != nil)
+		kept := y.policy.KeepsEdits && (y.priorHas(key, want) || !y.knowsManifest() && have != nil)
 		switch {
 		case kept || placeholder && have != nil:
 			y.omit(mapAt(y.Manifest.Object, key.Part), mapAt(y.live.Object, key.Part), key.Name)
@@ -72,4 +73,23 @@ func (y *yielder) values() {
 			y.Displaced = append(y.Displaced, key)
 		}
 	}
+}
+
+// Dropped returns a manifest of the labels, annotations and values that the last apply alone set and
+// that a manifest lacks. It stands for the record of an object that its install had let go of.
+func (o Owners) Dropped(manifest *unstructured.Unstructured) *unstructured.Unstructured {
+	o.Foreign = false
+	dropped, root := map[string]any{}, o.root()
+	for _, path := range [][]string{{"metadata", "labels"}, {"metadata", "annotations"}, {"data"}, {"binaryData"}} {
+		at := root
+		for _, name := range path {
+			at = at.field(name)
+		}
+		for key, value := range mapAt(o.live.Object, path...) {
+			if _, wanted := mapAt(manifest.Object, path...)[key]; !wanted && at.field(key).ownedBy(applier) && !at.field(key).foreign() {
+				_ = unstructured.SetNestedField(dropped, value, append(path, key)...)
+			}
+		}
+	}
+	return wrap(dropped)
 }

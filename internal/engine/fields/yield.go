@@ -38,6 +38,8 @@ type Yielded struct {
 	Left []Left
 	// Displaced is the keys of a ConfigMap or a Secret in which it overwrites what someone else wrote.
 	Displaced []Key
+	// regrown means that it changes a selector to which others have added.
+	regrown bool
 }
 
 // Left is a field that the manifest sets to one value, and someone else to another.
@@ -83,6 +85,9 @@ func (o Owners) yield(manifest *unstructured.Unstructured, policy Policy, fill b
 		y.size(mapAt(spec, "resources", "requests"))
 	case mapAt(o.live.Object, "spec")["replicas"] != nil && spec != nil:
 		y.replicas(spec)
+	}
+	if spec != nil {
+		y.selectors(spec, mapAt(o.live.Object, "spec"), o.root().field("spec"))
 	}
 	dropNulls(y.Manifest.Object, o.live.Object)
 	return y.Yielded

@@ -126,7 +126,7 @@ func (c *Claim) Against(live *unstructured.Unstructured) Write {
 	t := c.entitle(live, was)
 	w := t.Write
 	if mark.Holders = append(mark.Holders, t.sharers...); len(t.sharers) > 0 {
-		mark.Package = was.Package
+		mark.Package = cmp.Or(was.Package, mark.Package)
 	}
 	if c.By.AsFound && c.By.Options.RollbackTo == 0 {
 		if w.Drift = fields.Departures(c.Manifest, live); len(w.Drift) == 0 || w.Action != "" {
@@ -168,7 +168,7 @@ func (c *Claim) Against(live *unstructured.Unstructured) Write {
 
 // merged finishes a decision with what the object becomes.
 func (c *Claim) merged(w Write, live *unstructured.Unstructured, owners fields.Owners, mark release.Mark) Write {
-	owners.Priors = append(slices.Clip(owners.Priors), c.spentMarks(live, w.strays))
+	owners.Priors = append(slices.Clip(owners.Priors), c.spentMarks(live, w.strays), c.dropped(live))
 	merged := owners.Merge(c.stamped(c.Manifest, live, mark, ""), c.policy())
 	for _, field := range merged.Kept {
 		w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "%s has left the source and stays, because someone has changed its value", field))
@@ -199,14 +199,16 @@ func (c *Claim) expired(live *unstructured.Unstructured) bool {
 // create makes an object, with what others had set on it if it is being made again.
 func (c *Claim) create(mark release.Mark) Write {
 	if c.Former == nil {
-		return Write{Action: Create, Manifest: c.stamped(c.Manifest, nil, mark, createOnly)}
+		t := c.lostSharers()
+		mark.Holders = append(mark.Holders, t.sharers...)
+		return Write{Action: Create, Manifest: c.stamped(c.Manifest, nil, mark, createOnly), Lack: t.Lack}
 	}
 	owners := c.Owners(c.Former)
 	mark.Holders = append(mark.Holders, c.sharers(c.Former)...)
 	yielded := owners.Yield(c.Manifest, c.policy())
 	w := Write{Action: Create, Manifest: c.stamped(yielded.Manifest, c.Former, mark, createOnly), Lack: Lack{Priors: c.lacksPriors(c.Former, owners)}}
 	c.saveDisplaced(&w, c.Former, yielded.Displaced)
-	owners.Priors = append(slices.Clip(owners.Priors), c.spentMarks(c.Former, c.strayOwners(c.Former, mark)))
+	owners.Priors = append(slices.Clip(owners.Priors), c.spentMarks(c.Former, c.strayOwners(c.Former, mark)), c.dropped(c.Former))
 	w.Carried = fields.Without(owners.Carry(c.stamped(c.Manifest, c.Former, mark, ""), c.policy()), c.cleared)
 	rollForService(c.Former, w.Carried)
 	mark.Hash = ""

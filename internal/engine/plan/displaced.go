@@ -2,6 +2,8 @@ package plan
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -16,7 +18,15 @@ const savedFromAnnotation = "davit.dev/saved-from"
 // saveDisplaced has the values that others wrote in a Secret, or in a bundle's ConfigMap,
 // copied before they are overwritten. The copy is nobody's, so that it outlives the install.
 func (c *Claim) saveDisplaced(w *Write, live *unstructured.Unstructured, keys []fields.Key) {
-	if len(keys) == 0 || c.issued || !c.IsCore("Secret") && !c.Policy.KeepsEdits {
+	cause := "the source sets %s, where someone else has written another value"
+	if !c.IsCore("Secret") && !c.Policy.KeepsEdits {
+		keys = nil
+	}
+	// No record is left that could give these again.
+	if dropped := fields.KeysIn(c.dropped(live)); len(dropped) > 0 && (c.IsCore("Secret") || c.IsCore("ConfigMap")) {
+		keys, cause = slices.Concat(keys, dropped), "the source changes or lacks %s, where a value was left behind"
+	}
+	if len(keys) == 0 || c.issued {
 		return
 	}
 	paths := make([]string, len(keys))
@@ -24,8 +34,16 @@ func (c *Claim) saveDisplaced(w *Write, live *unstructured.Unstructured, keys []
 		paths[i] = key.String()
 	}
 	w.Copy = copyOf(live, keys)
-	w.Findings = append(w.Findings, ValueReplaced.On(c.String(), "the source sets %s, where someone else has written another value; that is saved in %s %s", prose.Some(paths, 3), c.Kind, w.Copy.GetName()).
+	w.Findings = append(w.Findings, ValueReplaced.On(c.String(), cause+"; that is saved in %s %s", prose.Some(paths, 3), c.Kind, w.Copy.GetName()).
 		WithFix("If the old value is the right one, put it in the source. Then delete the copy."))
+}
+
+// dropped returns what the install itself had set on an object that it left behind, and no longer wants.
+func (c *Claim) dropped(live *unstructured.Unstructured) *unstructured.Unstructured {
+	if mark := release.MarkOf(live); mark.LeftBy != c.By.ID.String() || mark.Package != c.By.Package || len(mark.Holders) > 0 {
+		return &unstructured.Unstructured{}
+	}
+	return c.Owners(live).Dropped(c.Manifest)
 }
 
 func copyOf(live *unstructured.Unstructured, keys []fields.Key) *unstructured.Unstructured {
@@ -51,5 +69,9 @@ func (c *Claim) overwritten(live *unstructured.Unstructured, owners fields.Owner
 	edited := func(manifest *unstructured.Unstructured) []string {
 		return owners.Drift(owners.Yield(manifest, c.policy()).Manifest)
 	}
-	return common(edited(owners.Priors[0]), edited(c.Manifest))
+	// An edit takes all of a map that is owned whole, of which the new manifest may differ in one key.
+	again := edited(c.Manifest)
+	return slices.DeleteFunc(edited(owners.Priors[0]), func(path string) bool {
+		return !slices.ContainsFunc(again, func(other string) bool { return other == path || strings.HasPrefix(other, path+".") })
+	})
 }

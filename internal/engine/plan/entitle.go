@@ -44,7 +44,9 @@ func (c *Claim) entitle(live *unstructured.Unstructured, was release.Mark) terms
 	case held:
 		return terms{}
 	case c.lostItsMark(was) && tool == "":
-		return terms{Write: Write{Action: Update, Note: "puts back its mark"}}
+		t := c.lostSharers()
+		t.Action, t.Note = Update, "puts back its mark"
+		return t
 	case was.LeftBy != "" && (c.IsCRD() || was.Package == c.By.Package):
 		return terms{Write: Write{Action: Adopt, Note: "left by " + was.LeftBy}}
 	default:

@@ -15,6 +15,8 @@ type Known struct {
 	Priors Manifests
 	// Sharers is the other installs that have some of its objects.
 	Sharers map[release.ID]Sharer
+	// Inventories is the other installs whose records list each object. It is nil until it is read.
+	Inventories map[release.Ref][]release.ID
 	// Autoscalers is by namespace.
 	Autoscalers map[string]Autoscalers
 }
@@ -58,6 +60,7 @@ type Sharer struct {
 type Lack struct {
 	// Priors asks for those in force, and with History for every revision's.
 	Priors, History bool
+	Inventories     bool
 	// Sharers is those to read the record of, or if that is known, the manifests.
 	Sharers []release.ID
 	// Autoscalers is the namespaces in which to read those.
@@ -65,10 +68,11 @@ type Lack struct {
 }
 
 // Any reports whether anything is lacking.
-func (l Lack) Any() bool { return l.Priors || len(l.Sharers)+len(l.Autoscalers) > 0 }
+func (l Lack) Any() bool { return l.Priors || l.Inventories || len(l.Sharers)+len(l.Autoscalers) > 0 }
 
 func (l *Lack) add(more Lack) {
 	l.Priors, l.History = l.Priors || more.Priors, l.History || more.History
+	l.Inventories = l.Inventories || more.Inventories
 	l.Sharers = append(l.Sharers, minus(more.Sharers, l.Sharers)...)
 	l.Autoscalers = append(l.Autoscalers, minus(more.Autoscalers, l.Autoscalers)...)
 }

@@ -40,6 +40,26 @@ func (c *Claim) share(live *unstructured.Unstructured, was release.Mark) terms {
 	return t
 }
 
+// lostSharers finds in the records who else had an object whose mark is gone, so that a repair does not end their share.
+func (c *Claim) lostSharers() terms {
+	var t terms
+	if !c.By.deployed || c.Exclusive || !slices.Contains(c.By.had, c.Ref) {
+		return t
+	}
+	t.Lack.Inventories = c.By.Inventories == nil
+	for _, id := range c.By.Inventories[c.Ref] {
+		switch other := c.By.Sharers[id]; {
+		case !other.Read:
+			t.Lack.Sharers = append(t.Lack.Sharers, id)
+		case len(other.Manifests[c.Ref]) == 0:
+		case other.Info.Package == c.By.Package || c.IsNamespace() ||
+			len(disagreement(c.given, other.Manifests[c.Ref][0], c.By.Origin.Format, other.Info.Origin.Format)) == 0:
+			t.sharers = append(t.sharers, id)
+		}
+	}
+	return t
+}
+
 // weigh adds to the terms what follows from one sharer, when the object is not as this install last applied it.
 func (c *Claim) weigh(t *terms, live *unstructured.Unstructured, id release.ID, other Sharer) {
 	pkg := release.MarkOf(live).Package
