@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	operatorsv2 "github.com/operator-framework/api/pkg/operators/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -20,8 +21,11 @@ import (
 // reconcileCondition gives a CSV its OperatorCondition, and confirms in the status what the operator has said.
 func (d *door) reconcileCondition(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	c := &csv{}
-	if err := d.cache.Get(ctx, request.NamespacedName, c, client.UnsafeDisableDeepCopy); err != nil || dying(c) || c.Annotations[InstallAnnotation] == "" {
-		return reconcile.Result{}, client.IgnoreNotFound(err)
+	switch err := d.cache.Get(ctx, request.NamespacedName, c, client.UnsafeDisableDeepCopy); {
+	case apierrors.IsNotFound(err) || err == nil && dying(c):
+		return reconcile.Result{}, d.deleteSpentCondition(ctx, request.NamespacedName)
+	case err != nil || c.Annotations[InstallAnnotation] == "":
+		return reconcile.Result{}, err
 	}
 	live := &operatorsv2.OperatorCondition{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: c.Name}}
 	err := d.client.Get(ctx, request.NamespacedName, live)
@@ -55,4 +59,20 @@ func (d *door) reconcileCondition(ctx context.Context, request reconcile.Request
 		return reconcile.Result{}, nil
 	}
 	return reconcile.Result{}, d.client.Status().Update(ctx, condition)
+}
+
+// deleteSpentCondition deletes the OperatorCondition that a replaced CSV has orphaned.
+func (d *door) deleteSpentCondition(ctx context.Context, key client.ObjectKey) error {
+	condition := &operatorsv2.OperatorCondition{}
+	if err := d.cache.Get(ctx, key, condition); err != nil || len(condition.OwnerReferences) > 0 {
+		return client.IgnoreNotFound(err)
+	}
+	var csvs v1alpha1.ClusterServiceVersionList
+	if err := d.cache.List(ctx, &csvs, client.InNamespace(key.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(pointers(csvs.Items), func(next *csv) bool { return next.Spec.Replaces == key.Name }) {
+		return nil
+	}
+	return d.delete(ctx, condition)
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
-	operatorsv2 "github.com/operator-framework/api/pkg/operators/v2"
 	"golang.org/x/sync/semaphore"
 	appsv1 "k8s.io/api/apps/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -85,20 +84,10 @@ func (d *door) delete(ctx context.Context, object client.Object, options ...clie
 	return client.IgnoreNotFound(d.client.Delete(ctx, object, append(options, client.Preconditions{UID: new(object.GetUID())})...))
 }
 
-// deleteReplaced deletes a CSV and its OperatorCondition, and orphans all else. The engine has
-// moved or pruned what the install made, so what the CSV still owns is the operator's or a user's.
+// deleteReplaced deletes a CSV and orphans what it owns. The engine has moved or
+// pruned what the install made, so what is left is the operator's or a user's.
 func (d *door) deleteReplaced(ctx context.Context, c *csv) error {
-	condition := &operatorsv2.OperatorCondition{}
-	if err := d.client.Get(ctx, client.ObjectKeyFromObject(c), condition); client.IgnoreNotFound(err) != nil {
-		return err
-	}
-	if err := d.delete(ctx, c, client.PropagationPolicy(metav1.DeletePropagationOrphan)); err != nil {
-		return err
-	}
-	if len(condition.OwnerReferences) != 1 || !ownedBy(condition, c.UID) {
-		return nil
-	}
-	return d.delete(ctx, condition)
+	return d.delete(ctx, c, client.PropagationPolicy(metav1.DeletePropagationOrphan))
 }
 
 func (d *door) event(about client.Object, eventType, reason, message string) {
