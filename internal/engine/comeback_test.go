@@ -84,3 +84,20 @@ func TestAnAutoscalerGoesBackToV1WithoutItsBehavior(t *testing.T) {
 		t.Errorf("spec = %s", spec)
 	}
 }
+
+func TestARotatedPasswordIsSavedAlthoughTheSourceHasRepeatedIt(t *testing.T) {
+	w := newWorld(t)
+	with := func(version, password string) *release.Release {
+		return w.release(version, `{apiVersion: v1, kind: Secret, metadata: {name: db}, data: {password: `+password+`}}`)
+	}
+	w.install(with("1", "b2xk"))
+	w.at("/v1/secrets", "db").patch("kubectl-patch", `{"data": {"password": "bmV3"}}`)
+	w.install(with("2", "bmV3"))
+	w.wantRows(w.planUninstall(w.id()), "keep Secret")
+	change := w.apply(w.planRollback())
+	if len(change.Findings) != 1 {
+		t.Fatalf("findings = %v", change.Findings)
+	}
+	words := strings.Fields(change.Findings[0].Cause)
+	w.at("/v1/secrets", words[len(words)-1]).want("data.password", "bmV3")
+}

@@ -215,7 +215,9 @@ func TestAnObjectStoredInADroppedVersionIsRescuedInTheSameRun(t *testing.T) {
 	}))(t)
 	// Once the version has gone, the object is stored in it as by a server that lags.
 	plant := sync.OnceFunc(func() {
-		w.check(must(w.cluster.EtcdClient.Post(w.cluster.EtcdEndpoint+"/v3/kv/put", "application/json", bytes.NewReader(put)))(t).Body.Close())
+		reply, err := w.cluster.EtcdClient.Post(w.cluster.EtcdEndpoint+"/v3/kv/put", "application/json", bytes.NewReader(put))
+		w.check(err)
+		w.check(reply.Body.Close())
 		testkit.Eventually(t, func() error {
 			if _, err := w.admin.In(w.widget("v2").resource, "").List(t.Context(), metav1.ListOptions{Limit: 500}); err == nil {
 				return errors.New("the objects can still be listed")

@@ -166,7 +166,7 @@ func TestWhatCannotBeSeenIsNotTakenToBeSafe(t *testing.T) {
 		t.Helper()
 		testkit.Eventually(t, func() error {
 			change, err := tenant.PlanUninstall(t.Context(), engine.Request{}, w.id())
-			if err == nil && !(change.Findings.Blocking().Has(effect.EffectUnknown) && strings.Contains(change.Findings.Err().Error(), words)) {
+			if err == nil && (!change.Findings.Blocking().Has(effect.EffectUnknown) || !strings.Contains(change.Findings.Err().Error(), words)) {
 				err = fmt.Errorf("findings = %v, want %q", change.Findings, words)
 			}
 			return err

@@ -54,7 +54,7 @@ func (m *Mesh) predecessor(rel *release.Release) (install, bool) {
 
 // checkInputs blocks a request that has likely lost a profile, a file or its revision. pruned is the workloads that it removes.
 func (m *Mesh) checkInputs(request *iop.Request, target iop.Target, change *Change, pruned []labelledObject) finding.List {
-	id := change.Release.ID.String()
+	id := change.Release.String()
 	earlier, exists := m.predecessor(change.Release)
 	c := inputChange{
 		now: request.Given(), recorded: exists,

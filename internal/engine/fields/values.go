@@ -3,6 +3,7 @@ package fields
 import (
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
@@ -39,9 +40,13 @@ func (o Owners) priorHas(key Key, value any) bool {
 	return slices.ContainsFunc(o.Priors, func(prior *unstructured.Unstructured) bool { return value != nil && key.in(prior) == value })
 }
 
-// isOwn reports whether a key's live value is one that the install wrote.
+// isOwn reports whether a key's live value is one that the install wrote. One that a
+// person edited in is still theirs after a chart has looked it up and applied it.
 func (o Owners) isOwn(key Key) bool {
-	return o.priorHas(key, key.in(o.live)) || o.installOwns(key.path())
+	edited := slices.ContainsFunc(o.others(key.path()), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == "kubectl-patch" || entry.Manager == "kubectl-edit"
+	})
+	return !edited && (o.priorHas(key, key.in(o.live)) || o.installOwns(key.path()))
 }
 
 // ForeignValues returns the keys of a ConfigMap or a Secret whose values others wrote.

@@ -64,7 +64,7 @@ func (d *Departure) Against(live *unstructured.Unstructured) Write {
 	if !held {
 		return Write{}
 	}
-	mark.Holders, mark.LeftBy = nil, d.By.ID.String()
+	mark.Holders, mark.LeftBy = nil, d.By.String()
 	return w
 }
 
