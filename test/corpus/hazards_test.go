@@ -31,6 +31,7 @@ import (
 
 // hazardSample is PACKAGE/FROM, with the outcome that each must have.
 var hazardSample = map[string]outcome{
+	"codeflare-operator/1.2.0":         passed,
 	"automotive-infra/0.0.2":           refused,
 	"dell-csm-operator/0.3.0":          migrated,
 	"keycloak-operator/20.0.0-alpha.7": refused,

@@ -16,6 +16,8 @@ func (d *Draft) suspectSource() {
 	}
 	id := d.plan.Install.String()
 	switch going := d.unrelatedPast(); {
+	case d.by.OnlyCRDs && d.by.Origin.Format == release.FormatBundle && len(d.by.had) > 0:
+		// An operator may give up its last CRD, which then stays.
 	case !slices.ContainsFunc(d.target.Given.Components, func(c release.Component) bool { return len(c.Objects)+len(c.Hooks) > 0 }):
 		d.note(SourceSuspect.On(id, "the source gives no object").
 			WithFix("Check the source and its values. To remove an install, uninstall it. If this is meant, add --allow %s.", SourceSuspect))
