@@ -240,6 +240,10 @@ func TestAdoptionKeepsWhatHelmGenerated(t *testing.T) {
 		t.Fatal(err)
 	}
 	adopted := secretive.build(t, nil, Install{Adopting: helm})
+	if got, want := len(adopted.Component.Inherited), len(theirs.Component.Objects)+1; got != want {
+		t.Errorf("%d of Helm's manifests are inherited, want %d", got, want)
+	}
+	adopted.Component.Inherited = nil
 	if !reflect.DeepEqual(adopted.Component, theirs.Component) || !adopted.Findings.Has(HelmLeftover) {
 		t.Errorf("adopting changed the objects, or missed the Service: %v", adopted.Findings)
 	}
