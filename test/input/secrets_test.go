@@ -159,7 +159,8 @@ func TestCommandsPrintNoSecret(t *testing.T) {
 		{"install @misspelt.yaml -y", 3, "stringData"},
 		{"install @docker.yaml -y", 3, "dockerconfigjson"},
 		{"install @fixed.yaml -y", 0, "Installed"},
-		{"install @new/fixed.yaml -y --diff", 0, "replace"},
+		{"install @new/fixed.yaml -y --diff", 3, "ImmutableField"},
+		{"install @new/fixed.yaml -y --diff --allow ImmutableField", 0, "replace"},
 	} {
 		cases.run(strings.ReplaceAll(step.command, password, "X"), func(t *testing.T) {
 			u.davit(t, dir, step.command).want(t, step.status, step.shows).lacks(t, secretForms()...)
