@@ -169,9 +169,16 @@ func (p *Plan) delete(object *unstructured.Unstructured) {
 		policy = metav1.DeletePropagationBackground
 	}
 	p.Steps.Add("delete", ref, "", func(ctx context.Context) error {
-		return client.IgnoreNotFound(p.cluster.In(resources[ref.Kind], ref.Namespace).Delete(ctx, ref.Name, metav1.DeleteOptions{
-			Preconditions: &metav1.Preconditions{UID: new(object.GetUID())}, PropagationPolicy: &policy,
-		}))
+		objects := p.cluster.In(resources[ref.Kind], ref.Namespace)
+		err := objects.Delete(ctx, ref.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(object.GetUID())}, PropagationPolicy: &policy})
+		if err != nil || policy != metav1.DeletePropagationOrphan {
+			return client.IgnoreNotFound(err)
+		}
+		// Until the garbage collector has done the orphaning, the name is taken and the way back is closed.
+		return steps.Await(ctx, func(ctx context.Context) (bool, error) {
+			live, err := objects.Get(ctx, ref.Name, metav1.GetOptions{})
+			return err == nil && live.GetUID() == object.GetUID(), client.IgnoreNotFound(err)
+		})
 	})
 }
 
