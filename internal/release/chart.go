@@ -1,0 +1,25 @@
+package release
+
+import "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+// Chart is what Helm records of a release besides its objects. With it, a component
+// that was rendered from a chart can be handed to Helm after its source is gone.
+type Chart struct {
+	// Release is the name and namespace that the templates saw, and Revision the number.
+	Release  ID  `json:"release"`
+	Revision int `json:"revision"`
+	// Metadata is Chart.yaml, in the form of Helm's JSON.
+	Metadata any `json:"metadata"`
+	// Defaults includes those of the subcharts. Values is what went over them.
+	Defaults map[string]any `json:"defaults,omitempty"`
+	Values   map[string]any `json:"values,omitempty"`
+	// Templates names the template of each object, by the String of its Ref.
+	Templates map[string]string `json:"templates,omitempty"`
+	// Static is the objects from crds/ folders, which are no part of a Helm release.
+	Static []Ref `json:"static,omitempty"`
+	// Hooks includes those that the install leaves out.
+	Hooks []*unstructured.Unstructured `json:"hooks,omitempty"`
+	Notes string                       `json:"notes,omitempty"`
+	// Patched means that a stack has patched the rendered objects.
+	Patched bool `json:"patched,omitempty"`
+}
