@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -163,72 +162,4 @@ func (h *HelmRelease) leftovers(documents []Document) finding.List {
 		}
 	}
 	return found
-}
-
-// recoverDraws replaces each drawn text that is a whole entry of a Secret with
-// what Helm put in that entry. It reports whether there was any.
-func (h *HelmRelease) recoverDraws(documents []Document, drawn map[string]string) bool {
-	theirs := map[string]string{}
-	installed := byRef(h.documents)
-	for _, document := range documents {
-		old := installed[release.RefOf(document.Object)]
-		if old == nil || old.GetKind() != "Secret" {
-			continue
-		}
-		oldData := dataOf(old)
-		for key, ours := range dataOf(document.Object) {
-			if value, err := base64.StdEncoding.DecodeString(oldData[key]); err == nil && len(value) > 0 {
-				theirs[ours] = string(value)
-			}
-		}
-	}
-	recovered := false
-	for _, key := range slices.Sorted(maps.Keys(drawn)) {
-		var ours string
-		if json.Unmarshal([]byte(drawn[key]), &ours) != nil {
-			continue
-		}
-		if value, ok := theirs[base64.StdEncoding.EncodeToString([]byte(ours))]; ok && utf8.ValidString(value) {
-			data, _ := json.Marshal(value)
-			drawn[key], recovered = string(data), true
-		}
-	}
-	return recovered
-}
-
-// pins finds the texts that differ from Helm's only by chance: those that change
-// when the random values are blanked. In a release that is taken as it was, so
-// do the checksums on pod templates, which would restart the pods.
-func (h *HelmRelease) pins(documents, blank []Document, asItWas bool) pins {
-	installed, blanked := byRef(h.documents), byRef(blank)
-	var all pins
-	for _, document := range documents {
-		ref := release.RefOf(document.Object)
-		if installed[ref] == nil || ref.IsCRD() {
-			continue
-		}
-		values.WalkLeaves(nil, document.Object.Object, func(path values.Path, value any) {
-			ours, isText := value.(string)
-			old, _ := path.Find(installed[ref].Object)
-			theirs, wasText := old.(string)
-			if !isText || !wasText || ours == theirs {
-				return
-			}
-			var constant any
-			if blanked[ref] != nil {
-				constant, _ = path.Find(blanked[ref].Object)
-			}
-			checksum := strings.HasPrefix(path.String(), "spec.template.metadata.annotations.")
-			if constant != value && (asItWas || !checksum && sameShape(ours, theirs, ref)) || checksum && asItWas {
-				all = append(all, pin{Object: ref, Path: path.String(), Rendered: hashOf(ours), Value: theirs})
-			}
-		})
-	}
-	return all
-}
-
-// sameShape guesses, across a change of version or values, that a text is
-// nothing but random: a file with a password in it must follow the new chart.
-func sameShape(ours, theirs string, ref release.Ref) bool {
-	return isPEM(ours) && isPEM(theirs) || ref.Kind == "Secret" && len(ours) == len(theirs) && len(ours) <= 128
 }
