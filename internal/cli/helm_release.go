@@ -4,12 +4,22 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/helmrecord"
 )
+
+// checkInstallName allows dots, as Helm does in the name of a release.
+func checkInstallName(name string) error {
+	if len(name) > validation.DNS1123LabelMaxLength || len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return usagef("%q is not a valid name for an install\nUse at most 63 lower-case letters, digits, and inner hyphens and dots.", name)
+	}
+	return nil
+}
 
 // mindingHelm has a request refuse to take objects from a Helm release that would live on, unless it is among the adopted.
 func (c *changer) mindingHelm(request engine.Request, adopted []release.ID) engine.Request {

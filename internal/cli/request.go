@@ -101,7 +101,7 @@ func checkRequest(req source.Request) error {
 	}
 	var problems []error
 	if req.Name != "" {
-		problems = append(problems, checkName("name for an install", req.Name))
+		problems = append(problems, checkInstallName(req.Name))
 	}
 	if !slices.Equal(req.Watch, []string{bundle.AllNamespaces}) {
 		for _, namespace := range req.Watch {

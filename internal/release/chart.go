@@ -1,6 +1,25 @@
 package release
 
-import "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+const (
+	helmNameAnnotation      = "meta.helm.sh/release-name"
+	helmNamespaceAnnotation = "meta.helm.sh/release-namespace"
+)
+
+// HelmAnnotations returns those by which Helm knows an object for a release's.
+func HelmAnnotations(id ID) map[string]string {
+	return map[string]string{helmNameAnnotation: id.Name, helmNamespaceAnnotation: id.Namespace}
+}
+
+// HelmReleaseOf returns the Helm release that an object is annotated with, or the zero ID.
+func HelmReleaseOf(object metav1.Object) ID {
+	annotations := object.GetAnnotations()
+	return ID{Namespace: annotations[helmNamespaceAnnotation], Name: annotations[helmNameAnnotation]}
+}
 
 // Chart is what Helm records of a release besides its objects. With it, a component
 // that was rendered from a chart can be handed to Helm after its source is gone.

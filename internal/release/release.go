@@ -168,6 +168,11 @@ type Component struct {
 	Format Format `json:"format,omitempty"`
 	// Inherited is the manifests of the installer that the component takes over from. They are not recorded.
 	Inherited []*unstructured.Unstructured `json:"-"`
+	// Superseded is the objects of the Helm releases that it takes over, with Helm's annotations.
+	// Those that the Release lacks are pruned. They are not recorded.
+	Superseded []*unstructured.Unstructured `json:"-"`
+	// Chart is set if it was rendered from one. It is recorded apart, so that it is no part of a digest.
+	Chart *Chart `json:"-"`
 }
 
 // Object is a manifest and how the engine treats it.

@@ -237,7 +237,7 @@ func (c *Claim) Owners(live *unstructured.Unstructured) fields.Owners {
 		return fields.OwnersOf(live, c.By.Manager, c.namespaceHistory(mark))
 	case mark.Hash == c.hash:
 		history.Priors = []*unstructured.Unstructured{c.Manifest}
-	case held || c.lostItsMark(mark):
+	case held || c.lostItsMark(mark) || c.isHelmsHook(live):
 		history.Priors = inForce(c.By.Priors[c.Ref], mark)
 	case mark.LeftBy != "" || shared && mark.Package != c.By.Package:
 		// The install that wrote these values has no record left to give them again.
@@ -259,7 +259,7 @@ func inForce(priors []*unstructured.Unstructured, mark release.Mark) []*unstruct
 
 func (c *Claim) lacksPriors(live *unstructured.Unstructured, owners fields.Owners) bool {
 	mark := release.MarkOf(live)
-	return c.By.Priors == nil && (mark.HeldBy(c.By.ID) || c.lostItsMark(mark)) && mark.Hash != c.hash && (!owners.Exclusive() || c.Policy.KeepsEdits)
+	return c.By.Priors == nil && (mark.HeldBy(c.By.ID) || c.lostItsMark(mark) || c.isHelmsHook(live)) && mark.Hash != c.hash && (!owners.Exclusive() || c.Policy.KeepsEdits)
 }
 
 // spentMarks returns a manifest of the bookkeeping that a write removes, whoever manages it now.

@@ -81,7 +81,7 @@ func (d *Departure) deletion(live *unstructured.Unstructured, owners fields.Owne
 
 // Owners returns the managers of a live object, as the install sees them.
 func (d *Departure) Owners(live *unstructured.Unstructured) fields.Owners {
-	history := fields.History{Priors: d.By.Priors[d.Ref]}
+	history := fields.History{Priors: slices.Concat(d.By.Priors[d.Ref], d.By.inherited[d.Ref])}
 	if release.MarkOf(live).Hash == "" {
 		history.Predecessors = d.By.Origin.Format.Predecessors()
 	}

@@ -294,7 +294,8 @@ func (d *Draft) takeInventory() {
 	// What is out of reach now is pruned by a later run.
 	d.plan.Inventory = record.Merge(slices.Concat(hooks, slices.DeleteFunc(slices.Clone(stale), func(e record.Entry) bool { return !d.outOfReach(e.Ref) })), has)
 	d.plan.Records = d.plan.Records || !slices.Equal(d.plan.Inventory, d.state.Record.Inventory)
-	d.leave(stale, slices.DeleteFunc(slices.Clone(d.plan.Options.Leftovers), func(ref release.Ref) bool { return wanted[ref] }))
+	d.leave(stale, slices.DeleteFunc(slices.Concat(d.plan.Options.Leftovers, d.helmLeftovers(wanted)), func(ref release.Ref) bool { return wanted[ref] }))
+	d.noteHelmLeftovers(wanted)
 }
 
 // adviseWithoutAdopt keeps a rollback and an uninstall from suggesting a flag that they lack.

@@ -43,6 +43,8 @@ func (c *Claim) entitle(live *unstructured.Unstructured, was release.Mark) terms
 		return terms{Write: Write{Action: Update}}
 	case held:
 		return terms{}
+	case c.isHelmsHook(live):
+		return terms{Write: Write{Action: Adopt, Note: "made by Helm"}}
 	case c.lostItsMark(was) && tool == "":
 		t := c.lostSharers()
 		t.Action, t.Note = Update, "puts back its mark"

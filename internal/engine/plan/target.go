@@ -28,6 +28,8 @@ type Target struct {
 	announced []release.Namespace
 	// inherited is the manifests of the installer that the Release takes over from.
 	inherited Manifests
+	// superseded is the Helm release that had each object, among those that it takes over.
+	superseded map[release.Ref]release.ID
 }
 
 type comingAPI struct {
@@ -121,6 +123,7 @@ func (t *Target) fit(component *release.Component) {
 		}
 	}
 	t.Findings = found
+	t.supersede(component)
 }
 
 // fitOne returns the manifest as it is applied, or nil and a finding.
@@ -255,7 +258,7 @@ func (t *Target) Places() []Place {
 	for namespace := range namespaces {
 		places = append(places, Locate(t.cluster, release.NamespaceRef(namespace))...)
 	}
-	return slices.Concat(places, scaled, t.neighbours())
+	return slices.Concat(places, scaled, t.neighbours(), t.supersededPlaces())
 }
 
 // Locate returns the places of those objects whose kinds the cluster serves.

@@ -1,10 +1,12 @@
 package record
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -29,6 +31,8 @@ var (
 type Content struct {
 	Digest string
 	json   []byte
+	// charts is by component. The digest leaves them out, so a revision that was recorded without them is still the same.
+	charts map[string]*release.Chart
 }
 
 // ContentOf encodes a Release.
@@ -37,7 +41,37 @@ func ContentOf(rel *release.Release) (Content, error) {
 	if err != nil {
 		return Content{}, fmt.Errorf("encode %s: %w", rel.ID, err)
 	}
-	return Content{Digest: digest(data), json: data}, nil
+	charts := map[string]*release.Chart{}
+	for _, component := range rel.Components {
+		if component.Chart != nil {
+			charts[component.Name] = component.Chart
+		}
+	}
+	return Content{Digest: digest(data), json: data, charts: charts}, nil
+}
+
+// encode returns a revision's body: the Release's JSON, with its charts under one more key.
+func (c Content) encode() ([]byte, error) {
+	if len(c.charts) == 0 {
+		return compress(c.json)
+	}
+	charts, err := json.Marshal(c.charts)
+	if err != nil {
+		return nil, err
+	}
+	return compress(slices.Concat(bytes.TrimSuffix(c.json, []byte("}")), []byte(`,"charts":`), charts, []byte("}")))
+}
+
+func decodeRelease(compressed []byte, into *release.Release) error {
+	body := struct {
+		*release.Release
+		Charts map[string]*release.Chart `json:"charts"`
+	}{Release: into}
+	err := decode(compressed, &body)
+	for i := range into.Components {
+		into.Components[i].Chart = body.Charts[into.Components[i].Name]
+	}
+	return err
 }
 
 func digest(data []byte) string {

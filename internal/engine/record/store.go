@@ -167,7 +167,7 @@ func (s *Store) Release(ctx context.Context, id release.ID, rev *Revision) (*rel
 	}
 	rel := &release.Release{}
 	if err == nil {
-		err = decode(data, rel)
+		err = decodeRelease(data, rel)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("revision %d of %s: %w (%w); install from the source again", rev.Number, id, ErrDamaged, err)
@@ -199,7 +199,7 @@ func (s *Store) body(ctx context.Context, id release.ID, body Body) ([]byte, err
 
 // PutBody stores a Release. Nothing refers to it until a head is saved.
 func (s *Store) PutBody(ctx context.Context, id release.ID, content Content) (Body, error) {
-	data, err := compress(content.json)
+	data, err := content.encode()
 	if err != nil {
 		return Body{}, err
 	}

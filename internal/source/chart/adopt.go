@@ -2,6 +2,7 @@ package chart
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
@@ -23,12 +24,14 @@ import (
 // HelmRelease is one revision as Helm recorded it.
 type HelmRelease struct {
 	Name, Chart, Version string
+	Namespace            string
 	Revision             int
 	// Later are the revisions after this one, oldest first. None of them was deployed.
 	Later []*HelmRelease
 	// values are those that the user gave, with every whole number as an integer.
 	values    map[string]any
 	documents []Document
+	hooks     []Document
 	// failed means that the revision did not finish, so its hooks may not have run.
 	failed bool
 }
@@ -44,11 +47,12 @@ func DecodeHelmRelease(encoded []byte) (*HelmRelease, error) {
 		text = io.LimitReader(unpacked, maxBytes)
 	}
 	var record struct {
-		Name, Manifest string
-		Version        int
-		Config         values.Tree
-		Info           struct{ Status string }
-		Chart          struct {
+		Name, Namespace, Manifest string
+		Hooks                     []struct{ Manifest string }
+		Version                   int
+		Config                    values.Tree
+		Info                      struct{ Status string }
+		Chart                     struct {
 			Metadata struct{ Name, Version string }
 		}
 	}
@@ -59,7 +63,14 @@ func DecodeHelmRelease(encoded []byte) (*HelmRelease, error) {
 	if err != nil {
 		return nil, err
 	}
+	var hooks []Document
+	for _, hook := range record.Hooks {
+		// Helm reads a hook only when it runs it, so one that never ran may be malformed.
+		parsed, _ := parser{held: &heldCRDs{}}.parse([]stream{{file: "Helm's last render", text: hook.Manifest}})
+		hooks = append(hooks, parsed...)
+	}
 	return &HelmRelease{
+		Namespace: record.Namespace, hooks: hooks,
 		Name: record.Name, Chart: record.Chart.Metadata.Name, Version: record.Chart.Metadata.Version,
 		Revision: record.Version, values: record.Config.Map(), documents: documents, failed: record.Info.Status == "failed",
 	}, nil
@@ -92,9 +103,9 @@ func (h *HelmRelease) nextRevision() int {
 	return h.Revision + 1
 }
 
-// findings says what adopting the release, as documents, passes over.
-func (h *HelmRelease) findings(documents []Document) finding.List {
-	found := h.leftovers(documents)
+// Findings says what adopting the release passes over.
+func (h *HelmRelease) Findings() finding.List {
+	var found finding.List
 	if len(h.Later) > 0 {
 		failed := h.nextRevision() - 1
 		found = append(found, HelmRevisionFailed.On(h.Name, "Helm's revision %d failed, so the values of revision %d (version %s) are taken", failed, h.Revision, h.Version).
@@ -120,15 +131,21 @@ func DamagedValues(given *values.Tree) finding.List {
 	return found
 }
 
-// manifests returns what Helm has applied, in the revision that runs and in any that failed since.
-func (h *HelmRelease) manifests() []*unstructured.Unstructured {
-	var all []*unstructured.Unstructured
+// Bequeath tells a component what Helm has applied, in the revision that runs and in any that failed since.
+func (h *HelmRelease) Bequeath(component *release.Component) {
 	for _, revision := range slices.Concat([]*HelmRelease{h}, h.Later) {
+		for _, document := range slices.Concat(revision.documents, revision.hooks) {
+			component.Inherited = append(component.Inherited, document.Object)
+		}
 		for _, document := range revision.documents {
-			all = append(all, document.Object)
+			named := &unstructured.Unstructured{}
+			named.SetGroupVersionKind(document.Object.GroupVersionKind())
+			named.SetName(document.Object.GetName())
+			named.SetNamespace(cmp.Or(document.Object.GetNamespace(), h.Namespace))
+			named.SetAnnotations(release.HelmAnnotations(release.ID{Namespace: h.Namespace, Name: h.Name}))
+			component.Superseded = append(component.Superseded, named)
 		}
 	}
-	return all
 }
 
 func byRef(documents []Document) map[release.Ref]*unstructured.Unstructured {
@@ -137,29 +154,4 @@ func byRef(documents []Document) map[release.Ref]*unstructured.Unstructured {
 		objects[release.RefOf(document.Object)] = document.Object
 	}
 	return objects
-}
-
-func (h *HelmRelease) leftovers(documents []Document) finding.List {
-	known := map[release.Ref]bool{}
-	for ref := range byRef(documents) {
-		ref.Namespace = "" // One version of a chart may name it, and another not.
-		known[ref] = true
-	}
-	var found finding.List
-	for _, revision := range slices.Concat([]*HelmRelease{h}, h.Later) {
-		for ref := range byRef(revision.documents) {
-			key := release.Ref{Group: ref.Group, Kind: ref.Kind, Name: ref.Name}
-			switch {
-			case known[key]:
-			case revision == h:
-				found = append(found, HelmLeftover.On(ref.String(), "Helm installed it, and the chart no longer renders it").
-					WithFix("Adopt version %s with no change of values, then upgrade; or delete it afterwards.", h.Version))
-			default:
-				found = append(found, HelmLeftover.On(ref.String(), "Helm's failed revision %d may have made it, and the chart does not render it", revision.Revision).
-					WithFix("If it exists, delete it afterwards."))
-			}
-			known[key] = true
-		}
-	}
-	return found
 }

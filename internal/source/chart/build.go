@@ -46,6 +46,8 @@ type Result struct {
 	Stamp    string
 	Notes    string
 	Findings finding.List
+	// Chart is for the Component's field of that name.
+	Chart *release.Chart
 }
 
 // The keys of Generated that say which run it is from.
@@ -105,12 +107,13 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 	}
 	found = append(found, skipped...)
 	if in.Adopting != nil {
-		found = append(found, in.Adopting.findings(result.Documents)...)
-		component.Inherited = in.Adopting.manifests()
+		found = append(found, in.Adopting.Findings()...)
+		in.Adopting.Bequeath(&component)
 	}
 	return &Result{
 		Component: component, Generated: generated, Fingerprint: result.fingerprint,
 		Stamp: generated[inputsKey][:16] + "." + generated[revisionKey], Notes: result.Notes, Findings: found.Sorted(),
+		Chart: j.describe(result.Output),
 	}, nil
 }
 

@@ -243,8 +243,9 @@ func TestAdoptionKeepsWhatHelmGenerated(t *testing.T) {
 	if got, want := len(adopted.Component.Inherited), len(theirs.Component.Objects)+1; got != want {
 		t.Errorf("%d of Helm's manifests are inherited, want %d", got, want)
 	}
-	adopted.Component.Inherited = nil
-	if !reflect.DeepEqual(adopted.Component, theirs.Component) || !adopted.Findings.Has(HelmLeftover) {
+	superseded := len(adopted.Component.Superseded)
+	adopted.Component.Inherited, adopted.Component.Superseded = nil, nil
+	if !reflect.DeepEqual(adopted.Component, theirs.Component) || superseded <= len(theirs.Component.Objects) {
 		t.Errorf("adopting changed the objects, or missed the Service: %v", adopted.Findings)
 	}
 	if again := secretive.build(t, adopted, Install{}); !reflect.DeepEqual(again.Component, theirs.Component) || !maps.Equal(again.Generated, adopted.Generated) {

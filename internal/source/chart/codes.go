@@ -40,8 +40,4 @@ var (
 		Code: "HelmValueDamaged", Severity: finding.Blocking,
 		Meaning: "A value of the Helm release being adopted was binary, which Helm's record cannot hold. Applying it would damage the object that has it.",
 	})
-	HelmLeftover = finding.Define(finding.Definition{
-		Code: "HelmLeftover", Severity: finding.Warning,
-		Meaning: "An object of the Helm release being adopted is not in the new render. It stays in the cluster with no owner.",
-	})
 )

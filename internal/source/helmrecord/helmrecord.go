@@ -48,6 +48,7 @@ func Find(ctx context.Context, client *kube.Client, id release.ID) (*chart.HelmR
 		return nil, fmt.Errorf("read Helm's record %s: %w\nRestore it from a backup; or delete it, and give the version and the values yourself",
 			release.RefOf(&records[at]), err)
 	}
+	found.Namespace = id.Namespace
 	for _, record := range records[at+1:] {
 		later, err := decode(&record)
 		if err != nil {

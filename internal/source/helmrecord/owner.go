@@ -20,9 +20,8 @@ var ReleaseRemains = finding.Define(finding.Definition{
 
 // Owner returns the Helm release that an object is marked with, and whether uninstalling that would delete it.
 func Owner(object metav1.Object) (id release.ID, deletes bool) {
-	annotations := object.GetAnnotations()
-	id = release.ID{Namespace: annotations["meta.helm.sh/release-namespace"], Name: annotations["meta.helm.sh/release-name"]}
-	return id, id.Name != "" && annotations["helm.sh/resource-policy"] != "keep"
+	id = release.HelmReleaseOf(object)
+	return id, id.Name != "" && object.GetAnnotations()["helm.sh/resource-policy"] != "keep"
 }
 
 // Remains returns a finding if Helm still has the release from which an object is taken.

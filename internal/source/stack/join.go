@@ -130,6 +130,9 @@ func nestedName(c *Component, part *release.Release, inner string) string {
 func (s *Stack) patch(c *Component, part *release.Release) (finding.List, error) {
 	var objects []*unstructured.Unstructured
 	for _, component := range part.Components {
+		if component.Chart != nil && len(c.Patches) > 0 {
+			component.Chart.Patched = true
+		}
 		for _, object := range component.Objects {
 			objects = append(objects, object.Manifest)
 		}
