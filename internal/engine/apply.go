@@ -102,6 +102,10 @@ func awaitParents(p *plan.Plan, earlier []*result) bool {
 
 // see advances one plan each time that it is woken, until it ends.
 func (e *Engine) see(ctx context.Context, r *result, report func(apply.Event)) {
+	if r.plan.Disowning != nil {
+		r.err = e.cede(ctx, r.plan, report)
+		return
+	}
 	run, err := e.Start(ctx, r.plan, report)
 	if err != nil {
 		r.err = err

@@ -19,6 +19,7 @@ var deletions = map[string]string{
 	"crd/removal/removal.go deleteEmpty": "its caller passes the gate of the Consent first",
 	"cli/crd_delete.go crdDelete":        "it gives removal.Delete the engine's gate",
 
+	"engine/cede.go cede":                     "an install's record",
 	"engine/disown.go disown":                 "an install's record",
 	"engine/run.go finish":                    "an install's record",
 	"engine/record/store.go remove":           "an install's record",

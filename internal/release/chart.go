@@ -39,6 +39,19 @@ type Chart struct {
 	// Hooks includes those that the install leaves out.
 	Hooks []*unstructured.Unstructured `json:"hooks,omitempty"`
 	Notes string                       `json:"notes,omitempty"`
+	// Generates means that the templates draw random values.
+	Generates bool `json:"generates,omitempty"`
 	// Patched means that a stack has patched the rendered objects.
 	Patched bool `json:"patched,omitempty"`
+}
+
+// HelmRevision is one revision of a Helm release that an install leaves in its place.
+type HelmRevision struct {
+	*Chart
+	// Manifests is its objects and hooks, as they were rendered.
+	Manifests []*unstructured.Unstructured
+	// Failed means that the run which brought it did not finish.
+	Failed bool
+	// From names the install's revision, so that a second run knows the records of the first.
+	From string
 }

@@ -57,7 +57,7 @@ func (l *Loader) loadChart(ctx context.Context, j *job) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	built.Component.Chart = built.Chart
+	built.Component.Chart, built.Chart.Generates = built.Chart, built.Fingerprint != ""
 	result := &Result{
 		Releases: []*release.Release{{
 			Info:       release.Info{ID: id, Package: c.Name(), Version: c.Version()},

@@ -16,7 +16,10 @@ var HelmLeftover = finding.Define(finding.Definition{
 	Meaning: "An object of the Helm release being adopted is not in the new render, and is not pruned: it holds data, asks to be kept, or lacks the release's annotations. It stays in the cluster with no owner.",
 })
 
-const helmHookAnnotation = "helm.sh/hook"
+const (
+	helmHookAnnotation   = "helm.sh/hook"
+	helmPolicyAnnotation = "helm.sh/resource-policy"
+)
 
 // supersede notes what Helm had, whether or not the cluster still serves the version that Helm wrote it in.
 func (t *Target) supersede(component *release.Component) {

@@ -129,6 +129,8 @@ type Plan struct {
 	Certificates []certs.Issued `json:"-"`
 	// Doomed is the objects that the run deletes, with what they own.
 	Doomed []types.UID `json:"-"`
+	// Disowning is set for an uninstall that leaves the objects running.
+	Disowning *Disowning `json:"-"`
 
 	claims     map[release.Ref]*Claim
 	departures map[release.Ref]*Departure

@@ -25,6 +25,7 @@ import (
 type HelmRelease struct {
 	Name, Chart, Version string
 	Namespace            string
+	Description          string
 	Revision             int
 	// Later are the revisions after this one, oldest first. None of them was deployed.
 	Later []*HelmRelease
@@ -51,7 +52,7 @@ func DecodeHelmRelease(encoded []byte) (*HelmRelease, error) {
 		Hooks                     []struct{ Manifest string }
 		Version                   int
 		Config                    values.Tree
-		Info                      struct{ Status string }
+		Info                      struct{ Status, Description string }
 		Chart                     struct {
 			Metadata struct{ Name, Version string }
 		}
@@ -70,7 +71,7 @@ func DecodeHelmRelease(encoded []byte) (*HelmRelease, error) {
 		hooks = append(hooks, parsed...)
 	}
 	return &HelmRelease{
-		Namespace: record.Namespace, hooks: hooks,
+		Namespace: record.Namespace, Description: record.Info.Description, hooks: hooks,
 		Name: record.Name, Chart: record.Chart.Metadata.Name, Version: record.Chart.Metadata.Version,
 		Revision: record.Version, values: record.Config.Map(), documents: documents, failed: record.Info.Status == "failed",
 	}, nil

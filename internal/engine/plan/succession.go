@@ -1,0 +1,187 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/engine/fields"
+	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// What `uninstall --to-helm` can raise.
+var (
+	NotAChart = finding.Define(finding.Definition{
+		Code: "NotAChart", Severity: finding.Blocking,
+		Meaning: "`--to-helm` was given for an install, or a component of a stack, that is not a whole Helm chart. Waived, its objects stay with no owner.",
+	})
+	HelmCannotShare = finding.Define(finding.Definition{
+		Code: "HelmCannotShare", Severity: finding.Blocking,
+		Meaning: "`--to-helm` would give Helm an object that another install or tool has too. Waived, it is left out of the release, and `helm upgrade` refuses while the chart renders it.",
+	})
+	HelmWouldDelete = finding.Define(finding.Definition{
+		Code: "HelmWouldDelete", Severity: finding.Warning,
+		Meaning: "After `--to-helm`, `helm uninstall` deletes a CRD, a Namespace or a volume from the chart's templates, which davit would have kept.",
+	})
+	HelmRendersOtherwise = finding.Define(finding.Definition{
+		Code: "HelmRendersOtherwise", Severity: finding.Warning,
+		Meaning: "After `--to-helm`, the next `helm upgrade` changes objects although the chart and its values are the same: Helm keeps no generated value, patch or mirror.",
+	})
+)
+
+// Succession is the Helm releases that take an install's place. The zero value has none.
+type Succession struct {
+	// Revisions has each release's oldest first. Records is for the caller to make of them.
+	Revisions []release.HelmRevision
+	Records   []*unstructured.Unstructured
+	Findings  finding.List
+	// heirs is the objects that go to Helm, each with its release. One that Helm does not mark has the zero ID.
+	heirs map[release.Ref]release.ID
+}
+
+// NewSuccession makes a Helm release of each chart in an install. working is the revision before
+// a latest one that did not finish, and may be nil. As in Helm, it then remains the deployed one.
+func NewSuccession(state State, latest, working *release.Release) Succession {
+	s := Succession{heirs: map[release.Ref]release.ID{}}
+	target := NewTarget(latest, state.Cluster, nil)
+	var newest []release.HelmRevision
+	finished := map[release.ID]bool{}
+	for _, c := range latest.Components {
+		switch {
+		case c.Chart != nil && !latest.OnlyCRDs:
+			revision := s.revision(state, target, c, state.Record.Latest())
+			revision.Failed = !isInPlace(state, target, c.Name)
+			newest, finished[c.Chart.Release] = append(newest, revision), !revision.Failed
+			s.Findings = append(s.Findings, rendersOtherwise(latest, c)...)
+		case len(c.Objects) > 0 && latest.Origin.Format == release.FormatStack:
+			s.Findings = append(s.Findings, NotAChart.On(c.Name, "this component of %s is no chart, so Helm cannot have it", latest.Name).
+				WithFix("To leave its objects running with no owner, add %s.", NotAChart.Allow(c.Name)))
+		}
+	}
+	if len(newest) == 0 {
+		s.Findings = finding.List{NotAChart.On(latest.String(), "it is no install of a whole chart, so Helm cannot have it").
+			WithFix("To leave its objects running with no owner: davit uninstall %s -n %s --keep-objects", latest.Name, latest.Namespace)}
+		return s
+	}
+	if working != nil {
+		target = NewTarget(working, state.Cluster, nil)
+		for _, c := range working.Components {
+			if c.Chart != nil && !finished[c.Chart.Release] {
+				s.Revisions = append(s.Revisions, s.revision(state, target, c, state.Record.Working()))
+			}
+		}
+	}
+	s.Revisions = append(s.Revisions, newest...)
+	return s
+}
+
+// revision sorts a component's objects as Helm does, and notes which go to it.
+func (s *Succession) revision(state State, target *Target, c release.Component, from *record.Revision) release.HelmRevision {
+	id := c.Chart.Release
+	revision := release.HelmRevision{Chart: c.Chart, From: fmt.Sprintf("revision %d, %.12s", from.Number, from.Digest)}
+	hooks := slices.Clone(c.Chart.Hooks)
+	for _, hook := range c.Hooks {
+		hooks = append(slices.DeleteFunc(hooks, func(other *unstructured.Unstructured) bool {
+			return release.RefOf(other) == release.RefOf(hook.Manifest)
+		}), hook.Manifest)
+	}
+	for _, hook := range hooks {
+		if fitted := target.fitOne(hook, id.Namespace, true); fitted != nil {
+			s.heirs[release.RefOf(fitted)] = s.heirs[release.RefOf(fitted)]
+		}
+	}
+	for _, object := range c.Objects {
+		// Helm can neither upgrade nor uninstall a release with a kind that is not served.
+		fitted := target.fitOne(object.Manifest, id.Namespace, true)
+		if fitted == nil {
+			continue
+		}
+		given, ref := release.RefOf(object.Manifest), release.RefOf(fitted)
+		switch rival := s.rival(state, target.Given, id, object, ref); {
+		case slices.Contains(c.Chart.Static, given) || fitted.GetAnnotations()[helmHookAnnotation] != "":
+			s.heirs[ref] = s.heirs[ref]
+		case rival != "" && ref.IsCRD() && c.Chart.Templates[given.String()] == "":
+		case rival != "":
+			s.Findings = append(s.Findings, HelmCannotShare.On(ref.String(), "%s has it too, and `helm uninstall %s` would delete it", rival, id.Name).
+				WithFix("Switch it off in the chart's values first. Or leave it out of the release with %s.", HelmCannotShare.Allow(ref.String())))
+		case ref.IsCRD() && c.Chart.Templates[given.String()] == "":
+			// It may be from crds/. If it is not, the mark lets the next upgrade take it.
+			s.heirs[ref] = id
+		default:
+			s.heirs[ref], revision.Manifests = id, append(revision.Manifests, object.Manifest)
+			if ref.HoldsData() && fitted.GetAnnotations()[helmPolicyAnnotation] == "" {
+				s.Findings = append(s.Findings, HelmWouldDelete.On(ref.String(), "`helm uninstall %s` will delete it, with all that it holds", id.Name).
+					WithFix("To prevent that, have the chart annotate it with %s: keep.", helmPolicyAnnotation))
+			}
+		}
+	}
+	revision.Manifests = append(revision.Manifests, hooks...)
+	return revision
+}
+
+// rival names whoever else has an object that a Helm release is to get, or is empty.
+func (s *Succession) rival(state State, rel *release.Release, id release.ID, object release.Object, ref release.Ref) string {
+	live := state.Live[ref]
+	switch heir := s.heirs[ref]; {
+	case heir.Name != "" && heir != id:
+		return "Helm release " + heir.Name
+	case object.External:
+		return "whoever installs the skipped CRDs"
+	case live == nil:
+		return ""
+	}
+	if others := release.MarkOf(live).Others(rel.ID); len(others) > 0 {
+		return names(others)
+	}
+	if release.HelmReleaseOf(live) == id {
+		return ""
+	}
+	return fields.OwnersOf(live, cmp.Or(rel.FieldManager, "davit"), fields.History{}).ClaimedBy()
+}
+
+// isInPlace reports whether a component is as the latest revision has it. A run that did not wait has not failed.
+func isInPlace(state State, target *Target, component string) bool {
+	latest, working := state.Record.Latest(), state.Record.Working()
+	stamp := latest.Info.Stamps[component]
+	switch {
+	case latest.Status == record.Deployed, latest.Status != record.Uninstalling && working != nil && stamp != "" && stamp == working.Info.Stamps[component]:
+		return true
+	case latest.Status != record.Pending:
+		return false
+	}
+	hashes := map[release.Ref]string{}
+	for _, c := range target.Fitted.Components {
+		for _, object := range c.Objects {
+			hashes[release.RefOf(object.Manifest)] = hashOf(object.Manifest)
+		}
+	}
+	return !slices.ContainsFunc(state.Record.Inventory, func(entry record.Entry) bool {
+		live := state.Live[entry.Ref]
+		if entry.Component != component || entry.Hook || entry.HoldsData() || live == nil {
+			return entry.Component == component && !entry.Hook && live == nil && hashes[entry.Ref] != ""
+		}
+		return release.MarkOf(live).HeldBy(state.Record.Install) && release.MarkOf(live).Hash != hashes[entry.Ref]
+	})
+}
+
+func rendersOtherwise(rel *release.Release, c release.Component) finding.List {
+	var found finding.List
+	id := c.Chart.Release.String()
+	if c.Chart.Generates {
+		found = append(found, HelmRendersOtherwise.On(id, "the chart generates values, which every `helm upgrade` draws again unless the chart looks them up").
+			WithFix("Give such a password or key as a value, or see first what changes with `helm upgrade --dry-run=server`."))
+	}
+	if c.Chart.Patched {
+		found = append(found, HelmRendersOtherwise.On(id, "the stack patches its objects, and the next `helm upgrade` undoes that").
+			WithFix("Move the patches to the chart's values, or to a post-renderer."))
+	}
+	if rel.Mirrored {
+		found = append(found, HelmRendersOtherwise.On(id, "its images are pulled from a mirror, and the next `helm upgrade` undoes that").
+			WithFix("Name the mirror in the chart's values."))
+	}
+	return found
+}
