@@ -66,7 +66,7 @@ func (f *Fetcher) chartIndex(ctx context.Context, repository *chartRepository) (
 	if index, read := f.indexes.Load(address); read {
 		return index.(map[string][]chartEntry), nil
 	}
-	files, err := f.Download(ctx, Download{URL: address, tls: repository.tls})
+	files, err := f.Download(ctx, Download{URL: address, repository: repository})
 	if status, ok := errors.AsType[*StatusError](err); ok && status.Code == http.StatusUnauthorized {
 		return nil, fmt.Errorf("%w\nLog in with: helm repo add NAME %s --username USER", err, suggest.ShellWord(repository.public()))
 	}
@@ -113,7 +113,7 @@ func (f *Fetcher) indexedVersion(ctx context.Context, repository *chartRepositor
 		}
 		files, err = f.Image(ctx, "oci://"+address.Host+address.Path)
 	} else {
-		files, err = f.Download(ctx, Download{URL: address.String(), SHA256: entry.Digest, tls: repository.tls})
+		files, err = f.Download(ctx, Download{URL: address.String(), SHA256: entry.Digest, repository: repository})
 	}
 	if err != nil {
 		return nil, err

@@ -6,12 +6,16 @@ import (
 	"os"
 	"path"
 	"strings"
+
+	helmrepo "helm.sh/helm/v4/pkg/repo/v1"
 )
 
 // chartRepository is where an index.yaml is. Its URL holds the credentials.
 type chartRepository struct {
 	url *url.URL
 	tls repositoryTLS
+	// passCredentials is helm repo add's flag of that name.
+	passCredentials bool
 }
 
 // public is the URL without credentials.
@@ -22,22 +26,24 @@ func (r *chartRepository) public() string {
 }
 
 // resolve returns a chart's URL. The repository's credentials go with it only
-// if it is on the same host.
+// if it is on the same host, or the user has asked to pass them on.
 func (r *chartRepository) resolve(reference string) (*url.URL, error) {
 	address, err := r.url.JoinPath("index.yaml").Parse(reference)
 	if err != nil {
 		return nil, err
 	}
 	address.User = nil
-	if address.Scheme == r.url.Scheme && address.Host == r.url.Host {
+	if sameOrigin(address, r.url) {
 		address.User, address.RawQuery = r.url.User, cmp.Or(address.RawQuery, r.url.RawQuery)
+	} else if r.passCredentials {
+		address.User = r.url.User
 	}
 	return address, nil
 }
 
 // splitChartLocation returns the repository and the chart that a location may
 // name. It is certain when Helm knows the repository.
-func splitChartLocation(location string, known func() []helmRepository) (repository *chartRepository, name string, certain bool) {
+func splitChartLocation(location string, known func() []*helmrepo.Entry) (repository *chartRepository, name string, certain bool) {
 	address, err := url.Parse(location)
 	if err != nil || namesFile(address.Path) {
 		return nil, "", false
@@ -55,15 +61,10 @@ func splitChartLocation(location string, known func() []helmRepository) (reposit
 		if !named && (repository == nil || strings.TrimSuffix(entry.URL, "/") != repository.public()) {
 			continue
 		}
-		configured, err := url.Parse(entry.URL)
-		if err != nil {
-			continue
+		if configured := repositoryOf(entry); configured != nil {
+			configured.url.User = cmp.Or(address.User, configured.url.User)
+			return configured, name, true
 		}
-		if entry.Username != "" {
-			configured.User = url.UserPassword(entry.Username, entry.Password)
-		}
-		configured.User = cmp.Or(address.User, configured.User)
-		return &chartRepository{url: configured, tls: entry.TLS}, name, true
 	}
 	return repository, name, false
 }

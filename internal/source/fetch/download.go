@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -27,7 +28,8 @@ type Download struct {
 	// Only keeps one folder of an archive, as the root of the result.
 	Only string
 
-	tls repositoryTLS
+	// repository is set if the URL has its credentials from one.
+	repository *chartRepository
 }
 
 func (d Download) digest() string {
@@ -156,14 +158,26 @@ func (f *Fetcher) get(ctx context.Context, d Download) (io.ReadCloser, error) {
 		// Object stores label a .tgz as gzip-encoded, and Go would unpack it before its checksum is taken.
 		request.Header.Set("Accept-Encoding", "identity")
 	}
+	origin := *request.URL
+	request.URL.User = nil
+	repository := d.repository
+	if repository == nil && !f.tenant {
+		// As in Helm, a chart's own URL has the login of the repository that it lies in.
+		if repository = repositoryHolding(&origin); repository != nil {
+			origin.User = cmp.Or(origin.User, repository.url.User)
+		}
+	}
 	transport := f.transport
-	if d.tls != (repositoryTLS{}) {
-		own, err := d.tls.transport()
+	if repository != nil && repository.tls != (repositoryTLS{}) {
+		own, err := repository.tls.transport()
 		if err != nil {
 			return nil, err
 		}
 		own.DisableKeepAlives = true
 		transport = newTransport(own, f.options.Progress)
+	}
+	if origin.User != nil {
+		transport = basicAuth{next: transport, origin: &origin}
 	}
 	response, err := (&http.Client{Transport: transport, CheckRedirect: checkRedirect}).Do(request)
 	if err != nil {

@@ -33,7 +33,7 @@ type Options struct {
 	CacheDir string
 	// Stdin is what the location "-" reads.
 	Stdin io.Reader
-	// Keychain defaults to the user's Docker credentials, else Helm's.
+	// Keychain defaults to the user's Docker credentials, and then Helm's.
 	Keychain authn.Keychain
 	// LoginFile is a pull secret to try before Keychain. It need not exist.
 	LoginFile string
@@ -62,7 +62,8 @@ type Fetcher struct {
 	// indexes holds the chart repositories that have been read, by URL.
 	indexes sync.Map
 	// pipes holds what standard input and named pipes gave, since they give it only once.
-	pipes sync.Map
+	pipes    sync.Map
+	rawStdin func() ([]byte, error)
 	// pulls has one pull serve all who want an image at once.
 	pulls *singleflight.Group
 	// admitted holds the images that Policy has passed, by name and digest.
@@ -80,13 +81,13 @@ func New(options Options) *Fetcher {
 	if options.Witness == nil {
 		options.Witness = func(Fetched) {}
 	}
-	if options.Keychain == nil {
-		options.Keychain = authn.NewMultiKeychain(authn.DefaultKeychain, helmKeychain{})
-	}
 	if options.Progress == nil {
 		options.Progress = func(string) {}
 	}
-	return &Fetcher{options: options, transport: newTransport(options.Transport, options.Progress), pulls: &singleflight.Group{}, admitted: &sync.Map{}}
+	return &Fetcher{
+		options: options, transport: newTransport(options.Transport, options.Progress), pulls: &singleflight.Group{}, admitted: &sync.Map{},
+		rawStdin: sync.OnceValues(func() ([]byte, error) { return readBounded("standard input", options.Stdin) }),
+	}
 }
 
 func defaultCacheDir() string {

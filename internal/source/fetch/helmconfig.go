@@ -7,57 +7,57 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"os"
-	"path/filepath"
-	"runtime"
+	"slices"
+	"strings"
 
 	dockerconfig "github.com/docker/cli/cli/config"
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
-	yamlv2 "go.yaml.in/yaml/v2"
+	"helm.sh/helm/v4/pkg/helmpath"
+	helmregistry "helm.sh/helm/v4/pkg/registry"
+	helmrepo "helm.sh/helm/v4/pkg/repo/v1"
 )
 
-// helmFile finds one of Helm's files where Helm does.
-func helmFile(variable, name string) string {
-	home, _ := os.UserHomeDir()
-	config := filepath.Join(home, ".config")
-	switch runtime.GOOS {
-	case "darwin":
-		config = filepath.Join(home, "Library", "Preferences")
-	case "windows":
-		config = os.Getenv("APPDATA")
-	}
-	dir := cmp.Or(os.Getenv("HELM_CONFIG_HOME"), filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), config), "helm"))
-	return cmp.Or(os.Getenv(variable), filepath.Join(dir, name))
-}
-
-// helmRepository is an entry that `helm repo add` made.
-type helmRepository struct {
-	Name     string        `yaml:"name"`
-	URL      string        `yaml:"url"`
-	Username string        `yaml:"username"`
-	Password string        `yaml:"password"`
-	TLS      repositoryTLS `yaml:",inline"`
-}
-
-// readHelmRepositories returns Helm's list. Having none is normal.
-func readHelmRepositories() []helmRepository {
-	data, err := os.ReadFile(helmFile("HELM_REPOSITORY_CONFIG", "repositories.yaml"))
-	var file struct {
-		Repositories []helmRepository `yaml:"repositories"`
-	}
-	if err != nil || yamlv2.Unmarshal(data, &file) != nil {
+// readHelmRepositories returns what `helm repo add` has saved. Having none is normal.
+func readHelmRepositories() []*helmrepo.Entry {
+	file, err := helmrepo.LoadFile(cmp.Or(os.Getenv("HELM_REPOSITORY_CONFIG"), helmpath.ConfigPath("repositories.yaml")))
+	if err != nil {
 		return nil
 	}
-	return file.Repositories
+	return slices.DeleteFunc(file.Repositories, func(entry *helmrepo.Entry) bool { return entry == nil })
+}
+
+// repositoryOf returns nil if the entry's URL is not valid.
+func repositoryOf(entry *helmrepo.Entry) *chartRepository {
+	address, err := url.Parse(entry.URL)
+	if err != nil {
+		return nil
+	}
+	if entry.Username != "" {
+		address.User = url.UserPassword(entry.Username, entry.Password)
+	}
+	return &chartRepository{
+		url: address, passCredentials: entry.PassCredentialsAll,
+		tls: repositoryTLS{CAFile: entry.CAFile, CertFile: entry.CertFile, KeyFile: entry.KeyFile},
+	}
+}
+
+// repositoryHolding returns the innermost of Helm's repositories that a URL lies in, or nil.
+func repositoryHolding(address *url.URL) (found *chartRepository) {
+	for _, entry := range readHelmRepositories() {
+		r := repositoryOf(entry)
+		if r != nil && sameOrigin(r.url, address) && strings.HasPrefix(address.Path, strings.TrimSuffix(r.url.Path, "/")+"/") &&
+			(found == nil || len(r.url.Path) > len(found.url.Path)) {
+			found = r
+		}
+	}
+	return found
 }
 
 // repositoryTLS is how a repository's host is trusted, and how one proves oneself to it.
-type repositoryTLS struct {
-	CAFile   string `yaml:"caFile"`
-	CertFile string `yaml:"certFile"`
-	KeyFile  string `yaml:"keyFile"`
-}
+type repositoryTLS struct{ CAFile, CertFile, KeyFile string }
 
 func (t repositoryTLS) transport() (*http.Transport, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
@@ -77,11 +77,15 @@ func (t repositoryTLS) transport() (*http.Transport, error) {
 	return transportWith(config), nil
 }
 
+func helmLoginFile() string {
+	return cmp.Or(os.Getenv("HELM_REGISTRY_CONFIG"), helmpath.ConfigPath(helmregistry.CredentialsFileBasename))
+}
+
 // helmKeychain holds what `helm registry login` saved, in Docker's format.
 type helmKeychain struct{}
 
 func (helmKeychain) Resolve(target authn.Resource) (authn.Authenticator, error) {
-	path := helmFile("HELM_REGISTRY_CONFIG", filepath.Join("registry", "config.json"))
+	path := helmLoginFile()
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 		return authn.Anonymous, nil
