@@ -1,9 +1,11 @@
 package iop
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/source/values"
@@ -45,6 +47,7 @@ func TestValidation(t *testing.T) {
 		{`components: {pilot: {enabled: "yes please"}}`, `IstioConfigInvalid: components.pilot.enabled: it cannot be of type string`},
 		{`components: {pilot: {k8s: {resources: {limits: {cpu: lots}}}}}`, `IstioConfigInvalid: components: it holds a value that cannot be read: quantities`},
 		{`components: {base: {namespace: x}}`, `IstioConfigInvalid: components.base.namespace: unknown field`},
+		{`components: {egressGateways: [{enabled: true}]}`, `IstioConfigInvalid: components.egressGateways[0]: the gateway has no name`},
 		{`components: {egressGateways: [{name: a_b}]}`, `IstioConfigInvalid: components.egressGateways[0].name:`},
 		{gateway + `{service: {ports: [{port: 80}]}}}]}`, `IstioConfigInvalid: components.ingressGateways[0].k8s.service.ports[0]: port 80`},
 		{`values: {gateways: {istio-ingressgateway: {ingressPorts: [{port: 8080, targetPort: 90}]}}}`, `IstioConfigInvalid: values.gateways.istio-ingressgateway.ingressPorts[0]:`},
@@ -104,6 +107,33 @@ func TestMerge(t *testing.T) {
 		}
 		if got := config.Text(specPath(tc.path)); got != tc.want {
 			t.Errorf("%s with %+v: %s is %q, want %q", tc.spec, tc.detected, tc.path, got, tc.want)
+		}
+	}
+}
+
+func TestAFlagEditsTheProfilesGateway(t *testing.T) {
+	charts := fstest.MapFS{"profiles/default.yaml": {Data: []byte("spec: {components: {egressGateways: [{name: out, enabled: false, namespace: edge}]}}")}}
+	for flags, want := range map[string]string{
+		"[0].enabled=true":              "[map[enabled:true name:out namespace:edge]]",
+		"[name:out].namespace=x":        "[map[enabled:false name:out namespace:x]]",
+		"[0].name=x":                    "[map[enabled:true name:x namespace:edge]]",
+		"[0].enabled=false [0].name=x":  "[map[enabled:false name:x namespace:edge]]",
+		"[1].name=x [1].namespace=away": "[map[enabled:false name:out namespace:edge] map[name:x namespace:away]]",
+	} {
+		var in Input
+		for flag := range strings.FieldsSeq(flags) {
+			in.Sets = append(in.Sets, values.Arg{Flag: values.Set, Text: "components.egressGateways" + flag})
+		}
+		request, err := NewRequest(in)
+		if err != nil {
+			t.Fatal(err)
+		}
+		config, err := request.Layer(charts, Detected{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := config.Get(specPath("components.egressGateways")); fmt.Sprint(got) != want || !request.Sets("components", "egressGateways") {
+			t.Errorf("%s: got %v, want %s", flags, got, want)
 		}
 	}
 }

@@ -27,7 +27,10 @@ func (r *Request) Layer(charts fs.FS, detected Detected) (*Config, error) {
 		c.spec.Add(r.gkeLayer(c))
 	}
 	c.head = values.Merge(c.head, r.head)
-	return c, c.spec.Overlay(nil, r.spec)
+	if err := c.spec.Overlay(nil, r.spec); err != nil {
+		return nil, err
+	}
+	return c, r.editGateways(c)
 }
 
 // Merge is Layer, then translation for the charts, then validation. Blocking

@@ -34,6 +34,8 @@ type Request struct {
 	// head is the document apart from its spec.
 	head map[string]any
 	spec *values.Tree
+	// gatewayEdits is the flags that change a gateway of the profile. They wait for it to be read.
+	gatewayEdits []values.Assignment
 	// differences is the flags that act here and not in istioctl.
 	differences finding.List
 
@@ -68,8 +70,12 @@ func (r *Request) NamesRevision() bool {
 
 // Sets reports whether the user's own input has a path of the spec.
 func (r *Request) Sets(keys ...string) bool {
-	_, set := r.spec.Get(values.Keys(keys...))
-	return set
+	path := values.Keys(keys...)
+	_, set := r.spec.Get(path)
+	return set || slices.ContainsFunc(r.gatewayEdits, func(a values.Assignment) bool {
+		_, below := a.Path.CutPrefix(path)
+		return below
+	})
 }
 
 // NewRequest merges the user's input.
@@ -124,6 +130,10 @@ func (r *Request) set(a values.Assignment) error {
 				On(a.Path.String(), "%s takes effect; istioctl drops it, since %s is null", a.Origin.Layer, a.Path[:depth]).
 				WithFix("Remove the empty key.").At(origin.File, origin.Line))
 		}
+	}
+	if r.editsProfileGateway(a) {
+		r.gatewayEdits = append(r.gatewayEdits, a)
+		return nil
 	}
 	return r.spec.Set(a)
 }

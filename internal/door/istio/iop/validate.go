@@ -180,6 +180,9 @@ func (v *validator) gateways(section, chart string, gateways []Gateway) {
 	subtree := values.Keys("values", "gateways", chart)
 	for i, gateway := range gateways {
 		at := values.Keys("components", section).Join(values.Step{Kind: values.Index, Index: i})
+		if gateway.Name == "" && (gateway.Enabled == nil || *gateway.Enabled) {
+			v.report(Invalid, at, fmt.Sprintf("Set %s.name.", at), "the gateway has no name")
+		}
 		if strings.Trim(gateway.Name, "abcdefghijklmnopqrstuvwxyz0123456789.-") != "" || len(gateway.Name) > 253 {
 			v.invalid(at.Join(values.Step{Name: "name"}), "must be lower-case letters, digits, dots and hyphens, not %q", gateway.Name)
 		}
