@@ -37,7 +37,7 @@ func (c *Client) Forget() {
 
 func (c *Client) discover(ctx context.Context) (*release.Cluster, error) {
 	client := discovery.NewDiscoveryClient(c.Typed.Discovery().RESTClient())
-	cluster := &release.Cluster{APIs: map[schema.GroupVersionKind]release.API{}}
+	cluster := &release.Cluster{APIs: map[schema.GroupVersionKind]release.API{}, Subresources: map[schema.GroupVersionKind][]string{}}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		version, err := client.ServerVersionWithContext(ctx)
@@ -69,8 +69,15 @@ func addAPIs(cluster *release.Cluster, list *metav1.APIResourceList) {
 	if err != nil {
 		return
 	}
+	subresources := map[string][]string{}
+	for _, resource := range list.APIResources {
+		if parent, _, nested := strings.Cut(resource.Name, "/"); nested {
+			subresources[parent] = append(subresources[parent], resource.Kind)
+		}
+	}
 	for _, resource := range list.APIResources {
 		if !strings.Contains(resource.Name, "/") {
+			cluster.Subresources[gv.WithKind(resource.Kind)] = subresources[resource.Name]
 			cluster.APIs[gv.WithKind(resource.Kind)] = release.API{
 				Resource:   gv.WithResource(resource.Name),
 				Namespaced: resource.Namespaced,

@@ -8,7 +8,13 @@ import (
 // Batch reads the files of one source. They share the limit on what aliases
 // expand to, which many small files would otherwise multiply. The zero Batch is
 // ready, and several goroutines may use it at once.
-type Batch struct{ aliased atomic.Int64 }
+type Batch struct {
+	// MergeOverrides lets a << win over the keys written above it in its mapping, as Helm
+	// does. By YAML's own rule a written key always wins.
+	MergeOverrides bool
+
+	aliased atomic.Int64
+}
 
 // Check holds text that another library will parse to this reader's limits. It
 // parses only text that has aliases, and says nothing of the syntax of any other.

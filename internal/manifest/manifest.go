@@ -51,7 +51,8 @@ type Document struct {
 	// Warnings is what lenient reading, and then decoding, let pass.
 	Warnings finding.List
 
-	mode Mode
+	mode           Mode
+	mergeOverrides bool
 	// tree parses the text again. Few callers ask for lines, and a parse tree is large.
 	tree func() *yaml.Node
 }
@@ -104,7 +105,7 @@ func (c *converter) documents(part section) ([]*Document, error) {
 			continue
 		}
 		documents = append(documents, &Document{
-			File: c.file, Line: root.Line, Value: value, Warnings: c.warnings, mode: c.mode,
+			File: c.file, Line: root.Line, Value: value, Warnings: c.warnings, mode: c.mode, mergeOverrides: c.batch.MergeOverrides,
 			tree: func() *yaml.Node {
 				roots, _ := again() // It parsed the first time.
 				return roots[i]

@@ -38,7 +38,7 @@ func (d *Document) find(path []any) (*yaml.Node, int) {
 	node, line := d.tree(), d.Line
 	for _, step := range path {
 		var start *yaml.Node
-		if start, node = child(node, step); node == nil {
+		if start, node = d.child(node, step); node == nil {
 			return nil, line
 		}
 		line = start.Line
@@ -54,7 +54,7 @@ func resolved(node *yaml.Node) *yaml.Node {
 }
 
 // child returns where an entry starts, which in a mapping is its key, and its value.
-func child(node *yaml.Node, step any) (start, value *yaml.Node) {
+func (d *Document) child(node *yaml.Node, step any) (start, value *yaml.Node) {
 	if node = resolved(node); node == nil {
 		return nil, nil
 	}
@@ -64,19 +64,22 @@ func child(node *yaml.Node, step any) (start, value *yaml.Node) {
 	if node.Kind != yaml.MappingNode {
 		return nil, nil
 	}
-	var merged []*yaml.Node
+	written := false
 	for i := 0; i+1 < len(node.Content); i += 2 {
 		switch key, entry := node.Content[i], node.Content[i+1]; {
-		case isMergeKey(key) && resolved(entry).Kind == yaml.SequenceNode:
-			merged = append(merged, resolved(entry).Content...)
-		case isMergeKey(key):
-			merged = append(merged, entry)
-		case step == resolved(key).Value:
-			start, value = key, entry
+		case !isMergeKey(key) && step == resolved(key).Value:
+			start, value, written = key, entry, true
+		case isMergeKey(key) && (!written || d.mergeOverrides):
+			sources := []*yaml.Node{entry}
+			if resolved(entry).Kind == yaml.SequenceNode {
+				sources = resolved(entry).Content
+			}
+			for _, source := range slices.Backward(sources) {
+				if at, inherited := d.child(source, step); inherited != nil {
+					start, value = at, inherited
+				}
+			}
 		}
-	}
-	for i := 0; value == nil && i < len(merged); i++ {
-		start, value = child(merged[i], step)
 	}
 	return start, value
 }

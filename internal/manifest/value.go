@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -69,17 +70,19 @@ func (c *converter) charge(node *yaml.Node) error {
 
 func (c *converter) mapping(node *yaml.Node, depth int) (map[string]any, error) {
 	fields := make(map[string]any, len(node.Content)/2)
-	var merged []any
+	// merged is the keys whose value came from a <<, and which a later line may set without repeating them.
+	var merged map[string]bool
 	for i := 0; i+1 < len(node.Content); i += 2 {
 		value, err := c.value(node.Content[i+1], depth+1)
 		if err != nil {
 			return nil, err
 		}
 		if isMergeKey(node.Content[i]) {
-			if list, ok := value.([]any); ok {
-				merged = append(merged, list...)
-			} else {
-				merged = append(merged, value)
+			if merged == nil {
+				merged = map[string]bool{}
+			}
+			if !c.merge(fields, merged, value) {
+				return nil, c.errorAt(node, "<< must be given a mapping or a list of mappings")
 			}
 			continue
 		}
@@ -87,25 +90,37 @@ func (c *converter) mapping(node *yaml.Node, depth int) (map[string]any, error) 
 		if err != nil {
 			return nil, err
 		}
-		if _, repeated := fields[key]; repeated {
+		if _, repeated := fields[key]; repeated && !merged[key] {
 			if err := c.duplicate(node.Content[i], key); err != nil {
 				return nil, err
 			}
 		}
 		fields[key] = value
+		delete(merged, key)
 	}
-	for _, source := range merged {
+	return fields, nil
+}
+
+// merge applies one <<. It wins over an earlier one, and within its list the first mapping wins.
+func (c *converter) merge(fields map[string]any, merged map[string]bool, value any) bool {
+	sources, isList := value.([]any)
+	if !isList {
+		sources = []any{value}
+	}
+	for _, source := range slices.Backward(sources) {
 		inherited, ok := source.(map[string]any)
 		if !ok {
-			return nil, c.errorAt(node, "<< must be given a mapping or a list of mappings")
+			return false
 		}
 		for key, value := range inherited {
 			if _, set := fields[key]; !set {
+				fields[key], merged[key] = value, true
+			} else if merged[key] || c.batch.MergeOverrides {
 				fields[key] = value
 			}
 		}
 	}
-	return fields, nil
+	return true
 }
 
 func isMergeKey(node *yaml.Node) bool { return node.Value == "<<" && node.Tag == "!!merge" }

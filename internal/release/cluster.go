@@ -10,6 +10,8 @@ type Cluster struct {
 	// Version is the server's gitVersion, such as v1.34.3-gke.100.
 	Version string
 	APIs    map[schema.GroupVersionKind]API
+	// Subresources is the kinds that each API's subresources take, such as Eviction for a Pod.
+	Subresources map[schema.GroupVersionKind][]string
 	// Silent is the groups of aggregated APIs that did not answer.
 	Silent []string
 }

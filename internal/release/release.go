@@ -31,6 +31,9 @@ type Release struct {
 	// Inputs is what the source needs to render again, such as values. The
 	// engine only stores it.
 	Inputs json.RawMessage `json:"inputs,omitempty"`
+	// Provenance says which file gave each of the inputs. It is recorded apart and is no part of
+	// a digest, since the same values from another checkout are the same Release.
+	Provenance json.RawMessage `json:"-"`
 	// Generated holds the random values that rendering drew. It is handed to
 	// the next render so that they do not change.
 	Generated map[string]string `json:"generated,omitempty"`

@@ -42,7 +42,9 @@ func (l *Loader) loadChart(ctx context.Context, j *job) (*Result, error) {
 			displayName(j.Source, j.files), c.Version(), j.Version, c.Name())
 	}
 	id := j.id(c.Name())
-	in, findings, err := l.chartInstall(ctx, j, id)
+	meant := *j
+	meant.values, meant.global = c.Interpret(nil, j.values), c.Interpret(values.Keys("global"), j.global)
+	in, findings, err := l.chartInstall(ctx, &meant, id)
 	if err != nil {
 		return nil, err
 	}

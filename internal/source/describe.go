@@ -71,7 +71,7 @@ func (l *Loader) loadAgain(ctx context.Context, rel *release.Release) (*release.
 		}
 		return l.Recorded(ctx, id)
 	}
-	j := &job{values: recorded.Values, Request: Request{
+	j := &job{values: ledgerOf(rel, recorded.Values).Tree(), Request: Request{
 		Source: rel.Origin.Location, Name: rel.Name, Namespace: rel.Namespace, Settings: recorded.Settings, Adopt: true,
 	}}
 	if rel.Origin.Format == release.FormatChart {

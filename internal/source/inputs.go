@@ -5,8 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"reflect"
 
-	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/values"
 )
@@ -62,6 +62,15 @@ func (in inputs) encode() (json.RawMessage, error) {
 	return json.Marshal(in)
 }
 
+// ledgerOf returns a Release's values by their files. An older record does not know the files, and nor does a controller's.
+func ledgerOf(rel *release.Release, recorded *values.Tree) values.Ledger {
+	var ledger values.Ledger
+	if json.Unmarshal(rel.Provenance, &ledger) == nil && reflect.DeepEqual(ledger.Tree().Map(), recorded.Map()) {
+		return ledger
+	}
+	return values.Ledger{{Values: recorded}}
+}
+
 func inputsOf(rel *release.Release) (inputs, error) {
 	in := inputs{Values: values.New()}
 	if len(rel.Inputs) == 0 {
@@ -77,46 +86,6 @@ func inputsOf(rel *release.Release) (inputs, error) {
 	return in, nil
 }
 
-// newJob layers the request's values over base.
-func (l *Loader) newJob(ctx context.Context, req Request, base *values.Tree) (*job, error) {
-	j := &job{Request: req, values: base}
-	for _, location := range req.ValueFiles {
-		name, layers, err := l.readValues(ctx, location)
-		if err != nil {
-			return nil, err
-		}
-		if values.New(layers...).Empty() {
-			j.emptyFiles = append(j.emptyFiles, name)
-		} else {
-			j.given.Files++
-		}
-		for _, layer := range layers {
-			base.Add(layer)
-		}
-	}
-	assignments, err := values.Parser{ReadFile: manifest.ReadPath}.Parse(req.Set...)
-	if err != nil {
-		return nil, err
-	}
-	j.given.Sets = len(assignments)
-	return j, base.Set(assignments...)
-}
-
-// readValues returns a file's name for messages, and a layer for each of its documents.
-func (l *Loader) readValues(ctx context.Context, location string) (string, []values.Layer, error) {
-	files, err := l.Fetcher.Open(ctx, location)
-	if err != nil {
-		return "", nil, err
-	}
-	data, err := files.Bytes()
-	if err != nil {
-		return "", nil, err
-	}
-	name := displayName(location, files)
-	layers, err := values.Read("-f", name, data, manifest.Strict)
-	return name, layers, err
-}
-
 // finish records the job's inputs in the root Release, and applies its CRD mode.
 func (l *Loader) finish(ctx context.Context, j *job, result *Result) (err error) {
 	root := result.Root()
@@ -127,5 +96,8 @@ func (l *Loader) finish(ctx context.Context, j *job, result *Result) (err error)
 	if j.CRDs == SkipCRDs {
 		result.Findings = append(result.Findings, l.withoutUserRoles(ctx, root)...)
 	}
-	return nil
+	if root.Provenance = nil; j.ledger.HasFiles() {
+		root.Provenance, err = json.Marshal(j.ledger)
+	}
+	return err
 }

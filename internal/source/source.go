@@ -87,9 +87,10 @@ type job struct {
 	Request
 	// values is the user's: recorded ones, then files, then flags. It is never nil.
 	values *values.Tree
+	ledger values.Ledger
 	given  given
-	// emptyFiles is the ValueFiles that set nothing.
-	emptyFiles []string
+	// emptyFiles is the ValueFiles that set nothing. In an upgrade, those that gave values before are emptiedFiles instead.
+	emptyFiles, emptiedFiles []string
 	// files is what Source holds, unless it is a package.
 	files *fetch.Files
 	place place
@@ -109,7 +110,7 @@ func (j *job) id(suggested string) release.ID {
 // Load returns the Releases that make a cluster match a request. Of an earlier
 // install it reuses only the catalogs: the request says all that is wanted.
 func (l *Loader) Load(ctx context.Context, req Request) (*Result, error) {
-	j, err := l.newJob(ctx, req, values.New())
+	j, err := l.newJob(ctx, req, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ func (l *Loader) Upgrade(ctx context.Context, req Request) (*Upgrade, error) {
 	req.Settings = req.over(recorded.Settings)
 	req.Source, req.Version = origin.Location, cmp.Or(req.Version, origin.Range)
 	before := recorded.Values.Map()
-	j, err := l.newJob(ctx, req, recorded.Values)
+	j, err := l.newJob(ctx, req, ledgerOf(current, recorded.Values))
 	if err != nil {
 		return nil, err
 	}
@@ -57,9 +57,21 @@ func (l *Loader) Upgrade(ctx context.Context, req Request) (*Upgrade, error) {
 		// A later install with the first one's flags leaves these out.
 		j.given.Sets++
 	}
+	way, err := l.findWay(ctx, j, current)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range j.emptiedFiles {
+		way.Findings = append(way.Findings, InputEmpty.On(name, "the file sets nothing, so %s would lose the values that it gave", current.ID).
+			WithFix("Check the step that wrote it. To drop those values, pass --allow %s.", InputEmpty))
+	}
+	return way, nil
+}
 
+func (l *Loader) findWay(ctx context.Context, j *job, current *release.Release) (*Upgrade, error) {
+	origin := current.Origin
 	switch {
-	case origin.Format == release.FormatBundle && (origin.Location == "" || len(req.Catalogs) > 0):
+	case origin.Format == release.FormatBundle && (origin.Location == "" || len(j.Catalogs) > 0):
 		return l.upgradePackage(ctx, j, current)
 	case origin.Format == release.FormatIstio:
 		return nil, fmt.Errorf("%s was made by davit istio\nChange it with: davit istio install", current.ID)

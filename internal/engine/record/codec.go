@@ -31,8 +31,14 @@ var (
 type Content struct {
 	Digest string
 	json   []byte
-	// charts is by component. The digest leaves them out, so a revision that was recorded without them is still the same.
-	charts map[string]*release.Chart
+	extras extras
+}
+
+// extras is stored with a Release. The digest leaves it out, so a revision that was recorded without it is still the same.
+type extras struct {
+	// Charts is by component.
+	Charts     map[string]*release.Chart `json:"charts,omitempty"`
+	Provenance json.RawMessage           `json:"provenance,omitempty"`
 }
 
 // ContentOf encodes a Release.
@@ -47,27 +53,28 @@ func ContentOf(rel *release.Release) (Content, error) {
 			charts[component.Name] = component.Chart
 		}
 	}
-	return Content{Digest: digest(data), json: data, charts: charts}, nil
+	return Content{Digest: digest(data), json: data, extras: extras{Charts: charts, Provenance: rel.Provenance}}, nil
 }
 
-// encode returns a revision's body: the Release's JSON, with its charts under one more key.
+// encode returns a revision's body: the Release's JSON, with the keys of its extras.
 func (c Content) encode() ([]byte, error) {
-	if len(c.charts) == 0 {
+	if len(c.extras.Charts) == 0 && len(c.extras.Provenance) == 0 {
 		return compress(c.json)
 	}
-	charts, err := json.Marshal(c.charts)
+	more, err := json.Marshal(c.extras)
 	if err != nil {
 		return nil, err
 	}
-	return compress(slices.Concat(bytes.TrimSuffix(c.json, []byte("}")), []byte(`,"charts":`), charts, []byte("}")))
+	return compress(slices.Concat(bytes.TrimSuffix(c.json, []byte("}")), []byte(","), more[1:]))
 }
 
 func decodeRelease(compressed []byte, into *release.Release) error {
 	body := struct {
 		*release.Release
-		Charts map[string]*release.Chart `json:"charts"`
+		extras
 	}{Release: into}
 	err := decode(compressed, &body)
+	into.Provenance = body.extras.Provenance
 	for i := range into.Components {
 		into.Components[i].Chart = body.Charts[into.Components[i].Name]
 	}

@@ -31,11 +31,16 @@ func capabilities(cluster *release.Cluster, coming []schema.GroupVersionKind, st
 	all := common.DefaultCapabilities.Copy()
 	all.KubeVersion = *version
 	kinds := slices.AppendSeq(slices.Clone(coming), maps.Keys(cluster.APIs))
+	for gvk := range cluster.APIs {
+		for _, kind := range cluster.Subresources[gvk] {
+			kinds = append(kinds, gvk.GroupVersion().WithKind(kind))
+		}
+	}
 	all.APIVersions = slices.Clone(all.APIVersions)
 	if len(cluster.APIs) > 0 {
 		all.APIVersions = nil
 		for _, document := range static {
-			kinds = append(kinds, ServedKinds(document.Object)...)
+			kinds = slices.Concat(kinds, ServedKinds(document.Object), scaleKinds(document.Object))
 		}
 	}
 	for _, gvk := range kinds {
@@ -56,7 +61,7 @@ func beforeInstall(cluster *release.Cluster, generated map[string]string) *relea
 		return nil
 	}
 	brought := strings.Split(generated[broughtKey], "\n")
-	before := &release.Cluster{Version: cluster.Version, APIs: maps.Clone(cluster.APIs)}
+	before := &release.Cluster{Version: cluster.Version, APIs: maps.Clone(cluster.APIs), Subresources: cluster.Subresources}
 	maps.DeleteFunc(before.APIs, func(gvk schema.GroupVersionKind, _ release.API) bool { return slices.Contains(brought, gvk.String()) })
 	return before
 }
@@ -77,6 +82,22 @@ func recordBrought(cluster *release.Cluster, documents []Document, generated map
 
 // ServedKinds returns the APIs that an object adds to a cluster, if it is a CRD.
 func ServedKinds(object *unstructured.Unstructured) []schema.GroupVersionKind {
+	return servedKinds(object, func(map[string]any) bool { return true })
+}
+
+// scaleKinds returns the scale subresources of a CRD, as discovery lists them.
+func scaleKinds(object *unstructured.Unstructured) []schema.GroupVersionKind {
+	kinds := servedKinds(object, func(version map[string]any) bool {
+		_, scales, _ := unstructured.NestedFieldNoCopy(version, "subresources", "scale")
+		return scales
+	})
+	for i := range kinds {
+		kinds[i].Kind = "Scale"
+	}
+	return kinds
+}
+
+func servedKinds(object *unstructured.Unstructured, wanted func(version map[string]any) bool) []schema.GroupVersionKind {
 	if !release.RefOf(object).IsCRD() {
 		return nil
 	}
@@ -87,7 +108,7 @@ func ServedKinds(object *unstructured.Unstructured) []schema.GroupVersionKind {
 	var kinds []schema.GroupVersionKind
 	for _, version := range list {
 		fields, _ := version.(map[string]any)
-		if name, ok := fields["name"].(string); ok && fields["served"] == true {
+		if name, ok := fields["name"].(string); ok && fields["served"] == true && wanted(fields) {
 			kinds = append(kinds, schema.GroupVersionKind{Group: group, Version: name, Kind: kind})
 		}
 	}

@@ -35,7 +35,13 @@ func (c *Chart) unknownValues(user *values.Tree) finding.List {
 
 // Defaults returns the chart's own values over those of its subcharts, with
 // their files and lines.
-func (c *Chart) Defaults() (*values.Tree, error) { return defaults(clone(c.helm)) }
+func (c *Chart) Defaults() (*values.Tree, error) {
+	tree, err := defaults(clone(c.helm))
+	if err != nil {
+		return nil, err
+	}
+	return c.Interpret(nil, tree), nil
+}
 
 func defaults(chart *helm.Chart) (*values.Tree, error) {
 	tree := &values.Tree{}

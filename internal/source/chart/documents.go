@@ -107,6 +107,7 @@ func (p parser) documents(piece stream, value any) ([]Document, error) {
 	var all []Document
 	list, _ := items.([]any)
 	for _, item := range list {
+		inheritHook(item, fields)
 		documents, err := p.documents(piece, item)
 		if err != nil {
 			return nil, err
@@ -114,6 +115,31 @@ func (p parser) documents(piece stream, value any) ([]Document, error) {
 		all = append(all, documents...)
 	}
 	return all, nil
+}
+
+// inheritHook gives an item its List's hook annotations in place of its own, which Helm does not read.
+func inheritHook(item any, list map[string]any) {
+	found, _, _ := unstructured.NestedFieldNoCopy(list, "metadata", "annotations")
+	inherited, _ := found.(map[string]any)
+	fields, _ := item.(map[string]any)
+	metadata, _ := fields["metadata"].(map[string]any)
+	if _, isHook := inherited[hookAnnotation]; !isHook || fields == nil {
+		return
+	}
+	if metadata == nil {
+		metadata = map[string]any{}
+	}
+	annotations, _ := metadata["annotations"].(map[string]any)
+	if annotations == nil {
+		annotations = map[string]any{}
+	}
+	maps.DeleteFunc(annotations, func(key string, _ any) bool { return strings.HasPrefix(key, hookAnnotation) })
+	for key, value := range inherited {
+		if strings.HasPrefix(key, hookAnnotation) {
+			annotations[key] = value
+		}
+	}
+	fields["metadata"], metadata["annotations"] = metadata, annotations
 }
 
 // checkMetadata refuses a label or an annotation that is not text, as the API server

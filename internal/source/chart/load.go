@@ -80,10 +80,13 @@ func (c *Chart) Name() string { return c.helm.Name() }
 // Version is the chart's version.
 func (c *Chart) Version() string { return c.helm.Metadata.Version }
 
-// digest identifies the chart's content.
+// digest identifies the chart's content. Litter that comes and goes does not make it another chart.
 func (c *Chart) digest() string {
 	hash := sha256.New()
 	for _, file := range c.files {
+		if isLitter(file.Name) {
+			continue
+		}
 		hash.Write(fmt.Appendf(nil, "%q %d\n", file.Name, len(file.Data)))
 		hash.Write(file.Data)
 	}
@@ -159,13 +162,13 @@ func (r *reader) readDir(dir string) error {
 	}
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name())
-		if isLitter(name) {
+		if isSkipped(name) {
 			continue
 		}
 		// Stat follows links, as far as fsys lets it.
 		info, err := fs.Stat(r.fsys, name)
 		if err != nil {
-			if link, linkErr := entry.Info(); linkErr == nil && r.rules.Ignore(name, link) {
+			if link, linkErr := entry.Info(); isLitter(name) || linkErr == nil && r.rules.Ignore(name, link) {
 				continue
 			}
 			return fmt.Errorf("%w\nIf it is a link that the chart does not need, list it in .helmignore", err)
@@ -203,7 +206,7 @@ func (r *reader) read(name string, info fs.FileInfo) error {
 // add unpacks packed subcharts itself, because Helm would give each its own budget.
 func (r *reader) add(name string, data []byte) error {
 	dir, packed := strings.CutSuffix(name, ".tgz")
-	if !packed || !strings.HasPrefix(name, "charts/") || path.Base(path.Dir(name)) != "charts" {
+	if !packed || path.Dir(inOwnChart(name)) != "charts" {
 		return r.keep(name, data)
 	}
 	files, err := archive.LoadArchiveFiles(bytes.NewReader(data))
@@ -215,7 +218,7 @@ func (r *reader) add(name string, data []byte) error {
 		if err := r.spend(inner, int64(len(file.Data))); err != nil {
 			return err
 		}
-		if isLitter(inner) {
+		if isSkipped(inner) {
 			continue
 		}
 		if err := r.add(inner, file.Data); err != nil {
@@ -228,7 +231,7 @@ func (r *reader) add(name string, data []byte) error {
 // keep leaves line ends as they are, and what templates read through .Files
 // too: their checksums must be those that Helm would give.
 func (r *reader) keep(name string, data []byte) (err error) {
-	if manifest.IsUTF16(data) && (isParsedByHelm(name) || holdsObjects(name)) {
+	if manifest.IsUTF16(data) && (isParsedByHelm(name) || holdsObjects(name) && !isLitter(name)) {
 		data, err = manifest.Text(name, data)
 	}
 	if err == nil && isParsedByHelm(name) {
@@ -284,13 +287,23 @@ func (r *reader) spend(name string, size int64) error {
 	return nil
 }
 
-// isLitter knows what editors, git and macOS leave in a folder. Where only a
-// template would read a file, a name such as .env or seed.bak may be meant.
+// isSkipped leaves out litter where Helm would take it for a template or a subchart, and git's own
+// folder, which may hold credentials. Other litter is among .Files, as it is in Helm.
+func isSkipped(name string) bool {
+	own := inOwnChart(name)
+	return path.Base(name) == ".git" || isLitter(name) && (strings.HasPrefix(own, "templates/") || path.Dir(own) == "charts")
+}
+
+// isLitter knows what editors and macOS leave in a folder, and what lies in a folder that they left.
+// Where only a template would read a file, a name such as .env or seed.bak may be meant.
 func isLitter(name string) bool {
+	if name == "." {
+		return false
+	}
 	base := path.Base(name)
 	if (holdsObjects(name) || path.Dir(inOwnChart(name)) == "charts") && path.Ext(name) != ".tpl" && manifest.IsLitter(name) {
 		return true
 	}
-	return slices.Contains([]string{".git", ".DS_Store", "__MACOSX"}, base) ||
-		strings.HasPrefix(base, "._") || strings.HasPrefix(base, ".#") || strings.HasSuffix(base, "~")
+	return base == ".DS_Store" || base == "__MACOSX" || strings.HasPrefix(base, "._") || strings.HasPrefix(base, ".#") ||
+		strings.HasSuffix(base, "~") || isLitter(path.Dir(name))
 }

@@ -88,7 +88,9 @@ func (c *Chart) prepare(o Options) (*job, error) {
 	}
 	var streams []stream
 	for _, crd := range j.chart.CRDObjects() {
-		streams = append(streams, stream{file: filepath.ToSlash(crd.Filename), text: string(crd.File.Data), static: true})
+		if !isLitter(crd.Name) {
+			streams = append(streams, stream{file: filepath.ToSlash(crd.Filename), text: string(crd.File.Data), static: true})
+		}
 	}
 	if j.static, err = (parser{bare: o.Bare, held: &heldCRDs{}}).parse(streams); err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package values
 
 import (
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/davit-k8s/davit/internal/manifest"
@@ -10,7 +11,7 @@ import (
 // Read parses a values file into one layer for each of its documents. Integers
 // are read as Floats gives them. Strict, for the user's own files, also KeepDigits.
 func Read(layer, file string, data []byte, mode manifest.Mode) ([]Layer, error) {
-	documents, err := manifest.Parse(file, data, mode)
+	documents, err := (&manifest.Batch{MergeOverrides: true}).Parse(file, data, mode)
 	if err != nil {
 		return nil, err
 	}
@@ -32,6 +33,7 @@ func Read(layer, file string, data []byte, mode manifest.Mode) ([]Layer, error) 
 // LayerOf returns a document as a layer that knows its lines.
 func LayerOf(layer string, document *manifest.Document) Layer {
 	fields, _ := Floats(document.Value).(map[string]any)
+	keepLongTags(fields)
 	return Layer{
 		Origin: Origin{Layer: layer, File: document.File},
 		Values: fields,
@@ -39,8 +41,31 @@ func LayerOf(layer string, document *manifest.Document) Layer {
 	}
 }
 
-// KeepDigits guards the numbers that are names. A tag that would print as 1.1 or
-// 2.024e+07 becomes the text that was written, and a version like 1.10 is an error.
+// keepLongTags makes an integer of each tag that would print as 2.024e+07. Only a chart can tell whether it is text.
+func keepLongTags(node any) {
+	switch node := node.(type) {
+	case map[string]any:
+		if number, ok := node["tag"].(float64); ok && hasExponent(number) {
+			node["tag"] = int64(number)
+		}
+		for _, child := range node {
+			keepLongTags(child)
+		}
+	case []any:
+		for _, child := range node {
+			keepLongTags(child)
+		}
+	}
+}
+
+// hasExponent reports whether a number is whole and exact, and yet prints with an exponent.
+func hasExponent(number float64) bool {
+	size := math.Abs(number)
+	return number == math.Trunc(number) && 1e6 <= size && size <= exactFloats
+}
+
+// KeepDigits guards the numbers that are names. A tag that would lose digits, such as 1.10
+// or 007, becomes the text that was written, and a version like 1.10 is an error.
 func KeepDigits(document *manifest.Document) (err error) {
 	WalkLeaves(nil, document.Value, func(path Path, value any) {
 		number, isNumber := Floats(value).(float64)
@@ -52,7 +77,7 @@ func KeepDigits(document *manifest.Document) (err error) {
 			return
 		}
 		switch text, ok := document.TextOf(path.parts()...); {
-		case !ok || text == fmt.Sprint(number):
+		case !ok || text == fmt.Sprint(number) || text == fmt.Sprint(value):
 		case key == "tag":
 			parent, _ := path[:len(path)-1].Find(document.Value)
 			parent.(map[string]any)[key] = text

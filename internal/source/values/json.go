@@ -94,13 +94,15 @@ func decodeJSON(data []byte) (any, error) {
 	}), nil
 }
 
+// exactFloats is the size up to which a float holds every integer.
+const exactFloats = 1 << 53
+
 // Floats returns a copy of v with its integers as floats, which is how Helm
 // reads a file and so what charts are written for. An integer that a float
 // cannot hold stays as it is.
 func Floats(v any) any {
-	const exact = 1 << 53
 	return mapScalars(v, func(scalar any) any {
-		if integer, ok := scalar.(int64); ok && -exact <= integer && integer <= exact {
+		if integer, ok := scalar.(int64); ok && -exactFloats <= integer && integer <= exactFloats {
 			return float64(integer)
 		}
 		return scalar

@@ -54,15 +54,22 @@ const (
 // Parser turns Args into Assignments. The zero Parser follows Helm.
 type Parser struct {
 	Dialect Dialect
-	// IsString, if set, names more paths whose values --set never types. A
-	// number under a key named tag stays as it was typed.
+	// IsString, if set, names more paths whose values --set never types.
 	IsString func(Path) bool
 	// ReadFile serves --set-file.
 	ReadFile func(name string) ([]byte, error)
 }
 
-// Parse reads args in order. Its errors never quote a value, which may be a secret.
+// helmOrder is the order in which Helm applies the flags, however they were typed.
+var helmOrder = []Flag{SetJSON, Set, SetString, SetFile, SetLiteral}
+
+// Parse reads args in the order in which they apply. Its errors never quote a value, which may be a secret.
 func (p Parser) Parse(args ...Arg) ([]Assignment, error) {
+	if p.Dialect == Helm {
+		args = slices.SortedStableFunc(slices.Values(args), func(a, b Arg) int {
+			return slices.Index(helmOrder, a.Flag) - slices.Index(helmOrder, b.Flag)
+		})
+	}
 	var all []Assignment
 	for _, arg := range args {
 		if arg.Flag == SetJSON && strings.HasPrefix(strings.TrimSpace(arg.Text), "{") {
@@ -70,7 +77,7 @@ func (p Parser) Parse(args ...Arg) ([]Assignment, error) {
 			if err != nil {
 				return nil, fmt.Errorf("%s: want PATH=JSON, or one JSON object", arg.Flag)
 			}
-			all = appendLeaves(all, nil, object)
+			all = appendLeaves(all, nil, p.Dialect.numbers(object))
 			continue
 		}
 		for rest := arg.Text; rest != ""; {
@@ -117,6 +124,7 @@ func (p Parser) cutPair(flag Flag, text string) (Assignment, string, error) {
 		a.Value = text
 	case flag == SetJSON:
 		a.Value, rest, err = cutJSON(text)
+		a.Value = p.Dialect.numbers(a.Value)
 	case p.Dialect == Istio:
 		a.Value, err = p.scalar(flag, path, strings.ReplaceAll(strings.TrimSpace(text), `\,`, ","))
 	case strings.HasPrefix(text, "{"):
@@ -194,12 +202,22 @@ func (p Parser) scalar(flag Flag, path Path, text string) (any, error) {
 	value := p.Dialect.Type(text)
 	switch value.(type) {
 	case int64, float64:
-		// Istio's charts record the type, so there a number stays one if it prints as typed.
-		if path[len(path)-1] == (Step{Name: "tag"}) && (p.Dialect == Helm || fmt.Sprint(Floats(value)) != text) {
+		// Istio's charts record the type, so a number stays one if it prints as typed.
+		if p.Dialect == Istio && path[len(path)-1] == (Step{Name: "tag"}) && fmt.Sprint(Floats(value)) != text {
 			return text, nil
 		}
 	}
 	return value, nil
+}
+
+// numbers types the numbers in JSON. Helm's are floats, but one that would then print with an exponent stays an integer.
+func (d Dialect) numbers(value any) any {
+	return mapScalars(value, func(scalar any) any {
+		if number, ok := Floats(scalar).(float64); ok && d == Helm && !hasExponent(number) {
+			return number
+		}
+		return scalar
+	})
 }
 
 // Type returns the value that --set makes of a scalar. Digits that no int64

@@ -37,7 +37,7 @@ func TestSet(t *testing.T) {
 		{name: "escaped dot", text: `a.b\.c/d=x`, want: `{"a":{"b.c/d":"x"}}`},
 		{name: "equals in a value", text: `a=b=c==`, want: `{"a":"b=c=="}`},
 		{name: "equals in a value for istio", dialect: Istio, text: ` a = b=c,d\,e `, want: `{"a":"b=c,d,e"}`},
-		{name: "all-digit tag", text: `image.tag=20240101`, want: `{"image":{"tag":"20240101"}}`},
+		{name: "a tag is typed as any value", text: `vlan.tag=100`, want: `{"vlan":{"tag":100}}`},
 		{name: "a short tag keeps istioctl's type", dialect: Istio, text: `pilot.tag=4`, want: `{"pilot":{"tag":4}}`},
 		{name: "tag that looks like a float", dialect: Istio, text: `tag=1.30`, want: `{"tag":"1.30"}`},
 		{name: "long integer", dialect: Istio, text: `a=9007199254740993`, want: `{"a":9007199254740993}`},
@@ -54,9 +54,9 @@ func TestSet(t *testing.T) {
 		{name: "empty list", text: `a={}`, want: `{"a":[]}`},
 		{name: "literal", flag: SetLiteral, text: `a={1,\2}`, want: `{"a":"{1,\\2}"}`},
 		{name: "string", flag: SetString, text: `a=1,b={true}`, want: `{"a":"1","b":["true"]}`},
-		{name: "json", flag: SetJSON, text: `a={"b":[1,2.5]}, c=null`, want: `{"a":{"b":[1,2.5]},"c":null}`},
-		{name: "json object", flag: SetJSON, start: `{"a":{"c":1}}`, text: `{"a":{"b":2}}`, want: `{"a":{"b":2,"c":1}}`},
-		{name: "json object merges as a file", flag: SetJSON, start: `{"a":{"c":1},"l":[1]}`, text: `{"a":{},"l":{"b":2}}`, want: `{"a":{"c":1},"l":{"b":2}}`},
+		{name: "json", flag: SetJSON, text: `a={"b":[1,2.5,1000000]}, c=null`, want: `{"a":{"b":[1.0,2.5,1000000]},"c":null}`},
+		{name: "json object", flag: SetJSON, start: `{"a":{"c":1}}`, text: `{"a":{"b":2}}`, want: `{"a":{"b":2.0,"c":1}}`},
+		{name: "json object merges as a file", flag: SetJSON, start: `{"a":{"c":1},"l":[1]}`, text: `{"a":{},"l":{"b":2}}`, want: `{"a":{"c":1},"l":{"b":2.0}}`},
 		{name: "index of a map", start: `{"a":{"c":1}}`, text: `a[0]=2`, fails: "a is a map"},
 		{name: "a map set to null first", start: `{"a":{"c":1}}`, text: `a=null,a[0]=2`, want: `{"a":[2]}`},
 		{name: "comma before a later pair", text: `a=1,hunter2,b=2`, fails: "want PATH=VALUE"},
@@ -113,6 +113,14 @@ func TestSetAgreesWithHelm(t *testing.T) {
 		if err := set(&got, Parser{}, Arg{Set, text}); err != nil || !reflect.DeepEqual(got.Map(), want) {
 			t.Errorf("%s: got %#v, %v; want %#v", text, got.Map(), err, want)
 		}
+	}
+}
+
+func TestFlagsApplyInHelmsOrder(t *testing.T) {
+	var got Tree
+	err := set(&got, Parser{}, Arg{SetLiteral, "a=literal"}, Arg{SetString, "a=string,b=string"}, Arg{Set, "b=1,c=1"}, Arg{Set, "c=2"}, Arg{SetJSON, "c=3"})
+	if want := tree(t, `{"a":"literal","b":"string","c":2}`).Map(); err != nil || !reflect.DeepEqual(got.Map(), want) {
+		t.Errorf("got %v, %v", got.Map(), err)
 	}
 }
 

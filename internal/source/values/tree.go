@@ -121,6 +121,26 @@ func (t *Tree) Under(path Path) *Tree {
 // Delete removes a top-level key.
 func (t *Tree) Delete(key string) { delete(t.root, key) }
 
+// Rename gives the last key of a path another name, keeping its provenance.
+func (t *Tree) Rename(path Path, name string) {
+	parent, key := path[:len(path)-1], path[len(path)-1].Name
+	node, _ := t.Get(parent)
+	fields, _ := node.(map[string]any)
+	if _, found := fields[key]; !found {
+		return
+	}
+	fields[name] = fields[key]
+	delete(fields, key)
+	for _, w := range t.writes {
+		if rest, ok := path.CutPrefix(w.at); ok {
+			if value, found := rest.Find(w.value); found {
+				line := Layer{Line: w.line}.Under(rest).Line
+				t.writes = append(t.writes, write{at: parent.Join(Step{Name: name}), value: value, origin: w.origin, line: line})
+			}
+		}
+	}
+}
+
 // Get returns the value at path. The caller must not change it.
 func (t *Tree) Get(path Path) (any, bool) { return path.Find(t.root) }
 

@@ -70,7 +70,7 @@ replicas = 3
 
 func TestReadKeepsDigits(t *testing.T) {
 	layers, err := Read("-f", "v.yaml", []byte("{a: {tag: 1.10}, b: {tag: 20240101}, c: {tag: 7}, version: 2.0, size: 3}"), manifest.Strict)
-	want := tree(t, `{"a":{"tag":"1.10"},"b":{"tag":"20240101"},"c":{"tag":7.0},"version":2.0,"size":3.0}`).Map()
+	want := tree(t, `{"a":{"tag":"1.10"},"b":{"tag":20240101},"c":{"tag":7.0},"version":2.0,"size":3.0}`).Map()
 	if err != nil || !reflect.DeepEqual(layers[0].Values, want) {
 		t.Errorf("got %v, %v; want %v", layers, err, want)
 	}
