@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
 	"github.com/davit-k8s/davit/internal/engine/apply"
+	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/prose"
@@ -68,6 +70,8 @@ func startProgress(w *term.Writer, plans []*plan.Plan) *progress {
 		outcome := "ready"
 		if planned.Operation == record.Uninstall {
 			outcome = "removed"
+		} else if planned.Operation == record.Test {
+			outcome = "tested"
 		} else if planned.Options.NoWait {
 			outcome = "applied"
 		}
@@ -108,6 +112,8 @@ func (p *progress) report(event apply.Event) {
 	switch event.Kind {
 	case apply.Locked, apply.Notice:
 		p.w.Printf("%s: %s\n", event.Install.Name, event.Message)
+	case apply.Logged:
+		printLogs(p.w, event.Object, event.Logs)
 	case apply.Started:
 		// A rollback after a failure starts a component over.
 		l.started, l.finished, l.waits = true, false, nil
@@ -128,6 +134,24 @@ func (p *progress) report(event apply.Event) {
 	case apply.Ready:
 		if ended := l.end(event.Object); ended != nil && ended.shown {
 			p.line("%s: done", describe(event.Object))
+		}
+	}
+}
+
+// printLogs shows what the containers of a hook or a test have printed.
+func printLogs(w *term.Writer, hook release.Ref, logs []observe.Log) {
+	for _, log := range logs {
+		title := "Log of " + describe(hook)
+		if log.Pod != "" {
+			title += fmt.Sprintf(" (pod %s, container %s)", log.Pod, log.Container)
+		}
+		if log.Error != "" {
+			w.Printf("%s cannot be read: %s\n", term.Bold.Of(title), log.Error)
+			continue
+		}
+		w.Printf("%s:\n", term.Bold.Of(title))
+		for line := range strings.Lines(log.Text) {
+			w.Printf("  %s\n", strings.TrimRight(line, "\r\n"))
 		}
 	}
 }

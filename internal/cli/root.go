@@ -90,6 +90,7 @@ never loses their users' data doing it. Every change is shown as a plan first.`,
 	addGroup(root, "Install and change:", []*cobra.Command{
 		a.installCommand(),
 		a.upgradeCommand(),
+		a.testCommand(),
 		a.rollbackCommand(),
 		a.uninstallCommand(),
 	})

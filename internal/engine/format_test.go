@@ -32,5 +32,5 @@ func TestARecordOfFormatOneAlwaysOpens(t *testing.T) {
 	settings := w.configMap("settings")
 	settings.namespace = id.Namespace
 	settings.want("data.version", "1.0.0")
-	w.wantRows(w.apply(w.planUninstall(id)), "delete ConfigMap", "keep ConfigMap", "delete ConfigMap")
+	w.wantRows(w.apply(w.planUninstall(id)), "keep ConfigMap", "keep ConfigMap", "delete ConfigMap")
 }

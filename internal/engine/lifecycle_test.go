@@ -231,13 +231,9 @@ func TestHooks(t *testing.T) {
 
 	before := len(w.cluster.Writes(t))
 	w.apply(w.planUninstall(w.id()))
-	if got := w.writesSince(before); got[0] != "patch drain" || len(got) != 5 {
-		t.Errorf("writes = %q, want the hook first and four deletions", got)
+	if got := w.writesSince(before); got[0] != "patch drain" || !slices.Contains(got, "delete main") {
+		t.Errorf("writes = %q, want the hook before the deletion", got)
 	}
-	for _, name := range []string{"announce", "drain"} {
-		w.at("batch/v1/jobs", name).wantGone()
-	}
-	w.configMap("settings").wantGone()
 }
 
 func TestAHookCannotHoldAnUninstallForEver(t *testing.T) {
@@ -249,7 +245,6 @@ func TestAHookCannotHoldAnUninstallForEver(t *testing.T) {
 	w.says(err, "Job/$NS/drain")
 	w.apply(w.planUninstall(w.id(), plan.Options{NoHooks: true}))
 	w.configMap("main").wantGone()
-	w.at("batch/v1/jobs", "drain").wantGone()
 
 	rel.Namespace += "-doomed"
 	rel.Namespaces = []release.Namespace{{Name: rel.Namespace}}

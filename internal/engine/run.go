@@ -122,6 +122,10 @@ func (r *Run) begin() error {
 	if current.Stamp != p.Record.Stamp {
 		return ErrStale
 	}
+	if p.Operation == record.Test && !slices.Equal(p.Inventory, r.record.Inventory) {
+		r.record.Inventory = p.Inventory
+		return store.Save(r.ctx, r.record)
+	}
 	if !r.records() {
 		return nil
 	}
@@ -133,6 +137,8 @@ func (r *Run) begin() error {
 		revision.Status = record.Uninstalling
 	} else {
 		revision.Info, revision.Digest = p.Release.Info, p.Content.Digest
+		restored := p.Record.Revision(p.Options.RollbackTo)
+		revision.TestsRecorded = restored == nil || restored.TestsRecorded
 		if revision.Body, err = store.PutBody(r.ctx, p.Install, p.Content); err != nil {
 			return err
 		}
@@ -209,6 +215,8 @@ func (r *Run) finish() error {
 	switch {
 	case r.plan.Operation == record.Uninstall:
 		return r.engine.records.Delete(ctx, r.plan.Install)
+	case r.plan.Operation == record.Test:
+		return nil
 	case !r.records() && len(r.record.Replaced) > 0:
 		r.record.Replaced = nil
 		return r.engine.records.Save(ctx, r.record)

@@ -1,6 +1,10 @@
 package release
 
-import "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
 
 // Hook is an object that is created at a point of a run and awaited, as Helm does it.
 type Hook struct {
@@ -8,8 +12,16 @@ type Hook struct {
 	Events   []HookEvent                `json:"events"`
 	// Weight orders the hooks of one event, lowest first.
 	Weight int `json:"weight,omitempty"`
-	// Delete says when the object is removed, besides before it is created again.
+	// Delete says when the object is removed. Empty means BeforeCreation.
 	Delete []HookDeletion `json:"delete,omitempty"`
+	// LogOnSuccess and LogOnFailure ask for its pods' logs to be shown.
+	LogOnSuccess bool `json:"logOnSuccess,omitempty"`
+	LogOnFailure bool `json:"logOnFailure,omitempty"`
+}
+
+// Deletes reports whether the hook's policy has its object removed at that moment.
+func (h Hook) Deletes(when HookDeletion) bool {
+	return slices.Contains(h.Delete, when) || len(h.Delete) == 0 && when == BeforeCreation
 }
 
 // HookEvent is a point of a run.
@@ -25,6 +37,8 @@ const (
 	PostRollback HookEvent = "post-rollback"
 	PreDelete    HookEvent = "pre-delete"
 	PostDelete   HookEvent = "post-delete"
+	// Test is the one event of a component's Tests.
+	Test HookEvent = "test"
 )
 
 // HookDeletion is a moment at which a hook's object is removed.
@@ -32,6 +46,10 @@ type HookDeletion string
 
 // The delete policies, spelt as in Helm's annotation.
 const (
-	OnSuccess HookDeletion = "hook-succeeded"
-	OnFailure HookDeletion = "hook-failed"
+	BeforeCreation HookDeletion = "before-hook-creation"
+	OnSuccess      HookDeletion = "hook-succeeded"
+	OnFailure      HookDeletion = "hook-failed"
 )
+
+// RunsToCompletion is true of a Job and a Pod. As hooks they are awaited, where any other only has to exist.
+func (r Ref) RunsToCompletion() bool { return r.Group == "batch" && r.Kind == "Job" || r.IsCore("Pod") }

@@ -167,6 +167,8 @@ type Component struct {
 	Hooks        []Hook          `json:"hooks,omitempty"`
 	Certificates []Certificate   `json:"certificates,omitempty"`
 	Readiness    []ReadinessRule `json:"readiness,omitempty"`
+	// Tests are hooks that run only when the user asks for them.
+	Tests []Hook `json:"tests,omitempty"`
 	// Format is set for a bundle in a stack, whose objects follow a bundle's rules.
 	Format Format `json:"format,omitempty"`
 	// Inherited is the manifests of the installer that the component takes over from. They are not recorded.

@@ -37,7 +37,7 @@ func (m CRDMode) apply(rel *release.Release) finding.List {
 		if m == OnlyCRDs {
 			findings = append(findings, splitConversions(c, rel.Namespace)...)
 			c.Objects = slices.DeleteFunc(c.Objects, func(object release.Object) bool { return !isCRD(object) })
-			c.Hooks, c.Certificates = nil, nil
+			c.Hooks, c.Tests, c.Certificates = nil, nil, nil
 		}
 	}
 	if m == SkipCRDs {

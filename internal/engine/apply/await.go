@@ -12,6 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/engine/ready"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -48,8 +49,13 @@ func (r *Run) watch(ctx context.Context, t *task, place plan.Place, final func(*
 }
 
 func (r *Run) await(ctx context.Context, t *task, op plan.Await) (*Wait, error) {
+	judge := func(live *unstructured.Unstructured) ready.State {
+		state := op.Judge(live)
+		state.Failed = state.Failed && (!op.Hooked || ready.PodsOf(live) == nil)
+		return state
+	}
 	live := r.known(op.Ref)
-	state := op.Judge(live)
+	state := judge(live)
 	if state.Ready {
 		if state.Notice != "" {
 			r.report(t, Event{Kind: Notice, Object: op.Ref, Message: op.String() + ": " + state.Notice})
@@ -58,7 +64,7 @@ func (r *Run) await(ctx context.Context, t *task, op plan.Await) (*Wait, error) 
 	}
 	if t.unwatch == nil {
 		r.watch(ctx, t, op.Place, func(live *unstructured.Unstructured) bool {
-			state := op.Judge(live)
+			state := judge(live)
 			return state.Ready || state.Failed
 		})
 	}
@@ -66,7 +72,8 @@ func (r *Run) await(ctx context.Context, t *task, op plan.Await) (*Wait, error) 
 	if op.IsWorkload() && (state.Failed || r.timeToExplain(t)) {
 		diagnosis := observe.Diagnose(ctx, r.Client, live)
 		if ctx.Err() == nil {
-			wait.Details, state.Failed = diagnosis.Details, state.Failed || diagnosis.Hopeless
+			hopeless := diagnosis.Hopeless && (!op.Hooked || !diagnosis.Crashing)
+			wait.Details, state.Failed = diagnosis.Details, state.Failed || hopeless
 		}
 	}
 	if state.Failed {

@@ -10,7 +10,8 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/plan"
 )
 
-func (r *Run) depart(ctx context.Context, t *task, d *plan.Departure) (*Wait, error) {
+// depart takes the install out of an object. only, if it is set, must be true of that.
+func (r *Run) depart(ctx context.Context, t *task, d *plan.Departure, only func(*unstructured.Unstructured) bool) (*Wait, error) {
 	if t.unwatch != nil {
 		return r.awaitGone(t, d), nil
 	}
@@ -19,7 +20,7 @@ func (r *Run) depart(ctx context.Context, t *task, d *plan.Departure) (*Wait, er
 		var err error
 		w := d.Against(live)
 		switch {
-		case w.Action == "":
+		case w.Action == "" || only != nil && !only(live):
 			return nil
 		case w.Mark != nil:
 			err = r.relabel(ctx, plan.View{Place: d.Place, Owners: d.Owners(live)}, live, w)

@@ -38,7 +38,15 @@ func (r *Run) do(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 	case *plan.Claim:
 		return r.claim(ctx, t, op)
 	case *plan.Departure:
-		return r.depart(ctx, t, op)
+		return r.depart(ctx, t, op, nil)
+	case plan.Remake:
+		return r.depart(ctx, t, op.Departure, op.If)
+	case plan.HookDue:
+		return r.hookDue(ctx, t, op), nil
+	case plan.AwaitHook:
+		return r.awaitHook(ctx, t, op)
+	case plan.ShowLogs:
+		r.showLogs(ctx, t, op)
 	case plan.Grow:
 		return r.grow(ctx, t, op)
 	case plan.RetainClaims:

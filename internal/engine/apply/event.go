@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
@@ -29,6 +30,11 @@ const (
 	Working EventKind = "working"
 	// Notice is something that the user should keep, such as where a backup is.
 	Notice EventKind = "notice"
+	// HookSucceeded and HookFailed end a hook or a test.
+	HookSucceeded EventKind = "hookSucceeded"
+	HookFailed    EventKind = "hookFailed"
+	// Logged brings the logs of a hook's pods.
+	Logged EventKind = "logged"
 )
 
 // Event is one piece of a run's progress.
@@ -42,6 +48,7 @@ type Event struct {
 	Message string
 	// Details is further lines: a pod's reason, its events, its last log lines.
 	Details []string
+	Logs    []observe.Log
 	// Done and Total count the run's steps.
 	Done, Total int
 }

@@ -3,7 +3,9 @@
 package apply
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -15,6 +17,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
 )
@@ -61,6 +64,8 @@ type Run struct {
 	// formers is the objects that have been deleted to be created again.
 	formers []*unstructured.Unstructured
 	crds    crdGates
+	// failedTests is the failures that did not stop the run: each chart's tests go on by themselves.
+	failedTests error
 }
 
 // task is a step and how far it has got.
@@ -80,6 +85,12 @@ type task struct {
 	unwatch context.CancelFunc
 	// deleted is the object that it has asked the server to delete.
 	deleted *unstructured.Unstructured
+	// moved is when its wait last changed or ended, and observers is the tasks that its end makes due.
+	moved     time.Time
+	observers []*task
+	// timer and attempt are for a hook that is held back.
+	timer   *time.Timer
+	attempt attempt
 }
 
 type taskState int
@@ -100,6 +111,11 @@ func New(p *plan.Plan, config Config) *Run {
 		t := &task{Step: step, blocked: len(step.After)}
 		for _, i := range step.After {
 			r.tasks[i].next = append(r.tasks[i].next, t)
+		}
+		if due, ok := step.Do.(plan.HookDue); ok {
+			for _, i := range due.Readiness {
+				r.tasks[i].observers = append(r.tasks[i].observers, t)
+			}
 		}
 		if r.tasks = append(r.tasks, t); t.blocked == 0 {
 			r.due = append(r.due, t)
@@ -137,14 +153,16 @@ func (r *Run) Advance(ctx context.Context) ([]Wait, error) {
 			}()
 		}
 		if inFlight == 0 {
-			return r.waits(), failure
+			waits := r.waits()
+			if len(waits) == 0 {
+				failure = cmp.Or(failure, r.failedTests)
+			}
+			return waits, failure
 		}
 		select {
 		case o := <-outcomes:
 			inFlight--
-			if r.settle(o); failure == nil {
-				failure = o.err
-			}
+			failure = cmp.Or(failure, r.settle(o))
 		case <-r.wake:
 		}
 	}
@@ -175,7 +193,8 @@ func (r *Run) take() *task {
 	return nil
 }
 
-func (r *Run) settle(o outcome) {
+// settle notes how an attempt at a task went, and returns a failure that stops the run.
+func (r *Run) settle(o outcome) error {
 	t := o.task
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -187,19 +206,21 @@ func (r *Run) settle(o outcome) {
 		if o.wait.String() != t.wait.String() {
 			r.reportLocked(t, Event{Kind: Waiting, Object: o.wait.Object, Message: o.wait.Message, Details: o.wait.Details})
 		}
+		if o.wait.Message != t.wait.Message {
+			t.moved = time.Now()
+		}
 		if t.state, t.wait = waiting, *o.wait; t.stirred {
 			r.due = append(r.due, t)
 		}
-		return
+		return nil
 	}
 	if t.unwatch != nil {
 		t.unwatch()
 	}
 	if o.err != nil {
-		t.state = failed
-		return
+		return r.failLocked(t, o.err)
 	}
-	t.state = complete
+	t.state, t.moved = complete, time.Now()
 	r.done++
 	if t.wait.Message != "" {
 		r.reportLocked(t, Event{Kind: Ready, Object: t.wait.Object})
@@ -209,14 +230,37 @@ func (r *Run) settle(o outcome) {
 			r.due = append(r.due, next)
 		}
 	}
+	for _, observer := range t.observers {
+		r.stirLocked(observer)
+	}
+	return nil
+}
+
+func (r *Run) failLocked(t *task, err error) error {
+	if early, ok := errors.AsType[*earlyFailureError](err); ok {
+		r.rewindLocked(t, early)
+		return nil
+	}
+	if t.state = failed; r.plan.Operation != record.Test {
+		return err
+	}
+	if claim, ok := t.Do.(*plan.Claim); ok {
+		r.reportLocked(t, Event{Kind: HookFailed, Object: claim.Ref, Message: "could not be applied", Details: []string{err.Error()}})
+	}
+	r.failedTests = errors.Join(r.failedTests, err)
+	return nil
+}
+
+func (r *Run) stirLocked(t *task) {
+	if t.stirred = true; t.state == waiting {
+		r.due = append(r.due, t)
+	}
 }
 
 // stir makes a task due again.
 func (r *Run) stir(t *task) {
 	r.mu.Lock()
-	if t.stirred = true; t.state == waiting {
-		r.due = append(r.due, t)
-	}
+	r.stirLocked(t)
 	r.mu.Unlock()
 	select {
 	case r.wake <- struct{}{}:

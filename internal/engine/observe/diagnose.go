@@ -29,6 +29,8 @@ type Diagnosis struct {
 	// Details is its worst pod's reason, then events, then log lines.
 	Details  []string
 	Hopeless bool
+	// Crashing means that the trouble is a container that exits.
+	Crashing bool
 }
 
 // Diagnose explains a workload as far as the user's rights allow.
@@ -45,7 +47,7 @@ func Diagnose(ctx context.Context, client *kube.Client, workload *unstructured.U
 		if trouble.Message == "" {
 			continue
 		}
-		d := Diagnosis{Details: []string{trouble.Message}, Hopeless: trouble.Hopeless && isCurrent(&pod, workload)}
+		d := Diagnosis{Details: []string{trouble.Message}, Hopeless: trouble.Hopeless && isCurrent(&pod, workload), Crashing: trouble.Crashed != ""}
 		if isStuck(&pod, workload) {
 			d.Details[0] += fmt.Sprintf("; it has an earlier template, and a StatefulSet replaces no pod that is not ready: kubectl delete pod %s -n %s", pod.Name, pod.Namespace)
 		}

@@ -116,6 +116,10 @@ var (
 		Code: "HookNamespaceGone", Severity: finding.Warning,
 		Meaning: "An uninstall cannot run a hook, because its namespace has been deleted.",
 	})
+	HookNotRun = finding.Define(finding.Definition{
+		Code: "HookNotRun", Severity: finding.Warning,
+		Meaning: "A hook has no effect: its finished Job is there and its delete policy keeps it, or the chart has an ordinary object of the same name.",
+	})
 	NotRemoved = finding.Define(finding.Definition{
 		Code: "NotRemoved", Severity: finding.Blocking,
 		Meaning: "An object cannot be pruned or uninstalled, because the aggregated API that holds it is down, or a run stopped while making it again. A warning where it has only lost its mark.",

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/engine/fields"
+	"github.com/davit-k8s/davit/internal/engine/ready"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
@@ -21,6 +22,8 @@ type Departure struct {
 	Named bool
 	// Unmarked lets it go although it is not yet the install's.
 	Unmarked bool
+	// Hook means that a hook's delete policy asks for it, which outranks a resource policy, as in Helm.
+	Hook bool
 	// Successor, if set, creates it again, so other holders lose nothing.
 	Successor *Claim
 	// SavesEdits has the keys that others wrote in a ConfigMap copied first.
@@ -38,7 +41,7 @@ func (d *Departure) Against(live *unstructured.Unstructured) Write {
 	others := slices.DeleteFunc(mark.Others(d.By.ID), func(id release.ID) bool { return slices.Contains(d.By.Options.Preceding, id) })
 	held := mark.HeldBy(d.By.ID)
 	switch {
-	case d.Successor != nil:
+	case d.Successor != nil, d.Hook && len(others) > 0 && ready.HasEnded(live):
 		return Write{Action: Delete}
 	case !held && (!d.Unmarked || len(others) > 0):
 		return Write{}
@@ -55,7 +58,7 @@ func (d *Departure) Against(live *unstructured.Unstructured) Write {
 		return w
 	case d.Named:
 		return Write{Action: Delete}
-	case d.Keep || d.HoldsData() || keptByPolicy(live):
+	case d.Keep || d.HoldsData() || keptByPolicy(live) && !d.Hook:
 	case len(foreign) > 0:
 		w.Note, w.Lack.Priors = "holds values that others wrote: "+prose.Some(foreign, 3), d.By.Priors == nil
 	default:

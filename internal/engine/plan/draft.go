@@ -51,6 +51,8 @@ type object struct {
 	// orphans and grows are for a StatefulSet that is made again around its pods.
 	orphans bool
 	grows   []Grow
+	// disposable is true of a hook that may be deleted and made again if the server refuses to update it.
+	disposable bool
 	// obstacles must give something up first. early means that the object itself is in another's way.
 	obstacles []obstacle
 	early     bool
@@ -260,11 +262,11 @@ func terminating(ref release.Ref) finding.Finding {
 
 // takeInventory lists what the install will have, and what it had that must go.
 func (d *Draft) takeInventory() {
-	had := record.Merge(d.state.Record.Inventory, d.state.Found)
+	had := d.asHooks(record.Merge(d.state.Record.Inventory, d.state.Found))
 	var has []record.Entry
 	for _, c := range d.components {
 		for _, h := range c.hooks {
-			has = append(has, record.Entry{Ref: h.Ref, Component: c.Name, Keep: h.Keep, Hook: true})
+			has = append(has, record.Entry{Ref: h.Ref, Component: c.Name, Hook: true})
 		}
 	}
 	wanted := map[release.Ref]bool{}
@@ -277,11 +279,8 @@ func (d *Draft) takeInventory() {
 			}
 		}
 		has = record.Merge(has, objects)
-		for _, h := range c.Hooks {
-			wanted[release.RefOf(h.Manifest)] = true
-		}
 	}
-	// What a hook made may be in use, so like Helm davit does not prune it. An uninstall removes it.
+	// What a hook made may be in use, so like Helm davit does not prune it.
 	var stale, hooks []record.Entry
 	for _, entry := range had {
 		switch {
@@ -291,6 +290,11 @@ func (d *Draft) takeInventory() {
 			stale = append(stale, entry)
 		}
 	}
+	for _, c := range d.components {
+		for _, h := range c.Hooks {
+			wanted[release.RefOf(h.Manifest)] = true
+		}
+	}
 	// What is out of reach now is pruned by a later run.
 	d.plan.Inventory = record.Merge(slices.Concat(hooks, slices.DeleteFunc(slices.Clone(stale), func(e record.Entry) bool { return !d.outOfReach(e.Ref) })), has)
 	d.plan.Records = d.plan.Records || !slices.Equal(d.plan.Inventory, d.state.Record.Inventory)
@@ -298,10 +302,10 @@ func (d *Draft) takeInventory() {
 	d.noteHelmLeftovers(wanted)
 }
 
-// adviseWithoutAdopt keeps a rollback and an uninstall from suggesting a flag that they lack.
+// adviseWithoutAdopt keeps a rollback, a test and an uninstall from suggesting a flag that they lack.
 func (d *Draft) adviseWithoutAdopt() {
 	for i, f := range d.plan.Findings {
-		if f.Code == NotAdopted && (d.plan.Operation == record.Rollback || d.plan.Operation == record.Uninstall) {
+		if f.Code == NotAdopted && d.plan.Operation != record.Install && d.plan.Operation != record.Upgrade {
 			d.plan.Findings[i] = f.WithFix("To take it over, add %s.", f.Code.Allow(f.Object))
 		}
 	}

@@ -13,7 +13,7 @@ import (
 // Questions returns what must be asked before Review.
 func (d *Draft) Questions() Questions {
 	q := Questions{Outcome: d.plan.Outcome}
-	for o := range d.objects {
+	for o := range d.reviewed {
 		if o.write.After != nil && !o.IsBuiltIn() {
 			q.Views = append(q.Views, View{Place: o.Place, Owners: o.Owners(o.live)})
 		}
@@ -57,7 +57,7 @@ func (d *Draft) dryRun(o *object, claim *Claim, write Write) DryRun {
 // Review settles how each object is written, and returns what must be asked before Finish.
 func (d *Draft) Review(answers Answers) Questions {
 	var q Questions
-	for o := range d.objects {
+	for o := range d.reviewed {
 		if facts, asked := answers.CRDs[o.Name]; o.crd != nil && asked {
 			d.routeCRD(o, facts)
 		}
@@ -66,6 +66,7 @@ func (d *Draft) Review(answers Answers) Questions {
 			q.Remade = append(q.Remade, Remade{Live: o.live, After: o.write.After})
 		}
 	}
+	d.noteSpentHooks()
 	d.reviewLeaving(answers)
 	q.Scopes = d.scopes()
 	return q
@@ -73,7 +74,7 @@ func (d *Draft) Review(answers Answers) Questions {
 
 // Finish turns the draft into a plan. The draft is used up.
 func (d *Draft) Finish(answers Answers) *Plan {
-	for o := range d.objects {
+	for o := range d.reviewed {
 		if o.orphans {
 			d.reviewClaims(o, answers.Claims[o.Ref])
 		}
@@ -83,9 +84,12 @@ func (d *Draft) Finish(answers Answers) *Plan {
 	d.adviseWithoutAdopt()
 	options := d.plan.Options
 	d.plan.Findings = append(finding.List{}, d.plan.Findings.Waive(options.Waivers, options.Backup != "").Sorted()...)
-	if d.plan.Operation == record.Uninstall {
+	switch d.plan.Operation {
+	case record.Uninstall:
 		d.scheduleUninstall()
-	} else {
+	case record.Test:
+		d.scheduleTests()
+	default:
 		d.schedule()
 	}
 	return d.plan

@@ -41,7 +41,7 @@ type gated struct {
 // writes returns every write of the plan to an object that exists. One that is being deleted is past saving.
 func (d *Draft) writes() []gated {
 	var all []gated
-	for o := range d.objects {
+	for o := range d.reviewed {
 		if o.row.Action == Replace {
 			all = append(all, gated{o.replacement().EffectOn(o.live), o.Place, &o.row})
 		} else if o.write.After != nil {
@@ -58,9 +58,9 @@ func (d *Draft) writes() []gated {
 	}
 	for _, c := range d.components {
 		for _, h := range c.hooks {
-			if removal := h.removal(); h.live != nil && h.remade() && removal.Against(h.live).Action == Delete {
+			if removal := h.removal(); h.remade(h.live) && removal.Against(h.live).Action == Delete {
 				all = append(all, gated{removal.EffectOn(h.live), h.Place, &h.row})
-			} else if h.write.After != nil {
+			} else if h.write.After != nil && !h.inPlace {
 				all = append(all, gated{h.write.EffectOn(h.live, nil), h.Place, &h.row})
 			}
 		}

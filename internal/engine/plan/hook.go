@@ -5,9 +5,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/davit-k8s/davit/internal/engine/ready"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/internal/engine/fields"
+	"github.com/davit-k8s/davit/internal/engine/ready"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
@@ -15,28 +16,32 @@ import (
 
 // hook is a Hook that this run reaches.
 type hook struct {
-	*Claim
-	spec  release.Hook
-	live  *unstructured.Unstructured
-	write Write
-	row   Change
+	*object
+	spec release.Hook
+	// inPlace means that it exists and is reviewed and updated as any object is.
+	inPlace bool
+	// twin means that the component has an ordinary object of the same name, which stands for it.
+	twin bool
 }
 
-func (h *hook) removal() *Departure { return &Departure{Place: h.Place, By: h.By, Unmarked: true} }
+func (h *hook) removal() *Departure {
+	return &Departure{Place: h.Place, By: h.By, Unmarked: true, Hook: true}
+}
 
-// removable is false for what holds data or asks to be kept, which is applied in place.
-func (h *hook) removable() bool { return !h.HoldsData() && !h.Keep }
+// deletes reports whether the hook's object goes at that moment. What holds data never does.
+func (h *hook) deletes(when release.HookDeletion) bool {
+	return h.spec.Deletes(when) && !h.HoldsData() && !h.twin
+}
 
-// remade reports whether the hook's object is deleted before it is applied, as Helm does. That is for a hook that
-// runs something. Making any other again would only stop its pods, void its tokens, or erase what others keep in it.
-func (h *hook) remade() bool {
-	switch {
-	case !h.removable():
+// remade reports whether a live object is deleted before the hook is applied. That is only for a hook that runs
+// something: making any other again would stop its pods, void its tokens, or erase what others keep in it.
+// Whatever the policy, what a failed or killed run has left must not stand in for this run's work.
+func (h *hook) remade(live *unstructured.Unstructured) bool {
+	ended := ready.HasEnded(live)
+	if live == nil || !h.RunsToCompletion() && !ended {
 		return false
-	case h.live == nil || !h.IsBuiltIn() || h.Group == "batch" || h.IsCore("Pod"):
-		return true
 	}
-	return h.write.Action != "" && !h.IsWorkload() && !h.IsCore("ServiceAccount") && h.Owners(h.live).Exclusive()
+	return h.deletes(release.BeforeCreation) || ended && h.deletes(release.OnSuccess) || ready.EndedBadly(live)
 }
 
 // operationOn returns what the run is to one component, or "" if it is nothing.
@@ -76,34 +81,89 @@ func (d *Draft) events(component string) (pre, post release.HookEvent) {
 	}
 }
 
+// mayOnlyRecordTests is true of a run that makes a revision of the same version over one that lacks the chart's tests.
+func (d *Draft) mayOnlyRecordTests() bool {
+	latest := d.state.Record.Latest()
+	return d.plan.Operation == record.Upgrade && d.by.deployed && !latest.TestsRecorded && latest.Info.Version == d.by.Version
+}
+
+// keepsManifests reports whether each object and hook is as the last revision had it. It needs the priors.
+func (d *Draft) keepsManifests() bool {
+	return maps.EqualFunc(d.by.Priors, ManifestsOf(d.state.Cluster, d.target.Given), func(before, now []*unstructured.Unstructured) bool {
+		return slices.EqualFunc(before, now, func(a, b *unstructured.Unstructured) bool { return hashOf(a) == hashOf(b) })
+	})
+}
+
 // hooksOf returns a component's hooks for this operation, in order. Repairing drift runs none.
 func (d *Draft) hooksOf(c release.Component) []*hook {
-	if !d.by.Revised || d.plan.Options.NoHooks {
+	if !d.by.Revised || d.plan.Options.NoHooks || len(c.Hooks) == 0 {
+		return nil
+	}
+	mayBeRerun := d.mayOnlyRecordTests()
+	if mayBeRerun && d.by.Priors != nil && d.keepsManifests() {
 		return nil
 	}
 	pre, post := d.events(c.Name)
+	hooks := d.draftHooks(c, slices.DeleteFunc(slices.Clone(c.Hooks), func(spec release.Hook) bool {
+		return !slices.Contains(spec.Events, pre) && !slices.Contains(spec.Events, post)
+	}))
+	if mayBeRerun && d.by.Priors == nil && len(hooks) > 0 {
+		hooks[0].write.Lack.Priors = true
+	}
+	return hooks
+}
+
+// draftHooks decides on each of a component's hooks, and puts them in order.
+func (d *Draft) draftHooks(c release.Component, specs []release.Hook) []*hook {
+	slices.SortStableFunc(specs, func(a, b release.Hook) int {
+		return cmp.Or(cmp.Compare(a.Weight, b.Weight), cmp.Compare(a.Manifest.GetName(), b.Manifest.GetName()))
+	})
+	uninstalls := d.plan.Operation == record.Uninstall
 	var hooks []*hook
-	for _, spec := range c.Hooks {
-		if slices.Contains(spec.Events, pre) || slices.Contains(spec.Events, post) {
-			h := &hook{spec: spec, Claim: newClaim(d.by, d.target.placeOf(spec.Manifest), release.Object{
-				Manifest: spec.Manifest, Keep: keptByPolicy(spec.Manifest),
-			})}
-			if d.plan.Operation == record.Uninstall && d.isGone(h.Namespace) {
-				d.note(HookNamespaceGone.On(h.String(), "not run, because namespace %s has been deleted", h.Namespace).
-					WithFix("Whatever it would have cleaned up outside that namespace stays."))
-				continue
-			}
-			_, h.Patient = d.target.coming[spec.Manifest.GroupVersionKind()]
-			h.live = d.state.Live[h.Ref]
-			h.write, h.row = h.Against(h.live), Change{Action: RunHook, Ref: h.Ref}
-			d.note(slices.DeleteFunc(h.write.Findings, func(f finding.Finding) bool { return !f.Blocks() && h.remade() })...)
-			hooks = append(hooks, h)
+	for _, spec := range specs {
+		h := &hook{spec: spec, object: &object{Claim: newClaim(d.by, d.target.placeOf(spec.Manifest), release.Object{Manifest: spec.Manifest})}}
+		if uninstalls && d.isGone(h.Namespace) {
+			d.note(HookNamespaceGone.On(h.String(), "not run, because namespace %s has been deleted", h.Namespace).
+				WithFix("Whatever it would have cleaned up outside that namespace stays."))
+			continue
+		}
+		// By the time of a post-delete hook the ordinary object is gone.
+		if ordinary := manifestIn(c, h.Ref); ordinary != nil && !h.RunsToCompletion() && (!uninstalls || !slices.Contains(spec.Events, release.PostDelete)) {
+			h.twin, hooks = true, append(hooks, h)
+			d.noteTwin(h, ordinary)
+			continue
+		}
+		_, h.Patient = d.target.coming[spec.Manifest.GroupVersionKind()]
+		h.live = d.state.Live[h.Ref]
+		h.disposable = h.RunsToCompletion() || h.deletes(release.BeforeCreation) && !h.IsWorkload()
+		h.decide()
+		remade, repeated := h.remade(h.live), slices.ContainsFunc(hooks, func(other *hook) bool { return other.Ref == h.Ref })
+		if h.inPlace = h.live != nil && !remade && !repeated; !h.inPlace {
+			h.row = Change{Action: RunHook, Ref: h.Ref}
+			d.note(slices.DeleteFunc(h.write.Findings, func(f finding.Finding) bool { return !f.Blocks() && remade })...)
+		}
+		hooks = append(hooks, h)
+	}
+	return hooks
+}
+
+func manifestIn(c release.Component, ref release.Ref) *unstructured.Unstructured {
+	for _, o := range c.Objects {
+		if release.RefOf(o.Manifest) == ref {
+			return o.Manifest
 		}
 	}
-	slices.SortStableFunc(hooks, func(a, b *hook) int {
-		return cmp.Or(cmp.Compare(a.spec.Weight, b.spec.Weight), cmp.Compare(a.Name, b.Name))
-	})
-	return hooks
+	return nil
+}
+
+func (d *Draft) noteTwin(h *hook, ordinary *unstructured.Unstructured) {
+	a, b := h.Manifest.DeepCopy(), ordinary.DeepCopy()
+	a.SetAnnotations(nil)
+	b.SetAnnotations(nil)
+	if len(fields.Diff(a, b)) > 0 {
+		d.note(HookNotRun.On(h.String(), "the chart has it as an ordinary object too, with other content, and that is what is applied").
+			WithFix("If the hook needs its own content, give it another name."))
+	}
 }
 
 // isGone is true of a namespace in which nothing can be created any more.
@@ -112,45 +172,68 @@ func (d *Draft) isGone(namespace string) bool {
 	return read && (live == nil || live.GetDeletionTimestamp() != nil)
 }
 
-// runHooks schedules one event's hooks, one after another. A run killed among
-// them repeats them all: a later hook may need what an earlier one made.
-func (d *Draft) runHooks(l lane, c *component, event release.HookEvent, follows after) after {
-	key := c.Name + "/" + string(event)
-	done := d.plan.Resumes && slices.Contains(d.state.Record.HooksDone, key)
-	var cleanUp []Op
-	ran := false
+// reviewed yields what the server is asked about: every object, and the hooks that are updated in place.
+func (d *Draft) reviewed(yield func(*object) bool) {
+	for o := range d.objects {
+		if !yield(o) {
+			return
+		}
+	}
+	for _, c := range d.components {
+		for _, h := range c.hooks {
+			if h.inPlace && !yield(h.object) {
+				return
+			}
+		}
+	}
+}
+
+// noteSpentHooks tells of each hook whose finished object stays, so that it does nothing this time.
+func (d *Draft) noteSpentHooks() {
+	for _, c := range d.components {
+		for _, h := range c.hooks {
+			if h.inPlace && ready.HasEnded(h.live) && h.row.Action != Replace {
+				d.note(HookNotRun.On(h.String(), "it has run before, and its delete policy keeps it from being made again").
+					WithFix("To have it run, delete it before the run, or add %s to its policy.", release.BeforeCreation))
+			}
+		}
+	}
+}
+
+// asHooks marks in an inventory the objects that the Release now has only as hooks. One that
+// this run does not reach, and that a fresh install would not be left with, is pruned instead.
+func (d *Draft) asHooks(inventory []record.Entry) []record.Entry {
+	for _, c := range d.components {
+		for _, spec := range c.Hooks {
+			ref := release.RefOf(spec.Manifest)
+			i := slices.IndexFunc(inventory, func(e record.Entry) bool { return e.Ref == ref })
+			if i < 0 || d.find(ref) != nil {
+				continue
+			}
+			reached := slices.ContainsFunc(c.hooks, func(h *hook) bool { return h.Ref == ref })
+			installed := slices.Contains(spec.Events, release.PreInstall) || slices.Contains(spec.Events, release.PostInstall)
+			if reached || len(d.state.Found) > 0 || installed && !spec.Deletes(release.OnSuccess) {
+				inventory[i].Hook = true
+			}
+		}
+	}
+	return inventory
+}
+
+// outlivesUninstall is true of a hook's object, as under Helm. But a webhook or an API whose server
+// has gone would make the cluster refuse requests. Without a record, the object itself says what it is.
+func (d *Draft) outlivesUninstall(entry record.Entry) bool {
+	live := d.state.Live[entry.Ref]
+	isHook := entry.Hook || d.target == nil && len(d.state.Found) > 0 && live != nil && live.GetAnnotations()["helm.sh/hook"] != ""
+	return isHook && d.plan.Operation == record.Uninstall && tierOf(entry.Ref) != gates
+}
+
+// leaveToHooks takes out of an uninstall's departures the objects that its own hooks go on to use.
+func (d *Draft) leaveToHooks(c *component) {
 	for _, h := range c.hooks {
-		if !slices.Contains(h.spec.Events, event) {
-			continue
-		}
-		removable, remove := h.removable(), h.removal()
-		if !done {
-			ran = true
-			row := h.row
-			row.Note = string(event)
-			row.remark(h.row.Note)
-			l.show(row)
-			onFailure := slices.Clone(cleanUp)
-			if h.remade() {
-				follows = l.step(follows, remove)
-			}
-			if removable && slices.Contains(h.spec.Delete, release.OnFailure) {
-				onFailure = append(onFailure, remove)
-			}
-			follows = l.step(l.step(follows, h.Claim), Await{Place: h.Place, Judge: ready.Completed}, onFailure...)
-		}
-		switch {
-		case removable && (slices.Contains(h.spec.Delete, release.OnSuccess) || event == release.PostDelete):
-			cleanUp = append(cleanUp, remove)
-		case event == release.PreDelete || event == release.PostDelete:
-			d.lastly = append(d.lastly, &Departure{Place: h.Place, By: h.By, Keep: h.Keep})
+		d.plan.Inventory = record.Merge([]record.Entry{{Ref: h.Ref, Component: c.Name, Hook: true}}, d.plan.Inventory)
+		if manifestIn(c.Component, h.Ref) == nil && tierOf(h.Ref) != gates {
+			d.leaving = slices.DeleteFunc(d.leaving, func(l *leaver) bool { return l.Ref == h.Ref })
 		}
 	}
-	if ran {
-		follows = l.step(follows, HooksDone{Key: key})
-	}
-	for _, remove := range slices.Backward(cleanUp) {
-		follows = l.step(follows, remove)
-	}
-	return follows
 }

@@ -56,9 +56,7 @@ func NewUninstall(target *Target, state State, options Options) *Draft {
 			c := &component{Component: given, hooks: d.hooksOf(given)}
 			d.components = append(d.components, c)
 			d.plan.Components = append(d.plan.Components, Node{Name: given.Name, DependsOn: given.DependsOn, Objects: len(given.Objects)})
-			for _, h := range c.hooks {
-				d.plan.Inventory = record.Merge(d.plan.Inventory, []record.Entry{{Ref: h.Ref, Component: c.Name, Keep: h.Keep, Hook: true}})
-			}
+			d.leaveToHooks(c)
 		}
 	}
 	for _, other := range state.Others {
@@ -96,7 +94,7 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 		}
 		for _, place := range Locate(d.state.Cluster, entry.Ref) {
 			l := &leaver{component: entry.Component, live: d.state.Live[entry.Ref], Departure: &Departure{
-				Place: place, By: d.by, Keep: entry.Keep && !d.plan.Options.DeleteKept,
+				Place: place, By: d.by, Keep: (entry.Keep || d.outlivesUninstall(entry)) && !d.plan.Options.DeleteKept,
 				Named:      entry.IsCRD() && d.plan.Options.DeleteCRDs,
 				Unmarked:   slices.Contains(leftovers, entry.Ref),
 				SavesEdits: d.by.Origin.Format == release.FormatBundle && d.plan.Operation != record.Uninstall,
@@ -110,6 +108,9 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 			// It may be readable in no other version.
 			l.Resource.Version = l.live.GroupVersionKind().Version
 			l.row = Change{Action: l.write.Action, Ref: l.Ref, Note: l.write.Note}
+			if l.row.Action == Keep && l.row.Note == "" && d.outlivesUninstall(entry) {
+				l.row.Note = "a hook made it"
+			}
 			if d.note(l.write.Findings...); l.IsCRD() {
 				d.leaveCRD(l)
 			}

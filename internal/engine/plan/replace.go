@@ -23,7 +23,7 @@ func (d *Draft) replace(o *object, refusal string) {
 	switch {
 	case o.IsStatefulSet() && canAdoptPods(o.live, o.write.After):
 		o.orphans = true
-	case binds && o.IsBuiltIn():
+	case binds && o.IsBuiltIn(), o.disposable:
 	case (o.Group == "batch" && o.Kind == "Job" || o.IsCore("Pod")) && (finished.Ready || finished.Failed):
 	case o.Group == "apps" && o.Kind == "Deployment" && o.format == release.FormatBundle:
 	default:

@@ -132,19 +132,24 @@ func (d *Draft) scheduleComponent(l lane, c *component, begin after) after {
 	// An object that a CRD owns needs the CRD's UID.
 	free := slices.DeleteFunc(c.in(foundations), func(o *object) bool { return o.CollectedWith != "" })
 	owned := slices.DeleteFunc(c.in(foundations), func(o *object) bool { return o.CollectedWith == "" })
-	applied := l.join(d.applyAll(l, free, founding), d.applyAll(l, owned, slices.Concat(defined, founding)))
+	applied := l.join(d.applyAll(l, free, founding), d.applyAll(l, owned, slices.Concat(defined, founding)), d.supplyPods(l, c, post, founding))
 	for _, t := range []tier{workloads, gates, customResources} {
 		applied = d.applyAll(l, c.in(t), applied)
 	}
 
 	guarded := slices.ContainsFunc(c.in(late), func(o *object) bool { return o.row.Action != "" }) || d.provesConversion()
-	working := applied
+	// Post-hooks may need the workloads, or the workloads them, so they run beside the waits.
+	hooked := len(c.hooksAt(post)) > 0 && !d.plan.Options.NoWait && len(c.in(late)) == 0
+	var readiness after
 	if !d.plan.Options.NoWait || guarded {
-		working = d.awaitAll(l, c, applied, foundations, workloads, gates, customResources)
+		readiness = d.awaitAll(l, c, applied, hooked, foundations, workloads, gates, customResources)
 	}
-	working = d.applyAll(l, c.in(late), working)
+	if hooked {
+		return l.join(readiness, d.runHooks(l, c, post, applied, readiness...))
+	}
+	working := d.applyAll(l, c.in(late), l.join(applied, readiness))
 	if !d.plan.Options.NoWait {
-		working = d.awaitAll(l, c, working, late)
+		working = l.join(working, d.awaitAll(l, c, working, false, late))
 	}
 	return d.runHooks(l, c, post, working)
 }
@@ -202,12 +207,13 @@ func (d *Draft) apply(l lane, o *object, follows after) after {
 	return o.steps
 }
 
-func (d *Draft) awaitAll(l lane, c *component, follows after, tiers ...tier) after {
-	all := follows
+// awaitAll returns a step for each object of some tiers that may not be ready.
+func (d *Draft) awaitAll(l lane, c *component, follows after, hooked bool, tiers ...tier) after {
+	var all after
 	for _, o := range c.objects {
 		if slices.Contains(tiers, o.tier()) && c.judge.Tracks(o.Ref) && !o.expired(o.live) && (o.row.Action != "" || !c.judge.Of(o.live).Settled()) {
-			all = slices.Concat(all, l.step(follows, Await{Place: o.Place, Judge: c.judge.Of, Readiness: true}))
+			all = append(all, l.step(follows, Await{Place: o.Place, Judge: c.judge.Of, Readiness: true, Hooked: hooked})...)
 		}
 	}
-	return l.join(all)
+	return all
 }

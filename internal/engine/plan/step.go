@@ -48,7 +48,29 @@ type (
 		Judge func(live *unstructured.Unstructured) ready.State
 		// Readiness marks the waits that --no-wait does not sit through.
 		Readiness bool
+		// Hooked means that the workload may be waiting for a hook, so its crashes and its progress deadline do not end the wait.
+		Hooked bool
 	}
+	// HookDue holds a hook back for the Await steps with the indexes in Readiness.
+	HookDue struct {
+		release.Ref
+		Readiness []int
+		// Patient waits for them to end or stall. Without it the step waits only after the hook has failed.
+		Patient bool
+	}
+	// Remake deletes a hook's object, if it must be made again in order to run.
+	Remake struct {
+		*Departure
+		If func(live *unstructured.Unstructured) bool
+	}
+	// AwaitHook waits for a hook's end.
+	AwaitHook struct {
+		Place
+		// Due is its HookDue step, if it has one. A hook that starts early and fails goes back to that.
+		Due []int
+	}
+	// ShowLogs reports what a hook's pods have printed.
+	ShowLogs struct{ release.Ref }
 	// Trust makes a live object trust a certificate before any server presents it.
 	Trust struct {
 		Place
@@ -107,6 +129,9 @@ func (Begin) op()           {}
 func (End) op()             {}
 func (EnsureNamespace) op() {}
 func (Await) op()           {}
+func (HookDue) op()         {}
+func (AwaitHook) op()       {}
+func (ShowLogs) op()        {}
 func (Trust) op()           {}
 func (HooksDone) op()       {}
 func (StopWorkload) op()    {}

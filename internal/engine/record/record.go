@@ -26,6 +26,8 @@ const (
 	Upgrade   Operation = "upgrade"
 	Rollback  Operation = "rollback"
 	Uninstall Operation = "uninstall"
+	// Test makes no revision.
+	Test Operation = "test"
 )
 
 // Status is how far a revision got.
@@ -74,6 +76,8 @@ type Revision struct {
 	// Digest identifies the Release.
 	Digest string `json:"digest"`
 	Body   Body   `json:"body"`
+	// TestsRecorded is false for a Release from a davit that left a chart's tests out.
+	TestsRecorded bool `json:"testsRecorded,omitempty"`
 }
 
 // Body locates the chunks of a revision's compressed Release.

@@ -117,7 +117,7 @@ func (r Rules) equip(pod map[string]any) {
 	}
 }
 
-// Release is Object for all of a Release, hooks included. Applying it twice changes nothing more.
+// Release is Object for all of a Release, hooks and tests included. Applying it twice changes nothing more.
 func (r Rules) Release(rel *release.Release) *release.Release {
 	if len(r.Mirrors) == 0 {
 		return rel
@@ -131,12 +131,15 @@ func (r Rules) Release(rel *release.Release) *release.Release {
 	moved.Components = slices.Clone(rel.Components)
 	for i := range moved.Components {
 		c := &moved.Components[i]
-		c.Objects, c.Hooks = slices.Clone(c.Objects), slices.Clone(c.Hooks)
+		c.Objects, c.Hooks, c.Tests = slices.Clone(c.Objects), slices.Clone(c.Hooks), slices.Clone(c.Tests)
 		for j := range c.Objects {
 			move(&c.Objects[j].Manifest)
 		}
 		for j := range c.Hooks {
 			move(&c.Hooks[j].Manifest)
+		}
+		for j := range c.Tests {
+			move(&c.Tests[j].Manifest)
 		}
 	}
 	if !changed {
@@ -166,7 +169,7 @@ func eachManifest(rel *release.Release, visit func(*unstructured.Unstructured)) 
 		for _, object := range c.Objects {
 			visit(object.Manifest)
 		}
-		for _, hook := range c.Hooks {
+		for _, hook := range slices.Concat(c.Hooks, c.Tests) {
 			visit(hook.Manifest)
 		}
 	}

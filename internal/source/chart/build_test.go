@@ -181,7 +181,7 @@ func TestHooksAndKeep(t *testing.T) {
 		got = append(got, fmt.Sprint(h.Manifest.GetName(), h.Events, h.Weight, h.Delete))
 	}
 	want := []string{"widgets.example.com false", "kept true", "hooked.example.com false", "early[pre-delete] -1 []", "late[pre-install post-upgrade] 5 [hook-succeeded]"}
-	if !slices.Equal(got, want) || !result.Findings.Has(HookSkipped) {
+	if !slices.Equal(got, want) || len(result.Findings) > 0 || len(result.Component.Tests) != 1 {
 		t.Errorf("got %q with %v, want %q", got, result.Findings, want)
 	}
 	if hooks := chart.build(t, nil, Install{NoHooks: true}).Component.Hooks; len(hooks) > 0 {
@@ -306,7 +306,7 @@ func TestMetadataThatIsNotTextIsRefused(t *testing.T) {
 func TestAHookThatDoesNotRunMayHaveAnyMetadata(t *testing.T) {
 	for event, noHooks := range map[string]bool{"test": false, "pre-install": true} {
 		chart := files{"templates/a.yaml": object("Pod", "a", "  annotations: {helm.sh/hook: "+event+", version: 1.10}")}
-		if built := chart.build(t, nil, Install{NoHooks: noHooks}); len(built.Component.Objects)+len(built.Component.Hooks) > 0 || !built.Findings.Has(HookSkipped) {
+		if built := chart.build(t, nil, Install{NoHooks: noHooks}); len(built.Component.Objects)+len(built.Component.Hooks) > 0 || built.Findings.Has(HookSkipped) != noHooks {
 			t.Errorf("%s: got %v, with %v", event, built.Component, built.Findings)
 		}
 	}

@@ -26,7 +26,7 @@ var (
 	})
 	HookSkipped = finding.Define(finding.Definition{
 		Code: "HookSkipped", Severity: finding.Note,
-		Meaning: "A chart's hook is left out: it is a test, its event is unknown, or `--no-hooks` was given.",
+		Meaning: "A chart's hook is left out: its event is unknown, or `--no-hooks` was given.",
 	})
 	HelmChartDiffers = finding.Define(finding.Definition{
 		Code: "HelmChartDiffers", Severity: finding.Blocking,

@@ -17,6 +17,7 @@ const (
 	hookAnnotation   = "helm.sh/hook"
 	weightAnnotation = "helm.sh/hook-weight"
 	deleteAnnotation = "helm.sh/hook-delete-policy"
+	logAnnotation    = "helm.sh/hook-output-log-policy"
 	policyAnnotation = "helm.sh/resource-policy"
 )
 
@@ -25,7 +26,7 @@ var hookEvents = []release.HookEvent{
 	release.PreRollback, release.PostRollback, release.PreDelete, release.PostDelete,
 }
 
-// sortOut tells a chart's objects from its hooks. A CRD is never a hook: hooks
+// sortOut tells a chart's objects from its hooks and its tests. A CRD is never a hook: hooks
 // are deleted and made again, which would take its objects with it.
 func sortOut(documents []Document, noHooks bool) (release.Component, finding.List) {
 	var component release.Component
@@ -38,7 +39,15 @@ func sortOut(documents []Document, noHooks bool) (release.Component, finding.Lis
 			component.Objects = append(component.Objects, release.Object{Manifest: object, Keep: keep && !ref.IsCRD()})
 			continue
 		}
-		switch hook := hookOf(object); {
+		hook, isTest := hookOf(object)
+		if isTest {
+			test := hook
+			// A stack patches each manifest, and must not patch one twice.
+			test.Manifest, test.Events = object.DeepCopy(), []release.HookEvent{release.Test}
+			component.Tests = append(component.Tests, test)
+		}
+		switch {
+		case len(hook.Events) == 0 && isTest:
 		case len(hook.Events) == 0:
 			found = append(found, HookSkipped.On(ref.String(), "davit does not run %q hooks", strings.Join(words(object, hookAnnotation), ",")))
 		case noHooks:
@@ -53,10 +62,11 @@ func sortOut(documents []Document, noHooks bool) (release.Component, finding.Lis
 	return component, found
 }
 
-// isSkippedHook is sortOut's verdict on a hook, for one whose annotations may not all be text.
+// isSkippedHook is true of a hook that sortOut keeps out of every install, even if its annotations are not all text.
 func isSkippedHook(document Document, noHooks bool) bool {
 	object := document.Object
-	return len(words(object, hookAnnotation)) > 0 && !release.RefOf(object).IsCRD() && !document.Static && (noHooks || len(hookOf(object).Events) == 0)
+	hook, _ := hookOf(object)
+	return len(words(object, hookAnnotation)) > 0 && !release.RefOf(object).IsCRD() && !document.Static && (noHooks || len(hook.Events) == 0)
 }
 
 // nameHooks names each hook that has only a generateName. The name is the same in
@@ -92,14 +102,16 @@ func withoutRepeatedCRDs(documents []Document) []Document {
 }
 
 // hookOf gives no events if one is unknown: Helm leaves such a hook out.
-func hookOf(object *unstructured.Unstructured) release.Hook {
-	hook := release.Hook{Manifest: object}
+func hookOf(object *unstructured.Unstructured) (hook release.Hook, isTest bool) {
+	hook.Manifest = object
 	for _, word := range words(object, hookAnnotation) {
 		switch event := release.HookEvent(word); {
 		case slices.Contains(hookEvents, event):
 			hook.Events = append(hook.Events, event)
-		case word != "test" && word != "test-success":
-			return release.Hook{}
+		case word == "test" || word == "test-success":
+			isTest = true
+		default:
+			return release.Hook{}, false
 		}
 	}
 	for _, word := range words(object, deleteAnnotation) {
@@ -108,7 +120,9 @@ func hookOf(object *unstructured.Unstructured) release.Hook {
 	if weight := words(object, weightAnnotation); len(weight) == 1 {
 		hook.Weight, _ = strconv.Atoi(weight[0]) // As in Helm, a bad weight is 0.
 	}
-	return hook
+	logs := words(object, logAnnotation)
+	hook.LogOnSuccess, hook.LogOnFailure = slices.Contains(logs, string(release.OnSuccess)), slices.Contains(logs, string(release.OnFailure))
+	return hook, isTest
 }
 
 // words reads an annotation that is a list with commas.

@@ -136,7 +136,7 @@ func (s *Stack) patch(c *Component, part *release.Release) (finding.List, error)
 		for _, object := range component.Objects {
 			objects = append(objects, object.Manifest)
 		}
-		for _, hook := range component.Hooks {
+		for _, hook := range slices.Concat(component.Hooks, component.Tests) {
 			objects = append(objects, hook.Manifest)
 		}
 	}
