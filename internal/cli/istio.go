@@ -16,6 +16,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/source"
 	"github.com/davit-k8s/davit/internal/source/values"
 )
 
@@ -78,7 +79,8 @@ func (c *changer) changeIstio(ctx context.Context, propose func(*istio.Door) (*i
 		if err != nil {
 			return nil, err
 		}
-		return change.Plan(ctx, c.engine, c.mindingHelm(c.flags.engineRequest(nil), nil))
+		c.loaded = &source.Result{Adopted: change.Adopted}
+		return change.Plan(ctx, c.engine, c.mindingHelm(c.flags.engineRequest(nil), change.Adopted))
 	})
 }
 

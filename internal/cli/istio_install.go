@@ -17,7 +17,8 @@ func (a *app) istioInstallCommand() *cobra.Command {
 		Long: `Make the cluster match an IstioOperator: the profile, then what is detected in
 the cluster, then each -f, then each --set. What an earlier run had and this one
 lacks is removed, unless a profile or a file seems to have been left out by
-mistake. An installation that istioctl made is taken over in place.`,
+mistake. An installation that istioctl made is taken over in place, and with
+--adopt so is one that Helm made, with its values.`,
 		Example: `  davit istio install --set profile=demo
 
   # A new version beside the old one
@@ -32,6 +33,9 @@ mistake. An installation that istioctl made is taken over in place.`,
 			return a.change(&change, func(c *changer) error {
 				return c.changeIstio(ctx, func(door *istio.Door) (*istio.Change, error) {
 					setup, err := door.Configure(ctx, request, flags.source)
+					if err == nil {
+						setup, err = door.Inherit(ctx, setup, change.adopt)
+					}
 					if err != nil {
 						return nil, err
 					}

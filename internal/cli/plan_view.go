@@ -44,6 +44,8 @@ func printPlans(w *term.Writer, plans []*plan.Plan, diff bool) {
 // verbs says what a plan does, before and after it is done.
 func verbs(p *plan.Plan) (toDo, done string) {
 	switch {
+	case p.Disowning != nil:
+		return "Forget", "Forgot"
 	case p.Operation == record.Uninstall:
 		return "Uninstall", "Uninstalled"
 	case !p.Records:
@@ -64,6 +66,9 @@ func heading(p *plan.Plan) string {
 }
 
 func subject(p *plan.Plan) string {
+	if p.Disowning != nil {
+		return words(p.Install.Name, p.From, "in namespace", p.Install.Namespace)
+	}
 	if p.Operation == record.Uninstall {
 		return words(p.Install.Name, p.From, "from namespace", p.Install.Namespace)
 	}

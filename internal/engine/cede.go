@@ -49,6 +49,9 @@ func (e *Engine) PlanDisown(ctx context.Context, request Request, id release.ID,
 	if err == nil {
 		err = e.read(ctx, &state, nil, nil)
 	}
+	if err == nil {
+		state.Others, _, err = e.records.List(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}

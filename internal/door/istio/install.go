@@ -1,6 +1,7 @@
 package istio
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -47,7 +48,7 @@ func (d *Door) Install(ctx context.Context, s *Setup) (*Change, error) {
 		return nil, err
 	}
 	change := &Change{Release: rel, Findings: slices.Clone(s.Findings), Adopt: madeByIstioctl}
-	if err := m.addDefaultTag(ctx, s, change); err != nil {
+	if err := cmp.Or(s.helm.record(change), m.addDefaultTag(ctx, s, change)); err != nil {
 		return nil, err
 	}
 	for _, object := range labelled {

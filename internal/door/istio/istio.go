@@ -51,6 +51,8 @@ type Change struct {
 	// Leftovers is what istioctl made and is no longer wanted.
 	Leftovers  []release.Ref
 	DeleteCRDs bool
+	// Adopted is the Helm releases to archive once the Release is in place.
+	Adopted []release.ID
 }
 
 // Plan hands the change to the engine, on top of the user's own decisions.
@@ -75,6 +77,7 @@ type Setup struct {
 
 	request  *iop.Request
 	renderer *render.Renderer
+	helm     fromHelm
 }
 
 // Configure finds the charts for a request, merges it and validates it.
@@ -83,12 +86,11 @@ func (d *Door) Configure(ctx context.Context, request *iop.Request, source Sourc
 	if err != nil {
 		return nil, err
 	}
-	kubernetes := d.kubernetes()
-	config, findings, err := request.Merge(set.FS, iop.Detected{GKE: !d.IgnoreGKE && strings.Contains(kubernetes, "-gke")})
+	config, findings, err := request.Merge(set.FS, d.detected())
 	if err != nil {
 		return nil, err
 	}
-	return &Setup{Charts: set, Config: config, Findings: findings, request: request, renderer: render.New(set.FS, kubernetes)}, nil
+	return &Setup{Charts: set, Config: config, Findings: findings, request: request, renderer: render.New(set.FS, d.kubernetes())}, nil
 }
 
 // Find returns the charts that the flags name, else those that the request
@@ -101,6 +103,10 @@ func (d *Door) Find(ctx context.Context, request *iop.Request, source Source) (*
 		source = d.Mesh.installedSource(request.Target()).again()
 	}
 	return d.Charts.Find(ctx, source.Manifests, source.Version)
+}
+
+func (d *Door) detected() iop.Detected {
+	return iop.Detected{GKE: !d.IgnoreGKE && strings.Contains(d.kubernetes(), "-gke")}
 }
 
 func (d *Door) kubernetes() string {

@@ -127,9 +127,15 @@ func hasItems(value any) bool {
 
 // items gives the manifest's elements in its order, and each of the others after the one that it followed.
 func (m *merger) items(live, want []any, keys listKeys, at cursor) []any {
+	if reflect.DeepEqual(live, want) {
+		return live
+	}
 	wanted, followers, last := slices.Clone(want), map[int][]any{}, -1
 	for i, item := range live {
-		if j := keys.find(want, item); j >= 0 {
+		if keys.find(live[i+1:], item) >= 0 && at.item(keys, item, i).wasSet() {
+			// An earlier installer wrote it twice. The last one counts, and stands for both.
+			m.NeedsPatch = true
+		} else if j := keys.find(want, item); j >= 0 {
 			wanted[j], last = m.value(item, want[j], at.item(keys, item, i)), j
 		} else if m.stays(item, at.item(keys, item, i)) {
 			followers[last] = append(followers[last], item)

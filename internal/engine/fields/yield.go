@@ -87,6 +87,7 @@ func (o Owners) yield(manifest *unstructured.Unstructured, policy Policy, fill b
 		y.replicas(spec)
 	}
 	if spec != nil {
+		y.repeats()
 		y.selectors(spec, mapAt(o.live.Object, "spec"), o.root().field("spec"))
 	}
 	dropNulls(y.Manifest.Object, o.live.Object)

@@ -1,7 +1,7 @@
 package plan
 
 import (
-	"cmp"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -41,6 +41,11 @@ func NewDisowning(state State, options Options, manager string, succession Succe
 	for _, entry := range record.Merge(state.Record.Inventory, state.Found) {
 		d.disown(entry, succession)
 	}
+	for _, other := range state.Others {
+		if latest := other.Latest(); latest.Status != record.Uninstalling && slices.Contains(latest.Info.DependsOn, p.Install) {
+			d.note(StillNeeded.On(p.Install.String(), "%s depends on it, and davit will no longer keep it from being removed", other.Install).As(finding.Warning))
+		}
+	}
 	p.Findings = append(finding.List{}, p.Findings.Waive(options.Waivers, false).Sorted()...)
 	return p
 }
@@ -68,7 +73,6 @@ func (d *Draft) disown(entry record.Entry, succession Succession) {
 		} else if heir.Name != "" {
 			row.Note = "for Helm release " + heir.Name
 		}
-		row.Note = cmp.Or(row.Note, "with no owner")
 		d.plan.Changes, d.plan.Disowning.Cessions = append(d.plan.Changes, row), append(d.plan.Disowning.Cessions, c)
 	}
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -29,7 +30,7 @@ var (
 	})
 	HelmRendersOtherwise = finding.Define(finding.Definition{
 		Code: "HelmRendersOtherwise", Severity: finding.Warning,
-		Meaning: "After `--to-helm`, the next `helm upgrade` changes objects although the chart and its values are the same: Helm keeps no generated value, patch or mirror.",
+		Meaning: "After `--to-helm`, the next `helm upgrade` changes objects although the chart and its values are the same: Helm keeps no generated value, patch or mirror, and mishandles a variable that is set twice.",
 	})
 )
 
@@ -113,14 +114,24 @@ func (s *Succession) revision(state State, target *Target, c release.Component, 
 			s.heirs[ref] = id
 		default:
 			s.heirs[ref], revision.Manifests = id, append(revision.Manifests, object.Manifest)
-			if ref.HoldsData() && fitted.GetAnnotations()[helmPolicyAnnotation] == "" {
-				s.Findings = append(s.Findings, HelmWouldDelete.On(ref.String(), "`helm uninstall %s` will delete it, with all that it holds", id.Name).
-					WithFix("To prevent that, have the chart annotate it with %s: keep.", helmPolicyAnnotation))
-			}
+			s.Findings = append(s.Findings, underHelm(id, object.Manifest, fitted)...)
 		}
 	}
 	revision.Manifests = append(revision.Manifests, hooks...)
 	return revision
+}
+
+// underHelm says what Helm does to an object that davit would not.
+func underHelm(id release.ID, given, fitted *unstructured.Unstructured) finding.List {
+	switch ref := release.RefOf(fitted); {
+	case ref.HoldsData() && fitted.GetAnnotations()[helmPolicyAnnotation] == "":
+		return finding.List{HelmWouldDelete.On(ref.String(), "`helm uninstall %s` will delete it, with all that it holds", id.Name).
+			WithFix("To prevent that, have the chart annotate it with %s: keep.", helmPolicyAnnotation)}
+	case ref.IsWorkload() && !reflect.DeepEqual(given.Object["spec"], fitted.Object["spec"]):
+		return finding.List{HelmRendersOtherwise.On(ref.String(), "its pods have a variable or a port twice, and `helm upgrade` may keep the first of the two, or neither").
+			WithFix("Have the chart set it once.")}
+	}
+	return nil
 }
 
 // rival names whoever else has an object that a Helm release is to get, or is empty.
@@ -161,10 +172,15 @@ func isInPlace(state State, target *Target, component string) bool {
 	}
 	return !slices.ContainsFunc(state.Record.Inventory, func(entry record.Entry) bool {
 		live := state.Live[entry.Ref]
-		if entry.Component != component || entry.Hook || entry.HoldsData() || live == nil {
-			return entry.Component == component && !entry.Hook && live == nil && hashes[entry.Ref] != ""
+		switch {
+		case entry.Component != component || entry.Hook:
+			return false
+		case live == nil:
+			return hashes[entry.Ref] != ""
 		}
-		return release.MarkOf(live).HeldBy(state.Record.Install) && release.MarkOf(live).Hash != hashes[entry.Ref]
+		// A CRD may be newer on purpose.
+		mark := release.MarkOf(live)
+		return !entry.IsCRD() && mark.HeldBy(state.Record.Install) && mark.Hash != hashes[entry.Ref]
 	})
 }
 

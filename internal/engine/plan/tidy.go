@@ -47,7 +47,7 @@ func tidy(manifest *unstructured.Unstructured) error {
 		unstructured.RemoveNestedField(manifest.Object, caBundle...)
 	}
 	if release.RefOf(manifest).IsWorkload() && manifest.Object["spec"] != nil {
-		tidyPods(manifest)
+		fields.TidyPods(manifest)
 	}
 	if release.RefOf(manifest).IsCore("Secret") {
 		return tidySecret(manifest.Object)

@@ -58,6 +58,14 @@ func (s *Stack) checkName(name string, path ...any) error {
 		WithFix("Use up to 63 lower-case letters, digits and hyphens.")
 }
 
+// checkReleaseName allows dots, as Helm does.
+func (s *Stack) checkReleaseName(c *Component) error {
+	if len(c.ReleaseName) <= validation.DNS1123LabelMaxLength && len(validation.IsDNS1123Subdomain(c.ReleaseName)) == 0 {
+		return nil
+	}
+	return s.checkName(cmp.Or(c.ReleaseName, c.Name), c.at("releaseName")...)
+}
+
 func (s *Stack) checkComponent(c *Component) error {
 	names := s.names()
 	switch {
@@ -78,7 +86,7 @@ func (s *Stack) checkComponent(c *Component) error {
 	return cmp.Or(
 		s.checkName(c.Name, c.at("name")...),
 		s.checkName(cmp.Or(c.Namespace, c.Name), c.at("namespace")...),
-		s.checkName(cmp.Or(c.ReleaseName, c.Name), c.at("releaseName")...),
+		s.checkReleaseName(c),
 	)
 }
 
