@@ -5,12 +5,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
+	"math"
+	"runtime"
 	"slices"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	yaml "go.yaml.in/yaml/v2"
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
@@ -18,10 +21,23 @@ import (
 // Write prints objects as a YAML stream, each after a line of ---. Equal
 // objects give equal bytes.
 func Write(w io.Writer, objects ...*unstructured.Unstructured) error {
-	for _, object := range objects {
-		text, err := Marshal(object.Object)
+	texts, errs := make([][]byte, len(objects)), make([]error, len(objects))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, object := range objects {
+		group.Go(func() error {
+			texts[i], errs[i] = Marshal(object.Object)
+			return nil
+		})
+	}
+	_ = group.Wait() // Errors are kept by position, so that the first is always the same.
+	for i, object := range objects {
+		err := errs[i]
 		if err == nil {
-			_, err = fmt.Fprintf(w, "---\n%s", text)
+			_, err = io.WriteString(w, "---\n")
+		}
+		if err == nil {
+			_, err = w.Write(texts[i])
 		}
 		if err != nil {
 			return fmt.Errorf("write %s %s: %w", object.GetKind(), object.GetName(), err)
@@ -33,6 +49,9 @@ func Write(w io.Writer, objects ...*unstructured.Unstructured) error {
 // Marshal returns a value as YAML in kubectl's style, with structs spelt by
 // their json tags and all keys sorted.
 func Marshal(value any) ([]byte, error) {
+	if isPlain(value) {
+		return emit(value)
+	}
 	data, err := json.Marshal(value)
 	if err != nil {
 		return nil, err
@@ -46,6 +65,28 @@ func Marshal(value any) ([]byte, error) {
 		return append(EscapeControls(data), '\n'), nil
 	}
 	return yaml.Marshal(sorted(plain))
+}
+
+// isPlain reports whether a trip through JSON would leave a value as it is, and whether it has no key <<.
+func isPlain(value any) bool {
+	switch value := value.(type) {
+	case nil, bool, int64:
+		return true
+	case string:
+		return utf8.ValidString(value)
+	case float64:
+		return !math.IsNaN(value) && value != math.Trunc(value)
+	case []any:
+		return value != nil && !slices.ContainsFunc(value, func(item any) bool { return !isPlain(item) })
+	case map[string]any:
+		for key, field := range value {
+			if key == "<<" || !utf8.ValidString(key) || !isPlain(field) {
+				return false
+			}
+		}
+		return value != nil
+	}
+	return false
 }
 
 // JSON is json.Marshal that leaves <, > and & as they are, so that version ranges stay readable.
@@ -78,14 +119,17 @@ func sorted(value any) any {
 	switch value := value.(type) {
 	case map[string]any:
 		entries := make(yaml.MapSlice, 0, len(value))
-		for _, key := range slices.Sorted(maps.Keys(value)) {
-			entries = append(entries, yaml.MapItem{Key: key, Value: sorted(value[key])})
+		for key, field := range value {
+			entries = append(entries, yaml.MapItem{Key: key, Value: sorted(field)})
 		}
+		slices.SortFunc(entries, func(a, b yaml.MapItem) int { return strings.Compare(a.Key.(string), b.Key.(string)) })
 		return entries
 	case []any:
+		items := make([]any, len(value))
 		for i, item := range value {
-			value[i] = sorted(item)
+			items[i] = sorted(item)
 		}
+		return items
 	}
 	return value
 }

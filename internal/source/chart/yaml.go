@@ -14,11 +14,19 @@ import (
 // scalar means what it means there, but without Helm's detour through JSON.
 // Whole numbers come back as int64.
 func decode(text string) (any, error) {
+	if fields, ok := readBlocks(text); ok {
+		return fields, nil
+	}
+	return decodeAny(text, 0)
+}
+
+// decodeAny is decode with no fast path, for a value that lies at some depth.
+func decodeAny(text string, depth int) (any, error) {
 	var raw any
 	if err := yamlv2.Unmarshal([]byte(text), &raw); err != nil {
 		return nil, err
 	}
-	return plain(raw, 0)
+	return plain(raw, depth)
 }
 
 // plain copies a value into the types of an unstructured object.
@@ -90,10 +98,19 @@ func plainMap[K comparable](fields map[K]any, depth int) (any, error) {
 // split cuts a stream where Helm does: at each line that starts with ---.
 func split(stream string) []string {
 	var documents []string
-	for document := range strings.SplitSeq("\n"+strings.TrimLeft(stream, " \t\r\n"), "\n---") {
-		if document = strings.TrimLeft(document, " \t\r\n"); document != "" {
-			documents = append(documents, document+"\n")
+	rest := strings.TrimPrefix(strings.TrimLeft(stream, " \t\r\n"), "---")
+	for rest != "" {
+		document, after, found := strings.Cut(rest, "\n---")
+		text := strings.TrimLeft(document, " \t\r\n")
+		switch {
+		case text == "":
+		case found:
+			// With the line's end that follows it, which spares a copy.
+			documents = append(documents, rest[len(document)-len(text):len(document)+1])
+		default:
+			documents = append(documents, text+"\n")
 		}
+		rest = after
 	}
 	return documents
 }
