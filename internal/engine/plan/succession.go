@@ -84,15 +84,10 @@ func NewSuccession(state State, latest, working *release.Release) Succession {
 func (s *Succession) revision(state State, target *Target, c release.Component, from *record.Revision) release.HelmRevision {
 	id := c.Chart.Release
 	revision := release.HelmRevision{Chart: c.Chart, From: fmt.Sprintf("revision %d, %.12s", from.Number, from.Digest)}
-	hooks := slices.Clone(c.Chart.Hooks)
-	for _, hook := range c.Hooks {
-		hooks = append(slices.DeleteFunc(hooks, func(other *unstructured.Unstructured) bool {
-			return release.RefOf(other) == release.RefOf(hook.Manifest)
-		}), hook.Manifest)
-	}
+	hooks := hooksForHelm(c)
 	for _, hook := range hooks {
 		if fitted := target.fitOne(hook, id.Namespace, true); fitted != nil {
-			s.heirs[release.RefOf(fitted)] = s.heirs[release.RefOf(fitted)]
+			s.leaveUnmarked(release.RefOf(fitted))
 		}
 	}
 	for _, object := range c.Objects {
@@ -104,8 +99,9 @@ func (s *Succession) revision(state State, target *Target, c release.Component, 
 		given, ref := release.RefOf(object.Manifest), release.RefOf(fitted)
 		switch rival := s.rival(state, target.Given, id, object, ref); {
 		case slices.Contains(c.Chart.Static, given) || fitted.GetAnnotations()[helmHookAnnotation] != "":
-			s.heirs[ref] = s.heirs[ref]
+			s.leaveUnmarked(ref)
 		case rival != "" && ref.IsCRD() && c.Chart.Templates[given.String()] == "":
+			// It may be from crds/, which Helm does share.
 		case rival != "":
 			s.Findings = append(s.Findings, HelmCannotShare.On(ref.String(), "%s has it too, and `helm uninstall %s` would delete it", rival, id.Name).
 				WithFix("Switch it off in the chart's values first. Or leave it out of the release with %s.", HelmCannotShare.Allow(ref.String())))
@@ -119,6 +115,30 @@ func (s *Succession) revision(state State, target *Target, c release.Component, 
 	}
 	revision.Manifests = append(revision.Manifests, hooks...)
 	return revision
+}
+
+// leaveUnmarked gives Helm the fields of an object that it puts no mark on, unless a release has it too.
+func (s *Succession) leaveUnmarked(ref release.Ref) {
+	if _, has := s.heirs[ref]; !has {
+		s.heirs[ref] = release.ID{}
+	}
+}
+
+// hooksForHelm returns the hooks that the install runs, and those of the chart that it leaves out.
+// Two hooks may have one name, for different events.
+func hooksForHelm(c release.Component) []*unstructured.Unstructured {
+	rendered := slices.Clone(c.Chart.Hooks)
+	var recorded []*unstructured.Unstructured
+	for _, hook := range slices.Concat(c.Hooks, c.Tests) {
+		same := func(other *unstructured.Unstructured) bool {
+			return release.RefOf(other) == release.RefOf(hook.Manifest) &&
+				other.GetAnnotations()[helmHookAnnotation] == hook.Manifest.GetAnnotations()[helmHookAnnotation]
+		}
+		if rendered = slices.DeleteFunc(rendered, same); !slices.ContainsFunc(recorded, same) {
+			recorded = append(recorded, hook.Manifest)
+		}
+	}
+	return append(recorded, rendered...)
 }
 
 // underHelm says what Helm does to an object that davit would not.

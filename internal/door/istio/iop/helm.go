@@ -69,13 +69,21 @@ func (r *Request) Lacks(spec map[string]any) []string {
 			path := at.Join(values.Step{Name: key})
 			if inner, isMap := node[key].(map[string]any); isMap {
 				walk(path, inner)
-			} else if _, set := r.spec.Get(path); !set {
+			} else if !r.setsAnywhere(path) {
 				paths = append(paths, path.String())
 			}
 		}
 	}
 	walk(nil, r.lessProfile(spec))
 	return paths
+}
+
+// setsAnywhere allows for the fields of the spec that can be written under values too.
+func (r *Request) setsAnywhere(path values.Path) bool {
+	return slices.ContainsFunc([]values.Path{nil, values.Keys("values"), values.Keys("values", "global")}, func(parent values.Path) bool {
+		_, set := r.spec.Get(parent.Join(path...))
+		return set
+	})
 }
 
 // lessProfile lets the profile that the user chooses replace Helm's.
