@@ -237,5 +237,9 @@ func (c *changer) apply(ctx context.Context, change *engine.Change) error {
 		c.result.Status = changeApplied
 	}
 	printOutcome(c.text(), change, c.flags.noWait)
+	if c.loaded != nil && holdsPruning(change, held) {
+		// Only Helm's records say what is still to be pruned.
+		c.loaded.Adopted = nil
+	}
 	return c.wrapUp(ctx)
 }

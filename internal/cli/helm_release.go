@@ -46,3 +46,17 @@ func (c *changer) mindingHelm(request engine.Request, adopted []release.ID) engi
 	}
 	return request
 }
+
+// holdsPruning reports whether --no-wait has held back the deletion of an object that only Helm's record lists.
+func holdsPruning(change *engine.Change, held finding.List) bool {
+	for _, p := range change.Plans {
+		for _, row := range p.Changes {
+			live := p.Live[row.Ref]
+			if row.Action == plan.Delete && live != nil && !release.MarkOf(live).HeldBy(p.Install) &&
+				slices.ContainsFunc(held, func(f finding.Finding) bool { return f.Object == row.String() }) {
+				return true
+			}
+		}
+	}
+	return false
+}
