@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -12,11 +13,18 @@ type Hook struct {
 	Events   []HookEvent                `json:"events"`
 	// Weight orders the hooks of one event, lowest first.
 	Weight int `json:"weight,omitempty"`
+	// Order stands for the name among hooks of one weight. It keeps the items of a List together.
+	Order string `json:"order,omitempty"`
 	// Delete says when the object is removed. Empty means BeforeCreation.
 	Delete []HookDeletion `json:"delete,omitempty"`
 	// LogOnSuccess and LogOnFailure ask for its pods' logs to be shown.
 	LogOnSuccess bool `json:"logOnSuccess,omitempty"`
 	LogOnFailure bool `json:"logOnFailure,omitempty"`
+}
+
+// CompareHooks gives the order in which hooks run.
+func CompareHooks(a, b Hook) int {
+	return cmp.Or(cmp.Compare(a.Weight, b.Weight), cmp.Compare(cmp.Or(a.Order, a.Manifest.GetName()), cmp.Or(b.Order, b.Manifest.GetName())))
 }
 
 // Deletes reports whether the hook's policy has its object removed at that moment.

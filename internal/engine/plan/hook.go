@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -115,9 +114,7 @@ func (d *Draft) hooksOf(c release.Component) []*hook {
 
 // draftHooks decides on each of a component's hooks, and puts them in order.
 func (d *Draft) draftHooks(c release.Component, specs []release.Hook) []*hook {
-	slices.SortStableFunc(specs, func(a, b release.Hook) int {
-		return cmp.Or(cmp.Compare(a.Weight, b.Weight), cmp.Compare(a.Manifest.GetName(), b.Manifest.GetName()))
-	})
+	slices.SortStableFunc(specs, release.CompareHooks)
 	uninstalls := d.plan.Operation == record.Uninstall
 	var hooks []*hook
 	for _, spec := range specs {

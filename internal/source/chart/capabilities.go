@@ -20,7 +20,7 @@ const offlineVersion = "v1.37.0"
 
 // capabilities counts the APIs of crds/ as served by a real cluster, since Helm
 // installs those before it renders.
-func capabilities(cluster *release.Cluster, coming []schema.GroupVersionKind, static []Document) (*common.Capabilities, error) {
+func capabilities(cluster *release.Cluster, coming []schema.GroupVersionKind, static func() ([]Document, error)) (*common.Capabilities, error) {
 	if cluster == nil {
 		cluster = &release.Cluster{}
 	}
@@ -39,7 +39,11 @@ func capabilities(cluster *release.Cluster, coming []schema.GroupVersionKind, st
 	all.APIVersions = slices.Clone(all.APIVersions)
 	if len(cluster.APIs) > 0 {
 		all.APIVersions = nil
-		for _, document := range static {
+		documents, err := static()
+		if err != nil {
+			return nil, err
+		}
+		for _, document := range documents {
 			kinds = slices.Concat(kinds, ServedKinds(document.Object), scaleKinds(document.Object))
 		}
 	}

@@ -24,6 +24,8 @@ type Document struct {
 	Object *unstructured.Unstructured
 	// Static means that it is from a crds/ folder.
 	Static bool
+	// hookOrder is set for an item of a List that is a hook.
+	hookOrder string
 }
 
 // stream is the text of one file.
@@ -113,6 +115,15 @@ func (p parser) documents(piece stream, value any) ([]Document, error) {
 			return nil, err
 		}
 		all = append(all, documents...)
+	}
+	if len(words(object, hookAnnotation)) > 0 {
+		for i, item := range all {
+			// Helm creates all the items before it waits for any, so a Job may need the others.
+			all[i].hookOrder = object.GetName() + " created"
+			if release.RefOf(item.Object).RunsToCompletion() {
+				all[i].hookOrder = object.GetName() + " run"
+			}
+		}
 	}
 	return all, nil
 }

@@ -1,7 +1,6 @@
 package chart
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -40,6 +39,7 @@ func sortOut(documents []Document, noHooks bool) (release.Component, finding.Lis
 			continue
 		}
 		hook, isTest := hookOf(object)
+		hook.Order = document.hookOrder
 		if isTest {
 			test := hook
 			// A stack patches each manifest, and must not patch one twice.
@@ -56,9 +56,7 @@ func sortOut(documents []Document, noHooks bool) (release.Component, finding.Lis
 			component.Hooks = append(component.Hooks, hook)
 		}
 	}
-	slices.SortStableFunc(component.Hooks, func(a, b release.Hook) int {
-		return cmp.Or(cmp.Compare(a.Weight, b.Weight), cmp.Compare(a.Manifest.GetName(), b.Manifest.GetName()))
-	})
+	slices.SortStableFunc(component.Hooks, release.CompareHooks)
 	return component, found
 }
 

@@ -76,7 +76,7 @@ metadata: {annotations: {helm.sh/hook: pre-install, helm.sh/hook-weight: "3", ot
 items:
 - {apiVersion: batch/v1, kind: Job, metadata: {name: a, annotations: {helm.sh/hook-delete-policy: hook-failed}}}
 - {apiVersion: v1, kind: ConfigMap, metadata: {name: b}}`}.build(t, nil, Install{})
-	if len(built.Component.Hooks) != 2 || len(built.Component.Objects) != 0 {
+	if len(built.Component.Hooks) != 2 || len(built.Component.Objects) != 0 || built.Component.Hooks[0].Manifest.GetKind() != "ConfigMap" {
 		t.Fatalf("got %+v", built.Component)
 	}
 	for _, hook := range built.Component.Hooks {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
@@ -72,7 +73,8 @@ type job struct {
 	chart        *helm.Chart
 	outline      outline
 	capabilities *common.Capabilities
-	static       []Document
+	// static waits for crds/, which is parsed while the templates run.
+	static func() ([]Document, error)
 	// coalesced is the values over the defaults.
 	coalesced map[string]any
 }
@@ -86,20 +88,24 @@ func (c *Chart) prepare(o Options) (*job, error) {
 	if err != nil {
 		return nil, fmt.Errorf("values of chart %s: %w", c.Name(), err)
 	}
+	crds := j.chart.CRDObjects()
+	j.static = sync.OnceValues(func() ([]Document, error) { return parseStatic(crds, o.Bare) })
+	go func() { _, _ = j.static() }() // Whoever waits for it gets the error.
+	j.outline = instrument(j.chart)
+	if j.capabilities, err = capabilities(o.Cluster, o.Coming, j.static); err != nil {
+		return nil, err
+	}
+	return j, nil
+}
+
+func parseStatic(crds []helm.CRD, bare bool) ([]Document, error) {
 	var streams []stream
-	for _, crd := range j.chart.CRDObjects() {
+	for _, crd := range crds {
 		if !isLitter(crd.Name) {
 			streams = append(streams, stream{file: filepath.ToSlash(crd.Filename), text: string(crd.File.Data), static: true})
 		}
 	}
-	if j.static, err = (parser{bare: o.Bare, held: &heldCRDs{}}).parse(streams); err != nil {
-		return nil, err
-	}
-	if j.capabilities, err = capabilities(o.Cluster, o.Coming, j.static); err != nil {
-		return nil, err
-	}
-	j.outline = instrument(j.chart)
-	return j, nil
+	return parser{bare: bare, held: &heldCRDs{}}.parse(streams)
 }
 
 func (j *job) run(ctx context.Context, d *draws) (*Output, error) {
@@ -139,7 +145,11 @@ func (j *job) collect(files map[string]string, held *heldCRDs) (*Output, error) 
 	if err != nil {
 		return nil, err
 	}
-	documents = append(documents, j.static...)
+	static, err := j.static()
+	if err != nil {
+		return nil, err
+	}
+	documents = append(documents, static...)
 	if !j.Bare {
 		sortForInstall(documents)
 	}
