@@ -146,6 +146,16 @@ func TestHookObjectsOutliveAnUninstall(t *testing.T) {
 	}
 }
 
+func TestAFirstInstallMeetsTheHooksThatHelmLeft(t *testing.T) {
+	w := newWorld(t)
+	hook := strings.Replace(configMap("state", "a: b"), "metadata: {", "metadata: {annotations: {helm.sh/hook: pre-install}, ", 1)
+	w.configMap("state").apply("helm", configMap("state", "cursor: '42'"))
+	w.refused(w.plan(w.hooked("1", w.preHook(hook))), plan.NotAdopted, "state")
+	w.configMap("state").patch("helm", `{"metadata": {"annotations": {"helm.sh/hook": "pre-install"}}}`)
+	w.install(w.hooked("1", w.preHook(hook)))
+	w.configMap("state").want("data", "map[a:b cursor:42]")
+}
+
 func TestBetweenHookAndObject(t *testing.T) {
 	w := newWorld(t)
 	moving, spent := configMap("moving", "a: b"), configMap("spent", "")

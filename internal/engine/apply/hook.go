@@ -110,10 +110,12 @@ func (r *Run) stirAfter(t *task, pause time.Duration) {
 }
 
 func (r *Run) awaitHook(ctx context.Context, t *task, op plan.AwaitHook) (*Wait, error) {
-	wait, err := r.await(ctx, t, plan.Await{Place: op.Place, Judge: ready.Completed})
+	early := len(op.Due) > 0 && r.tasks[op.Due[0]].attempt.unready > 0
+	// The crashes of a hook that started early are for its own backoff limit to judge.
+	wait, err := r.await(ctx, t, plan.Await{Place: op.Place, Judge: ready.Completed, Hooked: early})
 	failed, ended := errors.AsType[*FailedError](err)
 	switch {
-	case ended && len(op.Due) > 0 && r.tasks[op.Due[0]].attempt.unready > 0 && ready.EndedBadly(r.known(op.Ref)):
+	case ended && early && ready.EndedBadly(r.known(op.Ref)):
 		return nil, &earlyFailureError{FailedError: failed, from: op.Due[0]}
 	case ended:
 		r.report(t, Event{Kind: HookFailed, Object: op.Ref, Message: failed.Message, Details: failed.Details})

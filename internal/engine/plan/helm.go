@@ -75,10 +75,10 @@ func (d *Draft) noteHelmLeftovers(wanted map[release.Ref]bool) {
 	}
 }
 
-// isHelmsHook is true where a hook of an existing install meets the object that Helm made
+// isHelmsHook is true where a hook meets the object that Helm made
 // of the same hook. Helm marks no hook's object with its release, and replaces it unasked.
 func (c *Claim) isHelmsHook(live *unstructured.Unstructured) bool {
 	mark, owner := release.MarkOf(live), release.HelmReleaseOf(live)
-	return len(c.By.had) > 0 && len(mark.Holders) == 0 && mark.LeftBy == "" && (owner.Name == "" || owner == c.By.ID) && !c.IsCRD() &&
+	return len(mark.Holders) == 0 && mark.LeftBy == "" && (owner.Name == "" || owner == c.By.ID) && !c.IsCRD() &&
 		c.Manifest.GetAnnotations()[helmHookAnnotation] != "" && live.GetAnnotations()[helmHookAnnotation] != ""
 }
