@@ -1,11 +1,16 @@
 package bench
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 )
 
 const monitoring = "kube-prometheus-stack"
@@ -43,8 +48,39 @@ type costs struct {
 
 func (c *costs) run(b *testing.B, program string, args ...string) {
 	b.Helper()
-	_, took, state := runProcess(b, program, args...)
-	c.times, c.peaks = append(c.times, took), append(c.peaks, peakMiB(state))
+	cmd := exec.CommandContext(b.Context(), program, args...)
+	var log bytes.Buffer
+	cmd.Stdout, cmd.Stderr = io.Discard, &log
+	start := time.Now()
+	check(b, cmd.Start())
+	ended, peak := make(chan struct{}), make(chan float64, 1)
+	go func() { peak <- watchPeak(cmd.Process.Pid, ended) }()
+	err := cmd.Wait()
+	c.times = append(c.times, time.Since(start))
+	close(ended)
+	if c.peaks = append(c.peaks, <-peak); err != nil {
+		b.Fatalf("%s: %v\n%s", cmd, err, &log)
+	}
+}
+
+// watchPeak returns a process's peak in MiB as it was last seen. The figure in its resource
+// usage would not do: Linux starts that from the peak of the parent, which is this large program.
+func watchPeak(pid int, ended <-chan struct{}) (peak float64) {
+	ticker := time.NewTicker(10 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ended:
+			return peak
+		case <-ticker.C:
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+			_, rest, _ := strings.Cut(string(status), "VmHWM:")
+			var kiB float64
+			if _, err := fmt.Sscan(rest, &kiB); err == nil {
+				peak = kiB / 1024
+			}
+		}
+	}
 }
 
 func (c *costs) peak() float64 { return slices.Sorted(slices.Values(c.peaks))[len(c.peaks)/2] }

@@ -86,12 +86,6 @@ func freshCluster(b *testing.B) *testcluster.Cluster {
 // run returns a program's output, and how long it took.
 func run(b *testing.B, program string, args ...string) ([]byte, time.Duration) {
 	b.Helper()
-	out, took, _ := runProcess(b, program, args...)
-	return out, took
-}
-
-func runProcess(b *testing.B, program string, args ...string) ([]byte, time.Duration, *os.ProcessState) {
-	b.Helper()
 	cmd := exec.CommandContext(b.Context(), program, args...)
 	var log bytes.Buffer
 	cmd.Stderr = &log
@@ -100,7 +94,7 @@ func runProcess(b *testing.B, program string, args ...string) ([]byte, time.Dura
 	if err != nil {
 		b.Fatalf("%s: %v\n%s", cmd, err, &log)
 	}
-	return out, time.Since(start), cmd.ProcessState
+	return out, time.Since(start)
 }
 
 // times is the times of several runs.
