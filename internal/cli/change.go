@@ -100,6 +100,7 @@ func (a *app) change(flags *changeFlags, do func(*changer) error) error {
 	if err := flags.check(); err != nil {
 		return err
 	}
+	limitHeapGrowth(changeHeapGrowth)
 	c := &changer{app: a, flags: flags, result: newChangeOutput()}
 	var err error
 	if c.engine, c.client, err = a.engine(); err != nil {

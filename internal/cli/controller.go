@@ -5,8 +5,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"os"
-	"runtime/debug"
 
 	"github.com/go-logr/logr"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
@@ -80,7 +78,7 @@ func (a *app) runController(ctx context.Context, f *controllerFlags) (err error)
 	if a.recordNamespace != "" {
 		return errOtherRecords
 	}
-	keepHeapSmall()
+	limitHeapGrowth(serverHeapGrowth)
 	f.Mirrors = a.pull.settings.Rules()
 	store := a.catalogStore(f.Logger)
 	config, err := a.restConfig()
@@ -117,13 +115,6 @@ func needOLMAPIs(ctx context.Context, client *kube.Client) error {
 		return errors.New("this cluster does not have OLM's CRDs\nAdd them with: davit olm install --no-controller")
 	}
 	return nil
-}
-
-// keepHeapSmall spends a little CPU on memory, which a server holds for months. GOGC overrides it.
-func keepHeapSmall() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(40)
-	}
 }
 
 // newController returns a manager with every door's reconcilers.

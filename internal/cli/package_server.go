@@ -39,7 +39,7 @@ func (a *app) runPackageServer(ctx context.Context, f *packageServerFlags) error
 	if err != nil {
 		return err
 	}
-	keepHeapSmall()
+	limitHeapGrowth(serverHeapGrowth)
 	options := packageserver.Options{Namespace: f.namespace, Store: a.catalogStore(logger)}
 	if options.Client, err = a.client(); err != nil {
 		return err

@@ -1,0 +1,21 @@
+package cli
+
+import (
+	"os"
+	"runtime/debug"
+)
+
+// How far the heap may grow between collections, in percent. Go's own figure is 100.
+const (
+	// serverHeapGrowth spends a little CPU on memory, which a server holds for months.
+	serverHeapGrowth = 40
+	// changeHeapGrowth is for a command that holds each CRD several times over, and mostly waits for the cluster.
+	changeHeapGrowth = 60
+)
+
+// limitHeapGrowth gives way to GOGC.
+func limitHeapGrowth(percent int) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
+}
