@@ -43,6 +43,7 @@ ready. It creates the namespace. Run again, it finishes an interrupted run.
 		},
 	}
 	from.addWithName(cmd)
+	from.addRegenerate(cmd)
 	flags.addForInstall(cmd)
 	return cmd
 }

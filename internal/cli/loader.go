@@ -89,13 +89,13 @@ func refresh(ctx context.Context, l *source.Loader, e *engine.Engine, client *ku
 	if err := cmp.Or(err, listing.Wait()); err != nil {
 		return err
 	}
-	l.Cluster, l.Installed = cluster, nil
+	l.Cluster, l.Installed, l.Unfinished = cluster, nil, map[release.ID]bool{}
 	elsewhere := map[release.ID]bool{}
 	for _, r := range records {
 		// An upgrade that did not finish is taken up again from the version that worked.
 		info, leaving := cmp.Or(r.Working(), r.Latest()).Info, r.Latest().Status == record.Uninstalling
 		if !leaving {
-			l.Installed = append(l.Installed, info)
+			l.Installed, l.Unfinished[r.Install] = append(l.Installed, info), r.Working() == nil
 		}
 		elsewhere[r.Install] = leaving || !info.Serves(namespace)
 	}

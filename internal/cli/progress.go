@@ -61,8 +61,11 @@ type wait struct {
 func startProgress(w *term.Writer, plans []*plan.Plan) *progress {
 	p := &progress{w: w, began: time.Now(), stopped: make(chan struct{}), hooks: map[release.Ref]bool{}}
 	for _, planned := range plans {
-		p.total += len(planned.Changes)
 		for _, change := range planned.Changes {
+			if change.Untouched {
+				continue
+			}
+			p.total++
 			if change.Action == plan.RunHook {
 				p.hooks[change.Ref] = true
 			}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/source"
 	"github.com/davit-k8s/davit/internal/source/bundle"
+	"github.com/davit-k8s/davit/internal/source/chart"
 	"github.com/davit-k8s/davit/internal/source/resolve"
 	"github.com/davit-k8s/davit/internal/source/values"
 )
@@ -21,6 +22,7 @@ else the cluster's catalogs, else OperatorHub.`
 type sourceFlags struct {
 	source.Request
 	onlyCRDs, skipCRDs bool
+	regenerate         []string
 }
 
 func (f *sourceFlags) add(cmd *cobra.Command) {
@@ -54,6 +56,11 @@ func (f *sourceFlags) addWithName(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.Name, "name", "", "The install's name (default: that of the package, chart or file)")
 }
 
+// addRegenerate is for the commands that change an install.
+func (f *sourceFlags) addRegenerate(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVar(&f.regenerate, "regenerate", nil, "Draw a chart's generated value again, and restart the pods that read it: `Secret/NAME[:KEY]`; repeatable")
+}
+
 func addCatalogFlag(cmd *cobra.Command, catalogs *[]string) {
 	cmd.Flags().StringArrayVar(catalogs, "catalog", nil, "The `location` of a catalog: a directory, file, URL or image; repeatable, in order of preference")
 }
@@ -73,6 +80,13 @@ func (a *app) request(f *sourceFlags, location string) (source.Request, error) {
 		req.CRDs = source.OnlyCRDs
 	case f.skipCRDs:
 		req.CRDs = source.SkipCRDs
+	}
+	for _, text := range f.regenerate {
+		value, err := chart.ParseRegenerate(text)
+		if err != nil {
+			return req, usageError{err}
+		}
+		req.Regenerate = append(req.Regenerate, value)
 	}
 	if err := checkRequest(req); err != nil {
 		return req, usageError{err}

@@ -48,6 +48,7 @@ An install that came from a path, URL or image is read from there again.`,
 		},
 	}
 	from.add(cmd)
+	from.addRegenerate(cmd)
 	flags.addForInstall(cmd)
 	return cmd
 }

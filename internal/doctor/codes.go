@@ -39,18 +39,19 @@ var (
 
 // What is at risk, or waits.
 var (
-	ApprovalAwaited     = define("ApprovalAwaited", finding.Warning, "An InstallPlan waits to be approved.")
-	CatalogPollOverdue  = define("CatalogPollOverdue", finding.Warning, "A catalog is served, but its image is not being polled, so updates go unnoticed.")
-	CertificateExpiring = define("CertificateExpiring", finding.Warning, "The certificate or CA of a webhook or an aggregated API is in the last tenth of its life, with under 30 days left. Blocking once it has expired.")
-	CRDLeftBehind       = define("CRDLeftBehind", finding.Warning, "A CRD has outlived the operator or install that brought it.")
-	HandEdited          = define("HandEdited", finding.Warning, "An installed object has been changed or deleted by someone other than its installer.")
-	InstallUnready      = define("InstallUnready", finding.Warning, "An install has objects that are not ready.")
-	ManagedFieldsStale  = define("ManagedFieldsStale", finding.Warning, "Objects' `managedFields` name a version that their CRD no longer has, so every server-side apply to them fails.")
-	NotSeen             = define("NotSeen", finding.Warning, "Something could not be read, so the cluster cannot be called healthy.")
-	OldStoredVersions   = define("OldStoredVersions", finding.Warning, "Objects of a CRD may be stored in an old version, which therefore cannot be removed.")
-	RunFailed           = define("RunFailed", finding.Warning, "The last run on an install failed.")
-	RunInterrupted      = define("RunInterrupted", finding.Warning, "A run on an install began, did not finish, and is not running.")
-	UpgradeBlocked      = define("UpgradeBlocked", finding.Warning, "A newer version would be refused. Also from `status`, for an install whose Subscription or ClusterExtension says that it gets no further.")
+	ApprovalAwaited        = define("ApprovalAwaited", finding.Warning, "An InstallPlan waits to be approved.")
+	CatalogPollOverdue     = define("CatalogPollOverdue", finding.Warning, "A catalog is served, but its image is not being polled, so updates go unnoticed.")
+	CertificateExpiring    = define("CertificateExpiring", finding.Warning, "The certificate or CA of a webhook or an aggregated API is in the last tenth of its life, with under 30 days left. Blocking once it has expired.")
+	CRDLeftBehind          = define("CRDLeftBehind", finding.Warning, "A CRD has outlived the operator or install that brought it.")
+	GeneratedValueRepeated = define("GeneratedValueRepeated", finding.Warning, "Keys for which a chart generates separate values hold the same one, so whoever knows one knows the others.")
+	HandEdited             = define("HandEdited", finding.Warning, "An installed object has been changed or deleted by someone other than its installer.")
+	InstallUnready         = define("InstallUnready", finding.Warning, "An install has objects that are not ready.")
+	ManagedFieldsStale     = define("ManagedFieldsStale", finding.Warning, "Objects' `managedFields` name a version that their CRD no longer has, so every server-side apply to them fails.")
+	NotSeen                = define("NotSeen", finding.Warning, "Something could not be read, so the cluster cannot be called healthy.")
+	OldStoredVersions      = define("OldStoredVersions", finding.Warning, "Objects of a CRD may be stored in an old version, which therefore cannot be removed.")
+	RunFailed              = define("RunFailed", finding.Warning, "The last run on an install failed.")
+	RunInterrupted         = define("RunInterrupted", finding.Warning, "A run on an install began, did not finish, and is not running.")
+	UpgradeBlocked         = define("UpgradeBlocked", finding.Warning, "A newer version would be refused. Also from `status`, for an install whose Subscription or ClusterExtension says that it gets no further.")
 )
 
 // What the preview of a piece of advice meets.
@@ -81,7 +82,7 @@ func Codes() []finding.Code {
 		migrate.CRDTerminating, NamespaceStuck, UninstallBlocked, OldStoredVersions, ManagedFieldsStale, CRDLeftBehind,
 		InstallPlanFailed, CSVMissing, ApprovalAwaited, resolve.UpgradeEdgeMissing, UpgradeBlocked,
 		olm.HoldRights.Code(), olm.HoldRetry.Code(), olm.HoldRevert.Code(), olm.HoldUpgrade.Code(),
-		CSVFailing, SubscriptionFailing, ExtensionFailing, RunFailed, InstallUnready,
+		CSVFailing, SubscriptionFailing, ExtensionFailing, RunFailed, InstallUnready, GeneratedValueRepeated,
 		record.Unreadable, NotSeen, RunInProgress, source.UpgradesUnknown, AutomaticUpgrades,
 	}
 }

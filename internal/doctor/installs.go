@@ -31,6 +31,8 @@ type install struct {
 	troubled []*plan.ObjectStanding
 	// awaited is the missing ones that are someone else's to install.
 	awaited []release.Ref
+	// repeats is the groups of generated keys that hold one value.
+	repeats [][]release.Place
 }
 
 func (i *install) ref() release.Ref {
@@ -99,7 +101,10 @@ func (r *reader) readInstalls(ctx context.Context) {
 func (i *install) read(ctx context.Context, e *engine.Engine) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
-	if i.running, err = e.Running(ctx, i.Install); err != nil || i.running || i.latest.Status != record.Deployed {
+	if i.running, err = e.Running(ctx, i.Install); err != nil || i.running {
+		return err
+	}
+	if i.repeats, err = e.RepeatedValues(ctx, i.Record); err != nil || i.latest.Status != record.Deployed {
 		return err
 	}
 	status, err := e.Status(ctx, i.Install)
@@ -134,6 +139,7 @@ func (e *exam) checkInstalls() {
 		}
 	}
 	for _, i := range e.installs {
+		e.checkRepeats(i)
 		switch driven := i.latest.Info.Driver != nil; {
 		case i.running:
 			e.report(RunInProgress, i.ref(), i.api(), "a run is working on revision %d", i.latest.Number).fix("Run doctor again when it has ended.")

@@ -128,6 +128,7 @@ func (e *Engine) planOne(ctx context.Context, options plan.Options, rel *release
 		}
 		rel = plan.WithPodsOf(rel, before)
 	}
+	rel = plan.AsRecorded(rel, state.Record.Latest())
 	target := plan.NewTarget(rel, state.Cluster, earlier)
 	if baseline := plan.Baseline(state.Record); baseline != nil && baseline.Info.Mirrored {
 		before, err := e.records.Release(ctx, rel.ID, baseline)

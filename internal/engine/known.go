@@ -46,6 +46,14 @@ func (e *Engine) recall(ctx context.Context, own *record.Record, known plan.Know
 			return known, err
 		}
 	}
+	if lack.Holders {
+		if known.Holders, err = e.holders(ctx, own); err != nil {
+			return known, err
+		}
+	}
+	if known.Claims, err = observe.Claims(ctx, e.client, known.Claims, lack.Claims); err != nil {
+		return known, err
+	}
 	sharers := map[release.ID]plan.Sharer{}
 	maps.Copy(sharers, known.Sharers)
 	for _, id := range lack.Sharers {

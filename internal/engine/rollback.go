@@ -42,6 +42,11 @@ func (e *Engine) PlanRollback(ctx context.Context, request Request, id release.I
 		// A revision from before a hand-over does not undo it.
 		rel.Driver = nil
 	}
+	if revision != r.Latest() {
+		if err := e.keepGenerated(ctx, r, rel); err != nil {
+			return nil, err
+		}
+	}
 	p, err := e.planOne(ctx, request.Options, rel, nil)
 	if err != nil {
 		return nil, err

@@ -137,6 +137,7 @@ func (r *Run) begin() error {
 		revision.Status = record.Uninstalling
 	} else {
 		revision.Info, revision.Digest = p.Release.Info, p.Content.Digest
+		r.record.Fit(p.Release)
 		restored := p.Record.Revision(p.Options.RollbackTo)
 		revision.TestsRecorded = restored == nil || restored.TestsRecorded
 		if revision.Body, err = store.PutBody(r.ctx, p.Install, p.Content); err != nil {

@@ -34,9 +34,12 @@ type Release struct {
 	// Provenance says which file gave each of the inputs. It is recorded apart and is no part of
 	// a digest, since the same values from another checkout are the same Release.
 	Provenance json.RawMessage `json:"-"`
-	// Generated holds the random values that rendering drew. It is handed to
-	// the next render so that they do not change.
+	// Generated is what a render hands to the next, such as the revision that templates saw.
 	Generated map[string]string `json:"generated,omitempty"`
+	// Draws is the generated values. In a record of format 1 they are in Generated, with no places.
+	Draws []Draw `json:"draws,omitempty"`
+	// Repeats, if set, is the last revision, since which no chart and no chart's values have changed.
+	Repeats *Release `json:"-"`
 	// Fingerprint stands for the objects in a plan's digest. A renderer that
 	// draws random values sets it, so that a reviewed plan can be applied.
 	Fingerprint string `json:"fingerprint,omitempty"`

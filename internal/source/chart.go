@@ -5,11 +5,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/Masterminds/semver/v3"
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
 	"github.com/davit-k8s/davit/internal/source/chart"
 	"github.com/davit-k8s/davit/internal/source/fetch"
 	"github.com/davit-k8s/davit/internal/source/values"
@@ -45,7 +48,7 @@ func (l *Loader) loadChart(ctx context.Context, j *job) (*Result, error) {
 	meant := *j
 	meant.values, meant.global = c.Interpret(nil, j.values), c.Interpret(values.Keys("global"), j.global)
 	in, findings, err := l.chartInstall(ctx, &meant, id)
-	if err != nil {
+	if j.last = meant.last; err != nil {
 		return nil, err
 	}
 	if in.Adopting != nil && in.Adopting.Chart != c.Name() {
@@ -59,13 +62,13 @@ func (l *Loader) loadChart(ctx context.Context, j *job) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	built.Component.Chart, built.Chart.Generates = built.Chart, built.Fingerprint != ""
+	built.Component.Chart, built.Chart.Generates = built.Chart, len(built.Draws) > 0
 	result := &Result{
 		Releases: []*release.Release{{
 			Info:       release.Info{ID: id, Package: c.Name(), Version: c.Version()},
 			Namespaces: []release.Namespace{{Name: id.Namespace}},
 			Components: []release.Component{built.Component},
-			Generated:  built.Generated, Fingerprint: built.Fingerprint, Notes: built.Notes,
+			Generated:  built.Generated, Draws: built.Draws, Fingerprint: built.Fingerprint, Notes: built.Notes,
 		}},
 		Findings: append(findings, built.Findings...),
 		Values: func() (*values.Tree, error) {
@@ -75,6 +78,9 @@ func (l *Loader) loadChart(ctx context.Context, j *job) (*Result, error) {
 			}
 			return all, all.Overlay(nil, in.Values)
 		},
+	}
+	if built.Rerun {
+		result.Root().Repeats = j.last
 	}
 	if j.depth > 0 && j.CRDs != OnlyCRDs {
 		result.Root().Stamps = map[string]string{built.Component.Name: built.Stamp}
@@ -110,10 +116,9 @@ func (l *Loader) chartInstall(ctx context.Context, j *job, id release.ID) (chart
 	if err != nil {
 		return in, nil, err
 	}
-	in.Generated = last.Generated
-	for _, component := range last.Components {
-		in.Applied = append(in.Applied, component.Objects...)
-	}
+	in.Generated, in.Draws, in.Regenerate = last.Generated, generated.DrawsOf(last), j.Regenerate
+	in.Applied = slices.Collect(maps.Values(generated.Objects(last)))
+	in.Owner, in.Unfinished = cmp.Or(j.owner, id), l.unfinished(j, id, last)
 	if in.Adopting, err = l.helmRelease(ctx, j, id); err != nil {
 		return in, nil, err
 	}
@@ -145,7 +150,17 @@ func (l *Loader) last(ctx context.Context, j *job, id release.ID) (*release.Rele
 		return j.part, nil
 	}
 	previous, err := l.previous(ctx, id)
+	j.last = previous
 	return cmp.Or(previous, &release.Release{}), err
+}
+
+// unfinished reports whether no run has yet got to the end of a chart's first install.
+func (l *Loader) unfinished(j *job, id release.ID, last *release.Release) bool {
+	if l.Unfinished[cmp.Or(j.owner, id)] {
+		return true
+	}
+	stamp, first := chart.StampOf(last.Generated)
+	return j.depth > 0 && first && !slices.Contains(slices.Collect(maps.Values(j.outermost.Stamps)), stamp)
 }
 
 // helmRelease returns the Helm release that a job is to adopt, if there is one.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
 	"github.com/davit-k8s/davit/internal/source/values"
 )
 
@@ -102,7 +103,7 @@ func describeFromRecord(rel *release.Release, c *release.Component, cause error)
 	}
 	revision, _ := strconv.Atoi(rel.Generated["revision"])
 	c.Chart = &release.Chart{
-		Release: rel.ID, Revision: revision, Values: given.Map(), Notes: rel.Notes, Generates: rel.Fingerprint != "",
+		Release: rel.ID, Revision: revision, Values: given.Map(), Notes: rel.Notes, Generates: len(generated.DrawsOf(rel)) > 0,
 		Metadata: map[string]any{"apiVersion": "v2", "name": rel.Package, "version": rel.Version},
 	}
 	for _, object := range c.Objects {

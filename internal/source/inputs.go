@@ -96,6 +96,11 @@ func (l *Loader) finish(ctx context.Context, j *job, result *Result) (err error)
 	if j.CRDs == SkipCRDs {
 		result.Findings = append(result.Findings, l.withoutUserRoles(ctx, root)...)
 	}
+	if j.depth == 0 {
+		if err := carryDraws(root, j.last, j.Regenerate); err != nil {
+			return err
+		}
+	}
 	if root.Provenance = nil; j.ledger.HasFiles() {
 		root.Provenance, err = json.Marshal(j.ledger)
 	}

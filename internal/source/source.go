@@ -24,6 +24,8 @@ type Loader struct {
 	Cluster *release.Cluster
 	// Installed is every install in the cluster, as its last revision that worked.
 	Installed []release.Info
+	// Unfinished is those of them that have no such revision.
+	Unfinished map[release.ID]bool
 	// Served reports whether an API meets a dependency.
 	Served func(schema.GroupVersionKind) bool
 	// Tenant, if it is set, reports whether the user may not write a ClusterRole.
@@ -60,6 +62,8 @@ type Request struct {
 	Set        []values.Arg
 	// Adopt takes over the Helm release of the same name, with its values.
 	Adopt bool
+	// Regenerate is the generated values to draw again.
+	Regenerate []chart.Regenerate
 	// UpdateLock sets a stack's pins aside.
 	UpdateLock bool
 	Settings
@@ -94,6 +98,8 @@ type job struct {
 	// files is what Source holds, unless it is a package.
 	files *fetch.Files
 	place place
+	// last is the latest Release of the chart or the stack that is installed, once it is read.
+	last *release.Release
 	// upgrading means that the job continues from the recorded inputs.
 	upgrading bool
 	component

@@ -31,6 +31,7 @@ type component struct {
 	dependencies stack.Pins
 	// outermost is the install that holds it, as its last revision that worked.
 	outermost release.Info
+	owner     release.ID
 	global    *values.Tree
 	// coming is the APIs that the components before it bring.
 	coming []schema.GroupVersionKind
@@ -110,7 +111,8 @@ func (l *Loader) loadStack(ctx context.Context, j *job) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	whole.DependsOn, whole.Properties = r.needs, r.operators
+	// Each chart's stamp shows whether it has changed.
+	whole.DependsOn, whole.Properties, whole.Repeats = r.needs, r.operators, j.last
 	for _, location := range j.Catalogs {
 		whole.Origin.Catalogs = append(whole.Origin.Catalogs, fetch.Canonical(location))
 	}
@@ -142,6 +144,7 @@ func (l *Loader) newStackRun(ctx context.Context, j *job) (*stackRun, release.ID
 	}
 	if j.depth == 0 {
 		j.outermost, _ = l.installed(id)
+		j.owner = id
 	}
 	r.loader = new(*l)
 	r.loader.Installed = slices.DeleteFunc(slices.Clone(l.Installed), func(info release.Info) bool { return info.ID == id })
@@ -233,14 +236,14 @@ func (r *stackRun) jobFor(c *stack.Component) (*job, stack.Pin) {
 	j := &job{
 		Request: Request{
 			Source: c.Source, Name: cmp.Or(c.ReleaseName, c.Name), Namespace: cmp.Or(c.Namespace, whole.Namespace),
-			Channel: c.Channel, Version: c.Version, Adopt: whole.Adopt,
+			Channel: c.Channel, Version: c.Version, Adopt: whole.Adopt, Regenerate: whole.Regenerate,
 			Settings: Settings{Watch: c.Watch, NoDeps: whole.NoDeps, CRDs: CRDMode(c.CRDs), NoHooks: c.NoHooks || whole.NoHooks},
 		},
 		values:    r.values.Of(c),
 		upgrading: whole.upgrading,
 		component: component{
 			pinned: pin.Version, dependencies: dependencies, global: r.values.Global(),
-			outermost: whole.outermost, coming: slices.Clone(whole.coming), depth: whole.depth + 1,
+			outermost: whole.outermost, owner: whole.owner, coming: slices.Clone(whole.coming), depth: whole.depth + 1,
 		},
 	}
 	j.part = r.stack.Part(r.last, c, j.id(""))

@@ -3,9 +3,11 @@ package observe
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -53,4 +55,26 @@ func claimsOf(ctx context.Context, client, writer *kube.Client, remade plan.Rema
 func firstLine(message string) string {
 	line, _, _ := strings.Cut(message, "\n")
 	return line
+}
+
+// Claims returns the claims that are known, and those of more namespaces. A namespace that may not be listed has nil.
+func Claims(ctx context.Context, client *kube.Client, known plan.Claims, namespaces []string) (plan.Claims, error) {
+	claims := plan.Claims{}
+	maps.Copy(claims, known)
+	for _, namespace := range namespaces {
+		var list *metav1.PartialObjectMetadataList
+		err := kube.Retry(ctx, func() (err error) {
+			list, err = client.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims")).Namespace(namespace).List(ctx, metav1.ListOptions{})
+			return err
+		})
+		switch {
+		case apierrors.IsForbidden(err):
+			claims[namespace] = nil
+		case err != nil:
+			return nil, fmt.Errorf("list the claims in namespace %s: %w", namespace, err)
+		default:
+			claims[namespace] = append([]metav1.PartialObjectMetadata{}, list.Items...)
+		}
+	}
+	return claims, nil
 }

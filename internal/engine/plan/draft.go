@@ -26,6 +26,9 @@ type Draft struct {
 	leaving    []*leaver
 	// lastly is the hooks of an uninstall that stay until its end.
 	lastly []*Departure
+	// volumes is the claims that the run leaves behind and that no manifest has, and lack what it takes to know them.
+	volumes []Change
+	lack    Lack
 	// newNamespaces is those that the run creates, owned or not.
 	newNamespaces map[string]bool
 	// atStake is the objects that a backup must hold, apart from the CRDs that change.

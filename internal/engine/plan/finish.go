@@ -92,5 +92,6 @@ func (d *Draft) Finish(answers Answers) *Plan {
 	default:
 		d.schedule()
 	}
+	d.plan.Changes = append(d.plan.Changes, d.volumes...)
 	return d.plan
 }

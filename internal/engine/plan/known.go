@@ -19,6 +19,9 @@ type Known struct {
 	Inventories map[release.Ref][]release.ID
 	// Autoscalers is by namespace.
 	Autoscalers map[string]Autoscalers
+	Claims      Claims
+	// Holders is nil until it is read.
+	Holders *Holders
 }
 
 // Manifests is what some revisions wanted of each object.
@@ -63,23 +66,27 @@ type Lack struct {
 	Inventories     bool
 	// Sharers is those to read the record of, or if that is known, the manifests.
 	Sharers []release.ID
-	// Autoscalers is the namespaces in which to read those.
-	Autoscalers []string
+	// Autoscalers and Claims are the namespaces in which to read those.
+	Autoscalers, Claims []string
+	Holders             bool
 }
 
 // Any reports whether anything is lacking.
-func (l Lack) Any() bool { return l.Priors || l.Inventories || len(l.Sharers)+len(l.Autoscalers) > 0 }
+func (l Lack) Any() bool {
+	return l.Priors || l.Inventories || l.Holders || len(l.Sharers)+len(l.Autoscalers)+len(l.Claims) > 0
+}
 
 func (l *Lack) add(more Lack) {
 	l.Priors, l.History = l.Priors || more.Priors, l.History || more.History
-	l.Inventories = l.Inventories || more.Inventories
+	l.Inventories, l.Holders = l.Inventories || more.Inventories, l.Holders || more.Holders
+	l.Claims = append(l.Claims, minus(more.Claims, l.Claims)...)
 	l.Sharers = append(l.Sharers, minus(more.Sharers, l.Sharers)...)
 	l.Autoscalers = append(l.Autoscalers, minus(more.Autoscalers, l.Autoscalers)...)
 }
 
 // Lacks returns what must be read before the draft can be trusted.
 func (d *Draft) Lacks() Lack {
-	var lack Lack
+	lack := d.lack
 	for o := range d.objects {
 		lack.add(o.write.Lack)
 	}

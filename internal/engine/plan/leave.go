@@ -117,6 +117,7 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 			d.leaving, d.plan.departures[l.Ref] = append(d.leaving, l), l.Departure
 		}
 	}
+	d.leaveVolumes()
 }
 
 // noteUnmarked says that an object stays although the install made it. A hook's, or an unfinished run's, may never have been its own.

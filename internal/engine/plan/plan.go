@@ -85,6 +85,8 @@ type Change struct {
 	Diff    []fields.Difference `json:"diff,omitempty"`
 	// Effect is what else goes with the write.
 	Effect *effect.Effect `json:"effect,omitempty"`
+	// Untouched means that the row only informs: no step writes the object.
+	Untouched bool `json:"-"`
 }
 
 // Node is a component's place in the graph.

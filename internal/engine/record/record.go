@@ -13,7 +13,8 @@ import (
 
 const (
 	// formatVersion is raised, with a migration, when older releases could misread a record.
-	formatVersion = 1
+	// Format 2 has generated values by their places. A record that has never had any is written as format 1.
+	formatVersion = 2
 	keptRevisions = 10
 )
 
@@ -145,6 +146,13 @@ func (r *Record) Former(ref release.Ref) *unstructured.Unstructured {
 		}
 	}
 	return nil
+}
+
+// Fit raises the record's format to what a Release needs.
+func (r *Record) Fit(rel *release.Release) {
+	if len(rel.Draws) > 0 {
+		r.Format = formatVersion
+	}
 }
 
 // Clone returns a copy that can be edited.

@@ -230,7 +230,7 @@ func (s *Store) PutBody(ctx context.Context, id release.ID, content Content) (Bo
 
 // Save writes a head, provided that nobody else has since it was read.
 func (s *Store) Save(ctx context.Context, r *Record) error {
-	r.Format = formatVersion
+	r.Format = max(r.Format, 1)
 	data, err := json.Marshal(r)
 	if err == nil {
 		data, err = compress(data)
@@ -241,7 +241,7 @@ func (s *Store) Save(ctx context.Context, r *Record) error {
 	head := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: name(r.Install), ResourceVersion: r.Stamp, Labels: map[string]string{HeadLabel: r.Install.Key()}},
 		Type:       headType,
-		Data:       map[string][]byte{formatKey: []byte(strconv.Itoa(formatVersion)), dataKey: data},
+		Data:       map[string][]byte{formatKey: []byte(strconv.Itoa(r.Format)), dataKey: data},
 	}
 	var saved *corev1.Secret
 	err = kube.Retry(ctx, func() (err error) {

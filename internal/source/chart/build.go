@@ -6,10 +6,11 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"maps"
+	"slices"
 	"strconv"
 
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/finding"
@@ -28,9 +29,16 @@ type Install struct {
 	Coming  []schema.GroupVersionKind
 	Lookup  Lookup
 	NoHooks bool
-	// Generated and Applied are from the last Result, if there is one.
+	// Generated and Applied, the manifests of objects and hooks, are from the last Result, if there is one.
 	Generated map[string]string
-	Applied   []release.Object
+	Applied   []*unstructured.Unstructured
+	// Draws is those of the last Release, which may have other charts too.
+	Draws []release.Draw
+	// Unfinished means that no run has yet installed the chart to the end.
+	Unfinished bool
+	// Owner is the install that the chart is, or is a part of.
+	Owner      release.ID
+	Regenerate []Regenerate
 	// Adopting is the Helm release that this install takes over.
 	Adopting *HelmRelease
 }
@@ -39,8 +47,11 @@ type Install struct {
 type Result struct {
 	Component release.Component
 	Generated map[string]string
-	// Fingerprint identifies the objects apart from their random values. It is
-	// empty if they have none.
+	Draws     []release.Draw
+	// Rerun means that the chart and its values are the last Result's.
+	Rerun bool
+	// Fingerprint identifies the objects apart from the values that were just
+	// drawn. It is empty if there are none.
 	Fingerprint string
 	// Stamp changes when the chart or its values do.
 	Stamp    string
@@ -55,6 +66,7 @@ const (
 	inputsKey   = "inputs"
 	revisionKey = "revision"
 	adoptedKey  = "adopted"
+	dataKey     = "data"
 )
 
 // The values of adoptedKey.
@@ -64,7 +76,7 @@ const (
 )
 
 // Build renders a chart for an install. Given its own Result back with the same
-// chart and values, it returns that Result again.
+// chart, values and cluster, it returns the same objects again.
 func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 	if err := c.checkComplete(); err != nil {
 		return nil, err
@@ -72,9 +84,8 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 	in.Values = cmp.Or(in.Values, &values.Tree{})
 	generated, rerun := c.stamp(in)
 	revision, _ := strconv.Atoi(generated[revisionKey])
-	asked := &lookups{live: in.Lookup, applied: in.Applied, answers: map[Query]map[string]any{}}
+	asked := newLookups(in)
 	if rerun {
-		asked.last, asked.fresh = in.Generated, revision == 1 && generated[adoptedKey] == ""
 		in.Cluster = beforeInstall(in.Cluster, in.Generated)
 	}
 	j, err := c.prepare(Options{
@@ -88,7 +99,13 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 	if err != nil {
 		return nil, fmt.Errorf("chart %s: %w", c.Name(), err)
 	}
-	result, err := j.settle(ctx, in, generated, rerun)
+	result, fingerprint := &settled{}, ""
+	if in.Lookup == nil {
+		// With no cluster, no place has a value to keep.
+		result.rendering, err = j.render(ctx, nil)
+	} else {
+		result, fingerprint, err = j.generate(ctx, in, asked, generated, rerun)
+	}
 	if err == nil {
 		err = checkMetadata(result.Documents, in.NoHooks)
 	}
@@ -96,7 +113,6 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 		// Bad values are the likely cause, and the clearer message.
 		return nil, cmp.Or(found.Err(), err)
 	}
-	asked.record(result.Documents, generated)
 	recordBrought(in.Cluster, result.Documents, generated)
 
 	nameHooks(result.Documents, in.Namespace+"/"+in.Name)
@@ -105,16 +121,22 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 	if adopted := generated[adoptedKey]; adopted != "" {
 		component.Hooks = afterAdoption(component.Hooks, adopted == adoptedUpgraded)
 	}
-	found = append(found, skipped...)
+	found = slices.Concat(found, skipped, result.findings)
 	if in.Adopting != nil {
 		found = append(found, in.Adopting.Findings()...)
 		in.Adopting.Bequeath(&component)
 	}
+	stamp, _ := StampOf(generated)
 	return &Result{
-		Component: component, Generated: generated, Fingerprint: result.fingerprint,
-		Stamp: generated[inputsKey][:16] + "." + generated[revisionKey], Notes: result.Notes, Findings: found.Sorted(),
+		Component: component, Generated: generated, Draws: result.generated, Rerun: rerun, Fingerprint: fingerprint,
+		Stamp: stamp, Notes: result.Notes, Findings: found.Sorted(),
 		Chart: j.describe(result.Output),
 	}, nil
+}
+
+// StampOf returns the Stamp of the Result that had some Generated, and whether that was a first install.
+func StampOf(generated map[string]string) (stamp string, first bool) {
+	return fmt.Sprintf("%.16s.%s", generated[inputsKey], generated[revisionKey]), generated[revisionKey] == "1"
 }
 
 // stamp starts this run's Generated. The revision that templates see moves only
@@ -132,6 +154,8 @@ func (c *Chart) stamp(in Install) (generated map[string]string, rerun bool) {
 		revision, generated[adoptedKey] = max(revision, in.Adopting.nextRevision()), adoptedUpgraded
 	case in.Adopting != nil:
 		revision, generated[adoptedKey] = in.Adopting.nextRevision(), adoptedUpgraded
+	case in.Unfinished && in.Generated[adoptedKey] == "":
+		revision = 1
 	case !rerun:
 		revision++
 	case in.Generated[adoptedKey] != "":
@@ -152,51 +176,6 @@ func (c *Chart) check(j *job, user *values.Tree) finding.List {
 		found = append(found, Deprecated.On(c.Name(), "the chart is deprecated").WithFix("See its README for what replaces it."))
 	}
 	return found
-}
-
-// settled is an Output whose random values are those of earlier runs.
-type settled struct {
-	*Output
-	fingerprint string
-}
-
-// settle renders, and adds what the next run must replay to generated.
-func (j *job) settle(ctx context.Context, in Install, generated map[string]string, rerun bool) (*settled, error) {
-	last := maps.Clone(in.Generated)
-	if !rerun {
-		maps.DeleteFunc(last, func(text, _ string) bool {
-			key, ok := parseDrawKey(text)
-			return ok && key.tellsTime()
-		})
-	}
-	d := &draws{last: last, next: map[string]string{}}
-	out, err := j.run(ctx, d)
-	if err == nil && in.Adopting != nil && in.Adopting.recoverDraws(out.Documents, d.next) {
-		d = &draws{last: d.next, next: map[string]string{}}
-		out, err = j.run(ctx, d)
-	}
-	if err != nil {
-		return nil, err
-	}
-	result, blank := &settled{Output: out}, out
-	if len(d.next) > 0 {
-		// A chart that chokes on stand-ins is known by its inputs alone.
-		result.fingerprint = generated[inputsKey]
-		if blank, err = j.run(ctx, &draws{blank: true}); err == nil {
-			result.fingerprint = hashOf(result.fingerprint, blank.Documents)
-		} else {
-			blank = &Output{}
-		}
-	}
-	d.keepUnused()
-	maps.Copy(generated, d.next)
-
-	held := readPins(in.Generated)
-	if in.Adopting != nil {
-		held = in.Adopting.pins(out.Documents, blank.Documents, generated[adoptedKey] == adoptedAsItWas)
-	}
-	held.apply(out.Documents, in.Adopting == nil).write(generated)
-	return result, context.Cause(ctx)
 }
 
 func hashOf(parts ...any) string {

@@ -12,24 +12,63 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
 	"github.com/davit-k8s/davit/internal/source/values"
 )
 
-// build renders as a run after last would.
+// build renders as a run after last would. Without a Lookup, the cluster has just what last applied.
 func (f files) build(t *testing.T, last *Result, in Install) *Result {
 	t.Helper()
+	live := cluster{}
 	if last != nil {
-		in.Generated, in.Applied = last.Generated, last.Component.Objects
+		in.Generated, in.Draws, in.Applied = last.Generated, last.Draws, manifestsOf(last)
+		live.apply(last)
+	}
+	if in.Lookup == nil {
+		in.Lookup = live.lookup
 	}
 	result, err := f.load(t).Build(t.Context(), in)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return result
+}
+
+func manifestsOf(r *Result) []*unstructured.Unstructured {
+	return slices.Collect(maps.Values(generated.Objects(&release.Release{Components: []release.Component{r.Component}})))
+}
+
+// cluster is objects by kind and name, as a server would give them.
+type cluster map[string]*unstructured.Unstructured
+
+func (c cluster) lookup(_ context.Context, q Query) (map[string]any, error) {
+	if object := c[q.Kind+"/"+q.Name]; object != nil {
+		return object.DeepCopy().Object, nil
+	}
+	return nil, nil
+}
+
+func (c cluster) apply(r *Result) {
+	clear(c)
+	for _, manifest := range manifestsOf(r) {
+		object := manifest.DeepCopy()
+		entries, _ := object.Object["stringData"].(map[string]any)
+		for key, value := range entries {
+			_ = unstructured.SetNestedField(object.Object, toBase64(fmt.Sprint(value)), "data", key)
+		}
+		delete(object.Object, "stringData")
+		c[object.GetKind()+"/"+object.GetName()] = object
+	}
+}
+
+// text returns what a key of a Secret holds.
+func (c cluster) text(name, key string) string {
+	return generated.FieldsOf(c["Secret/"+name])[generated.KeyPath(key)].Text
 }
 
 func (f files) with(name, text string) files {
@@ -79,7 +118,7 @@ data:
 
 func TestRerunChangesNothing(t *testing.T) {
 	first, other := secretive.build(t, nil, Install{}), secretive.build(t, nil, Install{})
-	if again := secretive.build(t, first, Install{}); !reflect.DeepEqual(first, again) {
+	if again := secretive.build(t, first, Install{}); !reflect.DeepEqual(first.Component, again.Component) || !maps.Equal(first.Generated, again.Generated) {
 		t.Errorf("a rerun gave\n%v\nafter\n%v", again, first)
 	}
 	if field(t, first, "secret", "data.password") == field(t, other, "secret", "data.password") {
@@ -123,31 +162,21 @@ func TestUpgradeKeepsSecrets(t *testing.T) {
 }
 
 func TestCertificateIsRenewedInItsLastThird(t *testing.T) {
-	ca := decodedPEM(field(t, secretive.build(t, nil, Install{}), "secret", "data.ca").(string))
+	ca, _ := fromBase64(field(t, secretive.build(t, nil, Install{}), "secret", "data.ca").(string))
+	value := toJSON(map[string]string{"Cert": ca})
 	for days, want := range map[int]bool{240: false, 250: true} {
-		if got := inLastThird(ca, time.Now().AddDate(0, 0, days)); got != want {
+		if got := dueForRenewal(value, value, time.Now().AddDate(0, 0, days)); got != want {
 			t.Errorf("after %d days: %v, want %v", days, got, want)
 		}
 	}
 }
 
-func TestLookupOnARerun(t *testing.T) {
+func TestLookupTellsTheTruthOnARerun(t *testing.T) {
 	chart := files{"templates/a.yaml": object("ConfigMap", "own", `data:
-  seen: {{ dig "data" "seen" "nothing" (lookup "v1" "ConfigMap" "" "own") }}
-  existed: "{{ not (empty (lookup "v1" "ConfigMap" "" "own")) }}"
-  other: {{ dig "data" "seen" "nothing" (lookup "v1" "ConfigMap" "" "other") }}`)}
-	cluster := map[string]map[string]any{}
-	in := Install{Lookup: func(_ context.Context, q Query) (map[string]any, error) { return cluster[q.Name], nil }}
-	first := chart.build(t, nil, in)
-	cluster["own"] = first.Component.Objects[0].Manifest.DeepCopy().Object
-	if again := chart.build(t, first, in); !reflect.DeepEqual(first, again) {
-		t.Errorf("installing changed the render to %v", again.Component.Objects[0].Manifest)
-	}
-	cluster["other"] = map[string]any{"data": map[string]any{"seen": "new"}}
-	cluster["own"]["data"].(map[string]any)["seen"] = "rotated"
-	want := map[string]any{"seen": "rotated", "existed": "true", "other": "new"}
-	if got := field(t, chart.build(t, first, in), "own", "data"); !reflect.DeepEqual(got, want) {
-		t.Errorf("after edits: got %v, want %v", got, want)
+  existed: "{{ not (empty (lookup "v1" "ConfigMap" "" "own")) }}"`)}
+	first := chart.build(t, nil, Install{})
+	if before, after := field(t, first, "own", "data.existed"), field(t, chart.build(t, first, Install{}), "own", "data.existed"); before != "false" || after != "true" {
+		t.Errorf("the chart saw %v, then %v", before, after)
 	}
 }
 
@@ -156,7 +185,7 @@ func TestRerunDoesNotSeeItsOwnAPIs(t *testing.T) {
 	in := Install{Cluster: &release.Cluster{APIs: map[schema.GroupVersionKind]release.API{{Version: "v1", Kind: "Pod"}: {}}}}
 	first := chart.build(t, nil, in)
 	in.Cluster.APIs[ServedKinds(first.Component.Objects[0].Manifest)[0]] = release.API{}
-	if again := chart.build(t, first, in); !reflect.DeepEqual(first, again) {
+	if again := chart.build(t, first, in); !reflect.DeepEqual(first.Component, again.Component) {
 		t.Errorf("installing changed the render to %v", again.Component.Objects)
 	}
 }

@@ -24,6 +24,10 @@ var (
 		Code: "ChartValueUnknown", Severity: finding.Warning,
 		Meaning: "A value is set under a top-level key that appears nowhere in the chart, so it is likely misspelt.",
 	})
+	GeneratedValueConflict = finding.Define(finding.Definition{
+		Code: "GeneratedValueConflict", Severity: finding.Blocking,
+		Meaning: "A chart's generated values cannot all stay as they are in the cluster: one draw lands in places that now differ, or a text's values cannot be told apart.",
+	})
 	HookSkipped = finding.Define(finding.Definition{
 		Code: "HookSkipped", Severity: finding.Note,
 		Meaning: "A chart's hook is left out: its event is unknown, or `--no-hooks` was given.",

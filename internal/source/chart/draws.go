@@ -1,162 +1,167 @@
 package chart
 
 import (
-	"crypto/sha256"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
-	"time"
+
+	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
-// randomFuncs is the template functions whose result differs from call to call.
-var randomFuncs = []string{
-	"randAlphaNum", "randAlpha", "randAscii", "randNumeric", "randBytes", "randInt", "uuidv4", "shuffle",
-	"bcrypt", "htpasswd", "encryptAES", "genPrivateKey", "genCA", "genCAWithKey",
-	"genSelfSignedCert", "genSelfSignedCertWithKey", "genSignedCert", "genSignedCertWithKey", "now", "ago",
-}
-
-// drawKey names one call of a random function in a way that outlives most
-// changes to a chart.
-type drawKey struct {
-	site
-	// file is the template being rendered, then those that it includes by path.
-	file string
-	// call is a hash of the arguments, and how many such calls came before.
-	call string
-}
-
-const drawPrefix = "draw|"
-
-func (k drawKey) String() string {
-	return drawPrefix + strings.Join([]string{k.function, k.label, k.call, k.file}, "|")
-}
-
-func parseDrawKey(text string) (drawKey, bool) {
-	text, ok := strings.CutPrefix(text, drawPrefix)
-	parts := strings.SplitN(text, "|", 4)
-	if !ok || len(parts) < 4 {
-		return drawKey{}, false
+var (
+	// textFuncs give a result that any other text could stand in for.
+	textFuncs = []string{"randAlphaNum", "randAlpha", "randAscii", "randNumeric", "randBytes", "randInt", "uuidv4", "shuffle", "genPrivateKey"}
+	// boundFuncs give one that is right only for their arguments.
+	boundFuncs = []string{
+		"bcrypt", "htpasswd", "encryptAES",
+		"genCA", "genCAWithKey", "genSelfSignedCert", "genSelfSignedCertWithKey", "genSignedCert", "genSignedCertWithKey",
 	}
-	return drawKey{site: site{function: parts[0], label: parts[1]}, call: parts[2], file: parts[3]}, true
+	timeFuncs = []string{"now", "ago"}
+	// randomFuncs is the template functions whose result differs from call to call.
+	randomFuncs = slices.Concat(textFuncs, boundFuncs, timeFuncs)
+)
+
+// call is one call of a random function.
+type call struct {
+	site
+	// id is the same for this call in every render of one chart with the same values.
+	id string
+	// file is the template that was being rendered, and subject the element of the loop that the call is in.
+	file, subject string
+	args          []any
+	// value is the result as JSON.
+	value string
+	// draw calls the function.
+	draw func() (string, error)
 }
 
-func (s site) tellsTime() bool { return s.function == "now" || s.function == "ago" }
+func (c *call) isBound() bool   { return slices.Contains(boundFuncs, c.function) }
+func (c *call) tellsTime() bool { return slices.Contains(timeFuncs, c.function) }
 
-// draws replays the random values of the last render, and notes this one's.
+func (c *call) argsHash() string { return hashOf(c.args)[:24] }
+
+// draws notes the calls of one render, and has their results chosen.
 type draws struct {
-	// last and next hold each result as JSON, by drawKey.
-	last, next map[string]string
-	// blank makes every result a constant.
-	blank bool
+	// choose gives a call's result as JSON, or "" for a constant. Nil draws each afresh.
+	choose func(*call) (string, error)
 
 	outline outline
-	counts  map[drawKey]int
+	calls   []*call
+	byID    map[string]*call
+	// frames is the templates being executed, the outermost first.
+	frames []frame
 }
 
-// wrap returns a function of the same type as original, which for certificates
-// cannot be named.
-func (d *draws) wrap(at site, original any, file func() string) any {
-	function := reflect.ValueOf(original)
-	return reflect.MakeFunc(function.Type(), func(args []reflect.Value) []reflect.Value {
-		key := d.key(at, file(), args)
-		result := reflect.New(function.Type().Out(0))
-		if d.blank {
-			return withNoError(function.Type(), blankResult(result.Elem()))
+type frame struct {
+	file   string
+	counts map[string]int
+}
+
+// enter starts a template. One that another includes in order to hash it repeats its calls, so that the hash is of what is applied.
+func (d *draws) enter(file string) {
+	if last := len(d.frames) - 1; last >= 0 && d.outline.prints(file) {
+		d.frames = append(d.frames, d.frames[last])
+		return
+	}
+	d.frames = append(d.frames, frame{file: file, counts: map[string]int{}})
+}
+
+func (d *draws) leave() { d.frames = d.frames[:len(d.frames)-1] }
+
+// wrap returns a template function that stands for original. The result's type, for certificates, cannot be named.
+// At a site that instrumenting has renamed, two more arguments come first: the key of the loop, and the dot.
+func (d *draws) wrap(name string, at site, original any) any {
+	function, context := reflect.ValueOf(original), 0
+	var in []reflect.Type
+	if name != at.function {
+		in, context = []reflect.Type{reflect.TypeFor[any](), reflect.TypeFor[any]()}, 2
+	}
+	in = slices.AppendSeq(in, function.Type().Ins())
+	out := []reflect.Type{function.Type().Out(0), reflect.TypeFor[error]()}
+	return reflect.MakeFunc(reflect.FuncOf(in, out, false), func(args []reflect.Value) []reflect.Value {
+		c := &call{site: at, id: name, draw: func() (string, error) { return encoded(function.Call(args[context:])) }}
+		for _, arg := range args[context:] {
+			c.args = append(c.args, arg.Interface())
 		}
-		recorded, found := d.recall(key)
-		if !found || json.Unmarshal([]byte(recorded), result.Interface()) != nil {
-			results := function.Call(args)
-			if len(results) > 1 && !results[1].IsNil() {
-				return results
-			}
-			data, _ := json.Marshal(results[0].Interface()) // A string, number, time or certificate.
-			// Read back, so that the first render sees just what later ones will.
-			_ = json.Unmarshal(data, result.Interface())
-			recorded = string(data)
+		if context > 0 {
+			c.subject = at.subject(args[0].Interface(), args[1].Interface())
+			c.id += "|" + c.subject + "|" + scalarsOf(args[1].Interface())
 		}
-		d.next[key.String()] = recorded
-		return withNoError(function.Type(), result.Elem())
+		result := reflect.New(out[0])
+		value, err := d.resultOf(c)
+		if value == "" {
+			setConstant(result.Elem())
+		} else if err == nil {
+			err = json.Unmarshal([]byte(value), result.Interface())
+		}
+		return []reflect.Value{result.Elem(), reflect.ValueOf(&err).Elem()}
 	}).Interface()
 }
 
-func withNoError(function reflect.Type, result reflect.Value) []reflect.Value {
-	if function.NumOut() == 1 {
-		return []reflect.Value{result}
+func (d *draws) resultOf(c *call) (value string, err error) {
+	if d.choose == nil {
+		return c.draw()
 	}
-	return []reflect.Value{result, reflect.Zero(function.Out(1))}
+	top := d.frames[len(d.frames)-1]
+	top.counts[c.id]++
+	c.file, c.id = top.file, fmt.Sprint(top.file, "|", c.id, "#", top.counts[c.id])
+	if same := d.byID[c.id]; same != nil && (!c.isBound() || same.argsHash() == c.argsHash()) {
+		return same.value, nil
+	} else if same != nil {
+		c.id += "|" + c.argsHash()
+	}
+	if c.value, err = d.choose(c); err == nil {
+		d.calls, d.byID[c.id] = append(d.calls, c), c
+	}
+	return c.value, err
 }
 
-// blankResult is not empty where it is text, since templates test for that.
-func blankResult(zero reflect.Value) reflect.Value {
-	if zero.Kind() == reflect.String {
-		zero.SetString("random")
-	} else if zero.Type().Name() == "certificate" {
-		zero.FieldByName("Cert").SetString("random")
-		zero.FieldByName("Key").SetString("random")
+func encoded(results []reflect.Value) (string, error) {
+	if len(results) > 1 && !results[1].IsNil() {
+		return "", results[1].Interface().(error)
 	}
-	return zero
+	data, err := json.Marshal(results[0].Interface())
+	return string(data), err
 }
 
-func (d *draws) key(at site, file string, args []reflect.Value) drawKey {
-	hash := sha256.New()
-	for _, arg := range args {
-		hash.Write(fmt.Appendf(nil, "%v\x00", arg))
-	}
-	key := drawKey{site: at, file: file, call: fmt.Sprintf("%.6x", hash.Sum(nil))}
-	d.counts[key]++
-	key.call += fmt.Sprintf("#%d", d.counts[key])
-	return key
-}
-
-// recall finds the last value of a call. If the call is new, it inherits from
-// one that differs only in a file or a label which the chart no longer has.
-func (d *draws) recall(key drawKey) (string, bool) {
-	if recorded, found := d.last[key.String()]; found {
-		return recorded, !dueForRenewal(recorded, time.Now())
-	}
-	for _, text := range slices.Sorted(maps.Keys(d.last)) {
-		old, ok := parseDrawKey(text)
-		if !ok || old.function != key.function || old.call != key.call {
-			continue
-		}
-		moved := old.label == key.label && strings.Count(old.file, ">") == strings.Count(key.file, ">") && !d.outline.hasFiles(old.file)
-		renamed := old.file == key.file && !d.outline.hasSite(old.site)
-		if moved || renamed {
-			recorded := d.last[text]
-			delete(d.last, text)
-			return recorded, !dueForRenewal(recorded, time.Now())
-		}
-	}
-	return "", false
-}
-
-// keepUnused carries over the passwords of what is switched off for now: its
-// volume may still hold data that they open.
-func (d *draws) keepUnused() {
-	for text, recorded := range d.last {
-		key, ok := parseDrawKey(text)
-		if _, used := d.next[text]; ok && !used && strings.HasPrefix(key.function, "rand") {
-			d.next[text] = recorded
-		}
+// setConstant is not empty where it is text, since templates test for that.
+func setConstant(result reflect.Value) {
+	if result.Kind() == reflect.String {
+		result.SetString("random")
+	} else if result.Type().Name() == "certificate" {
+		result.FieldByName("Cert").SetString("random")
+		result.FieldByName("Key").SetString("random")
 	}
 }
 
-// dueForRenewal reports whether a draw is a certificate in the last third of its life.
-func dueForRenewal(recorded string, now time.Time) bool {
-	var pair struct{ Cert string }
-	return json.Unmarshal([]byte(recorded), &pair) == nil && inLastThird(pair.Cert, now)
+// subject says whom a call draws for, given the key of its loop and its dot.
+func (s site) subject(key, dot any) string {
+	if name, isName := key.(string); isName {
+		return name
+	}
+	if !s.inLoop && !s.inDefinition {
+		return ""
+	}
+	fields, isMap := dot.(map[string]any)
+	switch name, isName := dot.(string); {
+	case isName:
+		return name
+	case isMap && !s.inLoop:
+		// A helper's "name" is as likely that of a host or a database.
+		return generated.NameOf(map[string]any{"username": fields["username"], "user": fields["user"]})
+	}
+	return generated.NameOf(dot)
 }
 
-func inLastThird(certificatePEM string, now time.Time) bool {
-	block, _ := pem.Decode([]byte(certificatePEM))
-	if block == nil {
-		return false
+// scalarsOf tells apart the calls of one helper, which is given the key that it draws for.
+func scalarsOf(dot any) string {
+	fields, _ := dot.(map[string]any)
+	var scalars []string
+	for _, key := range []string{"secret", "key", "name"} {
+		text, _ := fields[key].(string)
+		scalars = append(scalars, text)
 	}
-	certificate, err := x509.ParseCertificate(block.Bytes)
-	return err == nil && certificate.NotAfter.Sub(now) < certificate.NotAfter.Sub(certificate.NotBefore)/3
+	return strings.Join(scalars, ",")
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"text/template"
 
 	"github.com/Masterminds/sprig/v3"
@@ -17,8 +16,6 @@ import (
 
 // funcs is the state behind the template functions of one render.
 type funcs struct {
-	// files is the templates being executed, the outermost first.
-	files  []string
 	parsed map[string]any
 	held   *heldCRDs
 	draws  *draws
@@ -29,11 +26,11 @@ func (f *funcs) funcMap(ctx context.Context, lookup Lookup) template.FuncMap {
 	standard := sprig.TxtFuncMap()
 	all := template.FuncMap{
 		enterFunc: func(file string) (string, error) {
-			f.files = append(f.files, file)
+			f.draws.enter(file)
 			return "", context.Cause(ctx)
 		},
 		leaveFunc: func() string {
-			f.files = f.files[:len(f.files)-1]
+			f.draws.leave()
 			return ""
 		},
 		holdFunc:        f.toYAML,
@@ -55,19 +52,18 @@ func (f *funcs) funcMap(ctx context.Context, lookup Lookup) template.FuncMap {
 			return values.Merge(nil, found), err
 		}
 	}
-	file := func() string { return strings.Join(f.files, ">") }
 	for _, name := range randomFuncs {
-		all[name] = f.draws.wrap(site{function: name}, standard[name], file)
+		all[name] = f.draws.wrap(name, site{function: name}, standard[name])
 	}
 	for name, at := range f.draws.outline.sites {
-		all[name] = f.draws.wrap(at, standard[at.function], file)
+		all[name] = f.draws.wrap(name, at, standard[at.function])
 	}
 	return all
 }
 
 // toYAML holds a CRD back unless another template will go on to use the text.
 func (f *funcs) toYAML(value any) string {
-	if len(f.files) != 1 {
+	if len(f.draws.frames) != 1 {
 		return toYAML(value)
 	}
 	return f.held.hold(value)

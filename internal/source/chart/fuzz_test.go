@@ -17,12 +17,3 @@ func FuzzOutput(f *testing.F) {
 		}
 	})
 }
-
-func FuzzDrawKey(f *testing.F) {
-	f.Add("draw|randAlpha|password|0a#1|app/templates/a|b.yaml")
-	f.Fuzz(func(t *testing.T, text string) {
-		if key, ok := parseDrawKey(text); ok && key.String() != text {
-			t.Errorf("%q is written back as %q", text, key)
-		}
-	})
-}

@@ -21,32 +21,35 @@ const (
 	leaveFunc = "davitLeave"
 )
 
-// site is a call of a random function, known by the YAML key or the variable
-// that it stands behind.
-type site struct{ function, label string }
+// site is where a template calls a random function.
+type site struct {
+	// label is the YAML key or the variable that starts its line.
+	function, label      string
+	inLoop, inDefinition bool
+}
 
 // outline is what instrumenting learnt of a chart.
 type outline struct {
-	charts, files map[string]bool
 	// sites maps the name that each call was given to what it stands for.
 	sites map[string]site
+	// printing is the lines that include a template by its path, and do not hash it.
+	printing map[string]bool
 }
 
 func instrument(chart *helm.Chart) outline {
-	o := outline{charts: map[string]bool{}, files: map[string]bool{}, sites: map[string]site{}}
+	o := outline{sites: map[string]site{}, printing: map[string]bool{}}
 	o.add(chart)
 	return o
 }
 
 func (o outline) add(chart *helm.Chart) {
-	o.charts[chart.ChartFullPath()] = true
 	templates := make([]*common.File, len(chart.Templates))
 	for i, file := range chart.Templates {
 		name := path.Join(chart.ChartFullPath(), file.Name)
 		partial := strings.HasPrefix(path.Base(name), "_")
 		text := o.renameCalls(string(file.Data))
+		o.noteIncludes(text)
 		if !partial {
-			o.files[name] = true
 			text = fmt.Sprintf("{{%s %q}}%s{{%s}}", enterFunc, name, text, leaveFunc)
 		}
 		templates[i] = &common.File{Name: file.Name, Data: []byte(text)}
@@ -55,6 +58,27 @@ func (o outline) add(chart *helm.Chart) {
 	for _, sub := range chart.Dependencies() {
 		o.add(sub)
 	}
+}
+
+func (o outline) noteIncludes(text string) {
+	if !strings.Contains(text, "BasePath") && !strings.Contains(text, "/templates/") {
+		return
+	}
+	for line := range strings.Lines(text) {
+		if (strings.Contains(line, "BasePath") || strings.Contains(line, "/templates/")) && !strings.Contains(line, "sum") {
+			o.printing[line] = true
+		}
+	}
+}
+
+// prints reports whether some template may use another's output for more than a checksum.
+func (o outline) prints(file string) bool {
+	for line := range o.printing {
+		if strings.Contains(line, path.Base(file)) {
+			return true
+		}
+	}
+	return false
 }
 
 var labelPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[\w.$/-]+"?\s*:`) })
@@ -72,15 +96,16 @@ func (o outline) renameCalls(text string) string {
 	}
 	renames := map[*parse.IdentifierNode]string{}
 	for name, tree := range trees {
-		walk(tree.Root, func(node parse.Node) {
+		walk(tree.Root, position{}, func(node parse.Node, at position) {
 			if call := printedYAML(node); call != nil && name == top {
 				renames[call] = holdFunc
 			}
 			if call, ok := node.(*parse.IdentifierNode); ok && slices.Contains(randomFuncs, call.Ident) {
 				line := text[strings.LastIndexByte(text[:call.Pos], '\n')+1 : call.Pos]
 				label := strings.Trim(labelPattern().FindString(line), "\": \t")
-				renames[call] = fmt.Sprintf("%s_%d", call.Ident, len(o.sites))
-				o.sites[renames[call]] = site{function: call.Ident, label: label}
+				renamed := fmt.Sprintf("%s_%d", call.Ident, len(o.sites))
+				o.sites[renamed] = site{function: call.Ident, label: label, inLoop: at.loop != nil, inDefinition: name != top}
+				renames[call] = at.withContext(renamed)
 			}
 		})
 	}
@@ -103,55 +128,60 @@ func printedYAML(node parse.Node) *parse.IdentifierNode {
 	return nil
 }
 
-func walk(node parse.Node, visit func(parse.Node)) {
-	visit(node)
-	var children []parse.Node
-	branch := func(b *parse.BranchNode) {
-		children = []parse.Node{b.Pipe, b.List}
+// position is where a node stands in a template.
+type position struct {
+	// loop is the innermost range around it.
+	loop *parse.RangeNode
+	// operand means that it is no command's first word, so it cannot take arguments as it stands.
+	operand bool
+}
+
+// withContext returns a call that also passes the key of its loop and the dot.
+func (at position) withContext(function string) string {
+	key := "nil"
+	if at.loop != nil && len(at.loop.Pipe.Decl) == 2 {
+		key = at.loop.Pipe.Decl[0].Ident[0]
+	}
+	if at.operand {
+		return "(" + function + " " + key + " .)"
+	}
+	return function + " " + key + " ."
+}
+
+func walk(node parse.Node, at position, visit func(parse.Node, position)) {
+	visit(node, at)
+	inner := position{loop: at.loop}
+	branch := func(b *parse.BranchNode, body position) {
+		walk(b.Pipe, inner, visit)
+		walk(b.List, body, visit)
 		if b.ElseList != nil {
-			children = append(children, b.ElseList)
+			walk(b.ElseList, inner, visit)
 		}
 	}
 	switch node := node.(type) {
 	case *parse.ListNode:
-		children = node.Nodes
+		for _, child := range node.Nodes {
+			walk(child, inner, visit)
+		}
 	case *parse.ActionNode:
-		children = []parse.Node{node.Pipe}
+		walk(node.Pipe, inner, visit)
 	case *parse.PipeNode:
 		for _, command := range node.Cmds {
-			children = append(children, command.Args...)
+			for i, arg := range command.Args {
+				walk(arg, position{loop: at.loop, operand: i > 0}, visit)
+			}
 		}
 	case *parse.ChainNode:
-		children = []parse.Node{node.Node}
+		walk(node.Node, position{loop: at.loop, operand: true}, visit)
 	case *parse.TemplateNode:
 		if node.Pipe != nil {
-			children = []parse.Node{node.Pipe}
+			walk(node.Pipe, inner, visit)
 		}
 	case *parse.IfNode:
-		branch(&node.BranchNode)
+		branch(&node.BranchNode, inner)
 	case *parse.RangeNode:
-		branch(&node.BranchNode)
+		branch(&node.BranchNode, position{loop: node})
 	case *parse.WithNode:
-		branch(&node.BranchNode)
+		branch(&node.BranchNode, inner)
 	}
-	for _, child := range children {
-		walk(child, visit)
-	}
-}
-
-// hasFiles reports whether the chart has each file of a drawKey. Those of a
-// subchart that is switched off count, so that no other inherits its passwords.
-func (o outline) hasFiles(files string) bool {
-	for file := range strings.SplitSeq(files, ">") {
-		chart, _, _ := strings.Cut(file, "/templates/")
-		if !o.files[file] && o.charts[chart] {
-			return false
-		}
-	}
-	return true
-}
-
-// hasSite counts a call in a string given to tpl, which has no label, as present.
-func (o outline) hasSite(s site) bool {
-	return s.label == "" || slices.Contains(slices.Collect(maps.Values(o.sites)), s)
 }

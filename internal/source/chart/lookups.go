@@ -2,114 +2,121 @@ package chart
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/json"
+	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
-// lookups answers a rerun's questions about the install's own objects as they
-// were answered the first time. Otherwise installing would change what the
-// chart renders. All other objects are read live.
+// lookups asks the cluster each question once, so that all renders of a run see the same.
 type lookups struct {
 	live Lookup
-	// last is the recorded answers; it is nil unless this is a rerun.
-	last map[string]string
-	// applied is what the last run put in the cluster.
-	applied []release.Object
-	// fresh means that none of applied existed before the run that is repeated.
-	fresh   bool
-	answers map[Query]map[string]any
+	// namespace is that of objects with none, as in a Place.
+	namespace string
+	answers   map[Query]map[string]any
+	// seen is the objects that templates were given, and named those that they asked for by name.
+	seen  map[release.Ref]*unstructured.Unstructured
+	named map[release.Ref]bool
 }
 
-func (q Query) key() string {
-	return strings.Join([]string{"lookup", q.APIVersion, q.Kind, q.Namespace, q.Name}, "|")
+func newLookups(in Install) *lookups {
+	return &lookups{
+		live: in.Lookup, namespace: in.Namespace, answers: map[Query]map[string]any{},
+		seen: map[release.Ref]*unstructured.Unstructured{}, named: map[release.Ref]bool{},
+	}
 }
 
-// names is lenient about namespaces, which a manifest may leave out.
-func (q Query) names(object *unstructured.Unstructured) bool {
-	return q.Kind == object.GetKind() && q.Name == object.GetName() &&
-		(q.Namespace == "" || object.GetNamespace() == "" || q.Namespace == object.GetNamespace())
-}
-
-func (l *lookups) lookup(ctx context.Context, q Query) (map[string]any, error) {
-	if answer, asked := l.answers[q]; asked || l.live == nil {
+func (l *lookups) ask(ctx context.Context, q Query) (map[string]any, error) {
+	answer, asked := l.answers[q]
+	if asked || l.live == nil {
 		return answer, nil
 	}
 	answer, err := l.live(ctx, q)
-	if err != nil {
+	if err == nil {
+		l.answers[q] = answer
+	}
+	return answer, err
+}
+
+// object returns an object that no template has asked for, or nil.
+func (l *lookups) object(ctx context.Context, q Query) (*unstructured.Unstructured, error) {
+	answer, err := l.ask(ctx, q)
+	if len(answer) == 0 {
 		return nil, err
 	}
-	if recorded, ok := l.last[q.key()]; ok && !l.edited(q, answer) {
-		answer = nil
-		if err := kjson.Unmarshal([]byte(recorded), &answer); err != nil {
+	return &unstructured.Unstructured{Object: answer}, nil
+}
+
+// lookup is the templates' Lookup.
+func (l *lookups) lookup(ctx context.Context, q Query) (map[string]any, error) {
+	answer, err := l.ask(ctx, q)
+	for _, object := range objectsIn(q, answer) {
+		ref := generated.RefOf(object, l.namespace)
+		l.seen[ref], l.named[ref] = object, l.named[ref] || q.Name != ""
+	}
+	return answer, err
+}
+
+func objectsIn(q Query, answer map[string]any) []*unstructured.Unstructured {
+	items, _ := answer["items"].([]any)
+	if q.Name != "" && len(answer) > 0 {
+		items = []any{answer}
+	}
+	var objects []*unstructured.Unstructured
+	for _, item := range items {
+		if fields, ok := item.(map[string]any); ok {
+			objects = append(objects, &unstructured.Unstructured{Object: fields})
+		}
+	}
+	return objects
+}
+
+// known returns a Secret or a ConfigMap that has been read for any reason, or nil.
+func (l *lookups) known(ref release.Ref) *unstructured.Unstructured {
+	if answer := l.answers[Query{APIVersion: "v1", Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name}]; len(answer) > 0 {
+		return &unstructured.Unstructured{Object: answer}
+	}
+	return l.seen[ref]
+}
+
+func (l *lookups) saw(ref release.Ref) bool { return l.seen[ref] != nil }
+
+// edited returns a Lookup that passes a copy of each object through edit, which may return nil to hide it.
+func (l *lookups) edited(edit func(release.Ref, *unstructured.Unstructured) *unstructured.Unstructured) Lookup {
+	return func(ctx context.Context, q Query) (map[string]any, error) {
+		answer, err := l.ask(ctx, q)
+		if len(answer) == 0 {
 			return nil, err
 		}
-	}
-	if items, ok := answer["items"].([]any); ok && q.Name == "" && l.fresh {
-		answer["items"] = slices.DeleteFunc(items, func(item any) bool {
-			fields, _ := item.(map[string]any)
-			listed := unstructured.Unstructured{Object: fields}
-			return l.own(Query{Kind: q.Kind, Namespace: listed.GetNamespace(), Name: listed.GetName()}) != nil
-		})
-	}
-	l.answers[q] = answer
-	return answer, nil
-}
-
-func (l *lookups) own(q Query) *unstructured.Unstructured {
-	for _, object := range l.applied {
-		if q.names(object.Manifest) {
-			return object.Manifest
-		}
-	}
-	return nil
-}
-
-// edited reports whether someone has changed data that davit applied. A chart
-// looks a Secret up in order to keep a rotated password, so it must see that.
-func (l *lookups) edited(q Query, live map[string]any) bool {
-	applied := l.own(q)
-	if applied == nil || live == nil {
-		return false
-	}
-	have, _ := live["data"].(map[string]any)
-	for key, want := range dataOf(applied) {
-		if have[key] != want {
-			return true
-		}
-	}
-	return false
-}
-
-// dataOf returns the data of a Secret or a ConfigMap as the server stores it.
-func dataOf(object *unstructured.Unstructured) map[string]string {
-	data := map[string]string{}
-	for _, field := range []string{"data", "stringData"} {
-		entries, _ := object.Object[field].(map[string]any)
-		for key, value := range entries {
-			if text, ok := value.(string); ok && field == "data" {
-				data[key] = text
-			} else if ok {
-				data[key] = base64.StdEncoding.EncodeToString([]byte(text))
+		items := []any{}
+		for _, object := range objectsIn(q, runtime.DeepCopyJSON(answer)) {
+			if object = edit(generated.RefOf(object, l.namespace), object); object != nil {
+				items = append(items, object.Object)
 			}
 		}
+		switch {
+		case q.Name == "":
+			list := maps.Clone(answer)
+			list["items"] = items
+			return list, nil
+		case len(items) == 0:
+			return nil, nil
+		}
+		return items[0].(map[string]any), nil
 	}
-	return data
 }
 
-// record notes the answers that were about the rendered objects.
-func (l *lookups) record(documents []Document, into map[string]string) {
-	for q, answer := range l.answers {
-		if slices.ContainsFunc(documents, func(d Document) bool { return q.names(d.Object) }) {
-			unstructured.RemoveNestedField(answer, "metadata", "managedFields")
-			data, _ := json.Marshal(answer) // It was read from JSON.
-			into[q.key()] = string(data)
+// others returns what templates asked for by name of objects that are not the install's, without what changes by itself.
+func (l *lookups) others(own map[release.Ref]bool) []any {
+	var content []any
+	for _, ref := range slices.SortedFunc(maps.Keys(l.seen), release.Ref.Compare) {
+		if object := l.seen[ref].Object; l.named[ref] && !own[ref] {
+			content = append(content, ref, object["data"], object["spec"])
 		}
 	}
+	return content
 }

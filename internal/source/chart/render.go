@@ -64,7 +64,7 @@ func (c *Chart) Render(ctx context.Context, o Options) (*Output, error) {
 	if err != nil {
 		return nil, err
 	}
-	return j.run(ctx, &draws{next: map[string]string{}})
+	return j.run(ctx, &draws{})
 }
 
 // job is a chart with its subcharts chosen, and the values that it will see.
@@ -109,7 +109,7 @@ func parseStatic(crds []helm.CRD, bare bool) ([]Document, error) {
 }
 
 func (j *job) run(ctx context.Context, d *draws) (*Output, error) {
-	d.outline, d.counts = j.outline, map[drawKey]int{}
+	d.outline, d.byID = j.outline, map[string]*call{}
 	f := &funcs{parsed: map[string]any{}, held: newHeldCRDs(), draws: d}
 	revision := cmp.Or(j.Revision, 1)
 	top := common.Values{

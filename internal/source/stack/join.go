@@ -12,6 +12,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
 	"github.com/davit-k8s/davit/internal/source/values"
 )
 
@@ -42,7 +43,9 @@ func partNamed(last *release.Release, name string) *release.Release {
 	if last == nil {
 		return part
 	}
-	for key, value := range last.Generated {
+	// A draw goes by its places, whichever component has them now.
+	part.Draws = generated.DrawsOf(last)
+	for key, value := range generated.WithoutFormat1(last.Generated) {
 		if key, ok := strings.CutPrefix(key, name+separator); ok {
 			part.Generated[key] = value
 		}
@@ -58,7 +61,7 @@ func partNamed(last *release.Release, name string) *release.Release {
 
 // Join patches the rendered parts, which it takes over, and makes them one
 // Release. A component with no part is switched off: it stays in the graph,
-// empty, and what it generated is kept for when it comes back.
+// empty, and its revision is kept for when it comes back.
 func (s *Stack) Join(id release.ID, parts map[string]*release.Release, last *release.Release) (*release.Release, finding.List, error) {
 	whole := &release.Release{Info: release.Info{ID: id, Package: s.Metadata.Name, Version: s.Spec.Version}, Generated: map[string]string{}}
 	whole.Stamps = map[string]string{}
@@ -82,6 +85,7 @@ func (s *Stack) Join(id release.ID, parts map[string]*release.Release, last *rel
 			whole.Stamps[nestedName(c, part, inner)] = stamp
 		}
 		whole.Components = append(whole.Components, nest(c, part)...)
+		whole.Draws = append(whole.Draws, part.Draws...)
 		whole.Namespaces = addNamespaces(whole.Namespaces, part)
 		for key, value := range part.Generated {
 			whole.Generated[c.Name+separator+key] = value

@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/engine/observe"
+	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
+)
+
+// keepGenerated gives the Release of a rollback the generated values that are in use now.
+func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, rel *release.Release) error {
+	if !mayGenerate(rel.Info) {
+		return nil
+	}
+	latest, err := e.records.Release(ctx, r.Install, r.Latest())
+	if errors.Is(err, record.ErrDamaged) {
+		latest = rel
+	} else if err != nil {
+		return err
+	}
+	live, err := e.placesOf(ctx, rel)
+	if err == nil {
+		generated.Restore(rel, latest, r.Latest().Status != record.Deployed, live)
+	}
+	return err
+}
+
+func mayGenerate(info release.Info) bool {
+	return info.Origin.Format == release.FormatChart || info.Origin.Format == release.FormatStack
+}
+
+// placesOf reads the objects that hold a Release's generated values, by the names that its draws have for them.
+func (e *Engine) placesOf(ctx context.Context, rel *release.Release) (map[release.Ref]*unstructured.Unstructured, error) {
+	cluster, err := e.client.Cluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	named := map[release.Ref]release.Ref{}
+	var refs []release.Ref
+	for _, draw := range generated.DrawsOf(rel) {
+		for _, place := range draw.Places {
+			ref := place.Object
+			if api, served := cluster.Find(ref.GroupKind()); served && !api.Namespaced {
+				ref.Namespace = ""
+			}
+			if named[place.Object] = ref; !slices.Contains(refs, ref) {
+				refs = append(refs, ref)
+			}
+		}
+	}
+	state := plan.State{Cluster: cluster, Live: map[release.Ref]*unstructured.Unstructured{}}
+	if err := observe.Read(ctx, e.client, state, plan.Locate(cluster, refs...)); err != nil {
+		return nil, err
+	}
+	live := map[release.Ref]*unstructured.Unstructured{}
+	for name, ref := range named {
+		live[name] = state.Live[ref]
+	}
+	return live, nil
+}
+
+// holders returns the Secrets and ConfigMaps in which the revisions that may be in force have generated values.
+func (e *Engine) holders(ctx context.Context, r *record.Record) (*plan.Holders, error) {
+	holders := &plan.Holders{Unknown: r.Latest() == nil}
+	for _, revision := range r.InForce() {
+		switch rel, err := e.records.Release(ctx, r.Install, &revision); {
+		case errors.Is(err, record.ErrDamaged):
+			holders.Unknown = true
+		case err != nil:
+			return nil, err
+		default:
+			holders.Refs = append(holders.Refs, generated.Holders(rel)...)
+		}
+	}
+	return holders, nil
+}
+
+// RepeatedValues returns each group of an install's generated keys that should differ and hold the same value.
+func (e *Engine) RepeatedValues(ctx context.Context, r *record.Record) ([][]release.Place, error) {
+	if !mayGenerate(r.Latest().Info) {
+		return nil, nil
+	}
+	latest, err := e.records.Release(ctx, r.Install, r.Latest())
+	if err != nil || len(generated.Holders(latest)) == 0 {
+		return nil, err
+	}
+	var history []*release.Release
+	// A record of format 1 does not say which places share a draw. Its history does.
+	for i := 0; len(latest.Draws) == 0 && i < len(r.Revisions)-1; i++ {
+		if rel, err := e.records.Release(ctx, r.Install, &r.Revisions[i]); err == nil {
+			history = append(history, rel)
+		} else if !errors.Is(err, record.ErrDamaged) {
+			return nil, err
+		}
+	}
+	live, err := e.placesOf(ctx, latest)
+	if err != nil {
+		return nil, err
+	}
+	return generated.Repeats(append(history, latest), live), nil
+}

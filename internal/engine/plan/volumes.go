@@ -1,0 +1,106 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/davit-k8s/davit/internal/engine/effect"
+	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
+)
+
+// Claims is the PersistentVolumeClaims of some namespaces. One that could not be listed has nil.
+type Claims map[string][]metav1.PartialObjectMetadata
+
+// Holders is the objects in which an install has generated values.
+type Holders struct {
+	Refs []release.Ref
+	// Unknown means that its record is lost, so any Secret may be one.
+	Unknown bool
+}
+
+func (h *Holders) include(ref release.Ref) bool {
+	return slices.Contains(h.Refs, ref) || h.Unknown && ref.IsCore("Secret")
+}
+
+// leaveVolumes lists the claims that a run leaves behind. If there are any, the generated values
+// that leave with them stay too: they may be the only way into that data.
+func (d *Draft) leaveVolumes() {
+	format := d.by.Origin.Format
+	keys := slices.DeleteFunc(slices.Clone(d.leaving), func(l *leaver) bool {
+		return l.write.Action != Delete || !generated.HoldsKeys(l.Ref) || format != "" && format != release.FormatChart && format != release.FormatStack
+	})
+	left := slices.ContainsFunc(d.leaving, func(l *leaver) bool { return strings.HasPrefix(l.Kind, "PersistentVolume") && l.HoldsData() })
+	for _, l := range d.leaving {
+		if l.write.Action == Delete && (usesClaims(l) || d.plan.Operation == record.Uninstall && slices.Contains(keys, l)) {
+			left = d.listClaims(l) || left
+		}
+	}
+	if !left || len(keys) == 0 {
+		return
+	}
+	if d.state.Holders == nil {
+		d.lack.Holders = true
+		return
+	}
+	for _, l := range keys {
+		if d.state.Holders.include(l.Ref) {
+			l.Keep = true
+			l.write = l.Against(l.live)
+			l.row.Action, l.row.Note = l.write.Action, "has generated values, which a volume that stays may need"
+		}
+	}
+}
+
+// usesClaims reports whether an object has claims made for it, or mounts one.
+func usesClaims(l *leaver) bool {
+	return l.IsWorkload() && (valueAt(l.live, "spec", "volumeClaimTemplates") != nil || len(mountedClaims(l)) > 0)
+}
+
+func mountedClaims(l *leaver) []string {
+	var names []string
+	for path, field := range generated.FieldsOf(l.live) {
+		if strings.HasSuffix(path, ".persistentVolumeClaim.claimName") {
+			names = append(names, field.Text)
+		}
+	}
+	return names
+}
+
+// listClaims notes the claims that stay when an object goes, and reports whether there may be any.
+func (d *Draft) listClaims(l *leaver) bool {
+	claims, read := d.state.Claims[l.Namespace]
+	if !read {
+		d.lack.add(Lack{Claims: []string{l.Namespace}})
+		return false
+	}
+	if claims == nil {
+		return usesClaims(l)
+	}
+	mounted, found := mountedClaims(l), false
+	for _, claim := range claims {
+		_, _, made := effect.ClaimOf(l.live, claim.Name)
+		made = made && valueAt(l.live, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") != "Delete"
+		if claim.DeletionTimestamp != nil || !made && !slices.Contains(mounted, claim.Name) && (l.IsWorkload() || !d.leftEarlier(l, &claim)) {
+			continue
+		}
+		found = true
+		ref := release.Ref{Kind: "PersistentVolumeClaim", Namespace: l.Namespace, Name: claim.Name}
+		if !slices.ContainsFunc(d.volumes, func(row Change) bool { return row.Ref == ref }) && d.plan.departures[ref] == nil && d.plan.claims[ref] == nil {
+			d.volumes = append(d.volumes, Change{Action: Keep, Ref: ref, Component: l.component, Note: "holds data", Untouched: true})
+		}
+	}
+	return found
+}
+
+// leftEarlier reports whether a claim is the install's although nothing that goes now mounts it: an
+// earlier run left it behind, or an operator made it and labelled it as the chart labels its own objects.
+func (d *Draft) leftEarlier(l *leaver, claim metav1.Object) bool {
+	const instance = "app.kubernetes.io/instance"
+	return release.MarkOf(claim).LeftBy == d.by.String() ||
+		len(claim.GetOwnerReferences()) == 0 && claim.GetLabels()[instance] == cmp.Or(l.live.GetLabels()[instance], d.by.Name)
+}

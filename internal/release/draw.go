@@ -1,0 +1,32 @@
+package release
+
+// Draw is one result of a random function in a chart, and the places where it landed.
+type Draw struct {
+	Function string `json:"function"`
+	// Subject is the element of the loop that it was drawn for, such as a user's name.
+	Subject string `json:"subject,omitempty"`
+	// Call identifies a draw that no place does: a time, a part of a name, or one that rolls pods.
+	Call string `json:"call,omitempty"`
+	// Args is a hash of the arguments, for a result that depends on them, as a certificate does.
+	Args string `json:"args,omitempty"`
+	// Value is the result as JSON. It is empty if only what was made of it is known.
+	Value  string  `json:"value,omitempty"`
+	Places []Place `json:"places,omitempty"`
+}
+
+// Place is a field that holds a generated value, alone or within a longer text.
+type Place struct {
+	// Object has the component's namespace if its manifest has none.
+	Object Ref    `json:"object"`
+	Path   string `json:"path"`
+	// Label is what precedes the value on its line.
+	Label string `json:"label,omitempty"`
+	// Text is the value as it stands there, decoded if it is in a Secret.
+	Text []byte `json:"text"`
+	// Derived means that Text is made from the draw in a way that cannot be reversed, as a hash is.
+	Derived bool `json:"derived,omitempty"`
+	// Rendered, if set, is a hash of what the chart rendered there, for which Text was put in.
+	Rendered string `json:"rendered,omitempty"`
+	// Replaced, if set, is a hash of the text that this revision replaced.
+	Replaced string `json:"replaced,omitempty"`
+}

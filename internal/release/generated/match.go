@@ -1,0 +1,281 @@
+package generated
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const (
+	// longestPattern keeps a whole file from becoming a regular expression.
+	longestPattern = 32 << 10
+	// Distinctive is the length from which a random text is found nowhere by chance.
+	Distinctive = 8
+	// listSeparators part the items of a list that is written as one text.
+	listSeparators = ",;| \n"
+	pemPattern     = `-----BEGIN [^-]+-----[^-]+-----END [^-]+-----\n?`
+)
+
+// Span is where a generated value stands in a text.
+type Span struct {
+	Start, End int
+	// Subject is as in a Draw.
+	Subject string
+}
+
+// In returns the value.
+func (s Span) In(text string) string { return text[s.Start:s.End] }
+
+// Overlaps reports whether two spans share a character.
+func (s Span) Overlaps(other Span) bool { return s.Start < other.End && other.Start < s.End }
+
+// Pattern is a text seen from one of its generated values. The others may be anything.
+type Pattern struct {
+	text string
+	span Span
+	// spans is all of them, in order, with no two overlapping.
+	spans []Span
+}
+
+// NewPattern returns the pattern of one span among those of a text.
+func NewPattern(text string, span Span, all []Span) Pattern {
+	spans := []Span{span}
+	for _, other := range all {
+		if !slices.ContainsFunc(spans, other.Overlaps) {
+			spans = append(spans, other)
+		}
+	}
+	slices.SortFunc(spans, func(a, b Span) int { return a.Start - b.Start })
+	return Pattern{text: text, span: span, spans: spans}
+}
+
+// Whole reports whether the value is all of the text.
+func (p Pattern) Whole() bool {
+	return strings.TrimSpace(p.text) == strings.TrimSpace(p.span.In(p.text))
+}
+
+// Alone reports whether the text has no other generated value.
+func (p Pattern) Alone() bool { return len(p.spans) == 1 }
+
+// Label returns the words between the value and the start of its line, or the value before it.
+func (p Pattern) Label() string {
+	start := p.lineStart()
+	for _, span := range p.spans {
+		if span.End <= p.span.Start {
+			start = max(start, span.End)
+		}
+	}
+	label := strings.TrimFunc(p.text[start:p.span.Start], func(r rune) bool { return r > 127 || !isWord(byte(r)) })
+	return strings.ToValidUTF8(label, "")
+}
+
+// Named reports whether the text says whom the value is for.
+func (p Pattern) Named() bool { return p.subjectAt(p.text) >= 0 }
+
+// Find returns where another version of the text has this value. It goes by what stands around
+// the value, so that one is never taken for its neighbour's when a list gains or loses an item.
+func (p Pattern) Find(other string) (Span, bool) {
+	if p.Whole() {
+		return p.findWhole(other)
+	}
+	if p.Named() && p.subjectAt(other) < 0 {
+		return Span{}, false
+	}
+	if found, ok := p.findWithin(0, len(p.text), `\A`, `\z`, other); ok {
+		return found, true
+	}
+	for _, window := range p.windows() {
+		if !p.hasWord(window) {
+			continue
+		}
+		if found, ok := p.findWithin(window.Start, window.End, `(?m:^)`, `(?m:$)`, other); ok {
+			return found, true
+		}
+	}
+	return p.findByShape(other)
+}
+
+func (p Pattern) findWhole(other string) (Span, bool) {
+	if p.span.Subject != "" && isListOf(other, p.span.End-p.span.Start) {
+		return Span{}, false
+	}
+	before, after := p.text[:p.span.Start], p.text[p.span.End:]
+	rest := strings.TrimPrefix(other, before)
+	found := Span{Start: len(other) - len(rest), End: len(other) - len(rest) + len(strings.TrimSuffix(rest, after))}
+	return found, found.Start < found.End
+}
+
+// isListOf reports whether a text is several values of one length.
+func isListOf(text string, length int) bool {
+	items := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(listSeparators, r) })
+	return len(items) > 1 && !slices.ContainsFunc(items, func(item string) bool { return len(item) != length })
+}
+
+// windows returns the stretches of text that may identify the value, the most telling first.
+func (p Pattern) windows() []Span {
+	before, after := max(p.span.Start-1, 0), min(p.span.End+1, len(p.text))
+	word := p.span.Start
+	for word > p.lineStart() && !isWord(p.text[word-1]) {
+		word--
+	}
+	for word > p.lineStart() && isName(p.text[word-1]) {
+		word--
+	}
+	var windows []Span
+	if at := p.subjectAt(p.text); at >= 0 {
+		windows = append(windows, Span{Start: min(at, word), End: max(at+len(p.span.Subject), after)})
+	}
+	windows = append(windows, Span{Start: p.lineStart(), End: p.lineEnd()}, Span{Start: p.lineStart(), End: after}, Span{Start: word, End: after})
+	if word == p.lineStart() || p.text[before] != ' ' {
+		windows = append(windows, Span{Start: before, End: p.lineEnd()})
+	}
+	for i, window := range windows {
+		for _, span := range p.spans {
+			if span.Overlaps(window) {
+				windows[i].Start, windows[i].End = min(windows[i].Start, span.Start), max(windows[i].End, span.End)
+			}
+		}
+	}
+	return windows
+}
+
+func (p Pattern) lineStart() int { return strings.LastIndexByte(p.text[:p.span.Start], '\n') + 1 }
+
+func (p Pattern) lineEnd() int {
+	line, _, _ := strings.Cut(p.text[p.span.End:], "\n")
+	return p.span.End + len(line)
+}
+
+func (p Pattern) inSpan(i int) bool {
+	return slices.ContainsFunc(p.spans, func(s Span) bool { return s.Start <= i && i < s.End })
+}
+
+func (p Pattern) hasWord(window Span) bool {
+	for i := window.Start; i < window.End; i++ {
+		if isWord(p.text[i]) && !p.inSpan(i) {
+			return true
+		}
+	}
+	return false
+}
+
+// subjectAt returns where a text has the subject as a word, nearest to the value, or -1.
+func (p Pattern) subjectAt(text string) int {
+	subject, nearest := p.span.Subject, -1
+	distance := func(at int) int { return max(p.span.Start-at-len(subject), at-p.span.End) }
+	for at := 0; subject != "" && at < len(text); at++ {
+		end := at + len(subject)
+		if strings.HasPrefix(text[at:], subject) && (at == 0 || !isWord(text[at-1])) && (end == len(text) || !isWord(text[end])) &&
+			(nearest < 0 || distance(at) < distance(nearest)) {
+			nearest = at
+		}
+	}
+	return nearest
+}
+
+// findWithin matches a stretch of the text, which must occur just once in each version.
+// An edge of it that is also that of a line must match start or end.
+func (p Pattern) findWithin(from, to int, start, end, other string) (Span, bool) {
+	if to-from > longestPattern {
+		return Span{}, false
+	}
+	var expression strings.Builder
+	expression.WriteString(p.boundary(from, from-1, start))
+	at := from
+	for _, span := range p.spans {
+		if span.Start < from || span.End > to {
+			continue
+		}
+		group := "(?:%s)"
+		if span == p.span {
+			group = "(%s)"
+		}
+		expression.WriteString(regexp.QuoteMeta(p.text[at:span.Start]) + fmt.Sprintf(group, p.wildcard(span)))
+		at = span.End
+	}
+	expression.WriteString(regexp.QuoteMeta(p.text[at:to]) + p.boundary(to-1, to, end))
+	return p.findOnce(expression.String(), other)
+}
+
+// boundary says what lies outside a stretch, given the indexes on both sides of its edge.
+func (p Pattern) boundary(inside, outside int, lineEdge string) string {
+	switch {
+	case outside < 0 || outside >= len(p.text) || p.text[outside] == '\n':
+		return lineEdge
+	case isWord(p.text[inside]) && !isName(p.text[outside]):
+		return `(?:` + lineEdge + `|[^\w.-])`
+	}
+	return ""
+}
+
+func (p Pattern) wildcard(span Span) string {
+	value := span.In(p.text)
+	switch {
+	case strings.HasPrefix(value, "-----BEGIN "):
+		return pemPattern
+	case strings.Contains(value, "\n"):
+		return `(?s:.+?)`
+	}
+	stops := `\n`
+	if next := span.End; next < len(p.text) && !isWord(p.text[next]) && p.text[next] < 128 && !p.inSpan(next) {
+		stops += fmt.Sprintf(`\x%02x`, p.text[next])
+	}
+	if last := span.Start - 1; last >= 0 && strings.IndexByte(",;|", p.text[last]) >= 0 {
+		stops += fmt.Sprintf(`\x%02x`, p.text[last])
+	}
+	delimited, sameLength := `[^`+stops+`]+`, fmt.Sprintf(`.{%d}`, min(len(value), 1000))
+	if p.inSpan(span.End) || p.inSpan(span.Start-1) {
+		return sameLength + "|" + delimited
+	}
+	return delimited + "|" + sameLength
+}
+
+// findByShape is for a text with one value, all of whose words have changed, as a URL's may.
+func (p Pattern) findByShape(other string) (Span, bool) {
+	value := p.span.In(p.text)
+	if !p.Alone() || len(value) < Distinctive || len(value) > 1000 || p.span.Start == 0 || p.span.End == len(p.text) {
+		return Span{}, false
+	}
+	before, after := p.text[p.span.Start-1:p.span.Start], p.text[p.span.End:p.span.End+1]
+	return p.findOnce(fmt.Sprintf(`%s([[:alnum:]]{%d})%s`, regexp.QuoteMeta(before), len(value), regexp.QuoteMeta(after)), other)
+}
+
+func (p Pattern) findOnce(source, other string) (Span, bool) {
+	// Binary text makes no expression.
+	expression, err := regexp.Compile(source)
+	if err != nil || len(expression.FindAllStringIndex(p.text, 2)) > 1 {
+		return Span{}, false
+	}
+	matches := expression.FindAllStringSubmatchIndex(other, 2)
+	if len(matches) != 1 {
+		return Span{}, false
+	}
+	return Span{Start: matches[0][2], End: matches[0][3]}, true
+}
+
+// Changed returns the part of a text that another version of it has otherwise, in whole words.
+func Changed(text, other string) Span {
+	span := Span{End: len(text)}
+	for span.Start < min(len(text), len(other)) && text[span.Start] == other[span.Start] {
+		span.Start++
+	}
+	for rest := len(other); span.End > span.Start && rest > span.Start && text[span.End-1] == other[rest-1]; rest-- {
+		span.End--
+	}
+	// Two random texts may begin or end alike by chance, and in base64 with a sign.
+	isPart := isWord
+	if strings.Trim(text, "+/=0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz") == "" && len(text)%4 == 0 && span.Start < 3 {
+		isPart = func(byte) bool { return true }
+	}
+	for span.Start > 0 && isPart(text[span.Start-1]) {
+		span.Start--
+	}
+	for span.End < len(text) && isPart(text[span.End]) {
+		span.End++
+	}
+	return span
+}
+
+func isWord(c byte) bool { return c >= '0' && c <= '9' || c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z' }
+func isName(c byte) bool { return isWord(c) || c == '_' || c == '-' || c == '.' }

@@ -1,0 +1,125 @@
+package generated
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// Holders returns the Secrets and ConfigMaps of a Release that hold generated values.
+func Holders(rel *release.Release) []release.Ref {
+	var refs []release.Ref
+	for _, draw := range DrawsOf(rel) {
+		for _, place := range draw.Places {
+			if HoldsKeys(place.Object) && !slices.Contains(refs, place.Object) {
+				refs = append(refs, place.Object)
+			}
+		}
+	}
+	return refs
+}
+
+// Retired returns the draws of an earlier Release whose places a later one lacks, if they must be
+// kept for when those come back: a volume may still hold the data that they open, or a component is only switched off.
+func Retired(earlier, later *release.Release) []release.Draw {
+	before, after := newIndex(earlier), newIndex(later)
+	hadVolumes := sync.OnceValue(before.hasVolumes)
+	off := switchedOff(earlier, later)
+	var retired []release.Draw
+	for _, draw := range DrawsOf(earlier) {
+		draw.Places = slices.DeleteFunc(slices.Clone(draw.Places), func(place release.Place) bool {
+			_, stays := after.field(place)
+			_, was := before.field(place)
+			return stays || was && !off[place.Object] && !hadVolumes() || slices.ContainsFunc(later.Draws, func(other release.Draw) bool { return lands(other, place) })
+		})
+		unplaced := strings.HasPrefix(draw.Call, format1Draw) && !slices.ContainsFunc(later.Draws, func(other release.Draw) bool { return other.Value == draw.Value })
+		if len(draw.Places) > 0 || unplaced {
+			retired = append(retired, draw)
+		}
+	}
+	return retired
+}
+
+// switchedOff returns the objects of the components that a stack still lists, and that have none now.
+func switchedOff(earlier, later *release.Release) map[release.Ref]bool {
+	off := *earlier
+	off.Components = slices.DeleteFunc(slices.Clone(off.Components), func(was release.Component) bool {
+		return !slices.ContainsFunc(later.Components, func(c release.Component) bool {
+			inside := func(other release.Component) bool { return strings.HasPrefix(other.Name, c.Name+"/") }
+			return len(c.Objects) == 0 && (c.Name == was.Name || inside(was)) && !slices.ContainsFunc(later.Components, inside)
+		})
+	})
+	refs := map[release.Ref]bool{}
+	for ref := range Objects(&off) {
+		refs[ref] = true
+	}
+	return refs
+}
+
+func lands(draw release.Draw, at release.Place) bool {
+	return slices.ContainsFunc(draw.Places, func(place release.Place) bool { return place.Object == at.Object && place.Path == at.Path })
+}
+
+// index gives the fields of a Release's objects.
+type index struct {
+	objects map[release.Ref]*unstructured.Unstructured
+	fields  map[release.Ref]Fields
+}
+
+func newIndex(rel *release.Release) index { return indexOf(Objects(rel)) }
+
+func indexOf(objects map[release.Ref]*unstructured.Unstructured) index {
+	return index{objects: objects, fields: map[release.Ref]Fields{}}
+}
+
+func (x index) of(ref release.Ref) Fields {
+	if x.fields[ref] == nil {
+		x.fields[ref] = FieldsOf(x.objects[ref])
+	}
+	return x.fields[ref]
+}
+
+func (x index) field(place release.Place) (Field, bool) {
+	field, ok := x.of(place.Object)[place.Path]
+	return field, ok
+}
+
+// hasVolumes counts any mention of a claim, since a chart may mount the user's or ask an operator for one.
+func (x index) hasVolumes() bool {
+	for ref := range x.objects {
+		if ref.IsCore("PersistentVolumeClaim") || ref.IsCore("PersistentVolume") {
+			return true
+		}
+		for path := range x.of(ref) {
+			if strings.Contains(path, ".volumeClaimTemplate") || strings.Contains(path, ".persistentVolumeClaim.") || !ref.IsBuiltIn() && strings.Contains(path, ".storage") {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// patternOf returns a place's pattern in the text of its field, given all the draws of the Release.
+func patternOf(text string, place release.Place, subject string, draws []release.Draw) (Pattern, bool) {
+	spanOf := func(place release.Place, subject string) (Span, bool) {
+		start := strings.Index(text, string(place.Text))
+		return Span{Start: start, End: start + len(place.Text), Subject: subject}, start >= 0 && len(place.Text) > 0
+	}
+	var all []Span
+	for _, draw := range draws {
+		for _, other := range draw.Places {
+			if other.Object != place.Object || other.Path != place.Path {
+				continue
+			}
+			if span, ok := spanOf(other, draw.Subject); ok {
+				all = append(all, span)
+			}
+		}
+	}
+	span, ok := spanOf(place, subject)
+	return NewPattern(text, span, all), ok
+}

@@ -1,0 +1,55 @@
+package generated
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// rollAnnotation counts, on a pod template, how often a value that the pods read was regenerated.
+const rollAnnotation = "davit.dev/regenerated"
+
+// Roll changes the pod template of each workload that reads one of some Secrets and ConfigMaps, so that
+// its pods start again. The others keep what the last Release had there, so that theirs do not.
+func Roll(rel, last *release.Release, regenerated []release.Ref) {
+	path := []string{"spec", "template", "metadata", "annotations"}
+	before := Objects(last)
+	for ref, workload := range Objects(rel) {
+		if ref.Group != "apps" || !ref.IsWorkload() {
+			continue
+		}
+		count := 0
+		if before[ref] != nil {
+			text, _, _ := unstructured.NestedString(before[ref].Object, append(path, rollAnnotation)...)
+			count, _ = strconv.Atoi(text) // Most have none.
+		}
+		if slices.ContainsFunc(regenerated, func(read release.Ref) bool { return read.Namespace == ref.Namespace && reads(workload, read) }) {
+			count++
+		}
+		if count == 0 {
+			continue
+		}
+		if annotations, _, _ := unstructured.NestedFieldNoCopy(workload.Object, path...); annotations == nil {
+			_ = unstructured.SetNestedMap(workload.Object, map[string]any{}, path...) // The server refuses a template with no metadata.
+		}
+		_ = unstructured.SetNestedField(workload.Object, strconv.Itoa(count), append(path, rollAnnotation)...)
+	}
+}
+
+// reads reports whether a workload's pods have a Secret or a ConfigMap in a variable or a volume.
+func reads(workload *unstructured.Unstructured, ref release.Ref) bool {
+	endings := []string{".secretKeyRef.name", ".secretRef.name", ".secret.secretName", ".secret.name"}
+	if !ref.IsCore("Secret") {
+		endings = []string{".configMapKeyRef.name", ".configMapRef.name", ".configMap.name"}
+	}
+	for path, field := range FieldsOf(workload) {
+		if field.Text == ref.Name && slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(path, ending) }) {
+			return true
+		}
+	}
+	return false
+}

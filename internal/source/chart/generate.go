@@ -1,0 +1,246 @@
+package chart
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
+)
+
+// generation is one run's work on a chart's generated values: those that it draws, and those that it keeps by looking them up.
+type generation struct {
+	settler
+	in    Install
+	rerun bool
+	// own is the objects that the chart looked up and that are the install's.
+	own map[release.Ref]bool
+}
+
+// generate renders the chart for a cluster, and adds what the next run needs to state.
+func (j *job) generate(ctx context.Context, in Install, asked *lookups, state map[string]string, rerun bool) (*settled, string, error) {
+	g := &generation{in: in, rerun: rerun, own: map[release.Ref]bool{}, settler: settler{
+		job: j, past: newPast(in, asked), adopting: in.Adopting != nil, regenerate: in.Regenerate,
+		fresh: map[string]string{}, fixed: map[string]string{},
+	}}
+	g.quiet = rerun || in.Adopting != nil && state[adoptedKey] == adoptedAsItWas
+	result, err := g.settle(ctx)
+	if err != nil && rerun && j.Revision == 1 && len(asked.seen) > 0 {
+		// A chart may refuse a first install over its own objects. To Helm, a rerun is an upgrade.
+		j.Revision++
+		result, err = g.settle(ctx)
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	g.findOwn(result)
+	if result, err = g.withLookedUp(ctx, result); err != nil {
+		return nil, "", err
+	}
+	g.noteLeftBehind(result)
+	if len(result.calls)+len(asked.answers) > 0 || in.Adopting != nil || in.Generated[dataKey] != "" {
+		state[dataKey] = g.dataHash(result)
+	}
+	if err := g.keepAnnotations(ctx, result, state[dataKey]); err != nil {
+		return nil, "", err
+	}
+	return result, g.fingerprint(ctx, result, state[inputsKey]), context.Cause(ctx)
+}
+
+func (g *generation) findOwn(result *settled) {
+	rendered := result.documentsByRef()
+	for ref, live := range g.past.lookups.seen {
+		if _, renders := rendered[ref]; renders || g.past.applied[ref] != nil || release.MarkOf(live).HeldBy(g.in.Owner) {
+			g.own[ref] = true
+		}
+	}
+}
+
+func (r *rendering) documentsByRef() map[release.Ref]int {
+	indexes := make(map[release.Ref]int, len(r.Documents))
+	for i := range r.Documents {
+		indexes[r.ref(i)] = i
+	}
+	return indexes
+}
+
+func (r *settled) drawnPlaces() map[place]bool {
+	drawn := map[place]bool{}
+	for _, draw := range r.generated {
+		for _, at := range draw.Places {
+			drawn[place{at.Object, at.Path}] = true
+		}
+	}
+	return drawn
+}
+
+// withLookedUp deals with what the chart does because its objects exist. A render in which they do not
+// shows which of their values are generated, and which objects it makes only once.
+func (g *generation) withLookedUp(ctx context.Context, result *settled) (*settled, error) {
+	if len(g.own) == 0 {
+		return result, nil
+	}
+	rendered := result.documentsByRef()
+	complete := !slices.ContainsFunc(slices.Collect(maps.Keys(g.own)), func(ref release.Ref) bool { _, has := rendered[ref]; return !has })
+	if g.rerun && complete && len(g.regenerate) == 0 && g.in.Generated[dataKey] == g.dataHash(result) {
+		g.carry(result)
+		return result, nil
+	}
+	first := *g.job
+	first.Revision, first.Lookup = 1, g.past.lookups.edited(func(ref release.Ref, object *unstructured.Unstructured) *unstructured.Unstructured {
+		if g.own[ref] {
+			return nil
+		}
+		return object
+	})
+	anew, err := first.survey(ctx, g.draw, false)
+	if err != nil {
+		// The chart cannot be installed anew with these values, which says nothing against this run.
+		g.carry(result)
+		return result, context.Cause(ctx)
+	}
+	g.keepMadeOnce(result, anew)
+	texts, err := redrawn(ctx, anew, g.regenerate, result.drawnPlaces())
+	if err == nil && len(texts) > 0 {
+		result, err = g.regenerateWith(ctx, anew, texts)
+	}
+	if err != nil {
+		return nil, err
+	}
+	g.noteLookedUp(result, anew, texts)
+	return result, nil
+}
+
+func (g *generation) regenerateWith(ctx context.Context, anew *survey, texts map[place]string) (*settled, error) {
+	edited, again := *g.job, g.settler
+	edited.Lookup, again.job = g.past.lookups.edited(withTexts(texts)), &edited
+	result, err := again.settle(ctx)
+	if err != nil {
+		return nil, err
+	}
+	g.keepMadeOnce(result, anew)
+	for ref, i := range result.documentsByRef() {
+		if g.own[ref] {
+			withTexts(texts)(ref, result.Documents[i].Object)
+			result.fields = nil
+		}
+	}
+	result.drew = true
+	return result, nil
+}
+
+// keepMadeOnce adds the objects that the chart leaves out only because they exist, as they are now.
+func (g *generation) keepMadeOnce(result *settled, anew *survey) {
+	rendered, added := result.documentsByRef(), false
+	for i, document := range anew.Documents {
+		ref := anew.ref(i)
+		if _, has := rendered[ref]; has || !g.own[ref] || isHook(document.Object) && !g.rerun {
+			continue
+		}
+		document.Object = cmp.Or(g.past.applied[ref], document.Object).DeepCopy()
+		live := generated.FieldsOf(g.past.lookups.seen[ref])
+		for path, field := range generated.FieldsOf(document.Object) {
+			if _, isKey := generated.KeyOf(path); isKey && live[path].Text != "" && live[path].Text != field.Text {
+				field.Set(live[path].Text)
+			}
+		}
+		result.Documents, added = append(result.Documents, document), true
+	}
+	if added {
+		// The survey may be the same render, and its landings go by the order.
+		result.rendering = &rendering{Output: &Output{Documents: slices.Clone(result.Documents), Notes: result.Notes}, draws: result.rendering.draws, namespace: result.namespace}
+		sortForInstall(result.Documents)
+	}
+}
+
+// noteLookedUp adds the draws that the chart made once, and now keeps by looking them up.
+func (g *generation) noteLookedUp(result *settled, anew *survey, redrawn map[place]string) {
+	drawn, rendered := result.drawnPlaces(), result.documentsByRef()
+	for _, c := range anew.calls {
+		draw := release.Draw{Function: c.function, Subject: c.subject}
+		for _, l := range anew.landings[c] {
+			i, has := rendered[l.object]
+			if !has || drawn[l.place] || generated.IsPodAnnotation(l.path) || anew.isTransient(c) || anew.shaping[c] {
+				continue
+			}
+			text, pattern := result.fieldsOf(i)[l.path].Text, anew.pattern(l)
+			span, found := pattern.Find(text)
+			if !found {
+				continue
+			}
+			at := release.Place{Object: l.object, Path: l.path, Label: pattern.Label(), Text: []byte(span.In(text)), Derived: l.form == nil}
+			if redrawn[l.place] != "" {
+				at.Replaced = generated.Hash(generated.FieldsOf(g.past.lookups.seen[l.object])[l.path].Text)
+			}
+			for _, r := range g.past.recorded[l.place] {
+				if string(r.Text) == string(at.Text) && r.draw.Function == c.function {
+					draw.Value, draw.Args, at.Rendered = r.draw.Value, r.draw.Args, r.Rendered
+				}
+			}
+			draw.Places = append(draw.Places, at)
+		}
+		if c.isBound() && draw.Args == "" {
+			draw.Args = "unknown"
+		}
+		if len(draw.Places) > 0 {
+			result.generated = append(result.generated, draw)
+		}
+	}
+}
+
+// noteLeftBehind records the keys that this render lacks of a Secret which an uninstall left beside a volume.
+// They are removed now, and the values that bring them back, such as more replicas, need them as they were.
+func (g *generation) noteLeftBehind(result *settled) {
+	rendered := result.documentsByRef()
+	for _, ref := range generated.Holders(&release.Release{Draws: result.generated}) {
+		i, has := rendered[ref]
+		live := g.past.lookups.known(ref)
+		if !has || live == nil || release.MarkOf(live).LeftBy == "" {
+			continue
+		}
+		fields := generated.FieldsOf(live)
+		for _, path := range slices.Sorted(maps.Keys(fields)) {
+			if _, isKey := generated.KeyOf(path); isKey && result.fieldsOf(i)[path].Text == "" {
+				at := release.Place{Object: ref, Path: path, Text: []byte(fields[path].Text)}
+				result.generated = append(result.generated, release.Draw{Function: generated.UnknownFunction, Places: []release.Place{at}})
+			}
+		}
+	}
+}
+
+// carry keeps the recorded draws of places that have their values still, and into which nothing was drawn.
+func (g *generation) carry(result *settled) {
+	drawn, rendered := result.drawnPlaces(), result.documentsByRef()
+	for _, draw := range g.past.draws {
+		draw.Places = slices.DeleteFunc(slices.Clone(draw.Places), func(at release.Place) bool {
+			i, has := rendered[at.Object]
+			return !has || drawn[place{at.Object, at.Path}] || !strings.Contains(result.fieldsOf(i)[at.Path].Text, string(at.Text))
+		})
+		for i := range draw.Places {
+			draw.Places[i].Replaced = ""
+		}
+		if len(draw.Places) > 0 {
+			result.generated = append(result.generated, draw)
+		}
+	}
+}
+
+// fingerprint identifies the objects apart from the values that are new in them. It is empty if none is.
+func (g *generation) fingerprint(ctx context.Context, result *settled, inputs string) string {
+	if !result.drew {
+		return ""
+	}
+	// A chart that chokes on constants is known by its inputs alone.
+	constant, err := g.job.render(ctx, func(*call) (string, error) { return "", nil })
+	if err != nil {
+		return hashOf(inputs, g.regenerate)
+	}
+	return hashOf(inputs, g.regenerate, constant.Documents)
+}
+
+func isHook(object *unstructured.Unstructured) bool { return len(words(object, hookAnnotation)) > 0 }

@@ -1,0 +1,173 @@
+package chart
+
+import (
+	"slices"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
+	"github.com/davit-k8s/davit/internal/suggest"
+)
+
+const setThem = "Set the values that are in use in the chart's values"
+
+// choice is what one call gives in place of a fresh value, so that its places keep theirs.
+type choice struct {
+	// value is the result as JSON. With none, the call draws afresh.
+	value string
+	// standIn is the recorded result, for a value that cannot go through a template.
+	standIn string
+	// holdings is what each of its landings has had, and kept those that must have it again.
+	holdings, kept []holding
+	// recorded is the draw in the record that has this value, if there is one.
+	recorded *release.Draw
+	// edited means that someone put the value there.
+	edited   bool
+	findings finding.List
+}
+
+// choose decides one call's result. It does no I/O: the objects of its landings have been read.
+func (p *past) choose(s *survey, c *call) choice {
+	var ch choice
+	for _, l := range s.landings[c] {
+		if !generated.IsPodAnnotation(l.path) {
+			ch.holdings = append(ch.holdings, p.holding(s, c, l))
+		}
+	}
+	if i := slices.IndexFunc(ch.holdings, func(h holding) bool { return h.unclear }); i >= 0 && !c.isBound() {
+		// A chart that has seen the value and draws another means to replace it.
+		if h := ch.holdings[i]; !p.lookups.saw(h.object) {
+			ch.findings = finding.List{conflict(h, "has generated values, and davit cannot tell which of them the chart now wants where", setThem)}
+		}
+		return ch
+	}
+	held := claims(ch.holdings)
+	written := slices.DeleteFunc(slices.Clone(held), func(h holding) bool { return h.form == nil })
+	derived := slices.DeleteFunc(held, func(h holding) bool { return h.form != nil })
+	if len(written) > 0 {
+		p.fromText(c, written, &ch)
+	} else {
+		fromRecord(c, derived, &ch)
+	}
+	for _, h := range derived {
+		// What is derived follows a value that someone has changed. It does not follow the chart to another draw.
+		if len(written) > 0 && !ch.edited && !c.isBound() && h.record != nil && h.record.draw.Value != "" && ch.recorded != nil && h.record.draw != ch.recorded {
+			ch.findings = append(ch.findings, disagreement(written[0], h))
+		}
+	}
+	return ch
+}
+
+// claims returns the holdings that have a say in the value.
+func claims(all []holding) []holding {
+	held := slices.DeleteFunc(slices.Clone(all), func(h holding) bool { return h.text == "" })
+	// A place that passes from one subject to another keeps its value, unless that would carry it into the other's own places.
+	if slices.ContainsFunc(all, func(h holding) bool { return !h.anothers() }) {
+		held = slices.DeleteFunc(held, holding.anothers)
+	}
+	if slices.ContainsFunc(held, func(h holding) bool { return !h.stale() }) {
+		held = slices.DeleteFunc(held, holding.stale)
+	}
+	return held
+}
+
+// fromText takes the value from places that have it as it is.
+func (p *past) fromText(c *call, written []holding, ch *choice) {
+	parts := map[string]string{}
+	for _, part := range []string{"", "Cert", "Key"} {
+		all := slices.DeleteFunc(slices.Clone(written), func(h holding) bool { return h.part != part })
+		if c.isBound() && len(all) > 0 && all[0].object.IsCore("Secret") {
+			// A controller may have put a CA bundle of its own elsewhere.
+			all = slices.DeleteFunc(all, func(h holding) bool { return !h.object.IsCore("Secret") })
+		}
+		if len(all) == 0 {
+			continue
+		}
+		text, against := agreed(all)
+		if against != nil {
+			ch.findings = append(ch.findings, disagreement(all[0], *against))
+		}
+		parts[part] = text
+	}
+	ch.edited = slices.ContainsFunc(written, holding.edited)
+	for i, draw := range p.draws {
+		if known := partsOf(draw.Value); draw.Function == c.function && draw.Value != "" && includes(known, parts) &&
+			(ch.recorded == nil || written[0].record != nil && written[0].record.draw == &p.draws[i]) {
+			ch.recorded, ch.value = &p.draws[i], draw.Value
+		}
+	}
+	if !c.isBound() {
+		ch.kept = written
+		if r := written[0].record; r != nil && r.draw.Function == c.function {
+			ch.standIn = r.draw.Value
+		}
+	}
+	if _, err := strconv.Atoi(parts[""]); ch.value == "" && (c.function != "randInt" || err == nil) && utf8.ValidString(parts[""]) {
+		ch.value = valueOf(c, parts)
+	} else if ch.value == "" {
+		ch.value, ch.standIn = ch.standIn, ""
+	}
+}
+
+func includes(all, some map[string]string) bool {
+	for part, text := range some {
+		if all[part] != text {
+			return false
+		}
+	}
+	return true
+}
+
+// agreed returns the value that gives each place its text, or else the first place's and one that it fails.
+func agreed(all []holding) (first string, against *holding) {
+	for n, source := range all {
+		value, ok := source.form.read(source.text)
+		i := slices.IndexFunc(all, func(h holding) bool { return h.text != source.text && h.form.write(value) != h.text })
+		if ok && i < 0 {
+			return value, nil
+		}
+		if n == 0 && i >= 0 {
+			first, against = value, &all[i]
+		}
+	}
+	return first, against
+}
+
+// fromRecord is for a value that only the record can give again. Where that fails, its places get their texts back.
+func fromRecord(c *call, derived []holding, ch *choice) {
+	for _, h := range derived {
+		switch {
+		case h.record == nil || h.record.draw.Function != c.function || h.record.draw.Value == "":
+		case ch.recorded == nil:
+			ch.recorded, ch.value = h.record.draw, h.record.draw.Value
+		case ch.recorded != h.record.draw:
+			// It is rendered from the first, so the text of this one is put back.
+			ch.kept = append(ch.kept, h)
+			continue
+		}
+		if h.record == nil || h.record.draw != ch.recorded || h.text != string(h.record.Text) || h.record.Rendered != "" {
+			ch.kept = append(ch.kept, h)
+		}
+	}
+}
+
+// name is how a place is given to --regenerate, or else shown.
+func (at place) name() string {
+	if key, isKey := generated.KeyOf(at.path); isKey && generated.HoldsKeys(at.object) {
+		return at.object.Kind + "/" + at.object.Name + ":" + key
+	}
+	return at.object.Kind + "/" + at.object.Name + " (" + at.path + ")"
+}
+
+func disagreement(first, other holding) finding.Finding {
+	return conflict(first, "and "+other.name()+" differ, and the chart generates one value for both", "Edit both to have the value that is in use")
+}
+
+func conflict(h holding, cause, fix string) finding.Finding {
+	if _, isKey := generated.KeyOf(h.path); isKey && generated.HoldsKeys(h.object) {
+		fix += ", or draw anew with --regenerate " + suggest.ShellWord(h.name())
+	}
+	return GeneratedValueConflict.On(h.object.String(), "%s %s", h.path, cause).WithFix("%s", fix)
+}

@@ -1,0 +1,362 @@
+package chart
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
+)
+
+// rendering is one render, with the calls that it made.
+type rendering struct {
+	*Output
+	*draws
+	namespace string
+	fields    []generated.Fields
+}
+
+func (j *job) render(ctx context.Context, choose func(*call) (string, error)) (*rendering, error) {
+	d := &draws{choose: choose}
+	out, err := j.run(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	return &rendering{Output: out, draws: d, namespace: j.Namespace}, nil
+}
+
+func (r *rendering) fieldsOf(document int) generated.Fields {
+	for len(r.fields) < len(r.Documents) {
+		r.fields = append(r.fields, nil)
+	}
+	if r.fields[document] == nil {
+		r.fields[document] = generated.FieldsOf(r.Documents[document].Object)
+	}
+	return r.fields[document]
+}
+
+func (r *rendering) ref(document int) release.Ref {
+	return generated.RefOf(r.Documents[document].Object, r.namespace)
+}
+
+// place is a field of an object.
+type place struct {
+	object release.Ref
+	path   string
+}
+
+// landing is where a render has a call's result, or something made of it.
+type landing struct {
+	place
+	document int
+	span     generated.Span
+	// form is how the result is written there. It is nil for what is derived from it, as a hash is.
+	form *form
+	// part is "Cert" or "Key" for a certificate.
+	part string
+}
+
+// form is a way of writing a value that can be undone, as far as the place shows it.
+type form struct {
+	write func(string) string
+	read  func(string) (string, bool)
+}
+
+func asWritten(text string) (string, bool) { return text, true }
+
+func toBase64(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+
+func fromBase64(text string) (string, bool) {
+	data, err := base64.StdEncoding.DecodeString(text)
+	return string(data), err == nil
+}
+
+var forms = []*form{
+	{write: func(text string) string { return text }, read: asWritten},
+	{write: toBase64, read: fromBase64},
+	{write: strings.ToLower, read: asWritten},
+	{write: strings.ToUpper, read: asWritten},
+	// The base64 that randBytes gives may go into a Secret as it is.
+	{
+		write: func(text string) string {
+			if data, ok := fromBase64(text); ok {
+				return data
+			}
+			return ""
+		},
+		read: func(data string) (string, bool) { return toBase64(data), true },
+	},
+}
+
+// partsOf returns the texts of a result: the one that it is, or a certificate's two.
+func partsOf(value string) map[string]string {
+	var text string
+	var parts map[string]string
+	switch _, err := strconv.Atoi(value); {
+	case err == nil:
+		return map[string]string{"": value}
+	case json.Unmarshal([]byte(value), &text) == nil:
+		return map[string]string{"": text}
+	}
+	_ = json.Unmarshal([]byte(value), &parts) // Nothing else is drawn.
+	return parts
+}
+
+// survey is a render with fresh values, and where each of them landed.
+type survey struct {
+	*rendering
+	job      *job
+	landings map[*call][]landing
+	// shaping is the calls whose results are part of a name or a key, and so decide which places there are.
+	shaping map[*call]bool
+}
+
+// survey finds each result by its text. For one that is nowhere to be seen, it renders again with another.
+// Times are sought only if asked for.
+func (j *job) survey(ctx context.Context, choose func(*call) (string, error), withTimes bool) (*survey, error) {
+	r, err := j.render(ctx, choose)
+	if err != nil {
+		return nil, err
+	}
+	s := &survey{rendering: r, job: j, landings: map[*call][]landing{}, shaping: map[*call]bool{}}
+	var unseen []*call
+	for _, c := range r.calls {
+		if !c.tellsTime() {
+			s.seek(c)
+		}
+		if len(s.landings[c]) == 0 && (withTimes || !c.tellsTime()) {
+			unseen = append(unseen, c)
+		}
+	}
+	return s, s.probe(ctx, unseen)
+}
+
+func (s *survey) seek(c *call) {
+	parts := partsOf(c.value)
+	for _, part := range slices.Sorted(maps.Keys(parts)) {
+		var sought []string
+		for _, f := range forms {
+			if text := f.write(parts[part]); len(text) >= generated.Distinctive && !slices.Contains(sought, text) {
+				sought = append(sought, text)
+				s.seekText(c, text, landing{form: f, part: part})
+			}
+		}
+	}
+	slices.SortStableFunc(s.landings[c], compareLandings)
+}
+
+func (s *survey) seekText(c *call, text string, l landing) {
+	for i := range s.Documents {
+		for path, field := range s.fieldsOf(i) {
+			s.shaping[c] = s.shaping[c] || strings.Contains(path, text)
+			for from := 0; ; from = l.span.End {
+				at := strings.Index(field.Text[from:], text)
+				if at < 0 {
+					break
+				}
+				l.place, l.document = place{s.ref(i), path}, i
+				l.span = generated.Span{Start: from + at, End: from + at + len(text), Subject: c.subject}
+				s.add(c, l)
+			}
+		}
+	}
+}
+
+// compareLandings puts Secrets first: they are what a person edits, and what other objects copy.
+func compareLandings(a, b landing) int {
+	if aSecret, bSecret := a.object.IsCore("Secret"), b.object.IsCore("Secret"); aSecret && !bSecret {
+		return -1
+	} else if bSecret && !aSecret {
+		return 1
+	}
+	if a.document != b.document {
+		return a.document - b.document
+	}
+	return strings.Compare(a.path, b.path)
+}
+
+func (s *survey) add(c *call, l landing) {
+	s.landings[c] = append(s.landings[c], l)
+	s.shaping[c] = s.shaping[c] || l.path == generated.NamePath
+}
+
+// probe finds what is derived from some calls. Most change nothing but a checksum, which one render shows for all.
+func (s *survey) probe(ctx context.Context, calls []*call) error {
+	if len(calls) == 0 {
+		return nil
+	}
+	other, err := s.job.render(ctx, s.varying(calls, false))
+	if err != nil && len(calls) == 1 {
+		// The chart parses the value, so no stand-in will do.
+		other, err = s.job.render(ctx, s.varying(calls, true))
+	}
+	if err != nil && len(calls) == 1 || ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if err == nil {
+		changed, reshaped := s.differences(other)
+		if len(calls) == 1 || !reshaped && !slices.ContainsFunc(changed, func(l landing) bool { return !generated.IsPodAnnotation(l.path) }) {
+			for _, c := range calls {
+				s.addDerived(c, changed, reshaped)
+			}
+			return nil
+		}
+	}
+	if err := s.probe(ctx, calls[:len(calls)/2]); err != nil {
+		return err
+	}
+	return s.probe(ctx, calls[len(calls)/2:])
+}
+
+func (s *survey) addDerived(c *call, changed []landing, reshaped bool) {
+	s.shaping[c] = s.shaping[c] || reshaped
+	seen := s.landings[c]
+	for _, l := range changed {
+		if slices.ContainsFunc(seen, func(known landing) bool { return known.place == l.place }) {
+			continue
+		}
+		l.span.Subject = c.subject
+		// A short value is not sought by its text, but may well stand there as it is.
+		if text := partsOf(c.value)[""]; l.span.In(s.text(l)) == text {
+			l.form = forms[0]
+		}
+		s.add(c, l)
+	}
+}
+
+func (s *survey) text(l landing) string { return s.fieldsOf(l.document)[l.path].Text }
+
+// varying repeats the survey's results, but for those of some calls and of the calls that take them as arguments.
+func (s *survey) varying(varied []*call, draw bool) func(*call) (string, error) {
+	return func(c *call) (string, error) {
+		same := s.byID[c.id]
+		switch {
+		case same != nil && !slices.Contains(varied, same) && same.argsHash() == c.argsHash():
+			return same.value, nil
+		case draw:
+			return c.draw()
+		case same == nil:
+			return "", nil
+		}
+		return standIn(same), nil
+	}
+}
+
+// standIn returns a result of the same shape that differs everywhere.
+func standIn(c *call) string {
+	var moment time.Time
+	if number, err := strconv.Atoi(c.value); err == nil {
+		return strconv.Itoa(number + 1)
+	} else if c.function == "now" && json.Unmarshal([]byte(c.value), &moment) == nil {
+		return toJSON(moment.AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second + 111111111))
+	}
+	parts := partsOf(c.value)
+	for part, text := range parts {
+		parts[part] = strings.Map(nextCharacter, text)
+	}
+	return valueOf(c, parts)
+}
+
+func nextCharacter(r rune) rune {
+	for _, class := range []string{"09", "az", "AZ"} {
+		if first, last := rune(class[0]), rune(class[1]); r >= first && r <= last {
+			return first + (r-first+1)%(last-first+1)
+		}
+	}
+	return r
+}
+
+// valueOf is the reverse of partsOf.
+func valueOf(c *call, parts map[string]string) string {
+	text, isText := parts[""]
+	switch {
+	case c.function == "randInt":
+		return text
+	case isText:
+		return toJSON(text)
+	}
+	return toJSON(struct{ Cert, Key string }{parts["Cert"], parts["Key"]})
+}
+
+func toJSON(value any) string {
+	data, _ := json.Marshal(value) // A text, a time or a certificate.
+	return string(data)
+}
+
+// differences returns where another render has other texts, and whether it has other fields.
+func (s *survey) differences(other *rendering) (changed []landing, reshaped bool) {
+	if len(other.Documents) != len(s.Documents) {
+		return nil, true
+	}
+	for i, document := range s.Documents {
+		if document.Static {
+			continue
+		}
+		fields, others := s.fieldsOf(i), other.fieldsOf(i)
+		for path, field := range fields {
+			if now, has := others[path]; !has {
+				reshaped = true
+			} else if now.Text != field.Text {
+				changed = append(changed, landing{place: place{s.ref(i), path}, document: i, span: generated.Changed(field.Text, now.Text)})
+			}
+		}
+	}
+	slices.SortFunc(changed, compareLandings)
+	return changed, reshaped
+}
+
+// pattern returns the text of a landing's field, seen from that landing.
+func (s *survey) pattern(l landing) generated.Pattern {
+	if l.span.Start == 0 && l.span.End == len(s.text(l)) {
+		return generated.NewPattern(s.text(l), l.span, nil)
+	}
+	var spans []generated.Span
+	// What is derived may span several values, so those come first.
+	for _, derived := range []bool{false, true} {
+		for _, c := range s.calls {
+			for _, other := range s.landings[c] {
+				if other.place == l.place && (other.form == nil) == derived {
+					spans = append(spans, other.span)
+				}
+			}
+		}
+	}
+	return generated.NewPattern(s.text(l), l.span, spans)
+}
+
+// isTransient reports whether a call's result moves whenever the chart or its values do: a time, one
+// that only rolls pods, or the name of a Job that is to run again.
+func (s *survey) isTransient(c *call) bool {
+	landings := s.landings[c]
+	names := slices.DeleteFunc(slices.Clone(landings), func(l landing) bool { return l.path != generated.NamePath })
+	runsOnce := func(l landing) bool {
+		return l.object.Kind == "Job" || l.object.IsCore("Pod") || isHook(s.Documents[l.document].Object)
+	}
+	switch {
+	case c.tellsTime():
+		return true
+	case len(names) > 0:
+		return !slices.ContainsFunc(names, func(l landing) bool { return !runsOnce(l) })
+	}
+	return len(landings) > 0 && !slices.ContainsFunc(landings, func(l landing) bool { return !generated.IsPodAnnotation(l.path) })
+}
+
+// uses reports whether one call was given another's result.
+func uses(c, other *call) bool {
+	if !c.isBound() || c == other {
+		return false
+	}
+	args := toJSON(c.args)
+	for _, text := range partsOf(other.value) {
+		if quoted := toJSON(text); len(text) >= generated.Distinctive && strings.Contains(args, quoted[1:len(quoted)-1]) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,237 @@
+package chart
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"golang.org/x/crypto/bcrypt"
+
+	"github.com/davit-k8s/davit/internal/release/generated"
+)
+
+// world is one install of a chart whose template is a Secret named s, through several runs.
+type world struct {
+	*testing.T
+	chart files
+	live  cluster
+	last  *Result
+}
+
+func newWorld(t *testing.T, body string) *world {
+	return &world{T: t, chart: files{"templates/s.yaml": object("Secret", "s", body)}, live: cluster{}}
+}
+
+func (w *world) plan(values string, regenerate ...string) *Result {
+	w.Helper()
+	in := Install{Lookup: w.live.lookup}
+	if values != "" {
+		in.Values = valuesOf(w.T, values)
+	}
+	for _, text := range regenerate {
+		r, err := ParseRegenerate(text)
+		if err != nil {
+			w.Fatal(err)
+		}
+		in.Regenerate = append(in.Regenerate, r)
+	}
+	return w.chart.build(w.T, w.last, in)
+}
+
+func (w *world) run(values string, regenerate ...string) {
+	w.Helper()
+	w.last = w.plan(values, regenerate...)
+	if err := w.last.Findings.Err(); err != nil {
+		w.Fatal(err)
+	}
+	w.live.apply(w.last)
+}
+
+func (w *world) key(name string) string { return w.live.text("s", name) }
+
+func (w *world) edit(key, text string) {
+	generated.FieldsOf(w.live["Secret/s"])[generated.KeyPath(key)].Set(text)
+}
+
+func TestAValueStaysWhateverIsMadeOfIt(t *testing.T) {
+	for _, draw := range []string{
+		`randAlphaNum 20`, `randAlphaNum 20 | lower`, `randAlphaNum 20 | b64enc`, `randAlphaNum 40 | trunc 12`, `randAlphaNum 20 | sha256sum`,
+		`uuidv4 | replace "-" ""`, `randBytes 24`, `randAscii 20`, `randNumeric 4`, `randInt 1000 9999`, `printf "%s%s" (randAlpha 1) (randAlphaNum 15) | shuffle`,
+		`htpasswd "admin" (randAlphaNum 12)`, `bcrypt "given"`, `encryptAES "key" "text"`, `genPrivateKey "ed25519"`, `printf "a:%s" (randAlphaNum 9) | b64enc`,
+	} {
+		for _, text := range []string{`%v`, `postgres://app:%v@{{ .Values.host }}/db`, `host = {{ .Values.host }}\ntoken = %v\n`} {
+			for _, lost := range []bool{false, true} {
+				format := strings.ReplaceAll(text, "{{ .Values.host }}", "%s")
+				args := "$v"
+				if i := strings.Index(format, "%s"); i > strings.Index(format, "%v") {
+					args = "$v .Values.host"
+				} else if i >= 0 {
+					args = ".Values.host $v"
+				}
+				w := newWorld(t, `{{ $v := `+draw+` }}`+"\ndata:\n  k: {{ printf \""+format+"\" "+args+" | b64enc }}")
+				w.run("host: one.example")
+				want := strings.ReplaceAll(w.key("k"), "one.example", "two.example")
+				if lost {
+					w.last = nil
+				}
+				for range 2 {
+					if w.run("host: two.example"); w.key("k") != want {
+						t.Errorf("%s in %s, record lost: %t\n got %q\nwant %q", draw, text, lost, w.key("k"), want)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestAnEditedValueStaysAndWhatIsMadeOfItFollows(t *testing.T) {
+	for _, edit := range []string{"plain", "12345", "a: b # c", "two\nlines\n---\nkind: Secret", "\xff\x00"} {
+		w := newWorld(t, "{{ $p := randAlphaNum 16 }}\nstringData:\n  sum: {{ $p | sha256sum }}\ndata:\n  password: {{ $p | b64enc }}")
+		w.run("")
+		sum := w.key("sum")
+		w.edit("password", edit)
+		w.run("")
+		first := w.last.Component
+		if w.run(""); w.key("password") != edit || w.key("sum") == sum && utf8.ValidString(edit) || !reflect.DeepEqual(first, w.last.Component) {
+			t.Errorf("%q: the password is %q; its hash changed: %t", edit, w.key("password"), w.key("sum") != sum)
+		}
+	}
+}
+
+func TestAnEditCannotAddAnObject(t *testing.T) {
+	w := newWorld(t, "stringData:\n  password: {{ randAlphaNum 16 }}")
+	w.run("")
+	edit := "x\n---\n" + object("ClusterRole", "mine", "")
+	w.edit("password", edit)
+	if w.run(""); len(w.live) != 1 || w.key("password") != edit {
+		t.Errorf("got %v", w.live)
+	}
+}
+
+func TestPlacesThatDisagreeBlock(t *testing.T) {
+	w := newWorld(t, "{{ $p := randAlphaNum 16 }}\nstringData:\n  a: {{ $p }}\n  b: {{ $p }}")
+	w.run("")
+	w.edit("a", "rotated")
+	if found := w.plan("").Findings; !found.Has(GeneratedValueConflict) || strings.Contains(found[0].Cause+found[0].Fix, "rotated") {
+		t.Fatalf("findings = %v", found)
+	}
+	if w.run("", "Secret/s:a"); w.key("a") != w.key("b") || w.key("a") == "rotated" {
+		t.Errorf("after the remedy: %q and %q", w.key("a"), w.key("b"))
+	}
+}
+
+// A chart of this shape keeps its users' passwords in one list, and draws all again when their number changes.
+const listOfPasswords = `{{- $all := dig "data" "all" "" (lookup "v1" "Secret" "" "s") | b64dec | splitList "," | compact }}
+{{- if ne (len $all) (len .Values.users) }}{{ $all = list }}{{ range .Values.users }}{{ $all = append $all (randAlphaNum 10) }}{{ end }}{{ end }}
+stringData:
+  all: {{ join "," $all }}
+  first: {{ first $all }}`
+
+func TestAListOfPasswordsKeepsEachWithItsUser(t *testing.T) {
+	w := newWorld(t, listOfPasswords)
+	w.run("users: [ann, bob]")
+	w.run("{users: [ann, bob], other: 1}")
+	ann, bob, _ := strings.Cut(w.key("all"), ",")
+	if w.run("users: [cy, ann, bob]"); !strings.HasSuffix(w.key("all"), ","+ann+","+bob) || w.key("first") == ann {
+		t.Errorf("with cy first: %s and %s, after %s,%s", w.key("all"), w.key("first"), ann, bob)
+	}
+	if w.run("users: [bob]"); w.key("all") != bob || w.key("first") != bob {
+		t.Errorf("bob has %s and %s, and had %s", w.key("all"), w.key("first"), bob)
+	}
+	w.run("users: [ann, bob]")
+	before := w.key("all")
+	w.last = nil
+	if w.run("users: [bob]"); strings.Contains(before, w.key("all")) || w.key("first") != w.key("all") {
+		t.Errorf("with no record, bob has %s and %s out of %s", w.key("all"), w.key("first"), before)
+	}
+}
+
+func TestRegenerateDrawsOneValueAndWhatIsMadeOfIt(t *testing.T) {
+	for name, body := range map[string]string{
+		"drawn": `{{ $p := randAlphaNum 16 }}
+stringData: {password: {{ $p }}, url: "db://app:{{ $p }}@host", hash: "{{ bcrypt $p }}", other: {{ randAlphaNum 16 }}}`,
+		"looked up": `{{ $old := (lookup "v1" "Secret" "" "s").data }}{{ $p := randAlphaNum 16 }}
+{{ if and (not $old) .Release.IsUpgrade }}{{ fail "give the current password" }}{{ end }}
+{{ if $old }}data: {{ toJson $old }}{{ else }}
+stringData: {password: {{ $p }}, url: "db://app:{{ $p }}@host", hash: "{{ bcrypt $p }}", other: {{ randAlphaNum 16 }}}{{ end }}`,
+	} {
+		w := newWorld(t, body)
+		w.run("")
+		w.run("a: 1")
+		password, other := w.key("password"), w.key("other")
+		if a, b := w.plan("a: 1", "Secret/s:password"), w.plan("a: 1", "Secret/s:password"); a.Fingerprint == "" || a.Fingerprint != b.Fingerprint {
+			t.Errorf("%s: two plans have the fingerprints %q and %q", name, a.Fingerprint, b.Fingerprint)
+		}
+		w.run("a: 1", "Secret/s:password")
+		now := w.key("password")
+		if w.run("a: 1"); now == password || w.key("password") != now || w.key("other") != other || w.key("url") != "db://app:"+now+"@host" ||
+			bcrypt.CompareHashAndPassword([]byte(w.key("hash")), []byte(now)) != nil {
+			t.Errorf("%s: got %v", name, generated.FieldsOf(w.live["Secret/s"]))
+		}
+	}
+}
+
+func TestCertificatesOutliveALostRecordAndAreIssuedTogether(t *testing.T) {
+	w := &world{T: t, chart: secretive, live: cluster{}}
+	w.run("")
+	before := w.live["Secret/secret"].DeepCopy()
+	w.last = nil
+	if w.run(""); !reflect.DeepEqual(before, w.live["Secret/secret"]) {
+		t.Error("a lost record changed the Secret")
+	}
+	w.run("host: b")
+	ca, cert := parseCertificate(w.live.text("secret", "ca")), parseCertificate(w.live.text("secret", "cert"))
+	if err := cert.CheckSignatureFrom(ca); err != nil || cert.Subject.CommonName != "b" {
+		t.Errorf("the certificate is for %s: %v", cert.Subject, err)
+	}
+}
+
+func TestARandomNameStaysButAJobsMoves(t *testing.T) {
+	w := &world{T: t, live: cluster{}, chart: files{"templates/a.yaml": object("Secret", "s-{{ randAlphaNum 5 | lower }}", "stringData: {k: {{ randAlpha 12 }}}") +
+		"---\n" + object("Job", "j-{{ randAlphaNum 5 | lower }}", "")}}
+	w.run("")
+	first := w.last.Component.Objects
+	w.last.Draws = nil
+	if w.run(""); !reflect.DeepEqual(first, w.last.Component.Objects) {
+		t.Errorf("a rerun gave %v", w.live)
+	}
+	w.run("a: 1")
+	if now := w.last.Component.Objects; !reflect.DeepEqual(first[0], now[0]) || first[1].Manifest.GetName() == now[1].Manifest.GetName() {
+		t.Errorf("an upgrade gave %v", w.live)
+	}
+}
+
+func TestAnObjectThatIsRenderedOnlyWhileMissingStays(t *testing.T) {
+	w := &world{T: t, live: cluster{}, chart: files{"templates/s.yaml": `{{ if not (lookup "v1" "Secret" "" "s") }}` +
+		object("Secret", "s", "stringData: {k: {{ randAlpha 12 }}}") + "{{ end }}"}}
+	w.run("")
+	first := w.last.Component
+	if w.run(""); !reflect.DeepEqual(first, w.last.Component) {
+		t.Errorf("a rerun gave %v", w.live)
+	}
+	w.edit("k", "rotated")
+	if w.run("a: 1"); w.key("k") != "rotated" || len(w.last.Draws) != 1 {
+		t.Errorf("an upgrade gave %v with %d draws", w.live, len(w.last.Draws))
+	}
+}
+
+func TestAChecksumOfADrawThatIsNeverAppliedRestartsNothing(t *testing.T) {
+	w := newWorld(t, `data: {{ include "data" . }}`)
+	w.chart["templates/_h.tpl"] = `{{ define "data" }}{k: {{ dig "data" "k" (randAlpha 12 | b64enc) (lookup "v1" "Secret" "" "s") }}}{{ end }}`
+	w.chart["templates/d.yaml"] = object("Deployment", "d", `spec: {template: {metadata: {annotations: {sum: {{ include "data" . | sha256sum }}}}}}`)
+	w.run("")
+	first := w.live["Deployment/d"]
+	for _, lost := range []bool{false, true, false} {
+		if lost {
+			w.last = nil
+		}
+		if w.run(""); !reflect.DeepEqual(first, w.live["Deployment/d"]) {
+			t.Errorf("record lost: %t; the pods restart", lost)
+		}
+	}
+	w.edit("k", "rotated")
+	if w.run(""); reflect.DeepEqual(first, w.live["Deployment/d"]) {
+		t.Error("the pods keep the password that was replaced")
+	}
+}

@@ -1,0 +1,91 @@
+package chart
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
+)
+
+// Regenerate asks for a generated value to be drawn again. With no Key it asks for all of the object's.
+type Regenerate struct {
+	// Object has no namespace if the user gave none.
+	Object release.Ref
+	Key    string
+}
+
+// ParseRegenerate reads Secret/NAME[:KEY], which may name a ConfigMap instead, and a namespace before the name.
+func ParseRegenerate(text string) (Regenerate, error) {
+	object, key, hasKey := strings.Cut(text, ":")
+	parts := strings.Split(object, "/")
+	kind := map[string]string{"secret": "Secret", "configmap": "ConfigMap"}[strings.TrimSuffix(strings.ToLower(parts[0]), "s")]
+	if kind == "" || len(parts) < 2 || len(parts) > 3 || slices.Contains(parts, "") || hasKey && key == "" {
+		return Regenerate{}, fmt.Errorf("%q names no generated value\nWrite Secret/NAME for all of a Secret's, or Secret/NAME:KEY for one", text)
+	}
+	r := Regenerate{Object: release.Ref{Kind: kind, Name: parts[len(parts)-1]}, Key: key}
+	if len(parts) == 3 {
+		r.Object.Namespace = parts[1]
+	}
+	return r, nil
+}
+
+func (r Regenerate) String() string { return strings.TrimSuffix(r.Object.String()+":"+r.Key, ":") }
+
+// Names reports whether a place is one that is asked for.
+func (r Regenerate) Names(object release.Ref, path string) bool {
+	key, isKey := generated.KeyOf(path)
+	if r.Object.Namespace == "" {
+		object.Namespace = ""
+	}
+	return isKey && object == r.Object && (r.Key == "" || r.Key == key)
+}
+
+func asked(all []Regenerate, at place) bool {
+	return slices.ContainsFunc(all, func(r Regenerate) bool { return r.Names(at.object, at.path) })
+}
+
+// redrawn returns new texts for the places that a chart keeps by looking them up: those that are asked for,
+// and all that must change with them. They come from a survey in which the install's objects do not exist.
+func redrawn(ctx context.Context, anew *survey, regenerate []Regenerate, drawn map[place]bool) (map[place]string, error) {
+	texts := map[place]string{}
+	var chosen []*call
+	for grown := true; grown; {
+		grown = false
+		for _, c := range anew.calls {
+			related := slices.ContainsFunc(chosen, func(other *call) bool { return uses(c, other) || uses(other, c) })
+			if slices.Contains(chosen, c) || anew.isTransient(c) || !related && !slices.ContainsFunc(anew.landings[c], func(l landing) bool {
+				return texts[l.place] != "" || asked(regenerate, l.place) && !drawn[l.place]
+			}) {
+				continue
+			}
+			// A hash of it may be kept by a lookup of its own.
+			if err := anew.probe(ctx, []*call{c}); err != nil {
+				return nil, err
+			}
+			for _, l := range anew.landings[c] {
+				if generated.HoldsKeys(l.object) && !drawn[l.place] {
+					texts[l.place] = anew.text(l)
+				}
+			}
+			chosen, grown = append(chosen, c), true
+		}
+	}
+	return texts, nil
+}
+
+// withTexts edits the objects that a chart looks up to have some texts.
+func withTexts(texts map[place]string) func(release.Ref, *unstructured.Unstructured) *unstructured.Unstructured {
+	return func(ref release.Ref, object *unstructured.Unstructured) *unstructured.Unstructured {
+		for path, field := range generated.FieldsOf(object) {
+			if text, ok := texts[place{ref, path}]; ok {
+				field.Set(text)
+			}
+		}
+		return object
+	}
+}

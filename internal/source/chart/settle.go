@@ -1,0 +1,278 @@
+package chart
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
+)
+
+// settler renders a chart so that each generated value stays in its place.
+//
+// It renders with fresh values and sees where they land, reads what those places hold,
+// and renders again with that. So nothing depends on the order of the calls.
+type settler struct {
+	job  *job
+	past *past
+	// quiet means that nothing is known to have changed, so that not even a time may move.
+	quiet bool
+	// adopting means that Helm's values are being taken over, and no certificate is renewed.
+	adopting   bool
+	regenerate []Regenerate
+	// fresh has each value that was drawn, by call and arguments. A key takes long to make.
+	fresh map[string]string
+	// fixed has, by call, the results that are settled before any place is looked at.
+	fixed map[string]string
+}
+
+// settled is a render whose generated values are those that their places hold.
+type settled struct {
+	*rendering
+	survey    *survey
+	generated []release.Draw
+	findings  finding.List
+	// drew means that some value in it is new, so that another plan would have another.
+	drew bool
+	// found means that some place had a value.
+	found bool
+}
+
+func (s *settler) draw(c *call) (value string, err error) {
+	key := c.id + "|" + c.argsHash()
+	if value = cmp.Or(s.fixed[c.id], s.fresh[key]); value == "" {
+		value, err = c.draw()
+		s.fresh[key] = value
+	}
+	return value, err
+}
+
+func (s *settler) settle(ctx context.Context) (*settled, error) {
+	first, err := s.job.survey(ctx, s.draw, s.quiet)
+	if err == nil && s.fix(first) {
+		first, err = s.job.survey(ctx, s.draw, s.quiet)
+	}
+	if err != nil {
+		return nil, err
+	}
+	choices, err := s.chooseAll(ctx, first)
+	if err != nil {
+		return nil, err
+	}
+	final, err := s.renderChosen(ctx, first, choices)
+	if err != nil {
+		return nil, err
+	}
+	result := &settled{rendering: final, survey: first}
+	names := s.callNames(first)
+	for _, c := range first.calls {
+		ch, made := choices[c], cmp.Or(final.byID[c.id], c)
+		draw := release.Draw{Function: c.function, Subject: c.subject, Value: made.value}
+		if c.isBound() {
+			draw.Args = made.argsHash()
+		}
+		result.findings = append(result.findings, ch.findings...)
+		result.findings = append(result.findings, result.place(c, made, ch, &draw)...)
+		if first.isTransient(c) || first.shaping[c] {
+			draw.Call, draw.Places = names[c], nil
+		}
+		if draw.Call != "" || len(draw.Places) > 0 {
+			result.generated = append(result.generated, draw)
+		}
+		result.found = result.found || slices.ContainsFunc(ch.holdings, func(h holding) bool { return h.text != "" })
+		result.drew = result.drew || made.value != ch.value && made.value != s.fixed[c.id] || len(first.landings[c]) > len(ch.holdings)
+	}
+	return result, context.Cause(ctx)
+}
+
+// callNames identifies calls in a way that outlives most changes to a chart, for those that no place identifies.
+func (s *settler) callNames(first *survey) map[*call]string {
+	names, counts := map[*call]string{}, map[string]int{}
+	for _, c := range first.calls {
+		name := strings.Join([]string{s.job.Namespace, s.job.Name, c.file, c.function, c.label, c.subject}, "|")
+		counts[name]++
+		names[c] = fmt.Sprint(name, "#", counts[name])
+	}
+	return names
+}
+
+// fix settles the results that are parts of names, and on a quiet run the transient ones. It reports whether there were any.
+func (s *settler) fix(first *survey) bool {
+	names, taken := s.callNames(first), map[release.Ref]bool{}
+	for i := range first.Documents {
+		taken[first.ref(i)] = true
+	}
+	before := len(s.fixed)
+	for _, c := range first.calls {
+		if transient := first.isTransient(c); s.fixed[c.id] != "" || transient && !s.quiet || !transient && !first.shaping[c] {
+			continue
+		}
+		if i := slices.IndexFunc(s.past.draws, func(d release.Draw) bool { return d.Call == names[c] }); i >= 0 {
+			s.fixed[c.id] = s.past.draws[i].Value
+		} else if part := s.past.partOfName(first, c, taken); part != "" && !c.tellsTime() {
+			s.fixed[c.id] = valueOf(c, map[string]string{"": part})
+		}
+	}
+	return len(s.fixed) > before
+}
+
+func (s *settler) chooseAll(ctx context.Context, first *survey) (map[*call]choice, error) {
+	choices := map[*call]choice{}
+	// A new place may be given a draw of which an older one has only a hash.
+	derives := len(s.past.applied) > 0 && (len(s.past.draws) == 0 || slices.ContainsFunc(s.past.draws, func(d release.Draw) bool {
+		return d.Function == generated.UnknownFunction || slices.ContainsFunc(d.Places, func(p release.Place) bool { return p.Derived })
+	}))
+	for _, c := range first.calls {
+		if first.shaping[c] && !c.tellsTime() || first.isTransient(c) && !s.quiet {
+			continue
+		}
+		ch, err := s.choose(ctx, first, c)
+		if err == nil && derives && ch.value == "" && !c.isBound() && len(ch.holdings) > 0 && ch.holdings[0].form != nil {
+			if err = first.probe(ctx, []*call{c}); err == nil {
+				ch, err = s.choose(ctx, first, c)
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+		if ch.value == "" && len(ch.kept) == 0 {
+			ch.value = s.past.unplaced(first, c)
+		}
+		if slices.ContainsFunc(ch.holdings, func(h holding) bool { return asked(s.regenerate, h.place) }) {
+			ch = choice{holdings: ch.holdings}
+		}
+		choices[c] = ch
+	}
+	return choices, nil
+}
+
+func (s *settler) choose(ctx context.Context, first *survey, c *call) (choice, error) {
+	for _, l := range first.landings[c] {
+		if generated.IsPodAnnotation(l.path) {
+			continue
+		}
+		if err := s.past.read(ctx, first.rendering, l.document); err != nil {
+			return choice{}, fmt.Errorf("read the generated values in %s: %w", l.object, err)
+		}
+	}
+	return s.past.choose(first, c), nil
+}
+
+var errNoKey = errors.New("the CA's key is not known")
+
+// renderChosen renders with the chosen results. One that cannot be used is drawn afresh in another try.
+func (s *settler) renderChosen(ctx context.Context, first *survey, choices map[*call]choice) (*rendering, error) {
+	for {
+		if !slices.ContainsFunc(first.calls, func(c *call) bool { return choices[c].value != "" }) {
+			// Texts that are put back would change the survey's own render under it.
+			if slices.ContainsFunc(first.calls, func(c *call) bool { return len(choices[c].kept) > 0 }) {
+				return s.job.render(ctx, s.draw)
+			}
+			return first.rendering, nil
+		}
+		keyless := ""
+		final, err := s.job.render(ctx, func(c *call) (string, error) {
+			if same := first.byID[c.id]; same != nil && s.stands(first, same, c, choices) {
+				return choices[same].value, nil
+			}
+			if authority := authorityOf(c); authority != nil && authority["Key"] == "" {
+				keyless = authority["Cert"]
+				return "", errNoKey
+			}
+			return s.draw(c)
+		})
+		// Someone's edit goes into a template only if it leaves the output's shape alone.
+		unfit := func(c *call) bool { return !c.isBound() && !isPlain(choices[c].value) }
+		if keyless != "" {
+			unfit = func(c *call) bool { return partsOf(choices[c].value)["Cert"] == keyless }
+		} else if err == nil {
+			if _, reshaped := first.differences(final); !reshaped {
+				return final, nil
+			}
+		}
+		if !slices.ContainsFunc(first.calls, unfit) {
+			unfit = func(c *call) bool { return choices[c].value != "" }
+		}
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		for _, c := range first.calls {
+			if ch := choices[c]; unfit(c) {
+				ch.value, ch.standIn = ch.standIn, ""
+				choices[c] = ch
+			}
+		}
+	}
+}
+
+func isPlain(value string) bool {
+	return strings.Trim(value, `"+/=_.-0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz`) == ""
+}
+
+// stands reports whether the result chosen for a surveyed call is right for that call as it is made now.
+func (s *settler) stands(first *survey, surveyed, now *call, choices map[*call]choice) bool {
+	ch := choices[surveyed]
+	if ch.value == "" || !now.isBound() {
+		return ch.value != ""
+	}
+	parts := partsOf(ch.value)
+	if slices.ContainsFunc(first.landings[surveyed], func(l landing) bool { return l.form != nil && parts[l.part] == "" }) ||
+		!s.adopting && dueForRenewal(ch.value, surveyed.value, time.Now()) {
+		return false
+	}
+	// What it was made from lands nowhere else, and the record does not have it.
+	lost := slices.ContainsFunc(first.calls, func(parent *call) bool {
+		return choices[parent].value == "" && slices.ContainsFunc(choices[parent].kept, func(h holding) bool { return first.covers(surveyed, h.landing) })
+	})
+	return ch.edited || ch.recorded != nil && ch.recorded.Args == now.argsHash() || fits(now, ch.value, surveyed.value, lost)
+}
+
+// covers reports whether a call's own result stands at a landing that is derived from another.
+func (s *survey) covers(c *call, derived landing) bool {
+	return derived.form == nil && slices.ContainsFunc(s.landings[c], func(l landing) bool {
+		return l.form != nil && l.place == derived.place && l.span.Overlaps(derived.span)
+	})
+}
+
+// place makes sure that a call's places have the texts that they are to keep, and notes them in its draw.
+func (r *settled) place(c, made *call, ch choice, draw *release.Draw) (found finding.List) {
+	for _, h := range ch.holdings {
+		field, has := r.fieldsOf(h.document)[h.path]
+		if !has {
+			continue
+		}
+		pattern := r.survey.pattern(h.landing)
+		at := release.Place{Object: h.object, Path: h.path, Label: pattern.Label(), Derived: h.form == nil}
+		text := h.span.In(r.survey.text(h.landing))
+		if h.form != nil && strings.Contains(field.Text, h.form.write(partsOf(made.value)[h.part])) {
+			text = h.form.write(partsOf(made.value)[h.part])
+		} else if span, ok := pattern.Find(field.Text); ok {
+			text = span.In(field.Text)
+		}
+		// A certificate or a hash that stands there has been kept or made again by its own call.
+		keeps := slices.ContainsFunc(ch.kept, func(k holding) bool { return k.landing == h.landing }) &&
+			!slices.ContainsFunc(r.survey.calls, func(other *call) bool { return other.isBound() && r.survey.covers(other, h.landing) })
+		if keeps && text != h.text && h.form == nil {
+			at.Rendered = generated.Hash(text)
+			if h.record != nil && h.record.Rendered != "" && h.record.Rendered != at.Rendered && !h.edited() && ch.recorded != nil && !c.tellsTime() {
+				found = append(found, conflict(h, "was made from a generated value that is recorded nowhere, and the chart now makes it otherwise", setThem))
+			}
+		}
+		if keeps {
+			field = field.AsNumber(r.survey.fieldsOf(h.document)[h.path].Number)
+			field.Set(strings.Replace(field.Text, text, h.text, 1))
+			r.fields[h.document], text = nil, h.text
+		} else if h.text != "" && h.text != text {
+			at.Replaced = generated.Hash(h.text)
+		}
+		at.Text = []byte(text)
+		draw.Places = append(draw.Places, at)
+	}
+	return found
+}

@@ -1,0 +1,41 @@
+package source
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
+	"github.com/davit-k8s/davit/internal/source/chart"
+)
+
+// carryDraws finishes the generated values of a whole install, since one chart of a stack may read another's.
+// The last Release may be nil.
+func carryDraws(rel, last *release.Release, regenerate []chart.Regenerate) error {
+	var keys []string
+	var replaced []release.Ref
+	unmatched := slices.Clone(regenerate)
+	for _, draw := range rel.Draws {
+		for _, place := range draw.Places {
+			unmatched = slices.DeleteFunc(unmatched, func(r chart.Regenerate) bool { return r.Names(place.Object, place.Path) })
+			if key, isKey := generated.KeyOf(place.Path); isKey && generated.HoldsKeys(place.Object) {
+				keys = append(keys, chart.Regenerate{Object: release.Ref{Kind: place.Object.Kind, Name: place.Object.Name}, Key: key}.String())
+			}
+			if place.Replaced != "" && len(regenerate) > 0 {
+				replaced = append(replaced, place.Object)
+			}
+		}
+	}
+	if slices.Sort(keys); len(unmatched) > 0 && len(keys) == 0 {
+		return fmt.Errorf("%s cannot be regenerated: %s generates no key of a Secret or a ConfigMap\nIf you set the value yourself, set another", unmatched[0], rel.Name)
+	} else if len(unmatched) > 0 {
+		return fmt.Errorf("%s is not among the values that %s generates\nThose are %s", unmatched[0], rel.Name, prose.Some(slices.Compact(keys), 20))
+	}
+	if last == nil {
+		last = &release.Release{}
+	}
+	rel.Draws = append(rel.Draws, generated.Retired(last, rel)...)
+	generated.Roll(rel, last, replaced)
+	return nil
+}
