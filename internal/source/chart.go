@@ -119,6 +119,8 @@ func (l *Loader) chartInstall(ctx context.Context, j *job, id release.ID) (chart
 	in.Generated, in.Draws, in.Regenerate = last.Generated, generated.DrawsOf(last), j.Regenerate
 	in.Applied = slices.Collect(maps.Values(generated.Objects(last)))
 	in.Owner, in.Unfinished = cmp.Or(j.owner, id), l.unfinished(j, id, last)
+	// An upgrade finishes an adoption that was stopped.
+	j.Adopt = j.Adopt || j.upgrading && in.Unfinished && last.Generated[helmValuesKey] != ""
 	if in.Adopting, err = l.helmRelease(ctx, j, id); err != nil {
 		return in, nil, err
 	}
