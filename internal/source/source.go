@@ -124,9 +124,11 @@ func (l *Loader) Load(ctx context.Context, req Request) (*Result, error) {
 	if err != nil || len(result.Releases) == 0 {
 		return result, err
 	}
-	previous, err := l.previous(ctx, result.Root().ID)
-	if err != nil || previous == nil {
-		return result, err
+	previous := j.last
+	if previous == nil {
+		if previous, err = l.previous(ctx, result.Root().ID); err != nil || previous == nil {
+			return result, err
+		}
 	}
 	return result, l.guardInputs(ctx, j, previous, result)
 }

@@ -84,7 +84,8 @@ func (o outline) prints(file string) bool {
 var labelPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[\w.$/-]+"?\s*:`) })
 
 func (o outline) renameCalls(text string) string {
-	mentions := func(word string) bool { return strings.Contains(text, word) }
+	code := codeOf(text)
+	mentions := func(word string) bool { return strings.Contains(code, word) }
 	if !slices.ContainsFunc(randomFuncs, mentions) && (!mentions("fromYaml") || !mentions("toYaml")) {
 		return text
 	}
