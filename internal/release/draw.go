@@ -9,6 +9,8 @@ type Draw struct {
 	Call string `json:"call,omitempty"`
 	// Args is a hash of the arguments, for a result that depends on them, as a certificate does.
 	Args string `json:"args,omitempty"`
+	// Follows means that an argument is itself a draw.
+	Follows bool `json:"follows,omitempty"`
 	// Value is the result as JSON. It is empty if only what was made of it is known.
 	Value  string  `json:"value,omitempty"`
 	Places []Place `json:"places,omitempty"`

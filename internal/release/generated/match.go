@@ -225,7 +225,8 @@ func (p Pattern) wildcard(span Span) string {
 		stops += fmt.Sprintf(`\x%02x`, p.text[last])
 	}
 	delimited, sameLength := `[^`+stops+`]+`, fmt.Sprintf(`.{%d}`, min(len(value), 1000))
-	if p.inSpan(span.End) || p.inSpan(span.Start-1) {
+	// A value with signs in it may have its own delimiter among them.
+	if p.inSpan(span.End) || p.inSpan(span.Start-1) || strings.ContainsFunc(value, func(r rune) bool { return r > 127 || !isName(byte(r)) }) {
 		return sameLength + "|" + delimited
 	}
 	return delimited + "|" + sameLength

@@ -13,42 +13,26 @@ import (
 // is generated both there and in the latest keeps the value that it has now. Live has the objects
 // that exist. If the latest has failed, the values that it replaced come back.
 func Restore(earlier, latest *release.Release, failed bool, live map[release.Ref]*unstructured.Unstructured) {
-	draws, current := slices.Clone(DrawsOf(earlier)), DrawsOf(latest)
-	target, applied, cluster := newIndex(earlier), newIndex(latest), indexOf(live)
+	r := restoration{
+		draws: slices.Clone(DrawsOf(earlier)), current: slices.Clone(DrawsOf(latest)),
+		target: newIndex(earlier), applied: newIndex(latest), cluster: indexOf(live),
+	}
+	r.current = slices.DeleteFunc(r.current, func(draw release.Draw) bool {
+		return draw.Function == UnknownFunction || failed && slices.ContainsFunc(draw.Places, func(p release.Place) bool { return p.Replaced != "" })
+	})
 	changed := false
-	for i, draw := range draws {
-		draw.Places = slices.Clone(draw.Places)
-		for n, place := range draw.Places {
-			field, has := target.field(place)
-			now, exists := cluster.field(place)
-			if !exists {
-				now, exists = applied.field(place)
-			}
-			if !has || !exists || now.Text == field.Text || !stays(draw, place, current, failed) {
-				continue
-			}
-			pattern, ok := patternOf(field.Text, place, draw.Subject, draws)
-			if !ok {
-				continue
-			}
-			if span, found := pattern.Find(now.Text); found && span.In(now.Text) != string(place.Text) {
-				field.Set(strings.ReplaceAll(field.Text, string(place.Text), span.In(now.Text)))
-				delete(target.fields, place.Object)
-				draw.Places[n].Text, draw.Value, changed = []byte(span.In(now.Text)), "", true
+	// A certificate or a hash goes with the generated values that it was made from, so those are settled first.
+	for _, follows := range []bool{false, true} {
+		moved := changed
+		for i := range r.draws {
+			if r.draws[i].Follows == follows {
+				changed = r.restore(&r.draws[i], moved) || changed
 			}
 		}
-		draws[i] = draw
 	}
-	for i, draw := range draws {
-		if j := slices.IndexFunc(current, func(other release.Draw) bool { return sameTexts(draw, other) }); j >= 0 && draw.Value == "" {
-			draws[i].Value, draws[i].Args = current[j].Value, current[j].Args
-		}
-	}
-	if changed {
-		earlier.Draws = draws
-	}
-	if retired := Retired(latest, earlier); len(retired) > 0 {
-		earlier.Draws = slices.Concat(retired, slices.DeleteFunc(draws, func(draw release.Draw) bool {
+	retired := Retired(latest, &release.Release{Info: earlier.Info, Components: earlier.Components})
+	if changed || len(retired) > 0 {
+		earlier.Draws = slices.Concat(retired, slices.DeleteFunc(r.draws, func(draw release.Draw) bool {
 			return len(draw.Places) > 0 && slices.ContainsFunc(retired, func(newer release.Draw) bool { return lands(newer, draw.Places[0]) })
 		}))
 	}
@@ -57,23 +41,79 @@ func Restore(earlier, latest *release.Release, failed bool, live map[release.Ref
 	}
 }
 
-// stays reports whether a place keeps its present value through a rollback.
-func stays(draw release.Draw, place release.Place, current []release.Draw, failed bool) bool {
-	return slices.ContainsFunc(current, func(other release.Draw) bool {
-		replaced := slices.ContainsFunc(other.Places, func(p release.Place) bool { return p.Replaced != "" })
-		switch {
-		case !lands(other, place), other.Function == UnknownFunction, failed && replaced:
-			return false
-		case other.Args != "" && draw.Function != UnknownFunction:
-			// A certificate for other names, or a hash of another of the user's passwords, goes back.
-			return other.Args == draw.Args
+// restoration is the draws and the objects of both revisions, and the cluster's objects.
+type restoration struct {
+	draws, current           []release.Draw
+	target, applied, cluster index
+}
+
+// restore gives a draw's places their present texts, and reports whether any has another. Moved means that a draw which it may follow has.
+func (r restoration) restore(draw *release.Draw, moved bool) bool {
+	i := slices.IndexFunc(r.current, func(other release.Draw) bool {
+		return slices.ContainsFunc(draw.Places, func(place release.Place) bool { return continues(other, *draw, place) })
+	})
+	if i < 0 {
+		return false
+	}
+	current := r.current[i]
+	// A certificate for other names, or a hash of another of the user's passwords, goes back.
+	if current.Args != "" && draw.Args != "" && current.Args != draw.Args && !moved {
+		return false
+	}
+	texts, renamed := make([]string, len(draw.Places)), map[string]string{}
+	for n, place := range draw.Places {
+		if texts[n] = r.present(place, draw.Subject); !place.Derived && texts[n] != "" && texts[n] != string(place.Text) {
+			renamed[string(place.Text)] = texts[n]
 		}
-		return true
+	}
+	places, changed := slices.Clone(draw.Places), false
+	for n, place := range places {
+		field, has := r.target.field(place)
+		if texts[n] == "" && !place.Derived {
+			// The place is gone from the cluster, and comes back as a copy of the others.
+			texts[n] = renamed[string(place.Text)]
+		}
+		// What is derived may differ for another reason, such as a user's name that was hashed with it.
+		same := place.Derived && len(renamed) == 0 && current.Value == draw.Value && slices.ContainsFunc(current.Places, func(p release.Place) bool { return string(p.Text) == texts[n] && p.Rendered == "" })
+		if !has || same || texts[n] == "" || texts[n] == string(place.Text) {
+			continue
+		}
+		field.Set(strings.ReplaceAll(field.Text, string(place.Text), texts[n]))
+		delete(r.target.fields, place.Object)
+		places[n].Text, changed = []byte(texts[n]), true
+	}
+	if changed {
+		draw.Places, draw.Value, draw.Args = places, current.Value, current.Args
+	}
+	return changed
+}
+
+// continues reports whether a later draw is the one that has an earlier one's place now.
+func continues(later, earlier release.Draw, at release.Place) bool {
+	return slices.ContainsFunc(later.Places, func(place release.Place) bool {
+		if place.Object != at.Object || place.Path != at.Path {
+			return false
+		}
+		// A record of format 1 says nothing more of a draw.
+		told := earlier.Function != UnknownFunction && (earlier.Subject != "" || at.Label != "" || at.Derived)
+		return !told || place.Derived == at.Derived && later.Subject == earlier.Subject
 	})
 }
 
-func sameTexts(a, b release.Draw) bool {
-	return a.Function == b.Function && len(a.Places) > 0 && slices.ContainsFunc(b.Places, func(place release.Place) bool {
-		return place.Object == a.Places[0].Object && place.Path == a.Places[0].Path && string(place.Text) == string(a.Places[0].Text)
-	})
+// present returns what stands for a place's text in the cluster, or else in the latest revision. It is empty if nothing does.
+func (r restoration) present(place release.Place, subject string) string {
+	field, _ := r.target.field(place)
+	now, exists := r.cluster.field(place)
+	if !exists {
+		now, _ = r.applied.field(place)
+	}
+	if now.Text == field.Text {
+		return string(place.Text)
+	}
+	if pattern, ok := patternOf(field.Text, place, subject, r.draws); ok {
+		if span, found := pattern.Find(now.Text); found {
+			return span.In(now.Text)
+		}
+	}
+	return ""
 }

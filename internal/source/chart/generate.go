@@ -105,12 +105,11 @@ func (g *generation) withLookedUp(ctx context.Context, result *settled) (*settle
 		return result, context.Cause(ctx)
 	}
 	g.keepMadeOnce(result, anew)
-	texts, err := redrawn(ctx, anew, g.regenerate, result.drawnPlaces())
-	if err == nil && len(texts) > 0 {
-		result, err = g.regenerateWith(ctx, anew, texts)
-	}
-	if err != nil {
-		return nil, err
+	texts := redrawn(anew, g.regenerate, result.drawnPlaces())
+	if len(texts) > 0 {
+		if result, err = g.regenerateWith(ctx, anew, texts); err != nil {
+			return nil, err
+		}
 	}
 	g.noteLookedUp(result, anew, texts)
 	return result, nil

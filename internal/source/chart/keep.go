@@ -36,7 +36,8 @@ func (p *past) choose(s *survey, c *call) choice {
 			ch.holdings = append(ch.holdings, p.holding(s, c, l))
 		}
 	}
-	if i := slices.IndexFunc(ch.holdings, func(h holding) bool { return h.unclear }); i >= 0 && !c.isBound() {
+	inText := slices.ContainsFunc(ch.holdings, func(h holding) bool { return h.form != nil })
+	if i := slices.IndexFunc(ch.holdings, func(h holding) bool { return h.unclear && (h.form != nil || !inText) }); i >= 0 && !c.isBound() {
 		// A chart that has seen the value and draws another means to replace it.
 		if h := ch.holdings[i]; !p.lookups.saw(h.object) {
 			ch.findings = finding.List{conflict(h, "has generated values, and davit cannot tell which of them the chart now wants where", setThem)}

@@ -117,7 +117,7 @@ type survey struct {
 	shaping map[*call]bool
 }
 
-// survey finds each result by its text. For one that is nowhere to be seen, it renders again with another.
+// survey finds each result by its text. To find what is derived from them, it renders again with others.
 // Times are sought only if asked for.
 func (j *job) survey(ctx context.Context, choose func(*call) (string, error), withTimes bool) (*survey, error) {
 	r, err := j.render(ctx, choose)
@@ -125,16 +125,21 @@ func (j *job) survey(ctx context.Context, choose func(*call) (string, error), wi
 		return nil, err
 	}
 	s := &survey{rendering: r, job: j, landings: map[*call][]landing{}, shaping: map[*call]bool{}}
-	var unseen []*call
+	var seen, unseen []*call
 	for _, c := range r.calls {
 		if !c.tellsTime() {
 			s.seek(c)
 		}
-		if len(s.landings[c]) == 0 && (withTimes || !c.tellsTime()) {
+		if len(s.landings[c]) > 0 {
+			seen = append(seen, c)
+		} else if withTimes || !c.tellsTime() {
 			unseen = append(unseen, c)
 		}
 	}
-	return s, s.probe(ctx, unseen)
+	if err := s.probe(ctx, unseen); err != nil {
+		return nil, err
+	}
+	return s, s.probe(ctx, seen)
 }
 
 func (s *survey) seek(c *call) {
@@ -201,6 +206,11 @@ func (s *survey) probe(ctx context.Context, calls []*call) error {
 	}
 	if err == nil {
 		changed, reshaped := s.differences(other)
+		changed = slices.DeleteFunc(changed, func(l landing) bool {
+			return slices.ContainsFunc(calls, func(c *call) bool {
+				return slices.ContainsFunc(s.landings[c], func(known landing) bool { return known.place == l.place })
+			})
+		})
 		if len(calls) == 1 || !reshaped && !slices.ContainsFunc(changed, func(l landing) bool { return !generated.IsPodAnnotation(l.path) }) {
 			for _, c := range calls {
 				s.addDerived(c, changed, reshaped)
@@ -216,12 +226,16 @@ func (s *survey) probe(ctx context.Context, calls []*call) error {
 
 func (s *survey) addDerived(c *call, changed []landing, reshaped bool) {
 	s.shaping[c] = s.shaping[c] || reshaped
-	seen := s.landings[c]
 	for _, l := range changed {
-		if slices.ContainsFunc(seen, func(known landing) bool { return known.place == l.place }) {
-			continue
-		}
 		l.span.Subject = c.subject
+		// Where it is another call's result, that call's text gives its ends better than a difference does.
+		for _, other := range s.calls {
+			for _, known := range s.landings[other] {
+				if known.form != nil && known.place == l.place && known.span.Overlaps(l.span) {
+					l.span.Start, l.span.End = min(l.span.Start, known.span.Start), max(l.span.End, known.span.End)
+				}
+			}
+		}
 		// A short value is not sought by its text, but may well stand there as it is.
 		if text := partsOf(c.value)[""]; l.span.In(s.text(l)) == text {
 			l.form = forms[0]

@@ -1,13 +1,18 @@
 package chart
 
 import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
 	"golang.org/x/crypto/bcrypt"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
@@ -43,7 +48,7 @@ func (w *world) run(values string, regenerate ...string) {
 	w.Helper()
 	w.last = w.plan(values, regenerate...)
 	if err := w.last.Findings.Err(); err != nil {
-		w.Fatal(err)
+		w.Fatalf("%v\nin %v", err, w.chart)
 	}
 	w.live.apply(w.last)
 }
@@ -233,5 +238,55 @@ func TestAChecksumOfADrawThatIsNeverAppliedRestartsNothing(t *testing.T) {
 	w.edit("k", "rotated")
 	if w.run(""); reflect.DeepEqual(first, w.live["Deployment/d"]) {
 		t.Error("the pods keep the password that was replaced")
+	}
+}
+
+// rollBack restores an earlier Result as the engine does.
+func (w *world) rollBack(to *Result, failed bool) {
+	var revisions [2]release.Release
+	for i, r := range []*Result{to, w.last} {
+		data, _ := json.Marshal(release.Release{Components: []release.Component{r.Component}, Draws: r.Draws})
+		if err := json.Unmarshal(data, &revisions[i]); err != nil {
+			w.Fatal(err)
+		}
+	}
+	live := map[release.Ref]*unstructured.Unstructured{}
+	for _, object := range w.live {
+		live[release.RefOf(object)] = object
+	}
+	generated.Restore(&revisions[0], &revisions[1], failed, live)
+	w.last = &Result{Component: revisions[0].Components[0], Draws: revisions[0].Draws, Generated: to.Generated}
+	w.live.apply(w.last)
+}
+
+func TestARollbackKeepsPresentValuesAndAllThatIsMadeOfThem(t *testing.T) {
+	w := newWorld(t, `{{ $p := .Values.password | default (randAlphaNum 16) }}
+stringData:
+  password: {{ $p }}
+  sum: {{ sha256sum $p }}
+  hash: {{ bcrypt $p | quote }}
+  url: db://app:{{ $p }}@{{ .Values.host }}
+  login: {{ printf "%s:%s" .Values.host (randAlphaNum 9) | b64enc }}
+  {{ if eq .Values.host "one" }}copy: {{ $p }}{{ end }}`)
+	w.run("host: one")
+	first, password, login := w.last, w.key("password"), w.key("login")
+	w.run("host: two", "Secret/s:password")
+	now := w.key("password")
+	w.rollBack(first, false)
+	if w.key("password") != now || w.key("copy") != now || w.key("url") != "db://app:"+now+"@one" || w.key("login") != login ||
+		w.key("sum") != fmt.Sprintf("%x", sha256.Sum256([]byte(now))) || bcrypt.CompareHashAndPassword([]byte(w.key("hash")), []byte(now)) != nil {
+		t.Errorf("with %s regenerated as %s: %v", password, now, generated.FieldsOf(w.live["Secret/s"]))
+	}
+	before := w.last
+	if w.run("host: one"); !reflect.DeepEqual(before.Component.Objects, w.last.Component.Objects) {
+		t.Errorf("a rerun after it gave %v", generated.FieldsOf(w.live["Secret/s"]))
+	}
+	w.run("host: one", "Secret/s:password")
+	if w.rollBack(before, true); w.key("password") != now {
+		t.Error("undoing a failed run kept the password that it drew")
+	}
+	w.run("{host: one, password: mistaken}")
+	if w.rollBack(before, false); w.key("password") != now {
+		t.Error("a rollback kept a password from the values")
 	}
 }

@@ -1,7 +1,6 @@
 package chart
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,7 +50,7 @@ func asked(all []Regenerate, at place) bool {
 
 // redrawn returns new texts for the places that a chart keeps by looking them up: those that are asked for,
 // and all that must change with them. They come from a survey in which the install's objects do not exist.
-func redrawn(ctx context.Context, anew *survey, regenerate []Regenerate, drawn map[place]bool) (map[place]string, error) {
+func redrawn(anew *survey, regenerate []Regenerate, drawn map[place]bool) map[place]string {
 	texts := map[place]string{}
 	var chosen []*call
 	for grown := true; grown; {
@@ -63,10 +62,6 @@ func redrawn(ctx context.Context, anew *survey, regenerate []Regenerate, drawn m
 			}) {
 				continue
 			}
-			// A hash of it may be kept by a lookup of its own.
-			if err := anew.probe(ctx, []*call{c}); err != nil {
-				return nil, err
-			}
 			for _, l := range anew.landings[c] {
 				if generated.HoldsKeys(l.object) && !drawn[l.place] {
 					texts[l.place] = anew.text(l)
@@ -75,7 +70,7 @@ func redrawn(ctx context.Context, anew *survey, regenerate []Regenerate, drawn m
 			chosen, grown = append(chosen, c), true
 		}
 	}
-	return texts, nil
+	return texts
 }
 
 // withTexts edits the objects that a chart looks up to have some texts.

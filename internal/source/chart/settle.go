@@ -76,6 +76,7 @@ func (s *settler) settle(ctx context.Context) (*settled, error) {
 		draw := release.Draw{Function: c.function, Subject: c.subject, Value: made.value}
 		if c.isBound() {
 			draw.Args = made.argsHash()
+			draw.Follows = slices.ContainsFunc(first.calls, func(other *call) bool { return uses(c, other) })
 		}
 		result.findings = append(result.findings, ch.findings...)
 		result.findings = append(result.findings, result.place(c, made, ch, &draw)...)
@@ -124,20 +125,11 @@ func (s *settler) fix(first *survey) bool {
 
 func (s *settler) chooseAll(ctx context.Context, first *survey) (map[*call]choice, error) {
 	choices := map[*call]choice{}
-	// A new place may be given a draw of which an older one has only a hash.
-	derives := len(s.past.applied) > 0 && (len(s.past.draws) == 0 || slices.ContainsFunc(s.past.draws, func(d release.Draw) bool {
-		return d.Function == generated.UnknownFunction || slices.ContainsFunc(d.Places, func(p release.Place) bool { return p.Derived })
-	}))
 	for _, c := range first.calls {
 		if first.shaping[c] && !c.tellsTime() || first.isTransient(c) && !s.quiet {
 			continue
 		}
 		ch, err := s.choose(ctx, first, c)
-		if err == nil && derives && ch.value == "" && !c.isBound() && len(ch.holdings) > 0 && ch.holdings[0].form != nil {
-			if err = first.probe(ctx, []*call{c}); err == nil {
-				ch, err = s.choose(ctx, first, c)
-			}
-		}
 		if err != nil {
 			return nil, err
 		}
