@@ -50,7 +50,7 @@ func Write(w io.Writer, objects ...*unstructured.Unstructured) error {
 // their json tags and all keys sorted.
 func Marshal(value any) ([]byte, error) {
 	if isPlain(value) {
-		return emit(value)
+		return yaml.Marshal(sorted(value))
 	}
 	data, err := json.Marshal(value)
 	if err != nil {

@@ -14,19 +14,11 @@ import (
 // scalar means what it means there, but without Helm's detour through JSON.
 // Whole numbers come back as int64.
 func decode(text string) (any, error) {
-	if fields, ok := readBlocks(text); ok {
-		return fields, nil
-	}
-	return decodeAny(text, 0)
-}
-
-// decodeAny is decode with no fast path, for a value that lies at some depth.
-func decodeAny(text string, depth int) (any, error) {
 	var raw any
 	if err := yamlv2.Unmarshal([]byte(text), &raw); err != nil {
 		return nil, err
 	}
-	return plain(raw, depth)
+	return plain(raw, 0)
 }
 
 // plain copies a value into the types of an unstructured object.
