@@ -66,7 +66,8 @@ func (c *changer) upgrade(ctx context.Context, req source.Request) error {
 	if err != nil {
 		return err
 	}
-	req.Adopt = c.flags.adopt
+	// As in Helm, it lasts for this run. Only an install records it.
+	req.Adopt, c.flags.noHooks, req.NoHooks = c.flags.adopt, req.NoHooks, false
 	var way *source.Upgrade
 	noWait := c.flags.noWait
 	for way == nil || len(way.Hops) > 1 && !c.flags.dryRun {

@@ -15,9 +15,20 @@ import (
 )
 
 // keepGenerated gives the Release of a rollback the generated values that are in use now.
-func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, rel *release.Release) error {
+func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, number int, rel *release.Release) error {
 	if !mayGenerate(rel.Info) {
 		return nil
+	}
+	// A value that was replaced since may be in no place now.
+	for _, revision := range r.Revisions[:len(r.Revisions)-1] {
+		if revision.Number <= number || revision.Status == record.Failed || len(generated.Holders(rel)) == 0 {
+			continue
+		}
+		if between, err := e.records.Release(ctx, r.Install, &revision); err == nil {
+			generated.Restore(rel, between, false, nil)
+		} else if !errors.Is(err, record.ErrDamaged) {
+			return err
+		}
 	}
 	latest, err := e.records.Release(ctx, r.Install, r.Latest())
 	if errors.Is(err, record.ErrDamaged) {
@@ -76,7 +87,7 @@ func (e *Engine) holders(ctx context.Context, r *record.Record) (*plan.Holders, 
 		case err != nil:
 			return nil, err
 		default:
-			holders.Refs = append(holders.Refs, generated.Holders(rel)...)
+			holders.Refs, holders.Draws = append(holders.Refs, generated.Holders(rel)...), generated.DrawsOf(rel)
 		}
 	}
 	return holders, nil

@@ -43,7 +43,7 @@ func (e *Engine) PlanRollback(ctx context.Context, request Request, id release.I
 		rel.Driver = nil
 	}
 	if revision != r.Latest() {
-		if err := e.keepGenerated(ctx, r, rel); err != nil {
+		if err := e.keepGenerated(ctx, r, revision.Number, rel); err != nil {
 			return nil, err
 		}
 	}

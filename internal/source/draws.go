@@ -14,7 +14,7 @@ import (
 // The last Release may be nil.
 func carryDraws(rel, last *release.Release, regenerate []chart.Regenerate) error {
 	var keys []string
-	var replaced []release.Ref
+	var replaced []release.Place
 	unmatched := slices.Clone(regenerate)
 	for _, draw := range rel.Draws {
 		for _, place := range draw.Places {
@@ -23,7 +23,7 @@ func carryDraws(rel, last *release.Release, regenerate []chart.Regenerate) error
 				keys = append(keys, chart.Regenerate{Object: release.Ref{Kind: place.Object.Kind, Name: place.Object.Name}, Key: key}.String())
 			}
 			if place.Replaced != "" && len(regenerate) > 0 {
-				replaced = append(replaced, place.Object)
+				replaced = append(replaced, place)
 			}
 		}
 	}

@@ -32,6 +32,9 @@ func (r *Run) depart(ctx context.Context, t *task, d *plan.Departure, only func(
 				}
 				d = &informed
 			}
+			if err := r.saveGenerated(ctx, d); err != nil {
+				return err
+			}
 			if w.Copy != nil {
 				if err := r.saveCopy(ctx, t, d.Place, live, w.Copy); err != nil {
 					return err

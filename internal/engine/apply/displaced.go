@@ -36,3 +36,15 @@ func (r *Run) saveCopy(ctx context.Context, t *task, place plan.Place, live, sav
 	_, _ = r.Client.Typed.CoreV1().Events(place.Namespace).Create(ctx, event, metav1.CreateOptions{})
 	return nil
 }
+
+// saveGenerated keeps the generated values of an object that goes while its volume stays.
+func (r *Run) saveGenerated(ctx context.Context, d *plan.Departure) error {
+	if d.Saves == nil {
+		return nil
+	}
+	secrets := r.Client.In(corev1.SchemeGroupVersion.WithResource("secrets"), d.Namespace)
+	if _, err := secrets.Apply(ctx, d.Saves.GetName(), d.Saves, metav1.ApplyOptions{FieldManager: fields.Carrier, Force: true}); err != nil {
+		return fmt.Errorf("save its generated values in %s: %w", release.RefOf(d.Saves), err)
+	}
+	return nil
+}

@@ -51,6 +51,8 @@ type object struct {
 	row    Change
 	crd    *transition
 	hidden Hidden
+	// ofHook means that it is a hook's, and is applied although the hook is not reached.
+	ofHook bool
 	// orphans and grows are for a StatefulSet that is made again around its pods.
 	orphans bool
 	grows   []Grow
@@ -197,6 +199,7 @@ func (d *Draft) claim() error {
 			c.objects = append(c.objects, o)
 		}
 		c.hooks = d.hooksOf(given)
+		c.objects = append(c.objects, d.staleHooks(c)...)
 		d.components = append(d.components, c)
 		d.plan.Components = append(d.plan.Components, Node{Name: given.Name, DependsOn: given.DependsOn, Objects: len(c.objects)})
 	}
@@ -278,7 +281,7 @@ func (d *Draft) takeInventory() {
 		for _, o := range c.objects {
 			wanted[o.Ref] = true
 			if !o.External || o.live != nil && release.MarkOf(o.live).HeldBy(d.plan.Install) {
-				objects = append(objects, record.Entry{Ref: o.Ref, Component: c.Name, Keep: o.Keep, Privileged: o.Privileged})
+				objects = append(objects, record.Entry{Ref: o.Ref, Component: c.Name, Keep: o.Keep, Privileged: o.Privileged, Hook: o.ofHook})
 			}
 		}
 		has = record.Merge(has, objects)

@@ -19,6 +19,8 @@ type Claims map[string][]metav1.PartialObjectMetadata
 // Holders is the objects in which an install has generated values.
 type Holders struct {
 	Refs []release.Ref
+	// Draws is those of the latest revision.
+	Draws []release.Draw
 	// Unknown means that its record is lost, so any Secret may be one.
 	Unknown bool
 }
@@ -31,16 +33,15 @@ func (h *Holders) include(ref release.Ref) bool {
 // that leave with them stay too: they may be the only way into that data.
 func (d *Draft) leaveVolumes() {
 	format := d.by.Origin.Format
-	keys := slices.DeleteFunc(slices.Clone(d.leaving), func(l *leaver) bool {
-		return l.write.Action != Delete || !generated.HoldsKeys(l.Ref) || format != "" && format != release.FormatChart && format != release.FormatStack
-	})
+	generates := format == "" || format == release.FormatChart || format == release.FormatStack
+	keys := slices.DeleteFunc(slices.Clone(d.leaving), func(l *leaver) bool { return !generates || l.write.Action != Delete || !generated.HoldsKeys(l.Ref) })
 	left := slices.ContainsFunc(d.leaving, func(l *leaver) bool { return strings.HasPrefix(l.Kind, "PersistentVolume") && l.HoldsData() })
 	for _, l := range d.leaving {
 		if l.write.Action == Delete && (usesClaims(l) || d.plan.Operation == record.Uninstall && slices.Contains(keys, l)) {
 			left = d.listClaims(l) || left
 		}
 	}
-	if !left || len(keys) == 0 {
+	if !left || !generates || len(keys) == 0 && d.plan.Operation != record.Uninstall {
 		return
 	}
 	if d.state.Holders == nil {
@@ -52,6 +53,13 @@ func (d *Draft) leaveVolumes() {
 			l.Keep = true
 			l.write = l.Against(l.live)
 			l.row.Action, l.row.Note = l.write.Action, "has generated values, which a volume that stays may need"
+		}
+	}
+	for _, l := range d.leaving {
+		if l.write.Action == Delete && d.plan.Operation == record.Uninstall && !generated.HoldsKeys(l.Ref) {
+			if l.Saves = generated.Save(l.Ref, d.state.Holders.Draws); l.Saves != nil {
+				l.row.Note = "its generated values are saved in Secret " + l.Saves.GetName()
+			}
 		}
 	}
 }

@@ -177,6 +177,11 @@ func IsPodAnnotation(path string) bool {
 	return false
 }
 
+// IsChecksum reports whether an annotation looks like a hash of something that pods read.
+func IsChecksum(path, text string) bool {
+	return len(text) >= 16 && strings.Trim(text, "0123456789abcdef") == "" || strings.Contains(strings.ToLower(path), "checksum")
+}
+
 // RefOf names an object as a Place does.
 func RefOf(object *unstructured.Unstructured, namespace string) release.Ref {
 	ref := release.RefOf(object)

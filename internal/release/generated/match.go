@@ -10,6 +10,8 @@ import (
 const (
 	// longestPattern keeps a whole file from becoming a regular expression.
 	longestPattern = 32 << 10
+	// headingLines is how far above a value its heading is sought.
+	headingLines = 6
 	// Distinctive is the length from which a random text is found nowhere by chance.
 	Distinctive = 8
 	// listSeparators part the items of a list that is written as one text.
@@ -22,6 +24,8 @@ type Span struct {
 	Start, End int
 	// Subject is as in a Draw.
 	Subject string
+	// Signs means that the value may have any character, perhaps escaped.
+	Signs bool
 }
 
 // In returns the value.
@@ -61,13 +65,23 @@ func (p Pattern) Alone() bool { return len(p.spans) == 1 }
 // Label returns the words between the value and the start of its line, or the value before it.
 func (p Pattern) Label() string {
 	start := p.lineStart()
-	for _, span := range p.spans {
-		if span.End <= p.span.Start {
+	end := p.span.Start
+	for _, span := range slices.Backward(p.spans) {
+		// Values with nothing between them are parts of one.
+		if span.End == end {
+			end = span.Start
+		} else if span.End < end {
 			start = max(start, span.End)
 		}
 	}
-	label := strings.TrimFunc(p.text[start:p.span.Start], func(r rune) bool { return r > 127 || !isWord(byte(r)) })
+	label := strings.TrimFunc(p.text[min(start, end):end], func(r rune) bool { return r > 127 || !isWord(byte(r)) })
 	return strings.ToValidUTF8(label, "")
+}
+
+// Affixed reports whether the rest of the text is no more than a few characters, as a chart adds to meet a password policy.
+func (p Pattern) Affixed() bool {
+	rest := p.text[:p.span.Start] + p.text[p.span.End:]
+	return p.Alone() && rest != "" && len(rest) <= Distinctive && !strings.ContainsAny(rest, ":=\n ")
 }
 
 // Named reports whether the text says whom the value is for.
@@ -83,6 +97,12 @@ func (p Pattern) Find(other string) (Span, bool) {
 		return Span{}, false
 	}
 	if found, ok := p.findWithin(0, len(p.text), `\A`, `\z`, other); ok {
+		return found, true
+	}
+	// With all the rest unchanged, an edited value may have any character.
+	before, after := p.text[:p.span.Start], p.text[p.span.End:]
+	if found := (Span{Start: len(before), End: len(other) - len(after)}); p.Alone() && p.span.Subject == "" && p.lineEnd() > p.span.End && found.Start < found.End &&
+		strings.HasPrefix(other, before) && strings.HasSuffix(other, after) && !strings.ContainsAny(found.In(other), "\n,") {
 		return found, true
 	}
 	for _, window := range p.windows() {
@@ -106,9 +126,14 @@ func (p Pattern) findWhole(other string) (Span, bool) {
 	return found, found.Start < found.End
 }
 
+// Items splits a list that is written as one text.
+func Items(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(listSeparators, r) })
+}
+
 // isListOf reports whether a text is several values of one length.
 func isListOf(text string, length int) bool {
-	items := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(listSeparators, r) })
+	items := Items(text)
 	return len(items) > 1 && !slices.ContainsFunc(items, func(item string) bool { return len(item) != length })
 }
 
@@ -129,6 +154,11 @@ func (p Pattern) windows() []Span {
 	windows = append(windows, Span{Start: p.lineStart(), End: p.lineEnd()}, Span{Start: p.lineStart(), End: after}, Span{Start: word, End: after})
 	if word == p.lineStart() || p.text[before] != ' ' {
 		windows = append(windows, Span{Start: before, End: p.lineEnd()})
+	}
+	// Lines that are alike may stand under different headings.
+	for start, lines := p.lineStart(), 0; start > 0 && lines < headingLines; lines++ {
+		start = strings.LastIndexByte(p.text[:start-1], '\n') + 1
+		windows = append(windows, Span{Start: start, End: p.lineEnd()})
 	}
 	for i, window := range windows {
 		for _, span := range p.spans {
@@ -225,8 +255,17 @@ func (p Pattern) wildcard(span Span) string {
 		stops += fmt.Sprintf(`\x%02x`, p.text[last])
 	}
 	delimited, sameLength := `[^`+stops+`]+`, fmt.Sprintf(`.{%d}`, min(len(value), 1000))
-	// A value with signs in it may have its own delimiter among them.
-	if p.inSpan(span.End) || p.inSpan(span.Start-1) || strings.ContainsFunc(value, func(r rune) bool { return r > 127 || !isName(byte(r)) }) {
+	signs := span.Signs || strings.ContainsFunc(value, func(r rune) bool { return r > 127 || !isName(byte(r)) })
+	switch quote := p.text[span.End:min(span.End+1, len(p.text))]; {
+	case p.inSpan(span.End) || p.inSpan(span.Start-1):
+		return sameLength + "|" + delimited
+	case signs && quote == `"`:
+		return `(?:\\.|[^"\\\n])+|` + sameLength
+	case signs && (quote == "" || quote == "\n"):
+		// YAML folds a long text in quotes.
+		return `'(?:''|[^'])+'|"(?:\\(?s:.)|[^"\\])+"|[^\n]+`
+	case signs:
+		// The value may have its own delimiter in it.
 		return sameLength + "|" + delimited
 	}
 	return delimited + "|" + sameLength
@@ -255,9 +294,9 @@ func (p Pattern) findOnce(source, other string) (Span, bool) {
 	return Span{Start: matches[0][2], End: matches[0][3]}, true
 }
 
-// Changed returns the part of a text that another version of it has otherwise, in whole words.
-func Changed(text, other string) Span {
-	span := Span{End: len(text)}
+// Changed returns the part of a text that another version of it has otherwise, exactly and in whole words.
+func Changed(text, other string) (exact, span Span) {
+	span = Span{End: len(text)}
 	for span.Start < min(len(text), len(other)) && text[span.Start] == other[span.Start] {
 		span.Start++
 	}
@@ -265,6 +304,7 @@ func Changed(text, other string) Span {
 		span.End--
 	}
 	// Two random texts may begin or end alike by chance, and in base64 with a sign.
+	exact = span
 	isPart := isWord
 	if strings.Trim(text, "+/=0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz") == "" && len(text)%4 == 0 && span.Start < 3 {
 		isPart = func(byte) bool { return true }
@@ -275,7 +315,7 @@ func Changed(text, other string) Span {
 	for span.End < len(text) && isPart(text[span.End]) {
 		span.End++
 	}
-	return span
+	return exact, span
 }
 
 func isWord(c byte) bool { return c >= '0' && c <= '9' || c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z' }

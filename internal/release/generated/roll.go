@@ -13,9 +13,9 @@ import (
 // rollAnnotation counts, on a pod template, how often a value that the pods read was regenerated.
 const rollAnnotation = "davit.dev/regenerated"
 
-// Roll changes the pod template of each workload that reads one of some Secrets and ConfigMaps, so that
+// Roll changes the pod template of each workload that reads one of some keys of Secrets and ConfigMaps, so that
 // its pods start again. The others keep what the last Release had there, so that theirs do not.
-func Roll(rel, last *release.Release, regenerated []release.Ref) {
+func Roll(rel, last *release.Release, regenerated []release.Place) {
 	path := []string{"spec", "template", "metadata", "annotations"}
 	before := Objects(last)
 	for ref, workload := range Objects(rel) {
@@ -27,7 +27,7 @@ func Roll(rel, last *release.Release, regenerated []release.Ref) {
 			text, _, _ := unstructured.NestedString(before[ref].Object, append(path, rollAnnotation)...)
 			count, _ = strconv.Atoi(text) // Most have none.
 		}
-		if slices.ContainsFunc(regenerated, func(read release.Ref) bool { return read.Namespace == ref.Namespace && reads(workload, read) }) {
+		if slices.ContainsFunc(regenerated, func(read release.Place) bool { return read.Object.Namespace == ref.Namespace && reads(workload, read) }) {
 			count++
 		}
 		if count == 0 {
@@ -40,14 +40,26 @@ func Roll(rel, last *release.Release, regenerated []release.Ref) {
 	}
 }
 
-// reads reports whether a workload's pods have a Secret or a ConfigMap in a variable or a volume.
-func reads(workload *unstructured.Unstructured, ref release.Ref) bool {
-	endings := []string{".secretKeyRef.name", ".secretRef.name", ".secret.secretName", ".secret.name"}
-	if !ref.IsCore("Secret") {
-		endings = []string{".configMapKeyRef.name", ".configMapRef.name", ".configMap.name"}
+// reads reports whether a workload's pods have a key of a Secret or a ConfigMap in a variable or a volume.
+func reads(workload *unstructured.Unstructured, place release.Place) bool {
+	key, isKey := KeyOf(place.Path)
+	sources := []string{".secretKeyRef", ".secretRef", ".secret"}
+	if !place.Object.IsCore("Secret") {
+		sources = []string{".configMapKeyRef", ".configMapRef", ".configMap"}
 	}
-	for path, field := range FieldsOf(workload) {
-		if field.Text == ref.Name && slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(path, ending) }) {
+	fields := FieldsOf(workload)
+	for path, field := range fields {
+		source := strings.TrimSuffix(strings.TrimSuffix(path, ".name"), ".secretName")
+		if !isKey || source == path || field.Text != place.Object.Name || !slices.ContainsFunc(sources, func(s string) bool { return strings.HasSuffix(source, s) }) {
+			continue
+		}
+		var chosen []string
+		for other, field := range fields {
+			if strings.HasPrefix(other, source+".") && strings.HasSuffix(other, ".key") {
+				chosen = append(chosen, field.Text)
+			}
+		}
+		if len(chosen) == 0 || slices.Contains(chosen, key) {
 			return true
 		}
 	}

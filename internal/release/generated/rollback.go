@@ -1,6 +1,8 @@
 package generated
 
 import (
+	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -8,6 +10,9 @@ import (
 
 	"github.com/davit-k8s/davit/internal/release"
 )
+
+// DataKey has, in a chart's Generated, a hash of the data that its pods' checksums are of.
+const DataKey = "data"
 
 // Restore changes an earlier Release, to which an install is rolled back, so that each place that
 // is generated both there and in the latest keeps the value that it has now. Live has the objects
@@ -18,7 +23,7 @@ func Restore(earlier, latest *release.Release, failed bool, live map[release.Ref
 		target: newIndex(earlier), applied: newIndex(latest), cluster: indexOf(live),
 	}
 	r.current = slices.DeleteFunc(r.current, func(draw release.Draw) bool {
-		return draw.Function == UnknownFunction || failed && slices.ContainsFunc(draw.Places, func(p release.Place) bool { return p.Replaced != "" })
+		return draw.Function == UnknownFunction || failed && replaces(draw)
 	})
 	changed := false
 	// A certificate or a hash goes with the generated values that it was made from, so those are settled first.
@@ -29,6 +34,11 @@ func Restore(earlier, latest *release.Release, failed bool, live map[release.Ref
 				changed = r.restore(&r.draws[i], moved) || changed
 			}
 		}
+	}
+	if changed {
+		r.keepChecksums()
+		earlier.Generated = maps.Clone(earlier.Generated)
+		maps.DeleteFunc(earlier.Generated, func(key, _ string) bool { return path.Base(key) == DataKey })
 	}
 	retired := Retired(latest, &release.Release{Info: earlier.Info, Components: earlier.Components})
 	if changed || len(retired) > 0 {
@@ -49,20 +59,17 @@ type restoration struct {
 
 // restore gives a draw's places their present texts, and reports whether any has another. Moved means that a draw which it may follow has.
 func (r restoration) restore(draw *release.Draw, moved bool) bool {
-	i := slices.IndexFunc(r.current, func(other release.Draw) bool {
-		return slices.ContainsFunc(draw.Places, func(place release.Place) bool { return continues(other, *draw, place) })
-	})
-	if i < 0 {
+	current, found := r.successor(*draw)
+	if !found {
 		return false
 	}
-	current := r.current[i]
 	// A certificate for other names, or a hash of another of the user's passwords, goes back.
 	if current.Args != "" && draw.Args != "" && current.Args != draw.Args && !moved {
 		return false
 	}
 	texts, renamed := make([]string, len(draw.Places)), map[string]string{}
 	for n, place := range draw.Places {
-		if texts[n] = r.present(place, draw.Subject); !place.Derived && texts[n] != "" && texts[n] != string(place.Text) {
+		if texts[n] = r.present(*draw, place, current); !place.Derived && texts[n] != "" && texts[n] != string(place.Text) {
 			renamed[string(place.Text)] = texts[n]
 		}
 	}
@@ -78,7 +85,7 @@ func (r restoration) restore(draw *release.Draw, moved bool) bool {
 		if !has || same || texts[n] == "" || texts[n] == string(place.Text) {
 			continue
 		}
-		field.Set(strings.ReplaceAll(field.Text, string(place.Text), texts[n]))
+		field.Set(replace(field.Text, place, texts[n]))
 		delete(r.target.fields, place.Object)
 		places[n].Text, changed = []byte(texts[n]), true
 	}
@@ -88,6 +95,29 @@ func (r restoration) restore(draw *release.Draw, moved bool) bool {
 	return changed
 }
 
+// successor returns the latest revision's draw in an earlier one's places. Among several in one text, it goes by the value or the label.
+func (r restoration) successor(draw release.Draw) (release.Draw, bool) {
+	sharing := func(with release.Draw, all []release.Draw, alike func(a, b release.Place) bool) []release.Draw {
+		return slices.DeleteFunc(slices.Clone(all), func(other release.Draw) bool {
+			return !slices.ContainsFunc(with.Places, func(place release.Place) bool {
+				return continues(other, with, place) && slices.ContainsFunc(other.Places, func(p release.Place) bool {
+					return p.Object == place.Object && p.Path == place.Path && alike(p, place)
+				})
+			})
+		})
+	}
+	for _, alike := range []func(a, b release.Place) bool{
+		func(a, b release.Place) bool { return string(a.Text) == string(b.Text) },
+		func(a, b release.Place) bool { return a.Label == b.Label },
+		func(release.Place, release.Place) bool { return true },
+	} {
+		if later := sharing(draw, r.current, alike); len(later) == 1 && len(sharing(draw, r.draws, alike)) <= 1 {
+			return later[0], true
+		}
+	}
+	return release.Draw{}, false
+}
+
 // continues reports whether a later draw is the one that has an earlier one's place now.
 func continues(later, earlier release.Draw, at release.Place) bool {
 	return slices.ContainsFunc(later.Places, func(place release.Place) bool {
@@ -95,25 +125,69 @@ func continues(later, earlier release.Draw, at release.Place) bool {
 			return false
 		}
 		// A record of format 1 says nothing more of a draw.
-		told := earlier.Function != UnknownFunction && (earlier.Subject != "" || at.Label != "" || at.Derived)
-		return !told || place.Derived == at.Derived && later.Subject == earlier.Subject
+		if earlier.Function == UnknownFunction {
+			return true
+		}
+		told := earlier.Subject != "" || at.Label != "" || at.Derived
+		return later.Function == earlier.Function && (!told || place.Derived == at.Derived && later.Subject == earlier.Subject)
 	})
 }
 
-// present returns what stands for a place's text in the cluster, or else in the latest revision. It is empty if nothing does.
-func (r restoration) present(place release.Place, subject string) string {
-	field, _ := r.target.field(place)
+// present returns what a draw's place has in the cluster, or else in the latest revision, given the draw that is there now. It is empty if that is not there.
+func (r restoration) present(draw release.Draw, place release.Place, current release.Draw) string {
+	i := slices.IndexFunc(current.Places, func(p release.Place) bool { return p.Object == place.Object && p.Path == place.Path })
+	if i < 0 {
+		return ""
+	}
+	applied, _ := r.applied.field(place)
 	now, exists := r.cluster.field(place)
 	if !exists {
-		now, _ = r.applied.field(place)
+		now = applied
 	}
-	if now.Text == field.Text {
-		return string(place.Text)
+	text := string(current.Places[i].Text)
+	switch {
+	case draw.Function == UnknownFunction && text != applied.Text:
+		// All of the earlier text stands for its value, and only a part of this one does.
+		return ""
+	case now.Text == applied.Text:
+		return text
 	}
-	if pattern, ok := patternOf(field.Text, place, subject, r.draws); ok {
+	if pattern, ok := patternOf(applied.Text, current.Places[i], current.Subject, r.current); ok {
 		if span, found := pattern.Find(now.Text); found {
 			return span.In(now.Text)
 		}
 	}
-	return ""
+	return text
+}
+
+// replace changes a place's text in that of its field. A short one may occur by chance too, so the one after its label is taken.
+func replace(text string, place release.Place, with string) string {
+	if len(place.Text) >= Distinctive {
+		return strings.ReplaceAll(text, string(place.Text), with)
+	}
+	from := max(strings.Index(text, place.Label), 0) + len(place.Label)
+	from = min(from, len(text))
+	return text[:from] + strings.Replace(text[from:], string(place.Text), with, 1)
+}
+
+// keepChecksums spares pods a restart if what they read stays as it is: the earlier checksums are of values that do not come back.
+func (r restoration) keepChecksums() {
+	for ref := range r.target.objects {
+		for path, field := range r.target.of(ref) {
+			if _, isKey := KeyOf(path); isKey && HoldsKeys(ref) && r.applied.of(ref)[path].Text != field.Text {
+				return
+			}
+		}
+	}
+	for ref := range r.target.objects {
+		for path, field := range r.target.of(ref) {
+			if now := r.applied.of(ref)[path].Text; now != "" && IsPodAnnotation(path) && IsChecksum(path, field.Text) {
+				field.Set(now)
+			}
+		}
+	}
+}
+
+func replaces(draw release.Draw) bool {
+	return slices.ContainsFunc(draw.Places, func(place release.Place) bool { return place.Replaced != "" })
 }

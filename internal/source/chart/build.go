@@ -15,6 +15,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
 	"github.com/davit-k8s/davit/internal/source/values"
 	"github.com/davit-k8s/davit/internal/source/watchdog"
 )
@@ -66,7 +67,7 @@ const (
 	inputsKey   = "inputs"
 	revisionKey = "revision"
 	adoptedKey  = "adopted"
-	dataKey     = "data"
+	dataKey     = generated.DataKey
 )
 
 // The values of adoptedKey.
@@ -82,8 +83,8 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 		return nil, err
 	}
 	in.Values = cmp.Or(in.Values, &values.Tree{})
-	generated, rerun := c.stamp(in)
-	revision, _ := strconv.Atoi(generated[revisionKey])
+	state, rerun := c.stamp(in)
+	revision, _ := strconv.Atoi(state[revisionKey])
 	asked := newLookups(in)
 	if rerun {
 		in.Cluster = beforeInstall(in.Cluster, in.Generated)
@@ -104,7 +105,7 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 		// With no cluster, no place has a value to keep.
 		result.rendering, err = j.render(ctx, nil)
 	} else {
-		result, fingerprint, err = j.generate(ctx, in, asked, generated, rerun)
+		result, fingerprint, err = j.generate(ctx, in, asked, state, rerun)
 	}
 	if err == nil {
 		err = checkMetadata(result.Documents, in.NoHooks)
@@ -113,56 +114,56 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 		// Bad values are the likely cause, and the clearer message.
 		return nil, cmp.Or(found.Err(), err)
 	}
-	recordBrought(in.Cluster, result.Documents, generated)
+	recordBrought(in.Cluster, result.Documents, state)
 
 	nameHooks(result.Documents, in.Namespace+"/"+in.Name)
 	component, skipped := sortOut(result.Documents, in.NoHooks)
 	component.Name, component.Namespace = in.Name, in.Namespace
-	if adopted := generated[adoptedKey]; adopted != "" {
-		component.Hooks = afterAdoption(component.Hooks, adopted == adoptedUpgraded)
+	if adopted := state[adoptedKey]; adopted != "" {
+		component.Hooks = afterAdoption(component.Hooks, adopted == adoptedUpgraded, len(in.Regenerate) > 0)
 	}
 	found = slices.Concat(found, skipped, result.findings)
 	if in.Adopting != nil {
 		found = append(found, in.Adopting.Findings()...)
 		in.Adopting.Bequeath(&component)
 	}
-	stamp, _ := StampOf(generated)
+	stamp, _ := StampOf(state)
 	return &Result{
-		Component: component, Generated: generated, Draws: result.generated, Rerun: rerun, Fingerprint: fingerprint,
+		Component: component, Generated: state, Draws: result.generated, Rerun: rerun, Fingerprint: fingerprint,
 		Stamp: stamp, Notes: result.Notes, Findings: found.Sorted(),
 		Chart: j.describe(result.Output),
 	}, nil
 }
 
 // StampOf returns the Stamp of the Result that had some Generated, and whether that was a first install.
-func StampOf(generated map[string]string) (stamp string, first bool) {
-	return fmt.Sprintf("%.16s.%s", generated[inputsKey], generated[revisionKey]), generated[revisionKey] == "1"
+func StampOf(state map[string]string) (stamp string, first bool) {
+	return fmt.Sprintf("%.16s.%s", state[inputsKey], state[revisionKey]), state[revisionKey] == "1"
 }
 
 // stamp starts this run's Generated. The revision that templates see moves only
 // when the chart or the values do.
-func (c *Chart) stamp(in Install) (generated map[string]string, rerun bool) {
+func (c *Chart) stamp(in Install) (state map[string]string, rerun bool) {
 	inputs := hashOf(c.digest(), in.Name, in.Namespace, in.Values.Map())
 	revision, _ := strconv.Atoi(in.Generated[revisionKey])
-	generated = map[string]string{inputsKey: inputs}
+	state = map[string]string{inputsKey: inputs}
 	rerun = in.Generated[inputsKey] == inputs
 	switch {
 	case in.Adopting != nil && in.Adopting.equals(c, in.Values):
-		revision, generated[adoptedKey] = in.Adopting.Revision, adoptedAsItWas
+		revision, state[adoptedKey] = in.Adopting.Revision, adoptedAsItWas
 	case in.Adopting != nil && rerun:
 		// A run that stopped may have archived the later revisions.
-		revision, generated[adoptedKey] = max(revision, in.Adopting.nextRevision()), adoptedUpgraded
+		revision, state[adoptedKey] = max(revision, in.Adopting.nextRevision()), adoptedUpgraded
 	case in.Adopting != nil:
-		revision, generated[adoptedKey] = in.Adopting.nextRevision(), adoptedUpgraded
+		revision, state[adoptedKey] = in.Adopting.nextRevision(), adoptedUpgraded
 	case in.Unfinished && in.Generated[adoptedKey] == "":
 		revision = 1
 	case !rerun:
 		revision++
 	case in.Generated[adoptedKey] != "":
-		generated[adoptedKey] = in.Generated[adoptedKey]
+		state[adoptedKey] = in.Generated[adoptedKey]
 	}
-	generated[revisionKey] = strconv.Itoa(revision)
-	return generated, rerun
+	state[revisionKey] = strconv.Itoa(revision)
+	return state, rerun
 }
 
 func (c *Chart) check(j *job, user *values.Tree) finding.List {

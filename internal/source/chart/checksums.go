@@ -3,7 +3,6 @@ package chart
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
@@ -43,7 +42,7 @@ func (g *generation) keepAnnotations(ctx context.Context, result *settled, data 
 	for ref, i := range result.documentsByRef() {
 		for path, field := range result.fieldsOf(i) {
 			at := place{ref, path}
-			if !generated.IsPodAnnotation(path) || !random[at] && !isChecksum(path, field.Text) {
+			if !generated.IsPodAnnotation(path) || !random[at] && !generated.IsChecksum(path, field.Text) {
 				continue
 			}
 			before := g.past.appliedText(at)
@@ -68,10 +67,6 @@ func (g *generation) keepAnnotations(ctx context.Context, result *settled, data 
 		}
 	}
 	return err
-}
-
-func isChecksum(path, text string) bool {
-	return len(text) >= 16 && strings.Trim(text, "0123456789abcdef") == "" || strings.Contains(strings.ToLower(path), "checksum")
 }
 
 // sameData reports whether the Secrets and ConfigMaps are as the pods have had them.

@@ -40,6 +40,9 @@ type call struct {
 func (c *call) isBound() bool   { return slices.Contains(boundFuncs, c.function) }
 func (c *call) tellsTime() bool { return slices.Contains(timeFuncs, c.function) }
 
+// hasSigns reports whether the result may have characters that quoting escapes.
+func (c *call) hasSigns() bool { return c.function == "randAscii" || c.function == "randBytes" }
+
 func (c *call) argsHash() string { return hashOf(c.args)[:24] }
 
 // draws notes the calls of one render, and has their results chosen.

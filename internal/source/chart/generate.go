@@ -105,10 +105,16 @@ func (g *generation) withLookedUp(ctx context.Context, result *settled) (*settle
 		return result, context.Cause(ctx)
 	}
 	g.keepMadeOnce(result, anew)
-	texts := redrawn(anew, g.regenerate, result.drawnPlaces())
-	if len(texts) > 0 {
-		if result, err = g.regenerateWith(ctx, anew, texts); err != nil {
+	var texts map[place]string
+	if len(g.regenerate) > 0 {
+		fresh, err := first.render(ctx, g.draw)
+		if err != nil {
 			return nil, err
+		}
+		if texts = redrawn(anew, fresh, g.regenerate, result.drawnPlaces()); len(texts) > 0 {
+			if result, err = g.regenerateWith(ctx, anew, texts); err != nil {
+				return nil, err
+			}
 		}
 	}
 	g.noteLookedUp(result, anew, texts)
@@ -183,9 +189,7 @@ func (g *generation) noteLookedUp(result *settled, anew *survey, redrawn map[pla
 			}
 			draw.Places = append(draw.Places, at)
 		}
-		if c.isBound() && draw.Args == "" {
-			draw.Args = "unknown"
-		}
+		draw.Follows = slices.ContainsFunc(anew.calls, func(other *call) bool { return uses(c, other) })
 		if len(draw.Places) > 0 {
 			result.generated = append(result.generated, draw)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
 const (
@@ -131,7 +132,8 @@ func words(object *unstructured.Unstructured, annotation string) []string {
 
 // afterAdoption rewrites hooks for a release that Helm has installed already.
 // To the engine the run is an install; to the chart it is an upgrade, or nothing.
-func afterAdoption(hooks []release.Hook, upgrading bool) []release.Hook {
+// A Secret stays among them, with no event, for a run that may regenerate its values.
+func afterAdoption(hooks []release.Hook, upgrading, regenerating bool) []release.Hook {
 	var kept []release.Hook
 	for _, hook := range hooks {
 		hook.Events = slices.DeleteFunc(hook.Events, func(e release.HookEvent) bool {
@@ -143,7 +145,7 @@ func afterAdoption(hooks []release.Hook, upgrading bool) []release.Hook {
 		if upgrading && slices.Contains(hook.Events, release.PostUpgrade) {
 			hook.Events = append(hook.Events, release.PostInstall)
 		}
-		if len(hook.Events) > 0 {
+		if len(hook.Events) > 0 || regenerating && generated.HoldsKeys(release.RefOf(hook.Manifest)) {
 			kept = append(kept, hook)
 		}
 	}

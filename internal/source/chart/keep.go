@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"net/url"
 	"slices"
 	"strconv"
 	"unicode/utf8"
@@ -87,6 +88,12 @@ func (p *past) fromText(c *call, written []holding, ch *choice) {
 			continue
 		}
 		text, against := agreed(all)
+		if r := all[0].record; c.hasSigns() && r != nil && r.draw.Value != "" && !slices.ContainsFunc(all, func(h holding) bool {
+			return h.record == nil || h.record.draw != r.draw || h.text != string(h.record.Text)
+		}) {
+			// However each place escapes it, they have the recorded value.
+			text, against = partsOf(r.draw.Value)[""], nil
+		}
 		if against != nil {
 			ch.findings = append(ch.findings, disagreement(all[0], *against))
 		}
@@ -125,7 +132,7 @@ func includes(all, some map[string]string) bool {
 func agreed(all []holding) (first string, against *holding) {
 	for n, source := range all {
 		value, ok := source.form.read(source.text)
-		i := slices.IndexFunc(all, func(h holding) bool { return h.text != source.text && h.form.write(value) != h.text })
+		i := slices.IndexFunc(all, func(h holding) bool { return h.text != source.text && !isEscaped(h.text, h.form.write(value)) })
 		if ok && i < 0 {
 			return value, nil
 		}
@@ -134,6 +141,16 @@ func agreed(all []holding) (first string, against *holding) {
 		}
 	}
 	return first, against
+}
+
+// isEscaped reports whether a text is a value as it is, or as a template function quotes it.
+func isEscaped(text, value string) bool {
+	for _, quoted := range []string{strconv.Quote(value), toJSON(value)} {
+		if quoted == text || quoted[1:len(quoted)-1] == text {
+			return true
+		}
+	}
+	return slices.Contains([]string{value, url.QueryEscape(value), toYAML(value)}, text)
 }
 
 // fromRecord is for a value that only the record can give again. Where that fails, its places get their texts back.

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
@@ -56,6 +57,8 @@ type landing struct {
 	place
 	document int
 	span     generated.Span
+	// exact is, for what is derived, just the characters that another value changes.
+	exact generated.Span
 	// form is how the result is written there. It is nil for what is derived from it, as a hash is.
 	form *form
 	// part is "Cert" or "Key" for a certificate.
@@ -120,7 +123,13 @@ type survey struct {
 // survey finds each result by its text. To find what is derived from them, it renders again with others.
 // Times are sought only if asked for.
 func (j *job) survey(ctx context.Context, choose func(*call) (string, error), withTimes bool) (*survey, error) {
-	r, err := j.render(ctx, choose)
+	r, err := j.render(ctx, func(c *call) (string, error) {
+		value, err := choose(c)
+		if err == nil && c.hasSigns() {
+			value = toJSON(strings.Map(withoutSign, partsOf(value)[""]))
+		}
+		return value, err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -140,6 +149,14 @@ func (j *job) survey(ctx context.Context, choose func(*call) (string, error), wi
 		return nil, err
 	}
 	return s, s.probe(ctx, seen)
+}
+
+// withoutSign makes a value one that no quoting or escaping changes, so that it can be found by its text.
+func withoutSign(r rune) rune {
+	if unicode.IsLetter(r) || unicode.IsDigit(r) {
+		return r
+	}
+	return 'a' + r%26
 }
 
 func (s *survey) seek(c *call) {
@@ -166,7 +183,7 @@ func (s *survey) seekText(c *call, text string, l landing) {
 					break
 				}
 				l.place, l.document = place{s.ref(i), path}, i
-				l.span = generated.Span{Start: from + at, End: from + at + len(text), Subject: c.subject}
+				l.span = generated.Span{Start: from + at, End: from + at + len(text), Subject: c.subject, Signs: c.hasSigns()}
 				s.add(c, l)
 			}
 		}
@@ -227,19 +244,21 @@ func (s *survey) probe(ctx context.Context, calls []*call) error {
 func (s *survey) addDerived(c *call, changed []landing, reshaped bool) {
 	s.shaping[c] = s.shaping[c] || reshaped
 	for _, l := range changed {
-		l.span.Subject = c.subject
-		// Where it is another call's result, that call's text gives its ends better than a difference does.
+		// A short value is not sought by its text, but may well stand there as it is.
+		if text := partsOf(c.value)[""]; l.exact.In(s.text(l)) == text {
+			l.form, l.span = forms[0], l.exact
+		} else if l.span.In(s.text(l)) == text {
+			l.form = forms[0]
+		}
+		// Where it is in another call's result, that call's text gives its ends better than a difference does.
 		for _, other := range s.calls {
 			for _, known := range s.landings[other] {
 				if known.form != nil && known.place == l.place && known.span.Overlaps(l.span) {
-					l.span.Start, l.span.End = min(l.span.Start, known.span.Start), max(l.span.End, known.span.End)
+					l.form, l.span.Start, l.span.End = nil, min(l.span.Start, known.span.Start), max(l.span.End, known.span.End)
 				}
 			}
 		}
-		// A short value is not sought by its text, but may well stand there as it is.
-		if text := partsOf(c.value)[""]; l.span.In(s.text(l)) == text {
-			l.form = forms[0]
-		}
+		l.span.Subject, l.span.Signs = c.subject, c.hasSigns()
 		s.add(c, l)
 	}
 }
@@ -317,7 +336,8 @@ func (s *survey) differences(other *rendering) (changed []landing, reshaped bool
 			if now, has := others[path]; !has {
 				reshaped = true
 			} else if now.Text != field.Text {
-				changed = append(changed, landing{place: place{s.ref(i), path}, document: i, span: generated.Changed(field.Text, now.Text)})
+				exact, span := generated.Changed(field.Text, now.Text)
+				changed = append(changed, landing{place: place{s.ref(i), path}, document: i, span: span, exact: exact})
 			}
 		}
 	}

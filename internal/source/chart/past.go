@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
@@ -44,13 +45,32 @@ func newPast(in Install, asked *lookups) *past {
 	for _, object := range in.Applied {
 		p.applied[generated.RefOf(object, in.Namespace)] = object
 	}
-	for i, draw := range in.Draws {
+	p.learn(in.Draws)
+	return p
+}
+
+func (p *past) learn(draws []release.Draw) {
+	for i, draw := range draws {
 		for _, at := range draw.Places {
 			key := place{at.Object, at.Path}
-			p.recorded[key] = append(p.recorded[key], record{draw: &in.Draws[i], Place: at})
+			p.recorded[key] = append(p.recorded[key], record{draw: &draws[i], Place: at})
 		}
 	}
-	return p
+}
+
+// readSaved learns the values that an uninstall saved of an object that is new to this install. The object must have been read.
+func (p *past) readSaved(ctx context.Context, ref release.Ref) error {
+	q := Query{APIVersion: "v1", Kind: "Secret", Namespace: ref.Namespace, Name: generated.SavedName(ref)}
+	if _, done := p.lookups.answers[q]; done || generated.HoldsKeys(ref) || len(p.liveFields[ref]) > 0 || p.applied[ref] != nil || len(validation.IsDNS1123Subdomain(q.Name)) > 0 {
+		return nil
+	}
+	secret, err := p.lookups.object(ctx, q)
+	if err != nil {
+		return err
+	}
+	draws, err := generated.Saved(secret)
+	p.learn(draws)
+	return err
 }
 
 // read fetches a rendered object from the cluster, once.
@@ -88,6 +108,16 @@ type holding struct {
 	record *record
 	// unclear means that the place has values, and there is no telling whether one of them is this.
 	unclear bool
+	// whole means that text is all of the field, although the chart now puts a few characters around the value.
+	whole bool
+}
+
+// written returns a call's result as it is written at the landing, or "" if something is derived from it.
+func (l landing) written(c *call) string {
+	if l.form == nil {
+		return ""
+	}
+	return l.form.write(partsOf(c.value)[l.part])
 }
 
 // edited reports whether someone has changed the value since it was applied.
@@ -109,9 +139,13 @@ func differ(subject, other string) bool { return subject != "" && other != "" &&
 func (p *past) holding(s *survey, c *call, l landing) holding {
 	pattern, text, records := s.pattern(l), p.text(l.place), p.recorded[l.place]
 	h := holding{landing: l, record: s.recordOf(c, l, records)}
+	if pattern.Affixed() && h.record != nil && string(h.record.Text) == text && len(records) == 1 {
+		h.text, h.whole = text, true
+		return h
+	}
 	among := len(records) > 1 || !pattern.Whole()
-	if h.record != nil && !h.anothers() && (text == "" || among && strings.Contains(text, string(h.record.Text))) {
-		h.text = string(h.record.Text)
+	if r := h.record; r != nil && !h.anothers() && (text == "" || among && len(r.Text) >= generated.Distinctive && strings.Contains(text, string(r.Text))) {
+		h.text = string(r.Text)
 		return h
 	}
 	if text == "" {
@@ -126,11 +160,28 @@ func (p *past) holding(s *survey, c *call, l landing) holding {
 		h.text = span.In(text)
 		return h
 	}
+	if pattern.Affixed() && len(records) == 0 && !strings.ContainsAny(text, ":=\n ") {
+		return holding{landing: l, text: text, whole: true}
+	}
 	mayBeIt := func(r record) bool {
-		return r.draw.Function == c.function && !differ(r.draw.Subject, c.subject) && (r.Label == pattern.Label() || !strings.Contains(s.text(l), r.Label))
+		return r.draw.Function == c.function && !differ(r.draw.Subject, c.subject) &&
+			(r.Label == pattern.Label() || !strings.Contains(s.text(l), r.Label)) && !s.finds(l.place, text, string(r.Text))
 	}
 	unlabelled := len(records) == 0 && pattern.Label() == "" && !pattern.Named()
 	return holding{landing: l, unclear: unlabelled || slices.ContainsFunc(records, mayBeIt)}
+}
+
+// finds reports whether any landing in a field finds a value in what the field had.
+func (s *survey) finds(at place, text, value string) bool {
+	return slices.ContainsFunc(s.calls, func(c *call) bool {
+		return slices.ContainsFunc(s.landings[c], func(l landing) bool {
+			if l.place != at {
+				return false
+			}
+			span, found := s.pattern(l).Find(text)
+			return found && span.In(text) == value
+		})
+	})
 }
 
 // recordOf picks a landing's record among those of its field, if it is the only one like it on both sides.

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -64,6 +66,7 @@ func TestAValueStaysWhateverIsMadeOfIt(t *testing.T) {
 		`randAlphaNum 20`, `randAlphaNum 20 | lower`, `randAlphaNum 20 | b64enc`, `randAlphaNum 40 | trunc 12`, `randAlphaNum 20 | sha256sum`,
 		`uuidv4 | replace "-" ""`, `randBytes 24`, `randAscii 20`, `randNumeric 4`, `randInt 1000 9999`, `printf "%s%s" (randAlpha 1) (randAlphaNum 15) | shuffle`,
 		`htpasswd "admin" (randAlphaNum 12)`, `bcrypt "given"`, `encryptAES "key" "text"`, `genPrivateKey "ed25519"`, `printf "a:%s" (randAlphaNum 9) | b64enc`,
+		`randAscii 40 | quote`, `dict "a" (randAscii 40) "b" 1 | toJson`, `randBytes 32 | urlquery`, `print (randAlpha 1) (randNumeric 4) (randAlphaNum 9)`,
 	} {
 		for _, text := range []string{`%v`, `postgres://app:%v@{{ .Values.host }}/db`, `host = {{ .Values.host }}\ntoken = %v\n`} {
 			for _, lost := range []bool{false, true} {
@@ -288,5 +291,42 @@ stringData:
 	w.run("{host: one, password: mistaken}")
 	if w.rollBack(before, false); w.key("password") != now {
 		t.Error("a rollback kept a password from the values")
+	}
+}
+
+func TestAListWithNoRecordGoesByTheNamesBesideIt(t *testing.T) {
+	w := newWorld(t, `{{ $all := list }}{{ range .Values.users }}{{ $all = append $all (randAlphaNum 10) }}{{ end }}
+stringData: {names: "{{ join "," .Values.users }}", all: "{{ join "," $all }}", first: {{ first $all }}}`)
+	w.run("users: [ann, bob, cy]")
+	before := strings.Split(w.key("all"), ",")
+	w.last.Draws = nil
+	w.run("users: [zed, ann, bob]")
+	first := w.last
+	now := strings.Split(w.key("all"), ",")
+	if slices.Contains(before, now[0]) || !slices.Equal(now[1:], before[:2]) || w.key("first") != now[0] {
+		t.Errorf("%v became %v, with %s first", before, now, w.key("first"))
+	}
+	w.run("users: [bob, dee]")
+	if w.rollBack(first, false); w.key("all") != strings.Join(now, ",") || w.key("first") != now[0] {
+		t.Errorf("a rollback to %v gave %s, with %s first", now, w.key("all"), w.key("first"))
+	}
+}
+
+func TestAValueStaysWhileTheTextAroundItChanges(t *testing.T) {
+	for name, tt := range map[string]struct{ before, after, kept string }{
+		"a prefix is added": {`{{ randAlphaNum 12 }}`, `Aa1-{{ randAlphaNum 20 }}`, `^%s$`},
+		"a section like it is added": {
+			`"admin:\n  password: {{ randAlphaNum 12 }}\n"`, `"guest:\n  password: {{ randAlphaNum 12 }}\nadmin:\n  password: {{ randAlphaNum 12 }}\n"`, `^guest:\n.*\n%s$`,
+		},
+	} {
+		w := newWorld(t, "stringData:\n  k: "+tt.before)
+		w.run("")
+		want := regexp.MustCompile(fmt.Sprintf(tt.kept, w.key("k")))
+		w.chart["templates/s.yaml"] = object("Secret", "s", "stringData:\n  k: "+tt.after)
+		for range 2 {
+			if w.run(""); !want.MatchString(w.key("k")) {
+				t.Errorf("%s: got %q, want %s", name, w.key("k"), want)
+			}
+		}
 	}
 }

@@ -49,8 +49,8 @@ func asked(all []Regenerate, at place) bool {
 }
 
 // redrawn returns new texts for the places that a chart keeps by looking them up: those that are asked for,
-// and all that must change with them. They come from a survey in which the install's objects do not exist.
-func redrawn(anew *survey, regenerate []Regenerate, drawn map[place]bool) map[place]string {
+// and all that must change with them. The survey is one in which the install's objects do not exist, and fresh its render with real values.
+func redrawn(anew *survey, fresh *rendering, regenerate []Regenerate, drawn map[place]bool) map[place]string {
 	texts := map[place]string{}
 	var chosen []*call
 	for grown := true; grown; {
@@ -64,7 +64,7 @@ func redrawn(anew *survey, regenerate []Regenerate, drawn map[place]bool) map[pl
 			}
 			for _, l := range anew.landings[c] {
 				if generated.HoldsKeys(l.object) && !drawn[l.place] {
-					texts[l.place] = anew.text(l)
+					texts[l.place] = fresh.fieldsOf(l.document)[l.path].Text
 				}
 			}
 			chosen, grown = append(chosen, c), true

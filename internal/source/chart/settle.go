@@ -124,6 +124,9 @@ func (s *settler) fix(first *survey) bool {
 }
 
 func (s *settler) chooseAll(ctx context.Context, first *survey) (map[*call]choice, error) {
+	if err := s.past.learnLists(ctx, first); err != nil {
+		return nil, err
+	}
 	choices := map[*call]choice{}
 	for _, c := range first.calls {
 		if first.shaping[c] && !c.tellsTime() || first.isTransient(c) && !s.quiet {
@@ -152,6 +155,11 @@ func (s *settler) choose(ctx context.Context, first *survey, c *call) (choice, e
 		if err := s.past.read(ctx, first.rendering, l.document); err != nil {
 			return choice{}, fmt.Errorf("read the generated values in %s: %w", l.object, err)
 		}
+		if !c.isBound() && !isHook(first.Documents[l.document].Object) {
+			if err := s.past.readSaved(ctx, l.object); err != nil {
+				return choice{}, err
+			}
+		}
 	}
 	return s.past.choose(first, c), nil
 }
@@ -162,8 +170,8 @@ var errNoKey = errors.New("the CA's key is not known")
 func (s *settler) renderChosen(ctx context.Context, first *survey, choices map[*call]choice) (*rendering, error) {
 	for {
 		if !slices.ContainsFunc(first.calls, func(c *call) bool { return choices[c].value != "" }) {
-			// Texts that are put back would change the survey's own render under it.
-			if slices.ContainsFunc(first.calls, func(c *call) bool { return len(choices[c].kept) > 0 }) {
+			// The survey's values have no signs, and texts that are put back would change its render under it.
+			if slices.ContainsFunc(first.calls, func(c *call) bool { return c.hasSigns() || len(choices[c].kept) > 0 }) {
 				return s.job.render(ctx, s.draw)
 			}
 			return first.rendering, nil
@@ -242,8 +250,10 @@ func (r *settled) place(c, made *call, ch choice, draw *release.Draw) (found fin
 		pattern := r.survey.pattern(h.landing)
 		at := release.Place{Object: h.object, Path: h.path, Label: pattern.Label(), Derived: h.form == nil}
 		text := h.span.In(r.survey.text(h.landing))
-		if h.form != nil && strings.Contains(field.Text, h.form.write(partsOf(made.value)[h.part])) {
-			text = h.form.write(partsOf(made.value)[h.part])
+		if written := h.written(made); h.whole {
+			text = field.Text
+		} else if written != "" && strings.Contains(field.Text, written) && (len(written) >= generated.Distinctive || !c.hasSigns()) {
+			text = written
 		} else if span, ok := pattern.Find(field.Text); ok {
 			text = span.In(field.Text)
 		}

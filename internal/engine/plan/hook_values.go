@@ -1,0 +1,35 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
+)
+
+// staleHooks returns the Secrets and ConfigMaps that hooks have made and that must be applied although this run
+// does not reach those hooks: one whose generated value is replaced, and one that had such a value and is missing.
+func (d *Draft) staleHooks(c *component) []*object {
+	var stale []*object
+	for _, spec := range c.Hooks {
+		ref := release.RefOf(spec.Manifest)
+		if !generated.HoldsKeys(ref) || spec.Deletes(release.OnSuccess) || manifestIn(c.Component, ref) != nil ||
+			slices.ContainsFunc(c.hooks, func(h *hook) bool { return h.Ref == ref }) || slices.ContainsFunc(stale, func(o *object) bool { return o.Ref == ref }) {
+			continue
+		}
+		live := d.state.Live[ref]
+		made := slices.ContainsFunc(d.state.Record.Inventory, func(e record.Entry) bool { return e.Ref == ref })
+		due := slices.ContainsFunc(d.target.Given.Draws, func(draw release.Draw) bool {
+			return slices.ContainsFunc(draw.Places, func(place release.Place) bool {
+				return place.Object == ref && (live == nil && made || live != nil && place.Replaced != "")
+			})
+		})
+		if due {
+			o := &object{Claim: newClaim(d.by, d.target.placeOf(spec.Manifest), release.Object{Manifest: spec.Manifest}), live: live, ofHook: true}
+			o.decide()
+			stale = append(stale, o)
+		}
+	}
+	return stale
+}

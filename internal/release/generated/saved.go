@@ -1,0 +1,52 @@
+package generated
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// savedKey has the draws as JSON. Its name gives the format's version.
+const savedKey = "draws.v1.json"
+
+// SavedName is the name of the Secret in which an uninstall saves the generated values of an object that cannot stay, such as a workload.
+func SavedName(ref release.Ref) string {
+	return fmt.Sprintf("%.200s-%s-generated", ref.Name, strings.ToLower(ref.Kind))
+}
+
+// Save returns that Secret, or nil if the object has no value that a Secret or a ConfigMap does not keep too.
+func Save(ref release.Ref, draws []release.Draw) *unstructured.Unstructured {
+	var own []release.Draw
+	for _, draw := range draws {
+		kept := slices.ContainsFunc(draw.Places, func(place release.Place) bool { return HoldsKeys(place.Object) })
+		draw.Places = slices.DeleteFunc(slices.Clone(draw.Places), func(place release.Place) bool { return place.Object != ref })
+		if len(draw.Places) > 0 && !kept && !strings.HasPrefix(draw.Function, "gen") {
+			own = append(own, draw)
+		}
+	}
+	if len(own) == 0 {
+		return nil
+	}
+	data, _ := json.Marshal(own) // Draws are plain data.
+	return &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "v1", "kind": "Secret",
+		"metadata": map[string]any{"namespace": ref.Namespace, "name": SavedName(ref)},
+		"data":     map[string]any{savedKey: base64.StdEncoding.EncodeToString(data)},
+	}}
+}
+
+// Saved reads what Save has written. The Secret may be nil.
+func Saved(secret *unstructured.Unstructured) (draws []release.Draw, err error) {
+	if text := FieldsOf(secret)[KeyPath(savedKey)].Text; text != "" {
+		if err = json.Unmarshal([]byte(text), &draws); err != nil {
+			err = fmt.Errorf("%s is damaged: %w\nRestore it, or delete it to draw new values", release.RefOf(secret), err)
+		}
+	}
+	return draws, err
+}

@@ -1,0 +1,86 @@
+package chart
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
+)
+
+// learnLists works out whom the items of a bare list of values were drawn for, where no record says.
+// The application must be given the names too, in some field, and what that field had gives their order.
+func (p *past) learnLists(ctx context.Context, s *survey) error {
+	lists := map[place][]*call{}
+	var places []landing
+	for _, c := range s.calls {
+		for _, l := range s.landings[c] {
+			told := slices.ContainsFunc(p.recorded[l.place], func(r record) bool { return r.draw.Subject != "" })
+			if pattern := s.pattern(l); c.subject == "" || l.form == nil || told || pattern.Label() != "" || pattern.Named() {
+				continue
+			}
+			if lists[l.place] = append(lists[l.place], c); len(lists[l.place]) == 1 {
+				places = append(places, l)
+			}
+		}
+	}
+	for _, l := range places {
+		if err := p.read(ctx, s.rendering, l.document); err != nil {
+			return err
+		}
+		calls, items := lists[l.place], generated.Items(p.text(l.place))
+		if len(items) == 0 || len(items) == 1 && len(calls) == 1 || len(calls) == 1 && len(items[0]) != l.span.End-l.span.Start {
+			continue
+		}
+		names, err := p.formerSubjects(ctx, s, calls, len(items))
+		if err != nil {
+			return err
+		}
+		for i, name := range names {
+			draw := &release.Draw{Function: calls[0].function, Subject: name}
+			for _, at := range s.placesOf(calls) {
+				if at == l.place || p.text(at) == items[i] || p.appliedText(at) == items[i] {
+					others := slices.DeleteFunc(p.recorded[at], func(r record) bool { return r.draw.Subject == "" })
+					p.recorded[at] = append(others, record{draw: draw, Place: release.Place{Object: at.object, Path: at.path, Text: []byte(items[i])}})
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// placesOf returns the places that have the results of some calls as they are, each once.
+func (s *survey) placesOf(calls []*call) []place {
+	var places []place
+	for _, c := range calls {
+		for _, l := range s.landings[c] {
+			if l.form != nil && !slices.Contains(places, l.place) {
+				places = append(places, l.place)
+			}
+		}
+	}
+	return places
+}
+
+// formerSubjects finds a field that lists the calls' subjects, and returns what it listed before if those were count many.
+func (p *past) formerSubjects(ctx context.Context, s *survey, calls []*call, count int) ([]string, error) {
+	var subjects []string
+	for _, c := range calls {
+		subjects = append(subjects, c.subject)
+	}
+	for i := range s.Documents {
+		for path, field := range s.fieldsOf(i) {
+			if !strings.Contains(field.Text, subjects[0]) || !slices.Equal(generated.Items(field.Text), subjects) {
+				continue
+			}
+			if err := p.read(ctx, s.rendering, i); err != nil {
+				return nil, err
+			}
+			if before := generated.Items(p.text(place{s.ref(i), path})); len(before) == count {
+				return before, nil
+			}
+		}
+	}
+	return nil, nil
+}
