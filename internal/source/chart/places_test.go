@@ -66,7 +66,7 @@ func TestAValueStaysWhateverIsMadeOfIt(t *testing.T) {
 		`randAlphaNum 20`, `randAlphaNum 20 | lower`, `randAlphaNum 20 | b64enc`, `randAlphaNum 40 | trunc 12`, `randAlphaNum 20 | sha256sum`,
 		`uuidv4 | replace "-" ""`, `randBytes 24`, `randAscii 20`, `randNumeric 4`, `randInt 1000 9999`, `printf "%s%s" (randAlpha 1) (randAlphaNum 15) | shuffle`,
 		`htpasswd "admin" (randAlphaNum 12)`, `bcrypt "given"`, `encryptAES "key" "text"`, `genPrivateKey "ed25519"`, `printf "a:%s" (randAlphaNum 9) | b64enc`,
-		`randAscii 40 | quote`, `dict "a" (randAscii 40) "b" 1 | toJson`, `randBytes 32 | urlquery`, `print (randAlpha 1) (randNumeric 4) (randAlphaNum 9)`,
+		`randAscii 40 | quote`, `printf "\n%s\n" (dict "a" (randAscii 40) | toYaml)`, `dict "a" (randAscii 40) "b" 1 | toJson`, `randBytes 32 | urlquery`, `print (randAlpha 1) (randNumeric 4) (randAlphaNum 9)`,
 	} {
 		for _, text := range []string{`%v`, `postgres://app:%v@{{ .Values.host }}/db`, `host = {{ .Values.host }}\ntoken = %v\n`} {
 			for _, lost := range []bool{false, true} {
