@@ -90,3 +90,17 @@ func (c *Claim) namespaceHistory(mark release.Mark) fields.History {
 	}
 	return history
 }
+
+// asCreated returns a namespace with the labels that it is created with. A chart's gets the label
+// "name", as from Helm's --create-namespace, because network policies and webhooks select by it.
+// The label is no part of the Release, whose digest would otherwise differ from those in older records.
+func asCreated(namespace release.Namespace, rel *release.Release) release.Namespace {
+	if slices.ContainsFunc(rel.Components, func(c release.Component) bool {
+		return c.Chart != nil && c.Chart.Release.Namespace == namespace.Name
+	}) {
+		labels := map[string]string{"name": namespace.Name}
+		maps.Copy(labels, namespace.Labels)
+		namespace.Labels = labels
+	}
+	return namespace
+}

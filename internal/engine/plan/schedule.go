@@ -99,7 +99,7 @@ func (d *Draft) prepare(l lane) after {
 			if shown {
 				l.show(Change{Action: Create, Ref: ref})
 			}
-			done = append(done, l.step(backedUp, EnsureNamespace{Namespace: namespace, Shown: shown})...)
+			done = append(done, l.step(backedUp, EnsureNamespace{Namespace: asCreated(namespace, d.target.Fitted), Shown: shown})...)
 		}
 	}
 	for _, c := range d.components {
