@@ -44,7 +44,10 @@ func TestAllowedDifferencesAreInTheManual(t *testing.T) {
 	}
 }
 
-const hookAnnotation = `metadata.annotations.helm\.sh/hook`
+const (
+	hookAnnotation    = `metadata.annotations.helm\.sh/hook`
+	releaseAnnotation = `metadata.annotations.meta\.helm\.sh/release-name`
+)
 
 var mark = regexp.MustCompile(`^metadata\.(labels\.(install\\\.davit\\\.dev/.*|app\\\.kubernetes\\\.io/managed-by)|annotations\.(davit\\\.dev/(package|installs|hash|left-by)|meta\\\.helm\\\.sh/.*))$`)
 
@@ -197,11 +200,20 @@ func (j *judge) compareObject(ref release.Ref) {
 	if marked {
 		j.allow(rowMarks)
 	}
+	if len(differing) > 0 && j.isStaticCRD(ref) && j.step != install && j.step != change {
+		j.allow(rowCRDs)
+		return
+	}
 	for i, path := range differing {
 		if i < 5 {
 			j.fail("%s %s is %.200s, and %.200s under Helm (%d of %d)", ref, path, ours.fields[path], theirs.fields[path], i+1, len(differing))
 		}
 	}
+}
+
+// isStaticCRD is true of a CRD from crds/, which is no part of Helm's release, and which Helm therefore never upgrades.
+func (j *judge) isStaticCRD(ref release.Ref) bool {
+	return ref.Kind == "CustomResourceDefinition" && j.now.helm.objects[ref].fields[releaseAnnotation] == ""
 }
 
 // compareIdentity checks that the step made an object again under both tools or under neither.

@@ -121,7 +121,9 @@ func (p *plane) snapshot(ctx context.Context) (state, error) {
 	var unfinished error
 	err := p.each(ctx, func(resource schema.GroupVersionResource, item *unstructured.Unstructured) {
 		ref, owner := release.RefOf(item), metav1.GetControllerOf(item)
-		switch {
+		switch phase, _, _ := unstructured.NestedString(item.Object, "status", "phase"); {
+		case ref.Kind == "PersistentVolumeClaim" && phase != "Bound":
+			unfinished = fmt.Errorf("%s is not bound", ref)
 		case item.GetDeletionTimestamp() != nil:
 			unfinished = fmt.Errorf("%s is being deleted", ref)
 		case ref.Kind == "Pod" && owner != nil:
