@@ -97,7 +97,7 @@ func TestNothingDeletesAroundTheGate(t *testing.T) {
 
 func TestTheEngineWritesContentOnlyBehindTheGate(t *testing.T) {
 	got := slices.DeleteFunc(callsTo(t, "Apply", "Patch", "Update", "UpdateScale"), func(site string) bool { return !strings.HasPrefix(site, "engine/apply/") })
-	want := []string{"engine/apply/replace.go labelPods", "engine/apply/replace.go recreate", "engine/apply/write.go patchAs", "engine/apply/write.go write"}
+	want := []string{"engine/apply/displaced.go saveGenerated", "engine/apply/replace.go labelPods", "engine/apply/replace.go recreate", "engine/apply/write.go patchAs", "engine/apply/write.go write"}
 	if !slices.Equal(got, want) {
 		t.Errorf("writes are made in %q, want %q", got, want)
 	}

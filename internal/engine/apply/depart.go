@@ -12,6 +12,9 @@ import (
 
 // depart takes the install out of an object. only, if it is set, must be true of that.
 func (r *Run) depart(ctx context.Context, t *task, d *plan.Departure, only func(*unstructured.Unstructured) bool) (*Wait, error) {
+	if err := r.saveGenerated(ctx, d); err != nil {
+		return r.retry(t, d.Ref, "remove", err)
+	}
 	if t.unwatch != nil {
 		return r.awaitGone(t, d), nil
 	}
@@ -31,9 +34,6 @@ func (r *Run) depart(ctx context.Context, t *task, d *plan.Departure, only func(
 					return err
 				}
 				d = &informed
-			}
-			if err := r.saveGenerated(ctx, d); err != nil {
-				return err
 			}
 			if w.Copy != nil {
 				if err := r.saveCopy(ctx, t, d.Place, live, w.Copy); err != nil {

@@ -36,12 +36,16 @@ type Effect struct {
 	// Pods is how many stop, other than by a rollout.
 	Pods   int      `json:"pods,omitempty"`
 	Fields []string `json:"fields,omitempty"`
+	// Orphaned is the objects that stay, and lose this one as their owner.
+	Orphaned []release.Ref `json:"orphaned,omitempty"`
 	// Unseen is what could not be read, and so may go too.
 	Unseen []string `json:"unseen,omitempty"`
 
 	write  Write
 	going  []Object
 	broken []string
+	// installed is those of going that an install still wants.
+	installed []release.Ref
 }
 
 // Scope is where to look for what a write takes along.
@@ -51,11 +55,16 @@ type Scope struct {
 	Breadth   Breadth
 	// StatefulSets asks for those in full.
 	StatefulSets bool
+	// Endpoints asks for those too.
+	Endpoints bool
 }
 
 // With returns a scope of the same namespace that covers both.
 func (s Scope) With(other Scope) Scope {
-	return Scope{Namespace: other.Namespace, Breadth: max(s.Breadth, other.Breadth), StatefulSets: s.StatefulSets || other.StatefulSets}
+	return Scope{
+		Namespace: other.Namespace, Breadth: max(s.Breadth, other.Breadth),
+		StatefulSets: s.StatefulSets || other.StatefulSets, Endpoints: s.Endpoints || other.Endpoints,
+	}
 }
 
 // Breadth is how many kinds are looked through. Each includes those before it.
@@ -64,7 +73,7 @@ type Breadth int
 const (
 	// Data is the kinds whose loss blocks a run, and their owners.
 	Data Breadth = iota
-	// Values adds a namespace's Secrets and ConfigMaps.
+	// Values adds a namespace's Secrets, ConfigMaps and workloads.
 	Values
 	// Everything is every kind that can be listed.
 	Everything
@@ -86,7 +95,10 @@ func (w Write) Needs() (Scope, bool) {
 // hang objects of every kind on custom resources, and little but configuration on anything else.
 func (w Write) Shows(backup bool) (Scope, bool) {
 	scope, needed := w.Needs()
+	scope.Endpoints = w.dropsEndpoints()
 	switch {
+	case w.Orphans && w.After != nil:
+		scope.Breadth, needed = Values, true
 	case !w.cascades():
 	case backup:
 		scope.Breadth = Saved
@@ -108,9 +120,21 @@ func Of(w Write, graph Graph, doomed []types.UID) Effect {
 	if w.cascades() {
 		e.going = append(e.going, graph.collected(w.Live, doomed)...)
 	}
+	for _, o := range graph.Objects {
+		if w.dropsEndpoints() && o.Ref == (release.Ref{Kind: "Endpoints", Namespace: w.Live.GetNamespace(), Name: w.Live.GetName()}) && !slices.Contains(doomed, o.UID) {
+			o.written = true
+			e.going = append(e.going, o)
+		}
+		// The successor takes its pods and claims back by itself.
+		if w.Orphans && w.After != nil && !o.isRemade() && !o.HoldsData() &&
+			slices.ContainsFunc(o.Owners, func(owner metav1.OwnerReference) bool { return owner.UID == w.Live.GetUID() }) {
+			e.Orphaned = append(e.Orphaned, o.Ref)
+		}
+	}
 	if w.givesAway() {
 		e.going = append(e.going, Object{Ref: w.ref()})
 	}
+	slices.SortFunc(e.Orphaned, release.Ref.Compare)
 	slices.SortFunc(e.going, func(a, b Object) int { return a.Compare(b.Ref) })
 	e.going = slices.CompactFunc(e.going, func(a, b Object) bool { return a.Ref == b.Ref })
 	for _, object := range e.going {
@@ -120,18 +144,42 @@ func Of(w Write, graph Graph, doomed []types.UID) Effect {
 		if !object.isRemade() && !object.definedBy(w.ref()) {
 			e.Objects = append(e.Objects, object.Ref)
 		}
+		if w.takesFromAnInstall(object) && !slices.Contains(doomed, object.UID) {
+			e.installed = append(e.installed, object.Ref)
+		}
 	}
 	return e
 }
 
+// dropsEndpoints is true of deleting a Service with no selector. Kubernetes deletes the Endpoints of its name, which someone wrote.
+func (w Write) dropsEndpoints() bool {
+	selector, _, _ := unstructured.NestedStringMap(w.Live.Object, "spec", "selector")
+	return w.Deletes && w.ref().IsCore("Service") && len(selector) == 0
+}
+
+// takesFromAnInstall reports whether an object that goes along is one that an install has applied.
+// An operator may copy the marks of a custom resource to what it makes.
+func (w Write) takesFromAnInstall(o Object) bool {
+	own := release.MarkOf(w.Live)
+	return !o.isRemade() && !o.definedBy(w.ref()) && slices.ContainsFunc(o.Holders, func(id release.ID) bool { return o.written || !own.HeldBy(id) })
+}
+
+// unbinds reports whether an update points a bound volume at another claim, which releases it.
+func (w Write) unbinds() bool {
+	claim := func(u *unstructured.Unstructured) string {
+		return text(u, "spec", "claimRef", "namespace") + "/" + text(u, "spec", "claimRef", "name")
+	}
+	return w.After != nil && w.ref().IsCore("PersistentVolume") && text(w.Live, "status", "phase") == "Bound" && claim(w.After) != claim(w.Live)
+}
+
 // givesAway reports whether an update by itself has the cluster delete what holds data: it gives the
-// object an owner, whose UID a manifest cannot know, or has a released volume reclaimed.
+// object an owner, whose UID a manifest cannot know, or releases a volume, or has one reclaimed.
 func (w Write) givesAway() bool {
 	if w.After == nil || !w.ref().HoldsData() {
 		return false
 	}
 	policy := func(u *unstructured.Unstructured) string { return text(u, "spec", "persistentVolumeReclaimPolicy") }
-	if text(w.Live, "status", "phase") == "Released" && policy(w.Live) == "Retain" && cmp.Or(policy(w.After), "Retain") != "Retain" {
+	if w.unbinds() || text(w.Live, "status", "phase") == "Released" && policy(w.Live) == "Retain" && cmp.Or(policy(w.After), "Retain") != "Retain" {
 		return true
 	}
 	return slices.ContainsFunc(w.After.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
@@ -140,7 +188,9 @@ func (w Write) givesAway() bool {
 }
 
 // Empty reports whether nothing goes.
-func (e Effect) Empty() bool { return len(e.Objects)+e.Pods+len(e.Fields)+len(e.Unseen) == 0 }
+func (e Effect) Empty() bool {
+	return len(e.Objects)+e.Pods+len(e.Fields)+len(e.Orphaned)+len(e.Unseen) == 0
+}
 
 // Unique returns the objects that go along and cannot be made again, which a backup must hold.
 func (e Effect) Unique() []Object {

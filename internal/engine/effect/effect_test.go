@@ -137,3 +137,11 @@ func TestRetentionPolicies(t *testing.T) {
 		}
 	}
 }
+
+func TestASuccessorDoesNotOwnWhatWasOrphaned(t *testing.T) {
+	set := parse(t, "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: root, uid: root}}")
+	e := effect.Of(effect.Write{Live: set, After: set, Deletes: true, Orphans: true}, graphOf("Secret/mine<root Pod/pod<root Claim/data<root"), nil)
+	if got := strings.Join(e.Notes(), "; "); got != "no longer owns Secret ns/mine" {
+		t.Errorf("notes = %q", got)
+	}
+}

@@ -16,7 +16,7 @@ var (
 	})
 	DependentsLost = finding.Define(finding.Definition{
 		Code: "DependentsLost", Severity: finding.Blocking, LosesData: true,
-		Meaning: "Deleting or replacing an object would have the garbage collector delete a Namespace or a CRD that it owns, with all that is in it.",
+		Meaning: "Deleting or replacing an object would have the garbage collector delete a Namespace or a CRD that it owns, with all that is in it, or an object that an install still wants.",
 	})
 	FieldLost = finding.Define(finding.Definition{
 		Code: "FieldLost", Severity: finding.Blocking, LosesData: true,
@@ -49,6 +49,11 @@ func (e Effect) Findings() finding.List {
 			Discreetly("%s would delete Namespaces or CRDs: %d in all", doing, len(containers)).
 			WithFix("%s", e.write.remedy()))
 	}
+	if len(e.installed) > 0 && len(containers) == 0 {
+		found = append(found, DependentsLost.On(object, "%s would delete %s, which an install still wants", doing, describe(e.installed)).
+			Discreetly("%s would delete objects that an install still wants: %d in all", doing, len(e.installed)).
+			WithFix("Take them out of that install first, or remove the ownerReferences that lead from them to this object."))
+	}
 	if len(volumes) > 0 {
 		found = append(found, VolumesLost.On(object, "%s would delete %s, whose content no --backup holds", doing, describe(volumes)).
 			Discreetly("%s would delete %s", doing, prose.Count(len(volumes), "volume")).
@@ -76,6 +81,8 @@ func (w Write) doing() string {
 		return "deleting it"
 	case w.cascades():
 		return "replacing it"
+	case w.unbinds():
+		return "its new claimRef"
 	case w.givesAway():
 		return "its new owner or reclaim policy"
 	}
@@ -85,6 +92,8 @@ func (w Write) doing() string {
 // remedy names no object, since a tenant may read it.
 func (w Write) remedy() string {
 	switch {
+	case w.unbinds():
+		return "Keep spec.claimRef and the claim's name. To move the volume, set its reclaim policy to Retain, delete the claim, and clear spec.claimRef."
 	case w.givesAway():
 		return "Take metadata.ownerReferences out of the source, and leave a released volume's reclaim policy at Retain."
 	case !w.cascades():
@@ -117,6 +126,9 @@ func (e Effect) Notes() []string {
 	}
 	if others := slices.DeleteFunc(slices.Clone(e.Objects), func(ref release.Ref) bool { return ref == e.write.ref() }); len(others) > 0 {
 		notes = append(notes, "takes along "+describe(others))
+	}
+	if len(e.Orphaned) > 0 {
+		notes = append(notes, "no longer owns "+describe(e.Orphaned))
 	}
 	return notes
 }

@@ -32,6 +32,10 @@ type Object struct {
 	Owners   []metav1.OwnerReference
 	// Terminating means that it is being deleted already.
 	Terminating bool
+	// Holders is the installs whose mark it has.
+	Holders []release.ID
+	// written means that no controller makes it, although one makes most of its kind.
+	written bool
 }
 
 // IsData reports whether losing the object blocks a run. A pod's ephemeral volume goes with the pod by design.
@@ -53,7 +57,7 @@ func (o Object) isServingPod() bool {
 // isRemade is true of what Kubernetes makes again from its owner.
 func (o Object) isRemade() bool {
 	remade := []string{"Pod", "ReplicaSet", "ControllerRevision", "Endpoints", "EndpointSlice", "Lease", "Event"}
-	return o.Terminating || o.isScratch() || o.IsBuiltIn() && slices.Contains(remade, o.Kind)
+	return o.Terminating || o.isScratch() || o.IsBuiltIn() && !o.written && slices.Contains(remade, o.Kind)
 }
 
 func (o Object) definedBy(crd release.Ref) bool {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -22,6 +23,10 @@ import (
 
 // manyOwners is how many owners of one kind are cheaper to list than to get.
 const manyOwners = 16
+
+var valueKinds = []schema.GroupKind{
+	{Kind: "Secret"}, {Kind: "ConfigMap"}, {Group: "apps", Kind: "Deployment"}, {Group: "apps", Kind: "StatefulSet"}, {Group: "apps", Kind: "DaemonSet"},
+}
 
 // Graph reads who owns what in a scope. What it may not read, it names in the graph.
 func Graph(ctx context.Context, client *kube.Client, scope effect.Scope) (effect.Graph, error) {
@@ -72,7 +77,7 @@ func (s *survey) kinds() []schema.GroupKind {
 		case s.scope.Namespace != "" && !api.Namespaced, !api.Listable, kind.Kind == "Event" && (release.Ref{Group: kind.Group}).IsBuiltIn():
 		case holdsData(kind), s.scope.Breadth >= effect.Everything:
 			kinds[kind] = true
-		case s.scope.Breadth == effect.Values && kind.Group == "" && (kind.Kind == "Secret" || kind.Kind == "ConfigMap"):
+		case s.scope.Breadth == effect.Values && slices.Contains(valueKinds, kind), s.scope.Endpoints && kind == schema.GroupKind{Kind: "Endpoints"}:
 			kinds[kind] = true
 		}
 	}
@@ -146,9 +151,15 @@ func (s *survey) list(ctx context.Context, kind schema.GroupKind) error {
 func (s *survey) add(kind schema.GroupKind, api release.API, object *metav1.PartialObjectMetadata) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	owners := object.OwnerReferences
+	// Kubernetes deletes a token with its account, although it is not owned by it.
+	if account := object.Annotations[corev1.ServiceAccountUIDKey]; account != "" && kind == (schema.GroupKind{Kind: "Secret"}) {
+		owners = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ServiceAccount", Name: object.Annotations[corev1.ServiceAccountNameKey], UID: types.UID(account)}}
+	}
 	s.objects[object.UID] = effect.Object{
 		Ref:      release.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name},
-		Resource: api.Resource, UID: object.UID, Owners: object.OwnerReferences, Terminating: object.DeletionTimestamp != nil,
+		Resource: api.Resource, UID: object.UID, Owners: owners, Terminating: object.DeletionTimestamp != nil,
+		Holders: release.MarkOf(object).Holders,
 	}
 }
 

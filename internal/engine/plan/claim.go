@@ -160,7 +160,11 @@ func (c *Claim) Against(live *unstructured.Unstructured) Write {
 	w.Action = cmp.Or(w.Action, Update)
 	w.Manifest = c.stamped(yielded.Manifest, live, mark, live.GetResourceVersion())
 	c.saveDisplaced(&w, live, yielded.Displaced)
-	if edited := c.overwritten(live, owners); len(edited) > 0 {
+	edited := slices.Concat(c.overwritten(live, owners), yielded.Overwritten)
+	if was.HeldBy(c.By.ID) && !c.IsCRD() {
+		edited = append(edited, owners.Taken(yielded.Manifest)...)
+	}
+	if len(edited) > 0 {
 		w.Note = cmp.Or(w.Note, "overwrites edits to "+prose.Some(edited, 3))
 	}
 	return c.merged(w, live, owners, mark)

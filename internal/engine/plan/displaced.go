@@ -15,12 +15,16 @@ import (
 // savedFromAnnotation names the object whose overwritten values a copy holds.
 const savedFromAnnotation = "davit.dev/saved-from"
 
-// saveDisplaced has the values that others wrote in a Secret, or in a bundle's ConfigMap,
+// saveDisplaced has the values that others wrote in a Secret or a ConfigMap
 // copied before they are overwritten. The copy is nobody's, so that it outlives the install.
 func (c *Claim) saveDisplaced(w *Write, live *unstructured.Unstructured, keys []fields.Key) {
 	cause := "the source sets %s, where someone else has written another value"
 	if !c.IsCore("Secret") && !c.Policy.KeepsEdits {
-		keys = nil
+		// An edit to a value that the source gave is put back. A value where it gave none is data.
+		priors := c.Owners(live).Priors
+		keys = slices.DeleteFunc(slices.Clone(keys), func(key fields.Key) bool {
+			return len(priors) == 0 || slices.ContainsFunc(priors, func(prior *unstructured.Unstructured) bool { return text(prior, key.Part, key.Name) != "" })
+		})
 	}
 	// No record is left that could give these again.
 	if dropped := fields.KeysIn(c.dropped(live)); len(dropped) > 0 && (c.IsCore("Secret") || c.IsCore("ConfigMap")) {

@@ -56,10 +56,11 @@ func (d *Draft) leaveVolumes() {
 		}
 	}
 	for _, l := range d.leaving {
-		if l.write.Action == Delete && d.plan.Operation == record.Uninstall && !generated.HoldsKeys(l.Ref) {
-			if l.Saves = generated.Save(l.Ref, d.state.Holders.Draws); l.Saves != nil {
-				l.row.Note = "its generated values are saved in Secret " + l.Saves.GetName()
-			}
+		if d.plan.Operation != record.Uninstall || l.write.Action != Delete && !slices.Contains(keys, l) {
+			continue
+		}
+		if l.Saves = generated.Save(l.Ref, d.state.Holders.Draws); l.Saves != nil {
+			l.row.remark("Secret " + l.Saves.GetName() + " saves its generated values for the next install")
 		}
 	}
 }

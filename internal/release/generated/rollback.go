@@ -25,6 +25,9 @@ func Restore(earlier, latest *release.Release, failed bool, live map[release.Ref
 	r.current = slices.DeleteFunc(r.current, func(draw release.Draw) bool {
 		return draw.Function == UnknownFunction || failed && replaces(draw)
 	})
+	if len(earlier.Draws) == 0 && len(r.draws) > 0 && len(latest.Draws) > 0 {
+		r.draws = r.borrowed()
+	}
 	changed := false
 	// A certificate or a hash goes with the generated values that it was made from, so those are settled first.
 	for _, follows := range []bool{false, true} {
@@ -55,6 +58,33 @@ func Restore(earlier, latest *release.Release, failed bool, live map[release.Ref
 type restoration struct {
 	draws, current           []release.Draw
 	target, applied, cluster index
+}
+
+// borrowed returns the draws of an earlier revision of format 1, as far as the latest's show where its values stand.
+func (r restoration) borrowed() []release.Draw {
+	var draws []release.Draw
+	for _, draw := range r.current {
+		var places []release.Place
+		for _, place := range draw.Places {
+			now, _ := r.applied.field(place)
+			was, _ := r.target.field(place)
+			if pattern, ok := patternOf(now.Text, place, draw.Subject, r.current); ok && (pattern.Named() || pattern.Label() != "" || pattern.Whole()) {
+				if span, found := pattern.Find(was.Text); found {
+					place.Text, place.Replaced = []byte(span.In(was.Text)), ""
+					places = append(places, place)
+				}
+			}
+		}
+		if draw.Places, draw.Value = places, ""; len(places) > 0 {
+			draws = append(draws, draw)
+		}
+	}
+	for _, draw := range r.draws {
+		if len(draw.Places) == 0 || !slices.ContainsFunc(draws, func(other release.Draw) bool { return lands(other, draw.Places[0]) }) {
+			draws = append(draws, draw)
+		}
+	}
+	return draws
 }
 
 // restore gives a draw's places their present texts, and reports whether any has another. Moved means that a draw which it may follow has.

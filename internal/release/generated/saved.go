@@ -15,20 +15,30 @@ import (
 // savedKey has the draws as JSON. Its name gives the format's version.
 const savedKey = "draws.v1.json"
 
-// SavedName is the name of the Secret in which an uninstall saves the generated values of an object that cannot stay, such as a workload.
+// SavedName is the name of the Secret in which an uninstall saves what it knows of an object's generated values.
 func SavedName(ref release.Ref) string {
 	return fmt.Sprintf("%.200s-%s-generated", ref.Name, strings.ToLower(ref.Kind))
 }
 
-// Save returns that Secret, or nil if the object has no value that a Secret or a ConfigMap does not keep too.
+// Save returns that Secret, or nil if the next install needs none: the object's values are in a
+// Secret or a ConfigMap that stays, and none of those is a list that does not say whose they are.
 func Save(ref release.Ref, draws []release.Draw) *unstructured.Unstructured {
 	var own []release.Draw
+	listed, subjects := false, map[string]string{}
 	for _, draw := range draws {
-		kept := slices.ContainsFunc(draw.Places, func(place release.Place) bool { return HoldsKeys(place.Object) })
+		kept := slices.ContainsFunc(draw.Places, func(place release.Place) bool { return place.Object != ref && HoldsKeys(place.Object) })
 		draw.Places = slices.DeleteFunc(slices.Clone(draw.Places), func(place release.Place) bool { return place.Object != ref })
-		if len(draw.Places) > 0 && !kept && !strings.HasPrefix(draw.Function, "gen") {
-			own = append(own, draw)
+		if len(draw.Places) == 0 || kept && !HoldsKeys(ref) || strings.HasPrefix(draw.Function, "gen") {
+			continue
 		}
+		own = append(own, draw)
+		for _, place := range draw.Places {
+			listed = listed || place.Label == "" && subjects[place.Path] != "" && subjects[place.Path] != draw.Subject
+			subjects[place.Path] = draw.Subject
+		}
+	}
+	if HoldsKeys(ref) && !listed {
+		return nil
 	}
 	if len(own) == 0 {
 		return nil

@@ -65,6 +65,7 @@ type Result struct {
 // The keys of Generated that say which run it is from.
 const (
 	inputsKey   = "inputs"
+	chartKey    = "chart"
 	revisionKey = "revision"
 	adoptedKey  = "adopted"
 	dataKey     = generated.DataKey
@@ -143,9 +144,10 @@ func StampOf(state map[string]string) (stamp string, first bool) {
 // stamp starts this run's Generated. The revision that templates see moves only
 // when the chart or the values do.
 func (c *Chart) stamp(in Install) (state map[string]string, rerun bool) {
-	inputs := hashOf(c.digest(), in.Name, in.Namespace, in.Values.Map())
+	digest := c.digest()
+	inputs := hashOf(digest, in.Name, in.Namespace, in.Values.Map())
 	revision, _ := strconv.Atoi(in.Generated[revisionKey])
-	state = map[string]string{inputsKey: inputs}
+	state = map[string]string{inputsKey: inputs, chartKey: hashOf(digest)[:16]}
 	rerun = in.Generated[inputsKey] == inputs
 	switch {
 	case in.Adopting != nil && in.Adopting.equals(c, in.Values):

@@ -29,7 +29,12 @@ func (j *job) generate(ctx context.Context, in Install, asked *lookups, state ma
 		fresh: map[string]string{}, fixed: map[string]string{},
 	}}
 	g.quiet = rerun || in.Adopting != nil && state[adoptedKey] == adoptedAsItWas
+	g.past.sameChart = g.quiet || in.Generated[chartKey] == state[chartKey]
 	result, err := g.settle(ctx)
+	if err != nil && asked.restore(g.past.holders()) {
+		// A chart may refuse an upgrade without the Secret that this run puts back.
+		result, err = g.settle(ctx)
+	}
 	if err != nil && rerun && j.Revision == 1 && len(asked.seen) > 0 {
 		// A chart may refuse a first install over its own objects. To Helm, a rerun is an upgrade.
 		j.Revision++
@@ -105,23 +110,28 @@ func (g *generation) withLookedUp(ctx context.Context, result *settled) (*settle
 		return result, context.Cause(ctx)
 	}
 	g.keepMadeOnce(result, anew)
-	var texts map[place]string
+	texts, err := g.reassigned(ctx, anew, result.drawnPlaces())
+	if err != nil {
+		return nil, err
+	}
 	if len(g.regenerate) > 0 {
 		fresh, err := first.render(ctx, g.draw)
 		if err != nil {
 			return nil, err
 		}
-		if texts = redrawn(anew, fresh, g.regenerate, result.drawnPlaces()); len(texts) > 0 {
-			if result, err = g.regenerateWith(ctx, anew, texts); err != nil {
-				return nil, err
-			}
+		g.redraw(texts, anew, fresh, result.drawnPlaces())
+	}
+	if len(texts) > 0 {
+		if result, err = g.settleWith(ctx, anew, texts); err != nil {
+			return nil, err
 		}
 	}
 	g.noteLookedUp(result, anew, texts)
 	return result, nil
 }
 
-func (g *generation) regenerateWith(ctx context.Context, anew *survey, texts map[place]string) (*settled, error) {
+// settleWith renders as if the places that the chart looks up had some texts.
+func (g *generation) settleWith(ctx context.Context, anew *survey, texts map[place]string) (*settled, error) {
 	edited, again := *g.job, g.settler
 	edited.Lookup, again.job = g.past.lookups.edited(withTexts(texts)), &edited
 	result, err := again.settle(ctx)

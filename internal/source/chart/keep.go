@@ -39,10 +39,7 @@ func (p *past) choose(s *survey, c *call) choice {
 	}
 	inText := slices.ContainsFunc(ch.holdings, func(h holding) bool { return h.form != nil })
 	if i := slices.IndexFunc(ch.holdings, func(h holding) bool { return h.unclear && (h.form != nil || !inText) }); i >= 0 && !c.isBound() {
-		// A chart that has seen the value and draws another means to replace it.
-		if h := ch.holdings[i]; !p.lookups.saw(h.object) {
-			ch.findings = finding.List{conflict(h, "has generated values, and davit cannot tell which of them the chart now wants where", setThem)}
-		}
+		ch.findings = finding.List{conflict(ch.holdings[i], "has generated values, and davit cannot tell which of them the chart now wants where", setThem)}
 		return ch
 	}
 	held := claims(ch.holdings)

@@ -2,6 +2,7 @@ package chart
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -83,7 +84,23 @@ func (l *lookups) known(ref release.Ref) *unstructured.Unstructured {
 	return l.seen[ref]
 }
 
-func (l *lookups) saw(ref release.Ref) bool { return l.seen[ref] != nil }
+// restore answers, from now on, as if some objects that are missing were there. It reports whether a template had missed any.
+func (l *lookups) restore(objects map[release.Ref]*unstructured.Unstructured) (restored bool) {
+	for q, answer := range l.answers {
+		object := objects[release.Ref{Kind: q.Kind, Namespace: q.Namespace, Name: q.Name}]
+		if object == nil || len(answer) > 0 {
+			continue
+		}
+		object = object.DeepCopy()
+		object.SetNamespace(q.Namespace)
+		entries, _ := object.Object["stringData"].(map[string]any)
+		for key, value := range entries {
+			_ = unstructured.SetNestedField(object.Object, toBase64(fmt.Sprint(value)), "data", key) // The server has accepted it.
+		}
+		l.answers[q], restored = object.Object, true
+	}
+	return restored
+}
 
 // edited returns a Lookup that passes a copy of each object through edit, which may return nil to hide it.
 func (l *lookups) edited(edit func(release.Ref, *unstructured.Unstructured) *unstructured.Unstructured) Lookup {

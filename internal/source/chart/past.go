@@ -19,6 +19,8 @@ type past struct {
 	// applied is the last revision's objects and hooks, or those of the Helm release that is adopted.
 	applied map[release.Ref]*unstructured.Unstructured
 	draws   []release.Draw
+	// sameChart means that only values can have changed, so a label that is new is no old one renamed.
+	sameChart bool
 
 	recorded                  map[place][]record
 	liveFields, appliedFields map[release.Ref]generated.Fields
@@ -58,10 +60,24 @@ func (p *past) learn(draws []release.Draw) {
 	}
 }
 
+// holders returns the applied Secrets and ConfigMaps that have generated values.
+func (p *past) holders() map[release.Ref]*unstructured.Unstructured {
+	objects := map[release.Ref]*unstructured.Unstructured{}
+	for _, ref := range generated.Holders(&release.Release{Draws: p.draws}) {
+		objects[ref] = p.applied[ref]
+	}
+	return objects
+}
+
 // readSaved learns the values that an uninstall saved of an object that is new to this install. The object must have been read.
 func (p *past) readSaved(ctx context.Context, ref release.Ref) error {
 	q := Query{APIVersion: "v1", Kind: "Secret", Namespace: ref.Namespace, Name: generated.SavedName(ref)}
-	if _, done := p.lookups.answers[q]; done || generated.HoldsKeys(ref) || len(p.liveFields[ref]) > 0 || p.applied[ref] != nil || len(validation.IsDNS1123Subdomain(q.Name)) > 0 {
+	left := len(p.liveFields[ref]) == 0
+	if generated.HoldsKeys(ref) {
+		live := p.lookups.known(ref)
+		left = live != nil && release.MarkOf(live).LeftBy != ""
+	}
+	if _, done := p.lookups.answers[q]; done || !left || p.applied[ref] != nil || len(validation.IsDNS1123Subdomain(q.Name)) > 0 {
 		return nil
 	}
 	secret, err := p.lookups.object(ctx, q)
@@ -164,7 +180,7 @@ func (p *past) holding(s *survey, c *call, l landing) holding {
 		return holding{landing: l, text: text, whole: true}
 	}
 	mayBeIt := func(r record) bool {
-		return r.draw.Function == c.function && !differ(r.draw.Subject, c.subject) &&
+		return (!p.sameChart || pattern.Label() == "") && r.draw.Function == c.function && !differ(r.draw.Subject, c.subject) &&
 			(r.Label == pattern.Label() || !strings.Contains(s.text(l), r.Label)) && !s.finds(l.place, text, string(r.Text))
 	}
 	unlabelled := len(records) == 0 && pattern.Label() == "" && !pattern.Named()
@@ -181,6 +197,13 @@ func (s *survey) finds(at place, text, value string) bool {
 			span, found := s.pattern(l).Find(text)
 			return found && span.In(text) == value
 		})
+	})
+}
+
+// callsAt returns the calls from which the same text is derived as at a landing.
+func (s *survey) callsAt(l landing) []*call {
+	return slices.DeleteFunc(slices.Clone(s.calls), func(c *call) bool {
+		return !slices.ContainsFunc(s.landings[c], func(o landing) bool { return o.form == nil && l.form == nil && o.place == l.place && o.span == l.span })
 	})
 }
 
@@ -201,6 +224,10 @@ func (s *survey) recordOf(c *call, l landing, records []record) *record {
 			if r.draw.Function == c.function && r.Derived == (l.form == nil) && key(r.draw.Subject, r.Label) == wanted {
 				found = append(found, &records[i])
 			}
+		}
+		if parts := s.callsAt(l); len(parts) > 1 && len(found) == len(parts) && !slices.ContainsFunc(found, func(r *record) bool { return string(r.Text) != string(found[0].Text) }) {
+			// One word is made of them all, in their order.
+			return found[slices.Index(parts, c)]
 		}
 		if len(found) != 1 {
 			continue

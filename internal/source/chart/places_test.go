@@ -148,10 +148,43 @@ func TestAListOfPasswordsKeepsEachWithItsUser(t *testing.T) {
 		t.Errorf("bob has %s and %s, and had %s", w.key("all"), w.key("first"), bob)
 	}
 	w.run("users: [ann, bob]")
-	before := w.key("all")
+	ann, _, _ = strings.Cut(w.key("all"), ",")
+	if w.run("users: [bob, dee]"); !strings.HasPrefix(w.key("all"), bob+",") || strings.Contains(w.key("all"), ann) || w.key("first") != bob {
+		t.Errorf("bob and dee have %s, after %s,%s", w.key("all"), ann, bob)
+	}
+	w.run("users: [ann, bob]")
+	if w.run("users: [ann, bob]", "Secret/s:first"); w.key("all") != w.key("first")+","+bob {
+		t.Errorf("regenerating ann's gave %s, where bob had %s", w.key("all"), bob)
+	}
 	w.last = nil
-	if w.run("users: [bob]"); strings.Contains(before, w.key("all")) || w.key("first") != w.key("all") {
-		t.Errorf("with no record, bob has %s and %s out of %s", w.key("all"), w.key("first"), before)
+	if !w.plan("users: [bob]").Findings.Has(GeneratedValueConflict) {
+		t.Error("with nothing to say which password is bob's, the run goes on")
+	}
+}
+
+func TestAWordThatALoopBuildsStays(t *testing.T) {
+	w := newWorld(t, `stringData: {a: x{{ include "hex" 64 }}, b: "{{ .Values.host }}: {{ include "hex" 64 }}"}`)
+	w.chart["templates/_h.tpl"] = `{{ define "hex" }}{{ range until . }}{{ mod (randNumeric 4 | atoi) 16 | printf "%x" }}{{ end }}{{ end }}`
+	w.run("host: one")
+	a, b := w.key("a"), strings.Replace(w.key("b"), "one", "two", 1)
+	for _, lost := range []bool{false, true, false} {
+		if lost {
+			w.last = nil
+		}
+		if w.run("host: two"); w.key("a") != a || w.key("b") != b {
+			t.Errorf("record lost: %t; got %s and %s, want %s and %s", lost, w.key("a"), w.key("b"), a, b)
+		}
+	}
+}
+
+func TestADeletedSecretComesBackAlthoughTheChartDemandsIt(t *testing.T) {
+	w := newWorld(t, `{{ $old := (lookup "v1" "Secret" "" "s").data }}{{ if and (not $old) .Release.IsUpgrade }}{{ fail "give the password" }}{{ end }}
+data: {k: {{ dig "k" (randAlpha 12 | b64enc) ($old | default dict) }}}`)
+	w.run("")
+	want := w.key("k")
+	clear(w.live)
+	if w.run("a: 1"); w.key("k") != want || len(w.last.Draws) != 1 {
+		t.Errorf("got %q with %d draws, want %q", w.key("k"), len(w.last.Draws), want)
 	}
 }
 

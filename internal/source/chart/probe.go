@@ -31,7 +31,7 @@ func (s *survey) probe(ctx context.Context, calls []*call) error {
 				return slices.ContainsFunc(s.landings[c], func(known landing) bool { return known.place == l.place })
 			})
 		})
-		if len(calls) == 1 || !reshaped && !slices.ContainsFunc(changed, func(l landing) bool { return !generated.IsPodAnnotation(l.path) }) {
+		if len(calls) == 1 || !reshaped && s.isOneWord(calls, changed) {
 			for _, c := range calls {
 				s.addDerived(c, changed, reshaped)
 			}
@@ -42,6 +42,20 @@ func (s *survey) probe(ctx context.Context, calls []*call) error {
 		return err
 	}
 	return s.probe(ctx, calls[len(calls)/2:])
+}
+
+// isOneWord reports whether several calls need not be told apart: they change only pods' annotations, or
+// they are a loop that builds one word a few characters at a time.
+func (s *survey) isOneWord(calls []*call, changed []landing) bool {
+	var words []string
+	for _, l := range changed {
+		if !generated.IsPodAnnotation(l.path) {
+			words = append(words, l.span.In(s.text(l)))
+		}
+	}
+	return len(words) == 0 || len(slices.Compact(words)) == 1 && isPlain(words[0]) && !slices.ContainsFunc(calls, func(c *call) bool {
+		return !c.inLoop || c.site != calls[0].site || c.subject != calls[0].subject || len(partsOf(c.value)[""]) >= generated.Distinctive
+	})
 }
 
 func (s *survey) addDerived(c *call, changed []landing, reshaped bool) {

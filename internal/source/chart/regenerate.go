@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -48,29 +49,37 @@ func asked(all []Regenerate, at place) bool {
 	return slices.ContainsFunc(all, func(r Regenerate) bool { return r.Names(at.object, at.path) })
 }
 
-// redrawn returns new texts for the places that a chart keeps by looking them up: those that are asked for,
+// redraw adds new texts for the places that a chart keeps by looking them up: those that are asked for,
 // and all that must change with them. The survey is one in which the install's objects do not exist, and fresh its render with real values.
-func redrawn(anew *survey, fresh *rendering, regenerate []Regenerate, drawn map[place]bool) map[place]string {
-	texts := map[place]string{}
+func (g *generation) redraw(texts map[place]string, anew *survey, fresh *rendering, drawn map[place]bool) {
+	replaced := map[place]bool{}
 	var chosen []*call
 	for grown := true; grown; {
 		grown = false
 		for _, c := range anew.calls {
 			related := slices.ContainsFunc(chosen, func(other *call) bool { return uses(c, other) || uses(other, c) })
 			if slices.Contains(chosen, c) || anew.isTransient(c) || !related && !slices.ContainsFunc(anew.landings[c], func(l landing) bool {
-				return texts[l.place] != "" || asked(regenerate, l.place) && !drawn[l.place]
+				return replaced[l.place] || asked(g.regenerate, l.place) && !drawn[l.place]
 			}) {
 				continue
 			}
 			for _, l := range anew.landings[c] {
-				if generated.HoldsKeys(l.object) && !drawn[l.place] {
-					texts[l.place] = fresh.fieldsOf(l.document)[l.path].Text
+				if !generated.HoldsKeys(l.object) || drawn[l.place] || replaced[l.place] {
+					continue
+				}
+				now := cmp.Or(texts[l.place], generated.FieldsOf(g.past.lookups.seen[l.object])[l.path].Text)
+				next, pattern := fresh.fieldsOf(l.document)[l.path].Text, anew.pattern(l)
+				old, had := pattern.Find(now)
+				if value, has := pattern.Find(next); had && has && !pattern.Alone() {
+					// The other values in the text stay.
+					texts[l.place] = now[:old.Start] + value.In(next) + now[old.End:]
+				} else {
+					texts[l.place], replaced[l.place] = next, true
 				}
 			}
 			chosen, grown = append(chosen, c), true
 		}
 	}
-	return texts
 }
 
 // withTexts edits the objects that a chart looks up to have some texts.

@@ -29,6 +29,12 @@ func (p *past) learnLists(ctx context.Context, s *survey) error {
 		if err := p.read(ctx, s.rendering, l.document); err != nil {
 			return err
 		}
+		if err := p.readSaved(ctx, l.object); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(p.recorded[l.place], func(r record) bool { return r.draw.Subject != "" }) {
+			continue
+		}
 		calls, items := lists[l.place], generated.Items(p.text(l.place))
 		if len(items) == 0 || len(items) == 1 && len(calls) == 1 || len(calls) == 1 && len(items[0]) != l.span.End-l.span.Start {
 			continue
@@ -83,4 +89,46 @@ func (p *past) formerSubjects(ctx context.Context, s *survey, calls []*call, cou
 		}
 	}
 	return nil, nil
+}
+
+// reassigned returns the texts that put right a list which the chart keeps by looking it up, while its subjects have changed places.
+func (g *generation) reassigned(ctx context.Context, anew *survey, drawn map[place]bool) (map[place]string, error) {
+	if err := g.past.learnLists(ctx, anew); err != nil {
+		return nil, err
+	}
+	var lists []place
+	for _, c := range anew.calls {
+		for _, l := range anew.landings[c] {
+			if c.subject == "" || drawn[l.place] || !g.own[l.object] || len(g.past.recorded[l.place]) < 2 {
+				continue
+			}
+			text := generated.FieldsOf(g.past.lookups.seen[l.object])[l.path].Text
+			if span, found := anew.pattern(l).Find(text); found && slices.ContainsFunc(g.past.recorded[l.place], func(r record) bool {
+				return differ(r.draw.Subject, c.subject) && string(r.Text) == span.In(text)
+			}) {
+				lists = append(lists, l.place)
+			}
+		}
+	}
+	texts := map[place]string{}
+	if len(lists) == 0 {
+		return texts, nil
+	}
+	again := g.settler
+	again.job, again.regenerate = anew.job, nil
+	right, err := again.settle(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, landings := range right.survey.landings {
+		if !slices.ContainsFunc(landings, func(l landing) bool { return slices.Contains(lists, l.place) }) {
+			continue
+		}
+		for _, l := range landings {
+			if generated.HoldsKeys(l.object) && !drawn[l.place] {
+				texts[l.place] = right.fieldsOf(l.document)[l.path].Text
+			}
+		}
+	}
+	return texts, nil
 }

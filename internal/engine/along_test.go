@@ -1,0 +1,79 @@
+package engine_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/davit-k8s/davit/internal/engine"
+	"github.com/davit-k8s/davit/internal/engine/effect"
+	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+func (w *world) wantNotes(change *engine.Change, words ...string) {
+	w.t.Helper()
+	var notes []string
+	for _, row := range change.Plans[0].Changes {
+		notes = append(notes, row.Note)
+	}
+	for _, word := range words {
+		if !strings.Contains(strings.Join(notes, "\n"), word) {
+			w.t.Errorf("no row says %q: %q", word, notes)
+		}
+	}
+}
+
+func TestWhatKubernetesDeletesWithoutAnOwnerIsShown(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: robot}}", "{apiVersion: v1, kind: Service, metadata: {name: outside}, spec: {ports: [{port: 80}]}}"))
+	w.at("/v1/endpoints", "outside").apply("kubectl", "{apiVersion: v1, kind: Endpoints, metadata: {name: outside}, subsets: [{addresses: [{ip: 10.9.9.9}], ports: [{port: 80}]}]}")
+	w.secret("token").apply("kubectl", fmt.Sprintf(`{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token, metadata: {name: token,
+  annotations: {kubernetes.io/service-account.name: robot, kubernetes.io/service-account.uid: %s}}}`, w.at("/v1/serviceaccounts", "robot").field("metadata.uid")))
+	w.wantNotes(w.planUninstall(w.id()), "takes along Endpoints", "takes along Secret")
+}
+
+func TestAnotherInstallsObjectIsNotTakenAlong(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", configMap("c", "a: b")))
+	other := w.release("1", deployment("one", ""))
+	other.Name, other.Package = "other", "other"
+	w.install(other)
+	w.deployment().patch("operator", fmt.Sprintf(`{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "ConfigMap", "name": "c", "uid": %q}]}}`, w.configMap("c").field("metadata.uid")))
+	w.refused(w.planUninstall(w.id()), effect.DependentsLost, "Deployment")
+}
+
+func TestABoundVolumeIsNotPointedAtAnotherClaim(t *testing.T) {
+	w := newWorld(t)
+	at := func(claim string) *release.Release {
+		return w.release("1", fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
+  storageClassName: $NS, hostPath: {path: /data}, claimRef: {name: %s, namespace: $NS}}}`, claim),
+			fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s},
+  spec: {storageClassName: $NS, volumeName: $NS, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, claim))
+	}
+	w.install(at("old"))
+	w.claim("old").eventually("status.phase", "Bound")
+	w.refused(w.plan(at("new")), effect.VolumesLost, "claimRef")
+}
+
+func TestWhatOthersSetWhereTheSourceSetNothingOutlivesAChange(t *testing.T) {
+	w := newWorld(t)
+	at := func(version, verb, data string) *release.Release {
+		return w.release(version, configMap("c", data), fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role,
+  metadata: {name: reader, labels: {v: v%s}}, rules: [{apiGroups: [''], resources: [secrets], verbs: [%s]}]}`, version, verb))
+	}
+	role := w.at("rbac.authorization.k8s.io/v1/roles", "reader")
+	role.namespace = w.ns
+	w.install(at("1", "get", "a: b"))
+	role.patch("kubectl-edit", `{"rules": [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"], "resourceNames": ["only"]}]}`)
+	w.configMap("c").patch("kubectl-edit", `{"data": {"licence": "mine"}}`)
+	change := w.install(at("2", "get", "a: b, licence: trial"))
+	if w.wantNotes(change, "overwrites edits to data.licence"); !change.Findings.Has(plan.ValueReplaced) {
+		t.Errorf("the licence was not saved: %v", change.Findings)
+	}
+	if rules := role.field("rules"); !strings.Contains(rules, "only") {
+		t.Errorf("the role was widened to %s", rules)
+	}
+	w.settled(at("2", "get", "a: b, licence: trial"))
+	w.wantNotes(w.plan(at("3", "list", "a: b, licence: trial")), "overwrites edits to rules")
+}
