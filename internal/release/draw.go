@@ -25,6 +25,8 @@ type Place struct {
 	Label string `json:"label,omitempty"`
 	// Text is the value as it stands there, decoded if it is in a Secret.
 	Text []byte `json:"text"`
+	// Start is where in the field it stands, for a text so short that it may occur by chance too.
+	Start int `json:"start,omitempty"`
 	// Derived means that Text is made from the draw in a way that cannot be reversed, as a hash is.
 	Derived bool `json:"derived,omitempty"`
 	// Rendered, if set, is a hash of what the chart rendered there, for which Text was put in.

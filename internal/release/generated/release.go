@@ -103,10 +103,18 @@ func (x index) hasVolumes() bool {
 	return false
 }
 
+// startOf returns where a place's text stands in that of its field, or -1.
+func startOf(place release.Place, text string) int {
+	if place.Start < len(text) && strings.HasPrefix(text[place.Start:], string(place.Text)) {
+		return place.Start
+	}
+	return strings.Index(text, string(place.Text))
+}
+
 // patternOf returns a place's pattern in the text of its field, given all the draws of the Release.
 func patternOf(text string, place release.Place, subject string, draws []release.Draw) (Pattern, bool) {
 	spanOf := func(place release.Place, subject string) (Span, bool) {
-		start := strings.Index(text, string(place.Text))
+		start := startOf(place, text)
 		return Span{Start: start, End: start + len(place.Text), Subject: subject}, start >= 0 && len(place.Text) > 0
 	}
 	var all []Span

@@ -70,7 +70,7 @@ func (r restoration) borrowed() []release.Draw {
 			was, _ := r.target.field(place)
 			if pattern, ok := patternOf(now.Text, place, draw.Subject, r.current); ok && (pattern.Named() || pattern.Label() != "" || pattern.Whole()) {
 				if span, found := pattern.Find(was.Text); found {
-					place.Text, place.Replaced = []byte(span.In(was.Text)), ""
+					place.Text, place.Start, place.Replaced = []byte(span.In(was.Text)), span.Start, ""
 					places = append(places, place)
 				}
 			}
@@ -190,13 +190,12 @@ func (r restoration) present(draw release.Draw, place release.Place, current rel
 	return text
 }
 
-// replace changes a place's text in that of its field. A short one may occur by chance too, so the one after its label is taken.
+// replace changes a place's text in that of its field.
 func replace(text string, place release.Place, with string) string {
 	if len(place.Text) >= Distinctive {
 		return strings.ReplaceAll(text, string(place.Text), with)
 	}
-	from := max(strings.Index(text, place.Label), 0) + len(place.Label)
-	from = min(from, len(text))
+	from := max(startOf(place, text), 0)
 	return text[:from] + strings.Replace(text[from:], string(place.Text), with, 1)
 }
 

@@ -188,7 +188,7 @@ func (g *generation) noteLookedUp(result *settled, anew *survey, redrawn map[pla
 			if !found {
 				continue
 			}
-			at := release.Place{Object: l.object, Path: l.path, Label: pattern.Label(), Text: []byte(span.In(text)), Derived: l.form == nil}
+			at := release.Place{Object: l.object, Path: l.path, Label: pattern.Label(), Text: []byte(span.In(text)), Start: span.Start, Derived: l.form == nil}
 			if redrawn[l.place] != "" {
 				at.Replaced = generated.Hash(generated.FieldsOf(g.past.lookups.seen[l.object])[l.path].Text)
 			}

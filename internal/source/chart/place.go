@@ -34,7 +34,10 @@ func (r *settled) place(c, made *call, ch choice, draw *release.Draw) (found fin
 		} else if h.text != "" && h.text != text {
 			at.Replaced = generated.Hash(h.text)
 		}
-		at.Text = []byte(text)
+		if at.Text = []byte(text); len(text) < generated.Distinctive {
+			span, _ := r.survey.pattern(h.landing).Find(r.fieldsOf(h.document)[h.path].Text)
+			at.Start = span.Start
+		}
 		draw.Places = append(draw.Places, at)
 	}
 	return found

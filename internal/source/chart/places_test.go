@@ -363,3 +363,16 @@ func TestAValueStaysWhileTheTextAroundItChanges(t *testing.T) {
 		}
 	}
 }
+
+func TestARollbackKeepsAValueOfTwoPartsInAFile(t *testing.T) {
+	w := newWorld(t, `stringData: {k: "the quick brown fox jumps over the lazy dog\nuser {{ randAlpha 1 }}{{ randAlphaNum 9 }};\npeer {{ randAlpha 1 }}{{ randAlphaNum 9 }};\n"}`)
+	for range 5 {
+		w.run("")
+		first := w.last
+		w.run("", "Secret/s")
+		want := w.key("k")
+		if w.rollBack(first, false); w.key("k") != want {
+			t.Fatalf("got %q, want %q", w.key("k"), want)
+		}
+	}
+}

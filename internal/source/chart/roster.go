@@ -98,8 +98,10 @@ func (g *generation) reassigned(ctx context.Context, anew *survey, drawn map[pla
 	}
 	var lists []place
 	for _, c := range anew.calls {
+		// A copy of an item may be kept by its index too.
+		listed := slices.ContainsFunc(anew.landings[c], func(l landing) bool { return len(g.past.recorded[l.place]) > 1 || !anew.pattern(l).Alone() })
 		for _, l := range anew.landings[c] {
-			if c.subject == "" || drawn[l.place] || !g.own[l.object] || len(g.past.recorded[l.place]) < 2 {
+			if c.subject == "" || !listed || drawn[l.place] || !g.own[l.object] {
 				continue
 			}
 			text := generated.FieldsOf(g.past.lookups.seen[l.object])[l.path].Text
