@@ -77,3 +77,29 @@ func TestWhatOthersSetWhereTheSourceSetNothingOutlivesAChange(t *testing.T) {
 	w.settled(at("2", "get", "a: b, licence: trial"))
 	w.wantNotes(w.plan(at("3", "list", "a: b, licence: trial")), "overwrites edits to rules")
 }
+
+func TestALabelAddedToASelectorOutlivesAChangeBesideIt(t *testing.T) {
+	w := newWorld(t)
+	at := func(port int) *release.Release {
+		return w.release("1", fmt.Sprintf(`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: in},
+  spec: {podSelector: {matchLabels: {app: web}}, ingress: [{ports: [{port: %d}]}]}}`, port))
+	}
+	policy := w.at("networking.k8s.io/v1/networkpolicies", "in")
+	policy.namespace = w.ns
+	w.install(at(80))
+	policy.patch("kubectl-edit", `{"spec": {"podSelector": {"matchLabels": {"colour": "blue"}}}}`)
+	w.install(at(81))
+	policy.want("spec.podSelector.matchLabels.colour", "blue")
+	w.settled(at(81))
+}
+
+func TestAReplacedDeploymentKeepsReplicasThatLeftTheSource(t *testing.T) {
+	w := newWorld(t)
+	at := func(app, replicas string) *release.Release {
+		return w.release("1", fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {%s selector: {matchLabels: {app: %s}},
+  template: {metadata: {labels: {app: %[2]s}}, spec: {containers: [{name: main, image: example.com/web}]}}}}`, replicas, app))
+	}
+	w.install(at("old", "replicas: 3,"))
+	w.install(at("new", ""), allow(plan.ImmutableField))
+	w.deployment().want("spec.replicas", "3")
+}

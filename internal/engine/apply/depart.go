@@ -28,13 +28,11 @@ func (r *Run) depart(ctx context.Context, t *task, d *plan.Departure, only func(
 		case w.Mark != nil:
 			err = r.relabel(ctx, plan.View{Place: d.Place, Owners: d.Owners(live)}, live, w)
 		default:
-			if d.Successor != nil {
-				informed := *d
-				if informed.Successor, _, err = r.decide(ctx, d.Successor.Succeeding(live), nil); err != nil {
-					return err
-				}
-				d = &informed
+			var informed *plan.Departure
+			if informed, err = r.informed(ctx, d, live); err != nil {
+				return err
 			}
+			d = informed
 			if w.Copy != nil {
 				if err := r.saveCopy(ctx, t, d.Place, live, w.Copy); err != nil {
 					return err
@@ -74,4 +72,13 @@ func (r *Run) awaitGone(t *task, d *plan.Departure) *Wait {
 		wait.Message += "; held by finalizer " + strings.Join(finalizers, ", ")
 	}
 	return wait
+}
+
+// informed returns a departure whose successor, if it has one, knows what it needs to about the live object.
+func (r *Run) informed(ctx context.Context, d *plan.Departure, live *unstructured.Unstructured) (_ *plan.Departure, err error) {
+	informed := *d
+	if d.Successor != nil {
+		informed.Successor, _, err = r.decide(ctx, d.Successor.Succeeding(live), nil)
+	}
+	return &informed, err
 }

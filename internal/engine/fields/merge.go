@@ -184,7 +184,9 @@ func (m *merger) unwanted(live any, at cursor) any {
 	}
 	switch {
 	case at.asPrior(live) && !at.grown(live) || at.wasSet() && !at.foreign():
-		m.remove(at)
+		if m.remove(at); at.extended(live) {
+			m.Along = append(m.Along, at.path)
+		}
 		return nil
 	case at.wasSet():
 		m.Kept = append(m.Kept, at.path)

@@ -38,7 +38,7 @@ type Yielded struct {
 	Left []Left
 	// Displaced is the keys of a ConfigMap or a Secret in which it overwrites what someone else wrote.
 	Displaced []Key
-	// Overwritten is the lists that it changes, and in whose items someone had set more.
+	// Overwritten is the lists and maps that it changes, and inside which someone had set more.
 	Overwritten []string
 	// regrown means that it changes a selector to which others have added.
 	regrown bool
@@ -93,7 +93,7 @@ func (o Owners) yield(manifest *unstructured.Unstructured, policy Policy, fill b
 		y.selectors(spec, mapAt(o.live.Object, "spec"), o.root().field("spec"))
 	}
 	if len(o.Priors) > 0 && !o.Exclusive() {
-		y.lists(y.Manifest.Object, o.live.Object, o.root())
+		y.wholes(y.Manifest.Object, o.live.Object, o.root())
 		slices.Sort(y.Overwritten)
 	}
 	dropNulls(y.Manifest.Object, o.live.Object)

@@ -75,7 +75,10 @@ func (d *Departure) Against(live *unstructured.Unstructured) Write {
 
 func (d *Departure) deletion(live *unstructured.Unstructured, owners fields.Owners) Write {
 	w := Write{Action: Delete}
-	if edited := owners.ForeignValues(); d.SavesEdits && len(edited) > 0 {
+	edited := owners.ForeignValues()
+	if len(edited) > 0 && !d.SavesEdits {
+		w.Note, w.Lack.Priors = "with values that others wrote: "+prose.Some(keyNames(edited), 3), d.By.Priors == nil
+	} else if len(edited) > 0 {
 		w.Lack.Priors = d.By.Priors == nil
 		w.Copy = copyOf(live, edited)
 		w.Findings = finding.List{ValueReplaced.On(d.String(), "the bundle no longer has it, and someone has edited it; the edits are saved in %s %s", d.Kind, w.Copy.GetName()).
@@ -95,13 +98,18 @@ func (d *Departure) Owners(live *unstructured.Unstructured) fields.Owners {
 
 // secretValues returns the keys of a Secret that others wrote. It may be their only copy.
 func secretValues(live *unstructured.Unstructured, owners fields.Owners) []string {
-	var keys []string
-	if release.RefOf(live).IsCore("Secret") {
-		for _, key := range owners.ForeignValues() {
-			keys = append(keys, key.Name)
-		}
+	if !release.RefOf(live).IsCore("Secret") {
+		return nil
 	}
-	return keys
+	return keyNames(owners.ForeignValues())
+}
+
+func keyNames(keys []fields.Key) []string {
+	var names []string
+	for _, key := range keys {
+		names = append(names, key.Name)
+	}
+	return names
 }
 
 // keptByPolicy reads the live object, so that annotating it just before an uninstall works as it does with Helm.

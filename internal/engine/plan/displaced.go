@@ -23,7 +23,7 @@ func (c *Claim) saveDisplaced(w *Write, live *unstructured.Unstructured, keys []
 		// An edit to a value that the source gave is put back. A value where it gave none is data.
 		priors := c.Owners(live).Priors
 		keys = slices.DeleteFunc(slices.Clone(keys), func(key fields.Key) bool {
-			return len(priors) == 0 || slices.ContainsFunc(priors, func(prior *unstructured.Unstructured) bool { return text(prior, key.Part, key.Name) != "" })
+			return slices.ContainsFunc(priors, func(prior *unstructured.Unstructured) bool { return text(prior, key.Part, key.Name) != "" })
 		})
 	}
 	// No record is left that could give these again.

@@ -28,7 +28,12 @@ func (d *Departure) EffectOn(live *unstructured.Unstructured) effect.Write {
 
 // Carries reports whether the successor needs more than the manifest: what others have set, or the pods.
 func (d *Departure) Carries(live *unstructured.Unstructured) bool {
-	return d.Successor != nil && (d.Orphans || !d.Successor.Owners(live).Exclusive())
+	if d.Successor == nil {
+		return false
+	}
+	// Replicas that have left the source stay as they are.
+	keepsReplicas := valueAt(d.Successor.Manifest, "spec", "replicas") == nil && valueAt(live, "spec", "replicas") != nil
+	return d.Orphans || keepsReplicas || !d.Successor.Owners(live).Exclusive()
 }
 
 // gated is a write of the plan, and the row that shows its effect.

@@ -148,11 +148,3 @@ func (h *HelmRelease) Bequeath(component *release.Component) {
 		}
 	}
 }
-
-func byRef(documents []Document) map[release.Ref]*unstructured.Unstructured {
-	objects := make(map[release.Ref]*unstructured.Unstructured, len(documents))
-	for _, document := range documents {
-		objects[release.RefOf(document.Object)] = document.Object
-	}
-	return objects
-}

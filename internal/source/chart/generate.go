@@ -168,7 +168,7 @@ func (g *generation) keepMadeOnce(result *settled, anew *survey) {
 	}
 	if added {
 		// The survey may be the same render, and its landings go by the order.
-		result.rendering = &rendering{Output: &Output{Documents: slices.Clone(result.Documents), Notes: result.Notes}, draws: result.rendering.draws, namespace: result.namespace}
+		result.rendering = &rendering{Output: &Output{Documents: slices.Clone(result.Documents), Notes: result.Notes}, draws: result.draws, namespace: result.namespace}
 		sortForInstall(result.Documents)
 	}
 }

@@ -26,30 +26,37 @@ func (p *past) learnLists(ctx context.Context, s *survey) error {
 		}
 	}
 	for _, l := range places {
-		if err := p.read(ctx, s.rendering, l.document); err != nil {
+		if err := p.learnList(ctx, s, l, lists[l.place]); err != nil {
 			return err
 		}
-		if err := p.readSaved(ctx, l.object); err != nil {
-			return err
-		}
-		if slices.ContainsFunc(p.recorded[l.place], func(r record) bool { return r.draw.Subject != "" }) {
-			continue
-		}
-		calls, items := lists[l.place], generated.Items(p.text(l.place))
-		if len(items) == 0 || len(items) == 1 && len(calls) == 1 || len(calls) == 1 && len(items[0]) != l.span.End-l.span.Start {
-			continue
-		}
-		names, err := p.formerSubjects(ctx, s, calls, len(items))
-		if err != nil {
-			return err
-		}
-		for i, name := range names {
-			draw := &release.Draw{Function: calls[0].function, Subject: name}
-			for _, at := range s.placesOf(calls) {
-				if at == l.place || p.text(at) == items[i] || p.appliedText(at) == items[i] {
-					others := slices.DeleteFunc(p.recorded[at], func(r record) bool { return r.draw.Subject == "" })
-					p.recorded[at] = append(others, record{draw: draw, Place: release.Place{Object: at.object, Path: at.path, Text: []byte(items[i])}})
-				}
+	}
+	return nil
+}
+
+func (p *past) learnList(ctx context.Context, s *survey, l landing, calls []*call) error {
+	if err := p.read(ctx, s.rendering, l.document); err != nil {
+		return err
+	}
+	if err := p.readSaved(ctx, l.object); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(p.recorded[l.place], func(r record) bool { return r.draw.Subject != "" }) {
+		return nil
+	}
+	items := generated.Items(p.text(l.place))
+	if len(items) == 0 || len(items) == 1 && len(calls) == 1 || len(calls) == 1 && len(items[0]) != l.span.End-l.span.Start {
+		return nil
+	}
+	names, err := p.formerSubjects(ctx, s, calls, len(items))
+	if err != nil {
+		return err
+	}
+	for i, name := range names {
+		draw := &release.Draw{Function: calls[0].function, Subject: name}
+		for _, at := range s.placesOf(calls) {
+			if at == l.place || p.text(at) == items[i] || p.appliedText(at) == items[i] {
+				others := slices.DeleteFunc(p.recorded[at], func(r record) bool { return r.draw.Subject == "" })
+				p.recorded[at] = append(others, record{draw: draw, Place: release.Place{Object: at.object, Path: at.path, Text: []byte(items[i])}})
 			}
 		}
 	}

@@ -196,18 +196,23 @@ func (s *settler) renderChosen(ctx context.Context, first *survey, choices map[*
 				return final, nil
 			}
 		}
-		if !slices.ContainsFunc(first.calls, unfit) {
-			unfit = func(c *call) bool { return choices[c].value != "" }
-		}
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
-		for _, c := range first.calls {
-			if ch := choices[c]; unfit(c) {
-				ch.value, ch.standIn = ch.standIn, ""
-				choices[c] = ch
-			}
-		}
+		giveUp(choices, first.calls, unfit)
+	}
+}
+
+// giveUp takes back the choices of the calls that are unfit, or of all if none is.
+func giveUp(choices map[*call]choice, calls []*call, unfit func(*call) bool) {
+	some := slices.DeleteFunc(slices.Clone(calls), func(c *call) bool { return !unfit(c) })
+	if len(some) == 0 {
+		some = calls
+	}
+	for _, c := range some {
+		ch := choices[c]
+		ch.value, ch.standIn = ch.standIn, ""
+		choices[c] = ch
 	}
 }
 
