@@ -103,3 +103,24 @@ func TestAReplacedDeploymentKeepsReplicasThatLeftTheSource(t *testing.T) {
 	w.install(at("new", ""), allow(plan.ImmutableField))
 	w.deployment().want("spec.replicas", "3")
 }
+
+func TestWhatAPlanKeepsIsNotTakenAlong(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", configMap("owner", "a: b"), secret("s", "a: b")))
+	w.secret("s").patch("operator", fmt.Sprintf(`{"stringData": {"mine": "x"}, "metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": %q}]}}`,
+		w.configMap("owner").field("metadata.uid")))
+	w.refused(w.planUninstall(w.id()), effect.DependentsLost, "should stay")
+}
+
+func TestASelectorsKeysStayWhenTheSourceFirstSetsIt(t *testing.T) {
+	w := newWorld(t)
+	at := func(selector string) *release.Release {
+		return w.release("1", "{apiVersion: v1, kind: Service, metadata: {name: s}, spec: {"+selector+"ports: [{port: 80}]}}")
+	}
+	service := w.at("/v1/services", "s")
+	w.install(at(""))
+	service.patch("kubectl-edit", `{"spec": {"selector": {"track": "mine"}}}`)
+	w.install(at("selector: {app: a}, "))
+	service.want("spec.selector", "map[app:a track:mine]")
+	w.settled(at("selector: {app: a}, "))
+}

@@ -42,6 +42,12 @@ func (w Write) stoppedPods() int {
 		return int(count(w.Live, "status", "replicas") + count(w.Live, "status", "currentNumberScheduled") + count(w.Live, "status", "active"))
 	case w.After == nil:
 		return 0
+	case ref.Kind == "Job":
+		allowed := count(w.After, "spec", "parallelism")
+		if suspended, _, _ := unstructured.NestedBool(w.After.Object, "spec", "suspend"); suspended {
+			allowed = 0
+		}
+		return int(max(0, count(w.Live, "status", "active")-allowed))
 	case ref.IsStatefulSet():
 		return len(w.droppedOrdinals())
 	}

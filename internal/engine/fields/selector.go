@@ -30,7 +30,12 @@ func (y *yielder) selectors(want, have map[string]any, at cursor) {
 // addedKeys returns the texts of a map that is owned whole which no manifest has set.
 func (y *yielder) addedKeys(want, live map[string]any, at cursor) map[string]any {
 	// A patch of davit's own takes the map from whoever added to it, and is all that shows of them afterwards.
-	if !at.atomic() || !at.ownedBy(other, neutral) || len(at.priors) == 0 && (!at.ownedBy(applier) || !y.knowsManifest()) {
+	if !at.atomic() || !at.ownedBy(other, neutral) {
+		return nil
+	}
+	// With no manifest to go by, keys beside others than the source's may be an earlier form of them, and both together select nothing.
+	theirs := want != nil && (y.knowsManifest() || within(want, live))
+	if len(at.priors) == 0 && !theirs && (!at.ownedBy(applier) || !y.knowsManifest()) {
 		return nil
 	}
 	added := map[string]any{}

@@ -3,8 +3,6 @@ package fields
 import (
 	"reflect"
 	"slices"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // wholes leaves alone a list or a map that is owned whole and inside which someone has set more, such as a rule's
@@ -41,12 +39,9 @@ func (y *yielder) items(wanted, live []any, keys listKeys, at cursor) {
 }
 
 func (y *yielder) whole(want, have map[string]any, key string, at cursor) {
-	switch {
-	case !at.extended(have[key]):
-	case at.isPrior(want[key]) && within(want[key], have[key]):
+	// An empty selector or list is a choice of all or of none, which anything more in it undoes.
+	if reflect.ValueOf(want[key]).Len() > 0 && at.extended(have[key]) && at.isPrior(want[key]) && within(want[key], have[key]) {
 		y.omit(want, have, key)
-	case !within(have[key], want[key]) && slices.ContainsFunc(y.entries, func(entry metav1.ManagedFieldsEntry) bool { return byHand(entry.Manager) }):
-		y.Overwritten = append(y.Overwritten, at.path)
 	}
 }
 

@@ -38,8 +38,6 @@ type Yielded struct {
 	Left []Left
 	// Displaced is the keys of a ConfigMap or a Secret in which it overwrites what someone else wrote.
 	Displaced []Key
-	// Overwritten is the lists and maps that it changes, and inside which someone had set more.
-	Overwritten []string
 	// regrown means that it changes a selector to which others have added.
 	regrown bool
 }
@@ -94,7 +92,6 @@ func (o Owners) yield(manifest *unstructured.Unstructured, policy Policy, fill b
 	}
 	if len(o.Priors) > 0 && !o.Exclusive() {
 		y.wholes(y.Manifest.Object, o.live.Object, o.root())
-		slices.Sort(y.Overwritten)
 	}
 	dropNulls(y.Manifest.Object, o.live.Object)
 	return y.Yielded

@@ -160,13 +160,6 @@ func (c *Claim) Against(live *unstructured.Unstructured) Write {
 	w.Action = cmp.Or(w.Action, Update)
 	w.Manifest = c.stamped(yielded.Manifest, live, mark, live.GetResourceVersion())
 	c.saveDisplaced(&w, live, yielded.Displaced)
-	edited := slices.Concat(c.overwritten(live, owners), yielded.Overwritten)
-	if was.HeldBy(c.By.ID) && !c.IsCRD() {
-		edited = append(edited, owners.Taken(yielded.Manifest)...)
-	}
-	if len(edited) > 0 {
-		w.Note = cmp.Or(w.Note, "overwrites edits to "+prose.Some(edited, 3))
-	}
 	return c.merged(w, live, owners, mark)
 }
 
@@ -180,6 +173,10 @@ func (c *Claim) merged(w Write, live *unstructured.Unstructured, owners fields.O
 	if stale := owners.KubectlOnly(c.Manifest); w.Action == Adopt && len(stale) > 0 && !c.IsNamespace() {
 		w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "keeps %s, which kubectl applied and the source lacks", prose.Some(stale, 5)).As(finding.Warning).
 			WithFix("Add what you want to the source, and remove the rest with kubectl edit."))
+	}
+	if others := otherContainers(c.Manifest, merged.Object); w.Action == Adopt && c.IsWorkload() && len(others) > 0 {
+		w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "keeps %s, which the source lacks, running beside the source's", prose.Some(others, 5)).As(finding.Warning).
+			WithFix("If the source has it under another name, remove it with kubectl edit."))
 	}
 	if len(merged.Along) > 0 {
 		w.Note = cmp.Or(w.Note, "removes "+prose.Some(merged.Along, 3)+", with what others have set there")

@@ -65,17 +65,28 @@ func copyOf(live *unstructured.Unstructured, keys []fields.Key) *unstructured.Un
 	return saved
 }
 
-// overwritten returns the fields that someone has edited since the last revision, and that a new one sets again.
-func (c *Claim) overwritten(live *unstructured.Unstructured, owners fields.Owners) []string {
-	if mark := release.MarkOf(live); len(owners.Priors) != 1 || mark.Hash == c.hash || mark.Hash != hashOf(owners.Priors[0]) {
-		return nil
+// noteOverwritten names, in an object's row, the values of others that its write replaces and that the row does not name yet.
+func (o *object) noteOverwritten(result *unstructured.Unstructured) {
+	if result == nil || o.live == nil || o.IsCRD() || len(o.write.Drift) > 0 {
+		return
 	}
-	edited := func(manifest *unstructured.Unstructured) []string {
-		return owners.Drift(owners.Yield(manifest, c.policy()).Manifest)
-	}
-	// An edit takes all of a map that is owned whole, of which the new manifest may differ in one key.
-	again := edited(c.Manifest)
-	return slices.DeleteFunc(edited(owners.Priors[0]), func(path string) bool {
-		return !slices.ContainsFunc(again, func(other string) bool { return other == path || strings.HasPrefix(other, path+".") })
+	paths := slices.DeleteFunc(o.Owners(o.live).Overwritten(result), func(path string) bool {
+		return slices.ContainsFunc(o.write.Removed, func(removed string) bool { return path == removed || strings.HasPrefix(path, removed+".") })
 	})
+	if len(paths) > 0 {
+		o.row.remark("overwrites edits to " + prose.Some(paths, 3))
+	}
+}
+
+// otherContainers returns the containers that an adopted workload has and its manifest lacks.
+func otherContainers(manifest, live *unstructured.Unstructured) []string {
+	names := func(u *unstructured.Unstructured) (all []string) {
+		containers, _ := valueAt(u, "spec", "template", "spec", "containers").([]any)
+		for _, container := range containers {
+			named, _ := container.(map[string]any)
+			all = append(all, fmt.Sprintf("containers[%s]", named["name"]))
+		}
+		return all
+	}
+	return minus(names(live), names(manifest))
 }

@@ -113,6 +113,7 @@ func (d *Draft) gate(graphs map[string]effect.Graph) {
 	for _, g := range writes {
 		e := effect.Of(g.Write, graphs[g.Live.GetNamespace()], d.plan.Doomed)
 		d.note(e.Findings()...)
+		d.guardKept(g, e)
 		if e.Empty() {
 			continue
 		}
@@ -122,6 +123,20 @@ func (d *Draft) gate(graphs map[string]effect.Graph) {
 		}
 		g.row.remark(e.Notes()...)
 		d.atStake = append(d.atStake, AtStake(g.place, g.Write, e)...)
+	}
+}
+
+// guardKept blocks a write that would take along an object which the same plan keeps.
+func (d *Draft) guardKept(g gated, e effect.Effect) {
+	var kept []string
+	for _, l := range d.leaving {
+		if l.write.Action == Keep && !l.HoldsData() && slices.Contains(e.Objects, l.Ref) {
+			kept = append(kept, l.String())
+		}
+	}
+	if len(kept) > 0 && !e.Findings().Has(effect.DependentsLost) {
+		d.note(effect.DependentsLost.On(g.place.String(), "deleting it would delete %s, which should stay", prose.Some(kept, 3)).
+			WithFix("Remove the ownerReferences that lead from them to this object."))
 	}
 }
 

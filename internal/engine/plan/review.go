@@ -39,12 +39,14 @@ func (d *Draft) review(o *object, verdict Verdict) {
 		o.row.Action, o.row.Note = Replace, "it failed, and is run again"
 	case verdict.Result != nil:
 		d.reviewResult(o, verdict)
+		o.noteOverwritten(verdict.Result)
 	default:
 		if verdict.Silence != "" {
 			d.note(NotPreviewed.On(o.String(), "%s", verdict.Silence).WithFix("The apply is retried until --timeout."))
 		}
 		if o.write.After != nil && !o.IsCRD() {
 			o.row.Diff = fields.Diff(o.live, o.write.After)
+			o.noteOverwritten(o.write.After)
 		}
 	}
 }
