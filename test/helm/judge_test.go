@@ -143,7 +143,8 @@ func (j *judge) onlyUnderDavit(ref release.Ref) {
 
 // savesDroppedKeys reports whether NAME-saved-… holds just values that NAME had before the step and has no longer.
 func (j *judge) savesDroppedKeys(saved release.Ref) bool {
-	original, found := saved, false
+	original := saved
+	var found bool
 	original.Name, _, found = strings.Cut(saved.Name, "-saved-")
 	for path, value := range j.now.davit.objects[saved].fields {
 		if strings.HasPrefix(path, "data.") && (j.before.davit.objects[original].fields[path] != value || j.now.davit.objects[original].fields[path] != "") {
