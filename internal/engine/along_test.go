@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/plan"
@@ -123,4 +125,36 @@ func TestASelectorsKeysStayWhenTheSourceFirstSetsIt(t *testing.T) {
 	w.install(at("selector: {app: a}, "))
 	service.want("spec.selector", "map[app:a track:mine]")
 	w.settled(at("selector: {app: a}, "))
+}
+
+func TestANewStatefulSetDoesNotScaleDownOrphansWithTheirClaims(t *testing.T) {
+	w := newWorld(t)
+	at := func(replicas int) *release.Release {
+		return w.release("1", statefulSet(fmt.Sprintf("replicas: %d, persistentVolumeClaimRetentionPolicy: {whenScaled: Delete},", replicas), "{name: data}", "1Gi"))
+	}
+	w.install(at(2))
+	w.check(w.admin.Typed.AppsV1().StatefulSets(w.ns).Delete(t.Context(), "db", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
+	w.statefulSet().eventuallyGone()
+	w.refused(w.plan(at(1)), effect.VolumesLost, "data-db-1")
+	w.install(at(2))
+}
+
+func TestAStatefulSetIsNotMadeAgainAcrossItsPartition(t *testing.T) {
+	w := newWorld(t)
+	at := func(policy, image string) *release.Release {
+		set := statefulSet("replicas: 2, updateStrategy: {rollingUpdate: {partition: 1}}, podManagementPolicy: "+policy+",", "{name: data}", "1Gi")
+		return w.release("1", strings.Replace(set, "db:1", image, 1))
+	}
+	w.install(at("OrderedReady", "db:1"))
+	w.refused(w.plan(at("Parallel", "db:2")), plan.ImmutableField, "partition")
+	w.install(at("Parallel", "db:1"))
+}
+
+func TestACRDIsNotDeletedUnderAnotherInstallsObject(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", crd("", version("v1", true, "size"))))
+	other := w.release("1", widget("v1", "size: big"))
+	other.Name, other.Package = "other", "other"
+	w.install(other)
+	w.refused(w.planUninstall(w.id(), plan.Options{DeleteCRDs: true, Backup: t.TempDir() + "/backup"}), plan.StillNeeded, "other")
 }

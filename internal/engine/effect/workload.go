@@ -67,6 +67,12 @@ func (w Write) droppedOrdinals() []int64 {
 	return outside(w.Live, count(w.After, "spec", "ordinals", "start"), replicas(w.After))
 }
 
+// Wants reports whether a StatefulSet has a pod with an ordinal.
+func Wants(statefulSet *unstructured.Unstructured, ordinal int64) bool {
+	start := count(statefulSet, "spec", "ordinals", "start")
+	return ordinal >= start && ordinal < start+replicas(statefulSet)
+}
+
 func outside(statefulSet *unstructured.Unstructured, start, wanted int64) []int64 {
 	var ordinals []int64
 	for i := range max(replicas(statefulSet), count(statefulSet, "status", "replicas")) {

@@ -85,6 +85,9 @@ func (d *drifted) eachItem(want, have []any, keys listKeys, at cursor) {
 	}
 }
 
+// Has reports whether a live value has everything that a wanted one sets.
+func Has(live, want any) bool { return within(want, live) }
+
 // within reports whether have holds everything that want sets.
 func within(want, have any) bool {
 	switch want := want.(type) {

@@ -95,6 +95,7 @@ func NewDraft(target *Target, state State, options Options) (*Draft, error) {
 	d.checkNamespaces()
 	d.checkNames()
 	d.takeInventory()
+	d.guardOrphans()
 	d.findObstacles()
 	d.suspectSource()
 	d.switchOffFirst()

@@ -66,9 +66,18 @@ func NewUninstall(target *Target, state State, options Options) *Draft {
 		} else if latest.Info.Package == d.plan.Package && !latest.Info.OnlyCRDs && d.deletesCRDs() {
 			d.note(StillNeeded.On(d.plan.Install.String(), "%s runs the same package, and uses the CRDs that would be deleted", other.Install).
 				WithFix("Remove that first: davit uninstall %s -n %s", other.Install.Name, other.Install.Namespace))
+		} else if i := slices.IndexFunc(other.Inventory, d.deletesKindOf); i >= 0 && latest.Status != record.Uninstalling {
+			d.note(StillNeeded.On(d.plan.Install.String(), "%s has %s, which would go with its CRD", other.Install, other.Inventory[i].Ref).
+				WithFix("Remove that first: davit uninstall %s -n %s", other.Install.Name, other.Install.Namespace))
 		}
 	}
 	return d
+}
+
+func (d *Draft) deletesKindOf(entry record.Entry) bool {
+	return slices.ContainsFunc(d.leaving, func(l *leaver) bool {
+		return l.IsCRD() && l.write.Action == Delete && text(l.live, "spec", "group") == entry.Group && text(l.live, "spec", "names", "kind") == entry.Kind
+	})
 }
 
 // deletesCRDs reports whether an install of nothing but CRDs takes some away. Those who use them have no mark on them.

@@ -21,6 +21,10 @@ func (d *Draft) replace(o *object, refusal string) {
 	_, binds := roleOf(o.live)
 	finished := ready.Completed(o.live)
 	switch {
+	case o.IsStatefulSet() && holdsBackPods(o.live, o.write.After):
+		d.note(ImmutableField.On(o.String(), "it must be made again, and would then forget which pods its partition keeps on the old template").
+			WithFix("Change the pod template in one run and the immutable field in another, with no rollout under way. Or add %s, to delete it and create it again%s.",
+				ImmutableField.Allow(o.String()), costOfReplacing(o.Ref)))
 	case o.IsStatefulSet() && canAdoptPods(o.live, o.write.After):
 		o.orphans = true
 	case binds && o.IsBuiltIn(), o.disposable:
@@ -64,4 +68,11 @@ func itemsAt(u *unstructured.Unstructured, path ...string) []*unstructured.Unstr
 		}
 	}
 	return items
+}
+
+// holdsBackPods reports whether a StatefulSet's partition keeps some pods on an earlier template than its successor's.
+func holdsBackPods(live, after *unstructured.Unstructured) bool {
+	partition, _ := valueAt(after, "spec", "updateStrategy", "rollingUpdate", "partition").(int64)
+	rolling := text(live, "status", "currentRevision") != text(live, "status", "updateRevision")
+	return partition > 0 && (rolling || !fields.Has(valueAt(live, "spec", "template"), valueAt(after, "spec", "template")))
 }

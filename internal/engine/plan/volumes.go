@@ -13,8 +13,8 @@ import (
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
-// Claims is the PersistentVolumeClaims of some namespaces. One that could not be listed has nil.
-type Claims map[string][]metav1.PartialObjectMetadata
+// Listing is the objects of one kind in some namespaces. One that could not be listed has nil.
+type Listing map[string][]metav1.PartialObjectMetadata
 
 // Holders is the objects in which an install has generated values.
 type Holders struct {
