@@ -23,6 +23,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/testkit"
 )
 
@@ -240,4 +241,15 @@ func TestAnObjectStoredInADroppedVersionIsRescuedInTheSameRun(t *testing.T) {
 	w.crd().want("status.storedVersions", "[v2]")
 	w.widget("v2").want("spec", "map[size:large]")
 	w.settled(second)
+}
+
+func TestAFieldIsRemovedFromACRDWithAColumnThatCannotBePrinted(t *testing.T) {
+	w := newWorld(t)
+	at := func(name string, fields ...string) *release.Release {
+		columns := "additionalPrinterColumns: [{name: sum, type: string, jsonPath: '.spec.a + (.spec.b * 2)'}], served:"
+		return w.release(name, crd("", strings.Replace(version("v1", true, fields...), "served:", columns, 1)))
+	}
+	w.install(at("1", "size", "colour"))
+	w.install(at("2", "size"))
+	w.settled(at("2", "size"))
 }

@@ -85,7 +85,8 @@ func addMark(v *versions.Version, mark string) {
 	if len(v.AdditionalPrinterColumns) > 0 {
 		c.Name, c.Priority = "Fenced", 1
 	}
-	v.AdditionalPrinterColumns = append(v.AdditionalPrinterColumns, c)
+	// The server prints no column after one whose path it cannot parse, and published CRDs have such.
+	v.AdditionalPrinterColumns = append([]column{c}, v.AdditionalPrinterColumns...)
 }
 
 // forbid fences the node at the end of a path, of which p is at the given depth.
