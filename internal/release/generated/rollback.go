@@ -127,21 +127,27 @@ func (r restoration) restore(draw *release.Draw, moved bool) bool {
 
 // successor returns the latest revision's draw in an earlier one's places. Among several in one text, it goes by the value or the label.
 func (r restoration) successor(draw release.Draw) (release.Draw, bool) {
-	sharing := func(with release.Draw, all []release.Draw, alike func(a, b release.Place) bool) []release.Draw {
+	sharing := func(all []release.Draw, alike func(a, b release.Place) bool) []release.Draw {
 		return slices.DeleteFunc(slices.Clone(all), func(other release.Draw) bool {
-			return !slices.ContainsFunc(with.Places, func(place release.Place) bool {
-				return continues(other, with, place) && slices.ContainsFunc(other.Places, func(p release.Place) bool {
+			return !slices.ContainsFunc(draw.Places, func(place release.Place) bool {
+				return continues(other, draw, place) && slices.ContainsFunc(other.Places, func(p release.Place) bool {
 					return p.Object == place.Object && p.Path == place.Path && alike(p, place)
 				})
 			})
 		})
 	}
 	for _, alike := range []func(a, b release.Place) bool{
-		func(a, b release.Place) bool { return string(a.Text) == string(b.Text) },
+		// Two short texts may be equal by chance.
+		func(a, b release.Place) bool {
+			return string(a.Text) == string(b.Text) && (len(a.Text) >= Distinctive || a.Start == b.Start && a.Label == b.Label)
+		},
 		func(a, b release.Place) bool { return a.Label == b.Label },
+		func(a, b release.Place) bool {
+			return a.Label == b.Label && len(a.Text) < Distinctive && a.Start == b.Start
+		},
 		func(release.Place, release.Place) bool { return true },
 	} {
-		if later := sharing(draw, r.current, alike); len(later) == 1 && len(sharing(draw, r.draws, alike)) <= 1 {
+		if later := sharing(r.current, alike); len(later) == 1 && len(sharing(r.draws, alike)) <= 1 {
 			return later[0], true
 		}
 	}

@@ -364,15 +364,20 @@ func TestAValueStaysWhileTheTextAroundItChanges(t *testing.T) {
 	}
 }
 
+// Digits make the parts that are equal by chance common.
 func TestARollbackKeepsAValueOfTwoPartsInAFile(t *testing.T) {
-	w := newWorld(t, `stringData: {k: "the quick brown fox jumps over the lazy dog\nuser {{ randAlpha 1 }}{{ randAlphaNum 9 }};\npeer {{ randAlpha 1 }}{{ randAlphaNum 9 }};\n"}`)
-	for range 5 {
-		w.run("")
-		first := w.last
-		w.run("", "Secret/s")
-		want := w.key("k")
-		if w.rollBack(first, false); w.key("k") != want {
-			t.Fatalf("got %q, want %q", w.key("k"), want)
+	for _, value := range []string{
+		`{{ randAlpha 1 }}{{ randAlphaNum 9 }}`, `{{ randNumeric 1 }}{{ randAlphaNum 9 }}`, `{{ randNumeric 1 }}{{ randNumeric 1 }}{{ randAlpha 8 }}`, `{{ randNumeric 1 }}`,
+	} {
+		w := newWorld(t, fmt.Sprintf(`stringData: {k: "the quick brown fox jumps over the lazy dog\nuser %s;\npeer %[1]s;\n"}`, value))
+		for range 40 {
+			w.run("")
+			first := w.last
+			w.run("", "Secret/s")
+			want := w.key("k")
+			if w.rollBack(first, false); w.key("k") != want {
+				t.Fatalf("%s: got %q, want %q", value, w.key("k"), want)
+			}
 		}
 	}
 }
