@@ -74,5 +74,5 @@ func BenchmarkOperatorInstall(b *testing.B) {
 		turns[i%2]()
 		turns[1-i%2]()
 	}
-	report(row{"An operator, from bundle to ready", "s", ours.median(), theirs.median(), "`kubectl apply --server-side` and `wait`, already rendered", 0.8})
+	report(row{"An operator, from bundle to ready", "s", ours.median(), theirs.median(), "`kubectl apply --server-side` and `wait`, already rendered", 0.65})
 }
