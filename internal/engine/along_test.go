@@ -139,6 +139,19 @@ func TestANewStatefulSetDoesNotScaleDownOrphansWithTheirClaims(t *testing.T) {
 	w.install(at(2))
 }
 
+func TestAPausedDeploymentThatIsReplacedStartsItsPods(t *testing.T) {
+	w := newWorld(t)
+	at := func(app string) *release.Release {
+		return w.release("1", fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {selector: {matchLabels: {app: %s}},
+  template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: c, image: "x:1"}]}}}}`, app))
+	}
+	deployment := w.at("apps/v1/deployments", "a")
+	w.install(at("a"))
+	deployment.patch("kubectl-rollout", `{"spec": {"paused": true}}`)
+	w.install(at("b"), allow(plan.ImmutableField))
+	deployment.want("status.readyReplicas", "1")
+}
+
 func TestAStatefulSetIsNotMadeAgainAcrossItsPartition(t *testing.T) {
 	w := newWorld(t)
 	at := func(policy, image string) *release.Release {

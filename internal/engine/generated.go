@@ -16,12 +16,13 @@ import (
 
 // keepGenerated gives the Release of a rollback the generated values that are in use now.
 func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, number int, rel *release.Release) error {
-	if !mayGenerate(rel.Info) {
+	if !rel.Origin.Format.HasCharts() {
 		return nil
 	}
+	hasHolders := len(generated.Holders(rel)) > 0
 	// A value that was replaced since may be in no place now.
 	for _, revision := range r.Revisions[:len(r.Revisions)-1] {
-		if revision.Number <= number || revision.Status == record.Failed || len(generated.Holders(rel)) == 0 {
+		if revision.Number <= number || revision.Status == record.Failed || !hasHolders {
 			continue
 		}
 		if between, err := e.records.Release(ctx, r.Install, &revision); err == nil {
@@ -41,10 +42,6 @@ func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, number int
 		generated.Restore(rel, latest, r.Latest().Status != record.Deployed, live)
 	}
 	return err
-}
-
-func mayGenerate(info release.Info) bool {
-	return info.Origin.Format == release.FormatChart || info.Origin.Format == release.FormatStack
 }
 
 // placesOf reads the objects that hold a Release's generated values, by the names that its draws have for them.
@@ -95,7 +92,7 @@ func (e *Engine) holders(ctx context.Context, r *record.Record) (*plan.Holders, 
 
 // RepeatedValues returns each group of an install's generated keys that should differ and hold the same value.
 func (e *Engine) RepeatedValues(ctx context.Context, r *record.Record) ([][]release.Place, error) {
-	if !mayGenerate(r.Latest().Info) {
+	if !r.Latest().Info.Origin.Format.HasCharts() {
 		return nil, nil
 	}
 	latest, err := e.records.Release(ctx, r.Install, r.Latest())

@@ -51,10 +51,7 @@ func (e *Engine) recall(ctx context.Context, own *record.Record, known plan.Know
 			return known, err
 		}
 	}
-	if known.Claims, err = observe.List(ctx, e.client, "persistentvolumeclaims", known.Claims, lack.Claims); err != nil {
-		return known, err
-	}
-	if known.Pods, err = observe.List(ctx, e.client, "pods", known.Pods, lack.Pods); err != nil {
+	if known.Claims, err = observe.ListClaims(ctx, e.client, known.Claims, lack.Claims); err != nil {
 		return known, err
 	}
 	sharers := map[release.ID]plan.Sharer{}

@@ -121,6 +121,9 @@ const (
 	FormatOLM       Format = "olm"
 )
 
+// HasCharts reports whether such a source may have charts, and so generated values.
+func (f Format) HasCharts() bool { return f == FormatChart || f == FormatStack }
+
 // Predecessors returns the field managers of the installers that such a source had before davit,
 // and that keep no manifest. What they own of an object stands for one.
 func (f Format) Predecessors() []string {

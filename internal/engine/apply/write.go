@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/engine/certs"
+	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
@@ -106,6 +107,10 @@ func (r *Run) write(ctx context.Context, t *task, c *plan.Claim, w plan.Write, l
 	}
 	if live != nil {
 		if err := r.gateUpdate(ctx, t, c, w, live); err != nil {
+			return err
+		}
+	} else if creation, risky := effect.Creation(w.Manifest); risky && w.Carried == nil {
+		if err := r.gate(ctx, t, c.Place, creation); err != nil {
 			return err
 		}
 	}

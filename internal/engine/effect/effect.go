@@ -14,7 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// Write is one change to an object that exists.
+// Write is one change to an object that exists, or a Creation.
 type Write struct {
 	Live *unstructured.Unstructured
 	// After is what the object becomes. It is nil if the object only goes.
@@ -27,6 +27,14 @@ type Write struct {
 	Removed []string
 	// Lost is the values of others that go.
 	Lost []string
+
+	creates bool
+}
+
+// Creation returns the write that makes an object, and false if that can destroy nothing. A new
+// StatefulSet takes up the pods of an earlier one, and may find them too many.
+func Creation(manifest *unstructured.Unstructured) (Write, bool) {
+	return Write{Live: manifest, After: manifest, creates: true}, release.RefOf(manifest).IsStatefulSet() && retention(manifest, "whenScaled") == "Delete"
 }
 
 // Effect is what goes with a write.
@@ -55,15 +63,15 @@ type Scope struct {
 	Breadth   Breadth
 	// StatefulSets asks for those in full.
 	StatefulSets bool
-	// Endpoints asks for those too.
-	Endpoints bool
+	// Endpoints and Pods ask for those too.
+	Endpoints, Pods bool
 }
 
 // With returns a scope of the same namespace that covers both.
 func (s Scope) With(other Scope) Scope {
 	return Scope{
 		Namespace: other.Namespace, Breadth: max(s.Breadth, other.Breadth),
-		StatefulSets: s.StatefulSets || other.StatefulSets, Endpoints: s.Endpoints || other.Endpoints,
+		StatefulSets: s.StatefulSets || other.StatefulSets, Endpoints: s.Endpoints || other.Endpoints, Pods: s.Pods || other.Pods,
 	}
 }
 
@@ -87,8 +95,8 @@ func (w Write) cascades() bool { return w.Deletes && !w.Orphans }
 
 // Needs returns the least that must be looked through to judge the write, and false if it can take no object along.
 func (w Write) Needs() (Scope, bool) {
-	scope := Scope{Namespace: w.Live.GetNamespace(), StatefulSets: w.scalesCustomResource()}
-	return scope, w.cascades() || scope.StatefulSets || len(w.droppedOrdinals()) > 0 && retention(w.After, "whenScaled") == "Delete"
+	scope := Scope{Namespace: w.Live.GetNamespace(), StatefulSets: w.scalesCustomResource(), Pods: w.creates}
+	return scope, w.cascades() || w.creates || scope.StatefulSets || len(w.droppedOrdinals()) > 0 && retention(w.After, "whenScaled") == "Delete"
 }
 
 // Shows is Needs for a plan, which also lists what goes along and does not block. Controllers
@@ -113,7 +121,9 @@ func (w Write) Shows(backup bool) (Scope, bool) {
 // Of returns the effect of a write. graph covers what the write Needs, and doomed is whatever else the same run deletes.
 func Of(w Write, graph Graph, doomed []types.UID) Effect {
 	e := Effect{write: w, Pods: w.stoppedPods(), Fields: slices.Concat(w.Lost, w.Removed)}
-	if _, looked := w.Needs(); looked {
+	if w.creates {
+		e.going, e.Unseen = graph.claimsOfOrphans(w.After)
+	} else if _, looked := w.Needs(); looked {
 		e.Unseen, e.broken = graph.Unseen, graph.Broken
 		e.going = graph.claimsOf(w)
 	}

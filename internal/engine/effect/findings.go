@@ -79,6 +79,8 @@ func (w Write) doing() string {
 	switch {
 	case w.After == nil:
 		return "deleting it"
+	case w.creates:
+		return "taking up an earlier StatefulSet's pods and scaling them down"
 	case w.cascades():
 		return "replacing it"
 	case w.unbinds():

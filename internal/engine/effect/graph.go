@@ -20,6 +20,8 @@ type Graph struct {
 	StatefulSets []*unstructured.Unstructured
 	// Unseen says what could not be read.
 	Unseen []string
+	// Unlisted is the kinds in the Scope that could not be listed.
+	Unlisted []schema.GroupKind
 	// Broken is the kinds that nobody can list, the garbage collector included, and that no data hangs on.
 	Broken []string
 }

@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 func count(u *unstructured.Unstructured, path ...string) int64 {
@@ -67,12 +68,6 @@ func (w Write) droppedOrdinals() []int64 {
 	return outside(w.Live, count(w.After, "spec", "ordinals", "start"), replicas(w.After))
 }
 
-// Wants reports whether a StatefulSet has a pod with an ordinal.
-func Wants(statefulSet *unstructured.Unstructured, ordinal int64) bool {
-	start := count(statefulSet, "spec", "ordinals", "start")
-	return ordinal >= start && ordinal < start+replicas(statefulSet)
-}
-
 func outside(statefulSet *unstructured.Unstructured, start, wanted int64) []int64 {
 	var ordinals []int64
 	for i := range max(replicas(statefulSet), count(statefulSet, "status", "replicas")) {
@@ -111,6 +106,34 @@ func (g Graph) claimsOf(w Write) []Object {
 		add(w.Live, among(w.droppedOrdinals()))
 	}
 	return claims
+}
+
+// claimsOfOrphans returns the claims that a new StatefulSet deletes when it takes up pods which have no owner,
+// and scales them down. Seeing either no such pod or no such claim is enough to know that there are none.
+func (g Graph) claimsOfOrphans(statefulSet *unstructured.Unstructured) (claims []Object, unseen []string) {
+	start := count(statefulSet, "spec", "ordinals", "start")
+	surplus := func(ordinal int64) bool { return ordinal < start || ordinal >= start+replicas(statefulSet) }
+	orphans := map[int64]bool{}
+	for _, o := range g.Objects {
+		suffix, named := strings.CutPrefix(o.Name, statefulSet.GetName()+"-")
+		if ordinal, err := strconv.ParseInt(suffix, 10, 32); named && err == nil && o.IsCore("Pod") && surplus(ordinal) &&
+			metav1.GetControllerOf(&metav1.ObjectMeta{OwnerReferences: o.Owners}) == nil {
+			orphans[ordinal] = true
+		}
+	}
+	anyPod := slices.Contains(g.Unlisted, schema.GroupKind{Kind: "Pod"})
+	for _, o := range g.Objects {
+		if _, ordinal, ok := ClaimOf(statefulSet, o.Name); ok && o.IsCore("PersistentVolumeClaim") && (orphans[ordinal] || anyPod && surplus(ordinal)) {
+			claims = append(claims, o)
+		}
+	}
+	switch {
+	case slices.Contains(g.Unlisted, schema.GroupKind{Kind: "PersistentVolumeClaim"}) && (anyPod || len(orphans) > 0):
+		return nil, []string{"claims cannot be listed"}
+	case anyPod && len(claims) > 0:
+		return nil, []string{"pods cannot be listed"}
+	}
+	return claims, nil
 }
 
 // ClaimOf returns the claim template and the pod of a StatefulSet that a claim's name stands for, if any.

@@ -57,21 +57,21 @@ func firstLine(message string) string {
 	return line
 }
 
-// List returns the objects of a core resource that are known, and those of more namespaces. A namespace that may not be listed has nil.
-func List(ctx context.Context, client *kube.Client, resource string, known plan.Listing, namespaces []string) (plan.Listing, error) {
+// ListClaims returns the claims that are known, and those of more namespaces. A namespace that may not be listed has nil.
+func ListClaims(ctx context.Context, client *kube.Client, known plan.Listing, namespaces []string) (plan.Listing, error) {
 	all := plan.Listing{}
 	maps.Copy(all, known)
 	for _, namespace := range namespaces {
 		var list *metav1.PartialObjectMetadataList
 		err := kube.Retry(ctx, func() (err error) {
-			list, err = client.Metadata.Resource(corev1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace).List(ctx, metav1.ListOptions{})
+			list, err = client.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims")).Namespace(namespace).List(ctx, metav1.ListOptions{})
 			return err
 		})
 		switch {
 		case apierrors.IsForbidden(err):
 			all[namespace] = nil
 		case err != nil:
-			return nil, fmt.Errorf("list the %s in namespace %s: %w", resource, namespace, err)
+			return nil, fmt.Errorf("list the claims in namespace %s: %w", namespace, err)
 		default:
 			all[namespace] = append([]metav1.PartialObjectMetadata{}, list.Items...)
 		}

@@ -77,7 +77,8 @@ func (s *survey) kinds() []schema.GroupKind {
 		case s.scope.Namespace != "" && !api.Namespaced, !api.Listable, kind.Kind == "Event" && (release.Ref{Group: kind.Group}).IsBuiltIn():
 		case holdsData(kind), s.scope.Breadth >= effect.Everything:
 			kinds[kind] = true
-		case s.scope.Breadth == effect.Values && slices.Contains(valueKinds, kind), s.scope.Endpoints && kind == schema.GroupKind{Kind: "Endpoints"}:
+		case s.scope.Breadth == effect.Values && slices.Contains(valueKinds, kind),
+			s.scope.Endpoints && kind == schema.GroupKind{Kind: "Endpoints"}, s.scope.Pods && kind == schema.GroupKind{Kind: "Pod"}:
 			kinds[kind] = true
 		}
 	}
@@ -85,8 +86,14 @@ func (s *survey) kinds() []schema.GroupKind {
 }
 
 func (s *survey) listKind(ctx context.Context, kind schema.GroupKind) error {
-	switch err := s.list(ctx, kind); {
-	case err == nil || apierrors.IsNotFound(err):
+	err := s.list(ctx, kind)
+	if err == nil || apierrors.IsNotFound(err) {
+		return ctx.Err()
+	}
+	s.mu.Lock()
+	s.graph.Unlisted = append(s.graph.Unlisted, kind)
+	s.mu.Unlock()
+	switch {
 	case holdsData(kind) && !apierrors.IsForbidden(err):
 		return err
 	case holdsData(kind) || s.scope.Breadth == effect.Saved && apierrors.IsForbidden(err):
@@ -129,7 +136,7 @@ func (s *survey) list(ctx context.Context, kind schema.GroupKind) error {
 				return err
 			}
 			err := request()
-			if kube.Transient(err) && !apierrors.IsInternalError(err) && s.scope.Breadth == effect.Saved || kube.Transient(err) && holdsData(kind) {
+			if kube.Transient(err) && !apierrors.IsInternalError(err) && s.scope.Breadth == effect.Saved || kube.Transient(err) && (holdsData(kind) || s.scope.Pods) {
 				// A kind that would only be shown is not waited for, nor is a conversion webhook.
 				err = kube.Retry(ctx, request)
 			}

@@ -212,6 +212,10 @@ func (c *Claim) create(mark release.Mark) Write {
 	owners.Priors = append(slices.Clip(owners.Priors), c.spentMarks(c.Former, c.strayOwners(c.Former, mark)), c.dropped(c.Former))
 	w.Carried = fields.Without(owners.Carry(c.stamped(c.Manifest, c.Former, mark, ""), c.policy()), c.cleared)
 	rollForService(c.Former, w.Carried)
+	if c.Group == "apps" && valueAt(c.Manifest, "spec", "paused") == nil {
+		// Someone paused a rollout that is now gone. A Deployment that is created paused starts no pod.
+		unstructured.RemoveNestedField(w.Carried.Object, "spec", "paused")
+	}
 	mark.Hash = ""
 	mark.Stamp(w.Carried)
 	w.Carried.SetResourceVersion(createOnly)

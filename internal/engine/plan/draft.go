@@ -95,7 +95,6 @@ func NewDraft(target *Target, state State, options Options) (*Draft, error) {
 	d.checkNamespaces()
 	d.checkNames()
 	d.takeInventory()
-	d.guardOrphans()
 	d.findObstacles()
 	d.suspectSource()
 	d.switchOffFirst()

@@ -43,9 +43,14 @@ type gated struct {
 	row   *Change
 }
 
-// writes returns every write of the plan to an object that exists. One that is being deleted is past saving.
+// writes returns every write of the plan that can destroy something. One that is being deleted is past saving.
 func (d *Draft) writes() []gated {
 	var all []gated
+	for o := range d.objects {
+		if creation, risky := effect.Creation(o.Manifest); risky && o.write.Action == Create && !d.newNamespaces[o.Namespace] {
+			all = append(all, gated{creation, o.Place, &o.row})
+		}
+	}
 	for o := range d.reviewed {
 		if o.row.Action == Replace {
 			all = append(all, gated{o.replacement().EffectOn(o.live), o.Place, &o.row})

@@ -18,8 +18,8 @@ type Known struct {
 	// Inventories is the other installs whose records list each object. It is nil until it is read.
 	Inventories map[release.Ref][]release.ID
 	// Autoscalers is by namespace.
-	Autoscalers  map[string]Autoscalers
-	Claims, Pods Listing
+	Autoscalers map[string]Autoscalers
+	Claims      Listing
 	// Holders is nil until it is read.
 	Holders *Holders
 }
@@ -66,20 +66,19 @@ type Lack struct {
 	Inventories     bool
 	// Sharers is those to read the record of, or if that is known, the manifests.
 	Sharers []release.ID
-	// Autoscalers, Claims and Pods are the namespaces in which to read those.
-	Autoscalers, Claims, Pods []string
-	Holders                   bool
+	// Autoscalers and Claims are the namespaces in which to read those.
+	Autoscalers, Claims []string
+	Holders             bool
 }
 
 // Any reports whether anything is lacking.
 func (l Lack) Any() bool {
-	return l.Priors || l.Inventories || l.Holders || len(l.Sharers)+len(l.Autoscalers)+len(l.Claims)+len(l.Pods) > 0
+	return l.Priors || l.Inventories || l.Holders || len(l.Sharers)+len(l.Autoscalers)+len(l.Claims) > 0
 }
 
 func (l *Lack) add(more Lack) {
 	l.Priors, l.History = l.Priors || more.Priors, l.History || more.History
 	l.Inventories, l.Holders = l.Inventories || more.Inventories, l.Holders || more.Holders
-	l.Pods = append(l.Pods, minus(more.Pods, l.Pods)...)
 	l.Claims = append(l.Claims, minus(more.Claims, l.Claims)...)
 	l.Sharers = append(l.Sharers, minus(more.Sharers, l.Sharers)...)
 	l.Autoscalers = append(l.Autoscalers, minus(more.Autoscalers, l.Autoscalers)...)

@@ -33,7 +33,7 @@ func (h *Holders) include(ref release.Ref) bool {
 // that leave with them stay too: they may be the only way into that data.
 func (d *Draft) leaveVolumes() {
 	format := d.by.Origin.Format
-	generates := format == "" || format == release.FormatChart || format == release.FormatStack
+	generates := format == "" || format.HasCharts()
 	keys := slices.DeleteFunc(slices.Clone(d.leaving), func(l *leaver) bool { return !generates || l.write.Action != Delete || !generated.HoldsKeys(l.Ref) })
 	left := slices.ContainsFunc(d.leaving, func(l *leaver) bool { return strings.HasPrefix(l.Kind, "PersistentVolume") && l.HoldsData() })
 	for _, l := range d.leaving {
