@@ -62,6 +62,10 @@ func (l *Loader) loadChart(ctx context.Context, j *job) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	altered, err := c.Alterations(ctx, in.Install, built)
+	if err != nil {
+		return nil, err
+	}
 	built.Component.Chart, built.Chart.Generates = built.Chart, len(built.Draws) > 0
 	result := &Result{
 		Releases: []*release.Release{{
@@ -71,6 +75,7 @@ func (l *Loader) loadChart(ctx context.Context, j *job) (*Result, error) {
 			Generated:  built.Generated, Draws: built.Draws, Fingerprint: built.Fingerprint, Notes: built.Notes,
 		}},
 		Findings: append(findings, built.Findings...),
+		altered:  altered,
 		Values: func() (*values.Tree, error) {
 			all, err := c.Defaults()
 			if err != nil {

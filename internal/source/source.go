@@ -84,6 +84,8 @@ type Result struct {
 
 	// ways is where the operators of a stack that is being upgraded are going.
 	ways []operatorWay
+	// altered is judged once the outermost stack has applied its patches.
+	altered []chart.Alteration
 }
 
 // job is a Request on its way to becoming Releases.
@@ -178,7 +180,11 @@ func (l *Loader) loadLocation(ctx context.Context, j *job) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return result, l.finish(ctx, j, result)
+	err = l.finish(ctx, j, result)
+	if j.depth == 0 && j.CRDs != OnlyCRDs {
+		result.Findings = append(result.Findings, chart.Dropped(result.altered, result.Root())...)
+	}
+	return result, err
 }
 
 // installed returns what the cluster knows of an install, or the zero Info.

@@ -180,6 +180,7 @@ func (r *stackRun) load(ctx context.Context, c *stack.Component) error {
 	part := result.Root()
 	r.parts[c.Name], r.layers[c.Name] = part, result.Values
 	r.result.Adopted = append(r.result.Adopted, result.Adopted...)
+	r.result.altered = append(r.result.altered, result.altered...)
 	r.result.ways = append(r.result.ways, result.ways...)
 	operators, err := operatorsOf(part)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"helm.sh/helm/v4/pkg/chart/common"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/finding"
@@ -35,6 +36,9 @@ type HelmRelease struct {
 	hooks     []Document
 	// failed means that the revision did not finish, so its hooks may not have run.
 	failed bool
+	// templates is a hash of the chart's, if the record has them. defaults may have its subcharts' too.
+	templates string
+	defaults  map[string]any
 }
 
 // DecodeHelmRelease reads the release key of one of Helm's records.
@@ -54,7 +58,9 @@ func DecodeHelmRelease(encoded []byte) (*HelmRelease, error) {
 		Config                    values.Tree
 		Info                      struct{ Status, Description string }
 		Chart                     struct {
-			Metadata struct{ Name, Version string }
+			Metadata  struct{ Name, Version string }
+			Templates []common.File
+			Values    map[string]any
 		}
 	}
 	if err := json.NewDecoder(text).Decode(&record); err != nil {
@@ -74,6 +80,7 @@ func DecodeHelmRelease(encoded []byte) (*HelmRelease, error) {
 		Namespace: record.Namespace, Description: record.Info.Description, hooks: hooks,
 		Name: record.Name, Chart: record.Chart.Metadata.Name, Version: record.Chart.Metadata.Version,
 		Revision: record.Version, values: record.Config.Map(), documents: documents, failed: record.Info.Status == "failed",
+		templates: hashOfFiles(record.Chart.Templates), defaults: record.Chart.Values,
 	}, nil
 }
 

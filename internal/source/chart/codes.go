@@ -36,6 +36,10 @@ var (
 		Code: "HelmChartDiffers", Severity: finding.Blocking,
 		Meaning: "The Helm release that `--adopt` would take over was installed from a chart of another name.",
 	})
+	HelmChangesDropped = finding.Define(finding.Definition{
+		Code: "HelmChangesDropped", Severity: finding.Blocking,
+		Meaning: "Helm applied what the chart does not render from the release's values, as after a post-renderer or `--reuse-values`, and `--adopt` would undo that.",
+	})
 	HelmRevisionFailed = finding.Define(finding.Definition{
 		Code: "HelmRevisionFailed", Severity: finding.Warning,
 		Meaning: "The newest revision of the Helm release being adopted has failed. The last one that was deployed is taken over.",

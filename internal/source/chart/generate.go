@@ -255,5 +255,3 @@ func (g *generation) fingerprint(ctx context.Context, result *settled, inputs st
 	}
 	return hashOf(inputs, g.regenerate, constant.Documents)
 }
-
-func isHook(object *unstructured.Unstructured) bool { return len(words(object, hookAnnotation)) > 0 }

@@ -33,7 +33,7 @@ func sortOut(documents []Document, noHooks bool) (release.Component, finding.Lis
 	var found finding.List
 	for _, document := range withoutRepeatedCRDs(documents) {
 		object, ref := document.Object, release.RefOf(document.Object)
-		if _, isHook, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", "annotations", hookAnnotation); !isHook || ref.IsCRD() || document.Static {
+		if _, annotated, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", "annotations", hookAnnotation); !annotated || ref.IsCRD() || document.Static {
 			// Helm never deletes what is in crds/. The engine keeps CRDs by itself.
 			keep := slices.Contains(words(object, policyAnnotation), "keep") || document.Static
 			component.Objects = append(component.Objects, release.Object{Manifest: object, Keep: keep && !ref.IsCRD()})
@@ -65,7 +65,7 @@ func sortOut(documents []Document, noHooks bool) (release.Component, finding.Lis
 func isSkippedHook(document Document, noHooks bool) bool {
 	object := document.Object
 	hook, _ := hookOf(object)
-	return len(words(object, hookAnnotation)) > 0 && !release.RefOf(object).IsCRD() && !document.Static && (noHooks || len(hook.Events) == 0)
+	return isHook(object) && !release.RefOf(object).IsCRD() && !document.Static && (noHooks || len(hook.Events) == 0)
 }
 
 // nameHooks names each hook that has only a generateName. The name is the same in
@@ -74,7 +74,7 @@ func nameHooks(documents []Document, install string) {
 	seen := map[string]int{}
 	for _, document := range documents {
 		object := document.Object
-		if prefix := object.GetGenerateName(); prefix != "" && object.GetName() == "" && len(words(object, hookAnnotation)) > 0 {
+		if prefix := object.GetGenerateName(); prefix != "" && object.GetName() == "" && isHook(object) {
 			seen[prefix]++
 			object.SetName(fmt.Sprintf("%.58s%.5s", prefix, hashOf(install, prefix, seen[prefix])))
 			object.SetGenerateName("")
@@ -151,3 +151,5 @@ func afterAdoption(hooks []release.Hook, upgrading, regenerating bool) []release
 	}
 	return kept
 }
+
+func isHook(object *unstructured.Unstructured) bool { return len(words(object, hookAnnotation)) > 0 }
