@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -115,6 +116,8 @@ func Files(fsys fs.FS, dir string) ([]string, error) {
 			if entry.IsDir() {
 				return fs.SkipDir
 			}
+		case entry.Type() == fs.ModeSymlink && leavesForAFolder(fsys, name):
+			return &Error{File: name, Cause: "is a link that leads outside the folder", Fix: "Copy what it leads to, or list both folders in a stack."}
 		case !entry.IsDir() && HasExtension(name):
 			if names = append(names, name); len(names) > maxFiles {
 				return &Error{File: dir, Cause: fmt.Sprintf("holds more than the limit of %d files", maxFiles), Fix: "Name a folder further down."}
@@ -123,6 +126,14 @@ func Files(fsys fs.FS, dir string) ([]string, error) {
 		return nil
 	})
 	return names, err
+}
+
+// leavesForAFolder reports whether a link cannot be followed and is named as folders are, unlike LICENSE or notes.md.
+// What a link inside the tree leads to is read in its own place.
+func leavesForAFolder(fsys fs.FS, link string) bool {
+	_, err := fs.Stat(fsys, link)
+	name := path.Base(link)
+	return err != nil && !errors.Is(err, fs.ErrNotExist) && path.Ext(name) == "" && name == strings.ToLower(name)
 }
 
 // HasExtension reports whether a file is named as YAML or JSON.

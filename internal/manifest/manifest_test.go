@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -226,6 +227,24 @@ list:
 		if got := documents[tt.document].LineOf(tt.path...); got != tt.want {
 			t.Errorf("line of %v = %d, want %d", tt.path, got, tt.want)
 		}
+	}
+}
+
+func TestALinkedFolderIsNotPassedOver(t *testing.T) {
+	dir := t.TempDir()
+	root, err := os.OpenRoot(dir)
+	if err = errors.Join(err, os.Symlink("../LICENSE", dir+"/LICENSE")); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = root.Close() })
+	if _, err := Files(root.FS(), "."); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.Symlink("../shared", dir+"/common"); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Files(root.FS(), "."); err == nil || !strings.Contains(err.Error(), "common") {
+		t.Errorf("got %v", err)
 	}
 }
 
