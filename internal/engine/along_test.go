@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -125,6 +127,66 @@ func TestASelectorsKeysStayWhenTheSourceFirstSetsIt(t *testing.T) {
 	w.install(at("selector: {app: a}, "))
 	service.want("spec.selector", "map[app:a track:mine]")
 	w.settled(at("selector: {app: a}, "))
+}
+
+func TestASelectorsAddedKeyGoesWithItsPodsLabel(t *testing.T) {
+	w := newWorld(t)
+	at := func(version string) *release.Release {
+		return w.release("1", "{apiVersion: v1, kind: Service, metadata: {name: s}, spec: {selector: {app: web}, ports: [{port: 80}]}}",
+			strings.Replace(deployment("web:"+version, ""), "{labels: {app: web}}", "{labels: {app: web, version: "+version+"}}", 1))
+	}
+	service := w.at("/v1/services", "s")
+	w.install(at("v1"))
+	service.patch("kubectl-edit", `{"spec": {"selector": {"version": "v1"}}}`)
+	w.install(at("v1"))
+	service.want("spec.selector", "map[app:web version:v1]")
+	w.wantNotes(w.install(at("v2")), "spec.selector")
+	service.want("spec.selector", "map[app:web]")
+}
+
+func TestFieldsThatAnUndoBroughtBackGoWithTheNextRevision(t *testing.T) {
+	w := newWorld(t)
+	at := func(image, args string) *release.Release {
+		return w.release("1", strings.Replace(statefulSet("", "{name: data}", "1Gi"), `"db:1"`, image+args, 1), strings.Replace(deployment(image, ""), "env: [", strings.TrimPrefix(args+", env: [", ","), 1))
+	}
+	w.install(at("db:1", ", args: [--insecure]"))
+	undo := `[{"op": "add", "path": "/spec/template/spec/containers/0/args", "value": ["--insecure"]}, {"op": "add", "path": "/spec/template/spec/containers/0/image", "value": "db:1"},
+  {"op": "add", "path": "/metadata/annotations/davit.dev~1hash", "value": %q}]`
+	first := release.MarkOf(w.deployment().get()).Hash
+	w.install(at("db:2", ""))
+	w.deployment().patch("kubectl", fmt.Sprintf(undo, first))
+	w.statefulSet().patch("kubectl", fmt.Sprintf(undo, release.MarkOf(w.statefulSet().get()).Hash))
+	w.install(at("db:3", ""))
+	for _, workload := range []target{w.deployment(), w.statefulSet()} {
+		if containers := workload.field("spec.template.spec.containers"); strings.Contains(containers, "insecure") {
+			t.Errorf("%s has %s", workload.name, containers)
+		}
+	}
+}
+
+func TestAdoptionNamesWhatThePodsKeep(t *testing.T) {
+	w := newWorld(t)
+	must(w.admin.In(w.deployment().resource, w.ns).Create(t.Context(), w.objects(strings.Replace(deployment("web:1", ""), "env: [", "args: [--insecure], env: [", 1))[0], metav1.CreateOptions{}))(t)
+	want := "keeps spec.template.spec.containers[web].args, which the source lacks"
+	if found := w.install(w.release("1", deployment("web:1", "")), adopting).Plans[0].Findings; !slices.ContainsFunc(found, func(f finding.Finding) bool { return f.Cause == want }) {
+		t.Errorf("got %v", found)
+	}
+}
+
+func TestAPlanNamesAScaleToZeroThatItUndoes(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", deployment("web:1", "replicas: 2,")))
+	w.deployment().patch("kubectl", `{"spec": {"replicas": 0}}`, "scale")
+	w.wantNotes(w.plan(w.release("2", deployment("web:2", "replicas: 2,"))), "overwrites edits to spec.replicas")
+}
+
+func TestASecretThatTheSourceStillRefersToIsNotPruned(t *testing.T) {
+	w := newWorld(t)
+	reader := strings.Replace(deployment("web:1", ""), "env: [", "envFrom: [{secretRef: {name: needed}}, {secretRef: {name: extra, optional: true}}], env: [", 1)
+	w.install(w.release("1", reader, secret("needed", "a: b"), secret("extra", "a: b")))
+	w.wantNotes(w.install(w.release("2", reader)), "still refers to it")
+	w.secret("needed").want("kind", "Secret")
+	w.secret("extra").wantGone()
 }
 
 func TestANewStatefulSetDoesNotScaleDownOrphansWithTheirClaims(t *testing.T) {

@@ -209,6 +209,11 @@ func TestWhoScalesIsAskedOfTheAutoscalers(t *testing.T) {
 	w.deployment().patch("kube-controller-manager", `{"spec": {"replicas": 3}}`, "scale")
 	w.install(at("2"))
 	w.deployment().want("spec.replicas", "2")
+
+	// So does a run with no new revision.
+	w.deployment().patch("kube-controller-manager", `{"spec": {"replicas": 3}}`, "scale")
+	w.install(at("2"))
+	w.deployment().want("spec.replicas", "2")
 }
 
 func TestAReviewedPlanCannotStopMorePods(t *testing.T) {

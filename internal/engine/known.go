@@ -31,13 +31,12 @@ func (e *Engine) informed(ctx context.Context, state plan.State, draw func(plan.
 func (e *Engine) recall(ctx context.Context, own *record.Record, known plan.Known, lack plan.Lack) (plan.Known, error) {
 	var err error
 	if lack.Priors {
-		revisions := own.InForce()
-		if lack.History {
-			revisions = slices.Clone(own.Revisions)
+		if known.Priors, err = e.applied(ctx, own, own.InForce()); err != nil {
+			return known, err
 		}
-		// What was recorded as it was found has others' fields too, and is no manifest.
-		revisions = slices.DeleteFunc(revisions, func(rev record.Revision) bool { return rev.Info.AsFound })
-		if known.Priors, err = e.manifests(ctx, own.Install, revisions...); err != nil {
+	}
+	if lack.History {
+		if known.History, err = e.applied(ctx, own, own.Revisions); err != nil {
 			return known, err
 		}
 	}
@@ -71,6 +70,11 @@ func (e *Engine) recall(ctx context.Context, own *record.Record, known plan.Know
 	}
 	known.Sharers, known.Autoscalers = sharers, autoscalers
 	return known, nil
+}
+
+// applied leaves out what was recorded as it was found, which has others' fields too and is no manifest.
+func (e *Engine) applied(ctx context.Context, own *record.Record, revisions []record.Revision) (plan.Manifests, error) {
+	return e.manifests(ctx, own.Install, slices.DeleteFunc(slices.Clone(revisions), func(rev record.Revision) bool { return rev.Info.AsFound })...)
 }
 
 // inventories returns the installs that list each object, apart from one.

@@ -12,10 +12,16 @@ import (
 // Overwritten returns the fields in which someone else has a value that the object will not have after a write.
 // It goes by the write's result, so it does not matter which rule made it so.
 func (o Owners) Overwritten(after *unstructured.Unstructured) []string {
-	if o.Exclusive() {
-		return nil
+	var zeroed []string
+	// The server records no manager for a scale to zero.
+	if replicas := o.root().field("spec").field("replicas"); mapAt(o.live.Object, "spec")["replicas"] == int64(0) && mapAt(after.Object, "spec")["replicas"] != int64(0) &&
+		len(replicas.nodes) == 0 && o.live.GetAnnotations()[StoppedAnnotation] == "" {
+		zeroed = []string{replicas.path}
 	}
-	w := overwriter{known: o.knowsManifest(), edited: slices.ContainsFunc(o.entries, func(entry metav1.ManagedFieldsEntry) bool { return byHand(entry.Manager) })}
+	if o.Exclusive() {
+		return zeroed
+	}
+	w := overwriter{paths: zeroed, known: o.knowsManifest(), edited: slices.ContainsFunc(o.entries, func(entry metav1.ManagedFieldsEntry) bool { return byHand(entry.Manager) })}
 	root := o.root()
 	for key, live := range o.live.Object {
 		switch key {

@@ -1,11 +1,8 @@
 package fields
 
 import (
-	"encoding/base64"
-	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -62,19 +59,4 @@ func ToolMarks(live *unstructured.Unstructured) *unstructured.Unstructured {
 		marks["labels"]["app.kubernetes.io/managed-by"] = "Helm"
 	}
 	return wrap(map[string]any{"metadata": map[string]any{"labels": marks["labels"], "annotations": marks["annotations"]}})
-}
-
-// KubectlOnly returns the fields that `kubectl apply` set, that the object still has, and that a manifest lacks.
-func (o Owners) KubectlOnly(manifest *unstructured.Unstructured) []string {
-	applied := &unstructured.Unstructured{}
-	if applied.UnmarshalJSON([]byte(o.live.GetAnnotations()[corev1.LastAppliedConfigAnnotation])) != nil {
-		return nil
-	}
-	for key, value := range mapAt(applied.Object, "stringData") {
-		_ = unstructured.SetNestedField(applied.Object, base64.StdEncoding.EncodeToString(fmt.Append(nil, value)), "data", key)
-	}
-	asPrior := o
-	asPrior.Priors = append(slices.Clip(o.Priors), applied)
-	removed := o.Merge(manifest, Policy{}).Removed
-	return slices.DeleteFunc(asPrior.Merge(manifest, Policy{}).Removed, func(path string) bool { return slices.Contains(removed, path) })
 }

@@ -3,6 +3,7 @@ package fields
 import (
 	"reflect"
 	"slices"
+	"strings"
 )
 
 // wholes leaves alone a list or a map that is owned whole and inside which someone has set more, such as a rule's
@@ -40,9 +41,17 @@ func (y *yielder) items(wanted, live []any, keys listKeys, at cursor) {
 
 func (y *yielder) whole(want, have map[string]any, key string, at cursor) {
 	// An empty selector or list is a choice of all or of none, which anything more in it undoes.
-	if reflect.ValueOf(want[key]).Len() > 0 && at.extended(have[key]) && at.isPrior(want[key]) && within(want[key], have[key]) {
+	if reflect.ValueOf(want[key]).Len() > 0 && at.extended(have[key]) && at.isPrior(want[key]) && within(want[key], have[key]) && !y.fades(have[key]) {
 		y.omit(want, have, key)
 	}
+}
+
+func (y *yielder) fades(selector any) bool {
+	labels, _ := selector.(map[string]any)
+	return slices.ContainsFunc(y.policy.Fading, func(label string) bool {
+		key, value, _ := strings.Cut(label, "=")
+		return labels[key] == value
+	})
 }
 
 // extended reports whether someone else has taken a value whole, and kept all that an earlier manifest had in it.

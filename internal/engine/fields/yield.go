@@ -29,6 +29,8 @@ type Policy struct {
 	OwnCA bool
 	// KeepsEdits means that an edited key of a ConfigMap or a Secret stays until the source changes that key.
 	KeepsEdits bool
+	// Fading is the labels, as KEY=VALUE, that a Service's pods lose in this run. Its selector keeps none of them.
+	Fading []string
 }
 
 // Yielded is a manifest without the fields that others run.

@@ -39,16 +39,13 @@ func (c *Claim) policy() fields.Policy {
 	return policy
 }
 
-// lacksAutoscalers reports whether they decide on replicas that someone else has set. A rerun that leaves those alone need not ask.
-func (c *Claim) lacksAutoscalers(live *unstructured.Unstructured, owners fields.Owners, yielded fields.Yielded) bool {
+// lacksAutoscalers reports whether they decide on replicas that someone else has set.
+func (c *Claim) lacksAutoscalers(live *unstructured.Unstructured, owners fields.Owners) bool {
 	if _, read := c.By.Autoscalers[c.Namespace]; read || c.Policy.Autoscaled || c.Namespace == "" {
 		return false
 	}
 	want, have := valueAt(c.Manifest, "spec", "replicas"), valueAt(live, "spec", "replicas")
-	if want == nil || have == nil || want == have || !owners.OthersScaled() {
-		return false
-	}
-	return c.By.Revised || valueAt(yielded.Manifest, "spec", "replicas") != nil
+	return want != nil && have != nil && want != have && owners.OthersScaled()
 }
 
 // scaling is an autoscaler's target, and the most replicas that it allows.

@@ -142,10 +142,9 @@ func (c *Claim) Against(live *unstructured.Unstructured) Write {
 
 	owners := c.Owners(live)
 	w.Lack.Priors = w.Lack.Priors || c.lacksPriors(live, owners)
-	// `kubectl rollout undo` brings an older revision back, with its hash.
-	w.Lack.History = w.Lack.Priors && !c.By.Revised && c.Kind == "Deployment"
+	w.Lack.History = c.By.History == nil && !w.Lack.Priors && c.mayBeUndone(live, owners)
 	yielded := owners.Yield(c.Manifest, c.policy())
-	if c.lacksAutoscalers(live, owners, yielded) {
+	if c.lacksAutoscalers(live, owners) {
 		w.Lack.Autoscalers = []string{c.Namespace}
 	}
 	for _, left := range yielded.Left {
@@ -170,13 +169,11 @@ func (c *Claim) merged(w Write, live *unstructured.Unstructured, owners fields.O
 	for _, field := range merged.Kept {
 		w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "%s has left the source and stays, because someone has changed its value", field))
 	}
-	if stale := owners.KubectlOnly(c.Manifest); w.Action == Adopt && len(stale) > 0 && !c.IsNamespace() {
-		w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "keeps %s, which kubectl applied and the source lacks", prose.Some(stale, 5)).As(finding.Warning).
-			WithFix("Add what you want to the source, and remove the rest with kubectl edit."))
-	}
-	if others := otherContainers(c.Manifest, merged.Object); w.Action == Adopt && c.IsWorkload() && len(others) > 0 {
-		w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "keeps %s, which the source lacks, running beside the source's", prose.Some(others, 5)).As(finding.Warning).
-			WithFix("If the source has it under another name, remove it with kubectl edit."))
+	if w.Action == Adopt && !c.IsNamespace() {
+		if stale := owners.Unsourced(c.Manifest); len(stale) > 0 {
+			w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "keeps %s, which the source lacks", prose.Some(stale, 5)).As(finding.Warning).
+				WithFix("Add what you want to the source, and remove the rest with kubectl edit."))
+		}
 	}
 	if len(merged.Along) > 0 {
 		w.Note = cmp.Or(w.Note, "removes "+prose.Some(merged.Along, 3)+", with what others have set there")
@@ -248,7 +245,7 @@ func (c *Claim) Owners(live *unstructured.Unstructured) fields.Owners {
 		// The install that wrote these values has no record left to give them again.
 		history.Foreign = c.IsCore("Secret") || c.IsCore("ConfigMap") || c.HoldsData() && !c.IsCRD()
 	}
-	history.Priors = slices.Concat(history.Priors, c.By.inherited[c.Ref])
+	history.Priors = slices.Concat(history.Priors, c.undoneTo(live, history.Priors), c.By.inherited[c.Ref])
 	return fields.OwnersOf(live, c.By.Manager, history)
 }
 

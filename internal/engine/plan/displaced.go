@@ -77,16 +77,3 @@ func (o *object) noteOverwritten(result *unstructured.Unstructured) {
 		o.row.remark("overwrites edits to " + prose.Some(paths, 3))
 	}
 }
-
-// otherContainers returns the containers that an adopted workload has and its manifest lacks.
-func otherContainers(manifest, live *unstructured.Unstructured) []string {
-	names := func(u *unstructured.Unstructured) (all []string) {
-		containers, _ := valueAt(u, "spec", "template", "spec", "containers").([]any)
-		for _, container := range containers {
-			named, _ := container.(map[string]any)
-			all = append(all, fmt.Sprintf("containers[%s]", named["name"]))
-		}
-		return all
-	}
-	return minus(names(live), names(manifest))
-}

@@ -92,6 +92,7 @@ func NewDraft(target *Target, state State, options Options) (*Draft, error) {
 	if err := d.claim(); err != nil {
 		return nil, err
 	}
+	d.followPods()
 	d.checkNamespaces()
 	d.checkNames()
 	d.takeInventory()

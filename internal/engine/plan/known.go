@@ -13,6 +13,8 @@ import (
 type Known struct {
 	// Priors is the install's manifests that may still be in force, oldest first. It is nil until it is read.
 	Priors Manifests
+	// History is every revision's manifests. It is nil until it is read.
+	History Manifests
 	// Sharers is the other installs that have some of its objects.
 	Sharers map[release.ID]Sharer
 	// Inventories is the other installs whose records list each object. It is nil until it is read.
@@ -61,7 +63,6 @@ type Sharer struct {
 
 // Lack is what a decision would have liked to know.
 type Lack struct {
-	// Priors asks for those in force, and with History for every revision's.
 	Priors, History bool
 	Inventories     bool
 	// Sharers is those to read the record of, or if that is known, the manifests.
@@ -73,7 +74,7 @@ type Lack struct {
 
 // Any reports whether anything is lacking.
 func (l Lack) Any() bool {
-	return l.Priors || l.Inventories || l.Holders || len(l.Sharers)+len(l.Autoscalers)+len(l.Claims) > 0
+	return l.Priors || l.History || l.Inventories || l.Holders || len(l.Sharers)+len(l.Autoscalers)+len(l.Claims) > 0
 }
 
 func (l *Lack) add(more Lack) {

@@ -110,6 +110,8 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 			}}
 			// Going back from a run that did not finish is no request to delete what was there before it.
 			l.Keep = l.Keep || d.plan.Operation != record.Uninstall && slices.Contains(d.state.Record.Adopted, entry.Ref)
+			user := d.userOf(l.Ref)
+			l.Keep = l.Keep || user != ""
 			if l.write = l.Against(l.live); l.write.Action == "" {
 				d.noteUnmarked(l, entry)
 				continue
@@ -119,6 +121,8 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 			l.row = Change{Action: l.write.Action, Ref: l.Ref, Note: l.write.Note}
 			if l.row.Action == Keep && l.row.Note == "" && d.outlivesUninstall(entry) {
 				l.row.Note = "a hook made it"
+			} else if l.row.Action == Keep && l.row.Note == "" && user != "" {
+				l.row.Note = user + " still refers to it"
 			}
 			if d.note(l.write.Findings...); l.IsCRD() {
 				d.leaveCRD(l)

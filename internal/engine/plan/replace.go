@@ -74,5 +74,5 @@ func itemsAt(u *unstructured.Unstructured, path ...string) []*unstructured.Unstr
 func holdsBackPods(live, after *unstructured.Unstructured) bool {
 	partition, _ := valueAt(after, "spec", "updateStrategy", "rollingUpdate", "partition").(int64)
 	rolling := text(live, "status", "currentRevision") != text(live, "status", "updateRevision")
-	return partition > 0 && (rolling || !fields.Has(valueAt(live, "spec", "template"), valueAt(after, "spec", "template")))
+	return partition > 0 && (rolling || !hasTemplateOf(live, after))
 }
