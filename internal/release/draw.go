@@ -7,6 +7,8 @@ type Draw struct {
 	Subject string `json:"subject,omitempty"`
 	// Call identifies a draw that no place does: a time, a part of a name, or one that rolls pods.
 	Call string `json:"call,omitempty"`
+	// Site is a hash of the chart, a colon, and a hash of where in it the call stands.
+	Site string `json:"site,omitempty"`
 	// Args is a hash of the arguments, for a result that depends on them, as a certificate does.
 	Args string `json:"args,omitempty"`
 	// Follows means that an argument is itself a draw.
@@ -21,8 +23,9 @@ type Place struct {
 	// Object has the component's namespace if its manifest has none.
 	Object Ref    `json:"object"`
 	Path   string `json:"path"`
-	// Label is what precedes the value on its line.
-	Label string `json:"label,omitempty"`
+	// Label is what precedes the value on its line, and Section the headings above it.
+	Label   string `json:"label,omitempty"`
+	Section string `json:"section,omitempty"`
 	// Text is the value as it stands there, decoded if it is in a Secret.
 	Text []byte `json:"text"`
 	// Start is where in the field it stands, for a text so short that it may occur by chance too.

@@ -69,6 +69,7 @@ type stackRun struct {
 	// loader sees the stack's operators as installed, and the stack itself as not.
 	loader *Loader
 	served func(schema.GroupVersionKind) bool
+	lookup chart.Lookup
 	job    *job
 	home   *stackHome
 	stack  *stack.Stack
@@ -125,7 +126,7 @@ func (l *Loader) loadStack(ctx context.Context, j *job) (*Result, error) {
 
 func (l *Loader) newStackRun(ctx context.Context, j *job) (*stackRun, release.ID, error) {
 	r := &stackRun{
-		job: j, served: l.Served, parts: map[string]*release.Release{}, pins: stack.Pins{},
+		job: j, served: l.Served, lookup: l.Lookup, parts: map[string]*release.Release{}, pins: stack.Pins{},
 		layers: map[string]func() (*values.Tree, error){},
 	}
 	var err error
@@ -161,6 +162,7 @@ func (r *stackRun) load(ctx context.Context, c *stack.Component) error {
 	r.loader.Served = func(gvk schema.GroupVersionKind) bool {
 		return slices.Contains(j.coming, gvk) || r.served != nil && r.served(gvk)
 	}
+	r.loader.Lookup = r.lookupFor(c)
 	load := r.loader.loadLocation
 	if j.isPackage {
 		load, j.Version = r.loadOperator, cmp.Or(pin.Version, j.Version)

@@ -78,8 +78,8 @@ func (x index) placesOf(value string) []release.Place {
 		fields := x.of(ref)
 		for _, path := range slices.Sorted(maps.Keys(fields)) {
 			for _, part := range []string{text, pair.Cert, pair.Key} {
-				if len(part) >= Distinctive && !IsPodAnnotation(path) && strings.Contains(fields[path].Text, part) {
-					places = append(places, release.Place{Object: ref, Path: path, Text: []byte(part)})
+				if at := strings.Index(fields[path].Text, part); len(part) >= Distinctive && !IsPodAnnotation(path) && at >= 0 {
+					places = append(places, release.Place{Object: ref, Path: path, Section: SectionAt(fields[path].Text, at), Text: []byte(part)})
 				}
 			}
 		}

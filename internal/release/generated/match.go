@@ -78,6 +78,11 @@ func (p Pattern) Label() string {
 	return strings.ToValidUTF8(label, "")
 }
 
+// Address returns where the value stands.
+func (p Pattern) Address() Address {
+	return Address{Section: SectionAt(p.text, p.span.Start), Label: p.Label()}
+}
+
 // Affixed reports whether the rest of the text is no more than a few characters, as a chart adds to meet a password policy.
 func (p Pattern) Affixed() bool {
 	rest := p.text[:p.span.Start] + p.text[p.span.End:]
@@ -109,11 +114,16 @@ func (p Pattern) Find(other string) (Span, bool) {
 		if !p.hasWord(window) {
 			continue
 		}
-		if found, ok := p.findWithin(window.Start, window.End, `(?m:^)`, `(?m:$)`, other); ok {
+		if found, ok := p.findWithin(window.Start, window.End, `(?m:^)`, `(?m:$)`, other); ok && !p.overreaches(window, found.In(other)) {
 			return found, true
 		}
 	}
 	return p.findByShape(other)
+}
+
+// overreaches reports whether a stretch that has no word before the value has taken other settings for a part of it.
+func (p Pattern) overreaches(window Span, found string) bool {
+	return window.Start == p.span.Start-1 && !p.span.Signs && strings.ContainsAny(found, ":=") && !strings.ContainsAny(p.span.In(p.text), ":=")
 }
 
 func (p Pattern) findWhole(other string) (Span, bool) {
@@ -139,7 +149,7 @@ func isListOf(text string, length int) bool {
 
 // windows returns the stretches of text that may identify the value, the most telling first.
 func (p Pattern) windows() []Span {
-	before, after := max(p.span.Start-1, 0), min(p.span.End+1, len(p.text))
+	before, after := max(p.span.Start-1, 0), min(p.span.End+1, p.lineEnd())
 	word := p.span.Start
 	for word > p.lineStart() && !isWord(p.text[word-1]) {
 		word--
@@ -284,14 +294,26 @@ func (p Pattern) findByShape(other string) (Span, bool) {
 func (p Pattern) findOnce(source, other string) (Span, bool) {
 	// Binary text makes no expression.
 	expression, err := regexp.Compile(source)
-	if err != nil || len(expression.FindAllStringIndex(p.text, 2)) > 1 {
+	if err != nil {
 		return Span{}, false
 	}
-	matches := expression.FindAllStringSubmatchIndex(other, 2)
-	if len(matches) != 1 {
-		return Span{}, false
+	own := p.Address()
+	find := func(text string) (all, inSection []Span) {
+		for _, match := range expression.FindAllStringSubmatchIndex(text, -1) {
+			if all = append(all, Span{Start: match[2], End: match[3]}); SectionAt(text, match[2]) == own.Section {
+				inSection = append(inSection, all[len(all)-1])
+			}
+		}
+		return all, inSection
 	}
-	return Span{Start: matches[0][2], End: matches[0][3]}, true
+	ours, oursInSection := find(p.text)
+	switch all, inSection := find(other); {
+	case len(inSection) == 1 && len(oursInSection) <= 1:
+		return inSection[0], true
+	case len(all) == 1 && len(ours) <= 1:
+		return all[0], !Apart(own, p.text, NewPattern(other, all[0], nil).Address(), other)
+	}
+	return Span{}, false
 }
 
 // Changed returns the part of a text that another version of it has otherwise, exactly and in whole words.

@@ -18,6 +18,7 @@ const rollAnnotation = "davit.dev/regenerated"
 func Roll(rel, last *release.Release, regenerated []release.Place) {
 	path := []string{"spec", "template", "metadata", "annotations"}
 	before := Objects(last)
+	regenerated = withCopies(regenerated, Objects(rel))
 	for ref, workload := range Objects(rel) {
 		if ref.Group != "apps" || !ref.IsWorkload() {
 			continue
@@ -38,6 +39,24 @@ func Roll(rel, last *release.Release, regenerated []release.Place) {
 		}
 		_ = unstructured.SetNestedField(workload.Object, strconv.Itoa(count), append(path, rollAnnotation)...)
 	}
+}
+
+// withCopies adds the keys that have one of some values by looking it up.
+func withCopies(regenerated []release.Place, objects map[release.Ref]*unstructured.Unstructured) []release.Place {
+	all := slices.Clone(regenerated)
+	for ref, object := range objects {
+		if len(regenerated) == 0 || !HoldsKeys(ref) {
+			continue
+		}
+		for path, field := range FieldsOf(object) {
+			if slices.ContainsFunc(regenerated, func(p release.Place) bool {
+				return len(p.Text) >= Distinctive && strings.Contains(field.Text, string(p.Text))
+			}) {
+				all = append(all, release.Place{Object: ref, Path: path})
+			}
+		}
+	}
+	return all
 }
 
 // reads reports whether a workload's pods have a key of a Secret or a ConfigMap in a variable or a volume.

@@ -141,17 +141,33 @@ func (r restoration) successor(draw release.Draw) (release.Draw, bool) {
 		func(a, b release.Place) bool {
 			return string(a.Text) == string(b.Text) && (len(a.Text) >= Distinctive || a.Start == b.Start && a.Label == b.Label)
 		},
-		func(a, b release.Place) bool { return a.Label == b.Label },
+		func(a, b release.Place) bool { return AddressOf(a) == AddressOf(b) },
 		func(a, b release.Place) bool {
-			return a.Label == b.Label && len(a.Text) < Distinctive && a.Start == b.Start
+			return AddressOf(a) == AddressOf(b) && len(a.Text) < Distinctive && a.Start == b.Start
 		},
+		func(a, b release.Place) bool { return a.Label == b.Label },
 		func(release.Place, release.Place) bool { return true },
 	} {
 		if later := sharing(r.current, alike); len(later) == 1 && len(sharing(r.draws, alike)) <= 1 {
-			return later[0], true
+			return later[0], !r.apart(draw, later[0])
 		}
 	}
 	return release.Draw{}, false
+}
+
+// apart reports whether an earlier draw and a later one in the same text are for different things.
+func (r restoration) apart(earlier, later release.Draw) bool {
+	return earlier.Value != later.Value && earlier.Subject == "" && slices.ContainsFunc(earlier.Places, func(was release.Place) bool {
+		return slices.ContainsFunc(later.Places, func(now release.Place) bool {
+			if now.Object != was.Object || now.Path != was.Path {
+				return false
+			}
+			before, _ := r.target.field(was)
+			after, _ := r.applied.field(now)
+			return Apart(AddressOf(was), before.Text, AddressOf(now), after.Text) ||
+				OtherSite(earlier.Site, later.Site) && was.Section+was.Label != "" && now.Section+now.Label != "" && AddressOf(was) != AddressOf(now)
+		})
+	})
 }
 
 // continues reports whether a later draw is the one that has an earlier one's place now.

@@ -30,7 +30,9 @@ type call struct {
 	id string
 	// file is the template that was being rendered, and subject the element of the loop that the call is in.
 	file, subject string
-	args          []any
+	// purpose is what a helper was told that it draws for.
+	purpose string
+	args    []any
 	// value is the result as JSON.
 	value string
 	// draw calls the function.
@@ -90,7 +92,8 @@ func (d *draws) wrap(name string, at site, original any) any {
 		}
 		if context > 0 {
 			c.subject = at.subject(args[0].Interface(), args[1].Interface())
-			c.id += "|" + c.subject + "|" + scalarsOf(args[1].Interface())
+			c.purpose = scalarsOf(args[1].Interface())
+			c.id += "|" + c.subject + "|" + c.purpose
 		}
 		result := reflect.New(out[0])
 		value, err := d.resultOf(c)

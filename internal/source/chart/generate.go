@@ -29,6 +29,7 @@ func (j *job) generate(ctx context.Context, in Install, asked *lookups, state ma
 		fresh: map[string]string{}, fixed: map[string]string{},
 	}}
 	g.quiet = rerun || in.Adopting != nil && state[adoptedKey] == adoptedAsItWas
+	g.past.chart = state[chartKey]
 	g.past.sameChart = g.quiet || in.Generated[chartKey] == state[chartKey]
 	result, err := g.settle(ctx)
 	if err != nil && asked.restore(g.past.holders()) {
@@ -120,6 +121,7 @@ func (g *generation) withLookedUp(ctx context.Context, result *settled) (*settle
 			return nil, err
 		}
 		g.redraw(texts, anew, fresh, result.drawnPlaces())
+		g.showRedrawn(texts, result)
 	}
 	if len(texts) > 0 {
 		if result, err = g.settleWith(ctx, anew, texts); err != nil {
@@ -177,7 +179,7 @@ func (g *generation) keepMadeOnce(result *settled, anew *survey) {
 func (g *generation) noteLookedUp(result *settled, anew *survey, redrawn map[place]string) {
 	drawn, rendered := result.drawnPlaces(), result.documentsByRef()
 	for _, c := range anew.calls {
-		draw := release.Draw{Function: c.function, Subject: c.subject}
+		draw := release.Draw{Function: c.function, Subject: c.subject, Site: g.past.siteOf(c)}
 		for _, l := range anew.landings[c] {
 			i, has := rendered[l.object]
 			if !has || drawn[l.place] || generated.IsPodAnnotation(l.path) || anew.isTransient(c) || anew.shaping[c] {
@@ -188,7 +190,7 @@ func (g *generation) noteLookedUp(result *settled, anew *survey, redrawn map[pla
 			if !found {
 				continue
 			}
-			at := release.Place{Object: l.object, Path: l.path, Label: pattern.Label(), Text: []byte(span.In(text)), Start: span.Start, Derived: l.form == nil}
+			at := release.Place{Object: l.object, Path: l.path, Label: pattern.Label(), Section: pattern.Address().Section, Text: []byte(span.In(text)), Start: span.Start, Derived: l.form == nil}
 			if redrawn[l.place] != "" {
 				at.Replaced = generated.Hash(generated.FieldsOf(g.past.lookups.seen[l.object])[l.path].Text)
 			}

@@ -26,6 +26,8 @@ type site struct {
 	// label is the YAML key or the variable that starts its line.
 	function, label      string
 	inLoop, inDefinition bool
+	// position is its template and its offset there.
+	position string
 }
 
 // outline is what instrumenting learnt of a chart.
@@ -47,7 +49,7 @@ func (o outline) add(chart *helm.Chart) {
 	for i, file := range chart.Templates {
 		name := path.Join(chart.ChartFullPath(), file.Name)
 		partial := strings.HasPrefix(path.Base(name), "_")
-		text := o.renameCalls(string(file.Data))
+		text := o.renameCalls(name, string(file.Data))
 		o.noteIncludes(text)
 		if !partial {
 			text = fmt.Sprintf("{{%s %q}}%s{{%s}}", enterFunc, name, text, leaveFunc)
@@ -83,7 +85,7 @@ func (o outline) prints(file string) bool {
 
 var labelPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[\w.$/-]+"?\s*:`) })
 
-func (o outline) renameCalls(text string) string {
+func (o outline) renameCalls(file, text string) string {
 	code := codeOf(text)
 	mentions := func(word string) bool { return strings.Contains(code, word) }
 	if !slices.ContainsFunc(randomFuncs, mentions) && (!mentions("fromYaml") || !mentions("toYaml")) {
@@ -105,7 +107,7 @@ func (o outline) renameCalls(text string) string {
 				line := text[strings.LastIndexByte(text[:call.Pos], '\n')+1 : call.Pos]
 				label := strings.Trim(labelPattern().FindString(line), "\": \t")
 				renamed := fmt.Sprintf("%s_%d", call.Ident, len(o.sites))
-				o.sites[renamed] = site{function: call.Ident, label: label, inLoop: at.loop != nil, inDefinition: name != top}
+				o.sites[renamed] = site{function: call.Ident, label: label, inLoop: at.loop != nil, inDefinition: name != top, position: fmt.Sprint(file, ":", call.Pos)}
 				renames[call] = at.withContext(renamed)
 			}
 		})

@@ -21,6 +21,8 @@ type past struct {
 	draws   []release.Draw
 	// sameChart means that only values can have changed, so a label that is new is no old one renamed.
 	sameChart bool
+	// chart is a hash of the one that is being rendered.
+	chart string
 
 	recorded                  map[place][]record
 	liveFields, appliedFields map[release.Ref]generated.Fields
@@ -113,134 +115,6 @@ func (p *past) text(at place) string {
 		return text
 	}
 	return p.appliedText(at)
-}
-
-// holding is what a landing's place has had in the stead of the value that was just drawn.
-type holding struct {
-	landing
-	// text is empty if the place is new.
-	text string
-	// record is what the record has for it, if anything.
-	record *record
-	// unclear means that the place has values, and there is no telling whether one of them is this.
-	unclear bool
-	// whole means that text is all of the field, although the chart now puts a few characters around the value.
-	whole bool
-}
-
-// written returns a call's result as it is written at the landing, or "" if something is derived from it.
-func (l landing) written(c *call) string {
-	if l.form == nil {
-		return ""
-	}
-	return l.form.write(partsOf(c.value)[l.part])
-}
-
-// edited reports whether someone has changed the value since it was applied.
-func (h holding) edited() bool {
-	return h.record != nil && h.text != string(h.record.Text) && !h.stale()
-}
-
-// stale reports whether a run that was to replace the value did not get that far.
-func (h holding) stale() bool { return h.record != nil && h.record.Replaced == generated.Hash(h.text) }
-
-// anothers reports whether the value was drawn for another subject, which had this place before.
-func (h holding) anothers() bool {
-	return h.record != nil && differ(h.record.draw.Subject, h.span.Subject)
-}
-
-func differ(subject, other string) bool { return subject != "" && other != "" && subject != other }
-
-// holding works out what a landing's place has had. The live value outranks the record, which only helps to find it.
-func (p *past) holding(s *survey, c *call, l landing) holding {
-	pattern, text, records := s.pattern(l), p.text(l.place), p.recorded[l.place]
-	h := holding{landing: l, record: s.recordOf(c, l, records)}
-	if pattern.Affixed() && h.record != nil && string(h.record.Text) == text && len(records) == 1 {
-		h.text, h.whole = text, true
-		return h
-	}
-	among := len(records) > 1 || !pattern.Whole()
-	if r := h.record; r != nil && !h.anothers() && (text == "" || among && len(r.Text) >= generated.Distinctive && strings.Contains(text, string(r.Text))) {
-		h.text = string(r.Text)
-		return h
-	}
-	if text == "" {
-		return holding{landing: l}
-	}
-	span, found := pattern.Find(text)
-	if found {
-		// Among several in one text, a value that was drawn for another is not this one's, wherever it stands now.
-		if among && slices.ContainsFunc(records, func(r record) bool { return differ(r.draw.Subject, c.subject) && string(r.Text) == span.In(text) }) {
-			return holding{landing: l}
-		}
-		h.text = span.In(text)
-		return h
-	}
-	if pattern.Affixed() && len(records) == 0 && !strings.ContainsAny(text, ":=\n ") {
-		return holding{landing: l, text: text, whole: true}
-	}
-	mayBeIt := func(r record) bool {
-		return (!p.sameChart || pattern.Label() == "") && r.draw.Function == c.function && !differ(r.draw.Subject, c.subject) &&
-			(r.Label == pattern.Label() || !strings.Contains(s.text(l), r.Label)) && !s.finds(l.place, text, string(r.Text))
-	}
-	unlabelled := len(records) == 0 && pattern.Label() == "" && !pattern.Named()
-	return holding{landing: l, unclear: unlabelled || slices.ContainsFunc(records, mayBeIt)}
-}
-
-// finds reports whether any landing in a field finds a value in what the field had.
-func (s *survey) finds(at place, text, value string) bool {
-	return slices.ContainsFunc(s.calls, func(c *call) bool {
-		return slices.ContainsFunc(s.landings[c], func(l landing) bool {
-			if l.place != at {
-				return false
-			}
-			span, found := s.pattern(l).Find(text)
-			return found && span.In(text) == value
-		})
-	})
-}
-
-// callsAt returns the calls from which the same text is derived as at a landing.
-func (s *survey) callsAt(l landing) []*call {
-	return slices.DeleteFunc(slices.Clone(s.calls), func(c *call) bool {
-		return !slices.ContainsFunc(s.landings[c], func(o landing) bool { return o.form == nil && l.form == nil && o.place == l.place && o.span == l.span })
-	})
-}
-
-// recordOf picks a landing's record among those of its field, if it is the only one like it on both sides.
-func (s *survey) recordOf(c *call, l landing, records []record) *record {
-	pattern := s.pattern(l)
-	if len(records) == 1 && pattern.Whole() {
-		return &records[0]
-	}
-	for _, key := range []func(subject, label string) string{
-		func(subject, label string) string { return subject + "\n" + label },
-		func(subject, _ string) string { return subject },
-		func(string, string) string { return "" },
-	} {
-		wanted := key(c.subject, pattern.Label())
-		var found []*record
-		for i, r := range records {
-			if r.draw.Function == c.function && r.Derived == (l.form == nil) && key(r.draw.Subject, r.Label) == wanted {
-				found = append(found, &records[i])
-			}
-		}
-		if parts := s.callsAt(l); len(parts) > 1 && len(found) == len(parts) && !slices.ContainsFunc(found, func(r *record) bool { return string(r.Text) != string(found[0].Text) }) {
-			// One word is made of them all, in their order.
-			return found[slices.Index(parts, c)]
-		}
-		if len(found) != 1 {
-			continue
-		}
-		rival := slices.ContainsFunc(s.calls, func(other *call) bool {
-			return other != c && other.function == c.function && key(other.subject, pattern.Label()) == wanted &&
-				slices.ContainsFunc(s.landings[other], func(o landing) bool { return o.place == l.place && key(other.subject, s.pattern(o).Label()) == wanted })
-		})
-		if !rival {
-			return found[0]
-		}
-	}
-	return nil
 }
 
 // partOfName finds what a call gave to the name of an object that was applied, for a record that does not say.

@@ -16,7 +16,8 @@ func (r *settled) place(c, made *call, ch choice, draw *release.Draw) (found fin
 		if !has {
 			continue
 		}
-		at := release.Place{Object: h.object, Path: h.path, Label: r.survey.pattern(h.landing).Label(), Derived: h.form == nil}
+		address := r.survey.pattern(h.landing).Address()
+		at := release.Place{Object: h.object, Path: h.path, Label: address.Label, Section: address.Section, Derived: h.form == nil}
 		text := r.textAt(h, made, field.Text)
 		// A certificate or a hash that stands there has been kept or made again by its own call.
 		keeps := slices.ContainsFunc(ch.kept, func(k holding) bool { return k.landing == h.landing }) &&

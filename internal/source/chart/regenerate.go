@@ -82,6 +82,18 @@ func (g *generation) redraw(texts map[place]string, anew *survey, fresh *renderi
 	}
 }
 
+// showRedrawn adds the texts that a render has drawn again, for the templates that copy them by looking them up.
+func (g *generation) showRedrawn(texts map[place]string, result *settled) {
+	rendered := result.documentsByRef()
+	for _, draw := range result.generated {
+		for _, at := range draw.Places {
+			if i, has := rendered[at.Object]; has && at.Replaced != "" && g.own[at.Object] {
+				texts[place{at.Object, at.Path}] = result.fieldsOf(i)[at.Path].Text
+			}
+		}
+	}
+}
+
 // withTexts edits the objects that a chart looks up to have some texts.
 func withTexts(texts map[place]string) func(release.Ref, *unstructured.Unstructured) *unstructured.Unstructured {
 	return func(ref release.Ref, object *unstructured.Unstructured) *unstructured.Unstructured {

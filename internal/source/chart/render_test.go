@@ -174,7 +174,7 @@ func FuzzRewrittenTemplatesStillParse(f *testing.F) {
 			_, err := tree.Parse(text, "", "", map[string]*parse.Tree{})
 			return err == nil
 		}
-		if rewritten := (outline{sites: map[string]site{}}).renameCalls(text); parses(text) != parses(rewritten) {
+		if rewritten := (outline{sites: map[string]site{}}).renameCalls("t", text); parses(text) != parses(rewritten) {
 			t.Errorf("%q became %q", text, rewritten)
 		}
 	})

@@ -73,7 +73,7 @@ func (s *settler) settle(ctx context.Context) (*settled, error) {
 	names := s.callNames(first)
 	for _, c := range first.calls {
 		ch, made := choices[c], cmp.Or(final.byID[c.id], c)
-		draw := release.Draw{Function: c.function, Subject: c.subject, Value: made.value}
+		draw := release.Draw{Function: c.function, Subject: c.subject, Site: s.past.siteOf(c), Value: made.value}
 		if c.isBound() {
 			draw.Args = made.argsHash()
 			draw.Follows = slices.ContainsFunc(first.calls, func(other *call) bool { return uses(c, other) })

@@ -156,6 +156,14 @@ func (s *Stack) patch(c *Component, part *release.Release) (finding.List, error)
 	return findings, nil
 }
 
+// Patched returns a copy of one of a component's manifests as Join will patch it.
+func (s *Stack) Patched(c *Component, manifest *unstructured.Unstructured, namespace string) (*unstructured.Unstructured, error) {
+	part := &release.Release{Components: []release.Component{{Objects: release.ObjectsOf(manifest.DeepCopy())}}}
+	part.Namespace = namespace
+	_, err := s.patch(c, part)
+	return part.Components[0].Objects[0].Manifest, err
+}
+
 // nest places a part's components in the stack's graph. Where there are several,
 // one more, with the component's own name, stands for them all.
 func nest(c *Component, part *release.Release) []release.Component {

@@ -1,0 +1,214 @@
+package chart
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/davit-k8s/davit/internal/release/generated"
+)
+
+// holding is what a landing's place has had in the stead of the value that was just drawn.
+type holding struct {
+	landing
+	// text is empty if the place is new.
+	text string
+	// record is what the record has for it, if anything.
+	record *record
+	// unclear means that the place has values, and there is no telling whether one of them is this.
+	unclear bool
+	// whole means that text is all of the field, although the chart now puts a few characters around the value.
+	whole bool
+}
+
+// written returns a call's result as it is written at the landing, or "" if something is derived from it.
+func (l landing) written(c *call) string {
+	if l.form == nil {
+		return ""
+	}
+	return l.form.write(partsOf(c.value)[l.part])
+}
+
+// edited reports whether someone has changed the value since it was applied.
+func (h holding) edited() bool {
+	return h.record != nil && h.text != string(h.record.Text) && !h.stale()
+}
+
+// stale reports whether a run that was to replace the value did not get that far.
+func (h holding) stale() bool { return h.record != nil && h.record.Replaced == generated.Hash(h.text) }
+
+// anothers reports whether the value was drawn for another subject, which had this place before.
+func (h holding) anothers() bool {
+	return h.record != nil && differ(h.record.draw.Subject, h.span.Subject)
+}
+
+func differ(subject, other string) bool { return subject != "" && other != "" && subject != other }
+
+// siteOf returns a call's Site for the record.
+func (p *past) siteOf(c *call) string {
+	return fmt.Sprintf("%.8s:%.8s", p.chart, hashOf(c.position, c.file, c.purpose))
+}
+
+// holding works out what a landing's place has had. The live value outranks the record, which only helps to find it.
+func (p *past) holding(s *survey, c *call, l landing) holding {
+	pattern, text, records := s.pattern(l), p.text(l.place), p.recorded[l.place]
+	h := holding{landing: l, record: p.recordOf(s, c, l)}
+	if pattern.Affixed() && h.record != nil && string(h.record.Text) == text && len(records) == 1 {
+		h.text, h.whole = text, true
+		return h
+	}
+	among := len(records) > 1 || !pattern.Whole()
+	if r := h.record; r != nil && !h.anothers() && (text == "" || among && len(r.Text) >= generated.Distinctive && strings.Contains(text, string(r.Text))) {
+		h.text = string(r.Text)
+		return h
+	}
+	if text == "" {
+		return holding{landing: l}
+	}
+	if span, found := pattern.Find(text); found {
+		h.text = span.In(text)
+		if !among {
+			return h
+		}
+		// Among several in one text, a value that was drawn for another is not this one's, wherever it stands now.
+		drawn := slices.DeleteFunc(slices.Clone(records), func(r record) bool { return string(r.Text) != h.text })
+		single := len(h.text) >= generated.Distinctive && strings.Count(text, h.text) == 1
+		switch {
+		case slices.ContainsFunc(drawn, func(r record) bool { return differ(r.draw.Subject, c.subject) }):
+		case !single || h.record != nil && string(h.record.Text) == h.text:
+			return h
+		case p.isRecordedFor(s, l, h.text):
+			return holding{landing: l, unclear: p.mayHave(s, c, l)}
+		case len(drawn) > 0 && p.isForOther(s, c, l, drawn[0]):
+			// With no heading to tell them apart, the words around it say one thing and the record another.
+			return holding{landing: l, unclear: drawn[0].Section == pattern.Address().Section}
+		default:
+			return h
+		}
+		return holding{landing: l}
+	}
+	if pattern.Affixed() && len(records) == 0 && !strings.ContainsAny(text, ":=\n ") {
+		return holding{landing: l, text: text, whole: true}
+	}
+	return holding{landing: l, unclear: p.mayHave(s, c, l)}
+}
+
+// mayHave reports whether a field may have a landing's value although it was not found there.
+func (p *past) mayHave(s *survey, c *call, l landing) bool {
+	pattern, text, records := s.pattern(l), p.text(l.place), p.recorded[l.place]
+	if len(records) == 0 {
+		return !pattern.Named() && (pattern.Label() == "" || p.hasUnfound(s, l))
+	}
+	return slices.ContainsFunc(records, func(r record) bool {
+		renamed := r.Label == "" && c.subject == "" || (!p.sameChart || pattern.Label() == "" || r.draw.Site == p.siteOf(c)) && !strings.Contains(s.text(l), r.Label)
+		return r.draw.Function == c.function && !differ(r.draw.Subject, c.subject) && (r.Label == pattern.Label() || renamed) &&
+			!p.isForOther(s, c, l, r) && !p.isClaimed(s, l, text, string(r.Text))
+	})
+}
+
+// hasUnfound reports whether a field of which nothing is recorded has a line with a landing's label that is gone, and whose value no landing finds.
+func (p *past) hasUnfound(s *survey, l landing) bool {
+	text, label, at := p.text(l.place), s.pattern(l).Label(), 0
+	for line := range strings.Lines(text) {
+		span, own := generated.Span{Start: at, End: at + len(line)}, generated.Address{Section: generated.SectionAt(text, at), Label: label}
+		at = span.End
+		if !strings.Contains(line, label) || strings.Contains(s.text(l), line) || own.Section != s.pattern(l).Address().Section && own.In(s.text(l)) {
+			continue
+		}
+		if !s.lands(l.place, func(_ *call, other landing) bool {
+			found, ok := s.pattern(other).Find(text)
+			return ok && found.Overlaps(span)
+		}) {
+			return true
+		}
+	}
+	return false
+}
+
+// isForOther reports whether a record of a landing's field is surely of something else in the same text.
+func (p *past) isForOther(s *survey, c *call, l landing, r record) bool {
+	was, now := generated.AddressOf(r.Place), s.pattern(l).Address()
+	if c.subject != "" && c.subject == r.draw.Subject || was == now {
+		return false
+	}
+	return generated.Apart(was, p.text(l.place), now, s.text(l)) ||
+		generated.OtherSite(r.draw.Site, p.siteOf(c)) && was != (generated.Address{}) && now != (generated.Address{})
+}
+
+// isRecordedFor reports whether the record has a value for another landing in the same field.
+func (p *past) isRecordedFor(s *survey, l landing, value string) bool {
+	return s.lands(l.place, func(other *call, at landing) bool {
+		r := p.recordOf(s, other, at)
+		return !at.span.Overlaps(l.span) && r != nil && string(r.Text) == value
+	})
+}
+
+// isClaimed reports whether any landing in a field has a value for its own, by the record or in what the field had.
+func (p *past) isClaimed(s *survey, l landing, text, value string) bool {
+	return p.isRecordedFor(s, l, value) || s.lands(l.place, func(_ *call, at landing) bool {
+		span, found := s.pattern(at).Find(text)
+		return found && span.In(text) == value
+	})
+}
+
+// lands reports whether any landing in a field passes a test.
+func (s *survey) lands(at place, test func(*call, landing) bool) bool {
+	return slices.ContainsFunc(s.calls, func(c *call) bool {
+		return slices.ContainsFunc(s.landings[c], func(l landing) bool { return l.place == at && test(c, l) })
+	})
+}
+
+// callsAt returns the calls from which the same text is derived as at a landing.
+func (s *survey) callsAt(l landing) []*call {
+	return slices.DeleteFunc(slices.Clone(s.calls), func(c *call) bool {
+		return !slices.ContainsFunc(s.landings[c], func(o landing) bool { return o.form == nil && l.form == nil && o.place == l.place && o.span == l.span })
+	})
+}
+
+// identity is what may tell one value in a text from the others.
+type identity struct {
+	generated.Address
+	subject, site string
+}
+
+// identities lists the parts of an identity to go by, the most telling first.
+var identities = []func(identity) identity{
+	func(i identity) identity { return identity{Address: i.Address, subject: i.subject} },
+	func(i identity) identity { return identity{subject: i.subject, site: i.site} },
+	func(i identity) identity {
+		return identity{Address: generated.Address{Label: i.Label}, subject: i.subject}
+	},
+	func(i identity) identity { return identity{subject: i.subject} },
+	func(identity) identity { return identity{} },
+}
+
+// recordOf picks a landing's record among those of its field, if it is the only one like it on both sides.
+func (p *past) recordOf(s *survey, c *call, l landing) *record {
+	records := p.recorded[l.place]
+	if len(records) == 0 {
+		return nil
+	} else if len(records) == 1 && s.pattern(l).Whole() {
+		return &records[0]
+	}
+	identify := func(c *call, l landing) identity { return identity{s.pattern(l).Address(), c.subject, p.siteOf(c)} }
+	own := identify(c, l)
+	for _, key := range identities {
+		var found []*record
+		for i, r := range records {
+			if r.draw.Function == c.function && r.Derived == (l.form == nil) &&
+				key(identity{generated.AddressOf(r.Place), r.draw.Subject, r.draw.Site}) == key(own) && (key(own).site != "" && !c.inDefinition || !p.isForOther(s, c, l, r)) {
+				found = append(found, &records[i])
+			}
+		}
+		if parts := s.callsAt(l); len(parts) > 1 && len(found) == len(parts) && !slices.ContainsFunc(found, func(r *record) bool { return string(r.Text) != string(found[0].Text) }) {
+			// One word is made of them all, in their order.
+			return found[slices.Index(parts, c)]
+		}
+		if len(found) == 1 && !s.lands(l.place, func(other *call, at landing) bool {
+			return other != c && other.function == c.function && key(identify(other, at)) == key(own)
+		}) {
+			return found[0]
+		}
+	}
+	return nil
+}
