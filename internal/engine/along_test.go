@@ -4,11 +4,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/engine"
+	"github.com/davit-k8s/davit/internal/engine/apply"
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -187,6 +191,64 @@ func TestASecretThatTheSourceStillRefersToIsNotPruned(t *testing.T) {
 	w.wantNotes(w.install(w.release("2", reader)), "still refers to it")
 	w.secret("needed").want("kind", "Secret")
 	w.secret("extra").wantGone()
+}
+
+func TestWhatSomeoneDoesDuringAWaitFailsTheRun(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", deployment("web:1", ""), configMap("needed", "a: b"), configMap("going", "a: b")))
+	change := w.plan(w.release("2", deployment("web:2", "minReadySeconds: 500,"), configMap("needed", "a: b")))
+	var once sync.Once
+	var edits sync.WaitGroup
+	_, err := w.engine.Apply(t.Context(), change, engine.ApplyOptions{Timeout: time.Minute, RollbackOnFailure: true, Report: func(event apply.Event) {
+		if event.Kind == apply.Waiting {
+			once.Do(func() {
+				edits.Go(func() {
+					w.configMap("needed").delete()
+					w.configMap("going").patch("kubectl-edit", `{"data": {"mine": "x"}}`)
+					w.deployment().patch("kubectl-edit", `{"spec": {"minReadySeconds": 0}}`)
+				})
+			})
+		}
+	}})
+	edits.Wait()
+	w.says(err, "ConfigMap/$NS/needed", "deleted it", "spec.minReadySeconds")
+	w.wantHistory("1 install 1 superseded", "2 upgrade 2 deployed")
+	saved := must(w.admin.Typed.CoreV1().ConfigMaps(w.ns).List(t.Context(), metav1.ListOptions{}))(t)
+	if !slices.ContainsFunc(saved.Items, func(copied corev1.ConfigMap) bool { return copied.Data["mine"] == "x" }) {
+		t.Error("the key that was added to the pruned ConfigMap is lost")
+	}
+}
+
+func TestAPersonsKeyIsSavedWhenTheSourceHadRepeatedItAndDropsIt(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", secret("s", "a: b")))
+	w.secret("s").patch("kubectl-patch", `{"stringData": {"mine": "x"}}`)
+	w.install(w.release("2", secret("s", "a: b, mine: x")))
+	change := w.apply(w.planRollback())
+	w.wantNotes(change, "removes data.mine")
+	if len(change.Findings) != 1 {
+		t.Fatalf("findings = %v", change.Findings)
+	}
+	words := strings.Fields(change.Findings[0].Cause)
+	w.secret(words[len(words)-1]).want("data.mine", "eA==")
+}
+
+func TestWhatHeldBackPodsReadIsNotPruned(t *testing.T) {
+	w := newWorld(t)
+	at := func(name string) *release.Release {
+		set := statefulSet("updateStrategy: {type: OnDelete},", "{name: data}", "1Gi")
+		return w.release("1", configMap(name, "a: b"), strings.Replace(set, `"db:1"`, `"db:1", envFrom: [{configMapRef: {name: `+name+`}}]`, 1))
+	}
+	w.install(at("old"))
+	w.install(at("new"))
+	w.configMap("old").want("data.a", "b")
+}
+
+func TestACRDWithAnEmptyPropertyGetsTheServersReason(t *testing.T) {
+	w := newWorld(t)
+	valid := crd("", version("v1", true, "size"))
+	w.install(w.release("1", valid))
+	w.refused(w.plan(w.release("2", strings.Replace(valid, "size: {", "empty: null, size: {", 1))), plan.Rejected, "empty")
 }
 
 func TestANewStatefulSetDoesNotScaleDownOrphansWithTheirClaims(t *testing.T) {

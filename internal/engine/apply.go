@@ -32,7 +32,7 @@ var ErrTimeout = errors.New("timed out")
 // Apply carries out a Change and waits until it is complete. Installs run side
 // by side, each once those that it depends on are ready. It returns a
 // *finding.Refusal with nothing written if any finding blocks, and otherwise
-// warnings about what --no-wait held back.
+// warnings about what --no-wait held back or a controller changed meanwhile.
 func (e *Engine) Apply(ctx context.Context, change *Change, options ApplyOptions) (finding.List, error) {
 	if err := change.Findings.Err(); err != nil {
 		return nil, err
@@ -113,6 +113,7 @@ func (e *Engine) see(ctx context.Context, r *result, report func(apply.Event)) {
 	}
 	defer run.Close()
 	r.began = r.plan.Records
+	var waited time.Duration
 	for {
 		waits, err := run.Advance()
 		if err != nil {
@@ -124,16 +125,40 @@ func (e *Engine) see(ctx context.Context, r *result, report func(apply.Event)) {
 			return
 		}
 		if len(waits) == 0 {
+			if r.plan.Release != nil && (waited >= staleAfter || run.steps.Disturbed()) {
+				r.verify(run)
+			}
 			return
 		}
 		if r.plan.Options.NoWait && !slices.ContainsFunc(waits, func(w apply.Wait) bool { return !w.Readiness }) {
 			r.held = heldBack(run.steps.Undone(), waits)
 			return
 		}
+		began := time.Now()
 		select {
 		case <-run.Wake():
 		case <-run.Done():
 		}
+		waited += time.Since(began)
+	}
+}
+
+// staleAfter is how long a run may wait before it reads its objects again at the end.
+const staleAfter = 3 * time.Second
+
+// verify fails a complete run whose objects someone has changed meanwhile. It is not rolled back, since its own work is sound.
+func (r *result) verify(run *Run) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(run.ctx), wrapUpTime)
+	defer cancel()
+	found, err := run.steps.Verify(ctx)
+	if err != nil {
+		found = append(found, plan.ChangedMeanwhile.On("", "the objects could not be read again after the wait: %v", err).As(finding.Warning).WithFix("Check them with davit status."))
+	}
+	if blocking := found.Blocking(); len(blocking) > 0 {
+		// Not wrapped: a refusal must not read as a run that wrote nothing.
+		r.err, r.began = fmt.Errorf("%s %s: %s", r.plan.Operation, r.plan.Install, blocking.Err().Error()), false
+	} else {
+		r.held = found
 	}
 }
 

@@ -22,6 +22,12 @@ func (r *Run) depart(ctx context.Context, t *task, d *plan.Departure, only func(
 	err := r.fresh(ctx, d.Place, func(live *unstructured.Unstructured) error {
 		var err error
 		w := d.Against(live)
+		if planned := r.plan.Live[d.Ref]; w.Action == plan.Delete && w.Note != "" && planned != nil && w.Note != d.Against(planned).Note {
+			// The plan has not named these values.
+			saving := *d
+			saving.SavesEdits = true
+			w = saving.Against(live)
+		}
 		switch {
 		case w.Action == "" || only != nil && !only(live):
 			return nil

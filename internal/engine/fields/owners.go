@@ -4,6 +4,7 @@ package fields
 
 import (
 	"bytes"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -102,6 +103,13 @@ func (o Owners) installOwns(path fieldpath.Path) bool {
 // byHand tells a person's edit, which is put back, from a controller's.
 func byHand(manager string) bool {
 	return strings.HasPrefix(manager, "kubectl") || manager == "k9s" || manager == "oc"
+}
+
+// EditedByHand reports whether a person has written to an object between two of its states.
+func EditedByHand(then, now *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(now.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return byHand(entry.Manager) && !slices.ContainsFunc(then.GetManagedFields(), func(was metav1.ManagedFieldsEntry) bool { return reflect.DeepEqual(was, entry) })
+	})
 }
 
 func setOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {

@@ -60,7 +60,8 @@ func (o Owners) ForeignValues() []Key {
 
 // values leaves a filled placeholder alone, and under the policy any edit that the source has not overtaken.
 func (y *yielder) values() {
-	for _, key := range KeysIn(y.Manifest) {
+	wanted := KeysIn(y.Manifest)
+	for _, key := range wanted {
 		want, have := key.in(y.Manifest), key.in(y.live)
 		if _, isText := want.(string); !isText && want != nil || want == have || y.isOwn(key) {
 			continue
@@ -75,6 +76,12 @@ func (y *yielder) values() {
 				y.Left = append(y.Left, Left{Field: key.String(), Manager: owners[0].Manager})
 			}
 		case have != nil && have != "":
+			y.Displaced = append(y.Displaced, key)
+		}
+	}
+	// A person's value that a chart has looked up and applied leaves the manifest again in a rollback.
+	for _, key := range KeysIn(y.live) {
+		if y.priorHas(key, key.in(y.live)) && !y.isOwn(key) && !slices.Contains(wanted, key) {
 			y.Displaced = append(y.Displaced, key)
 		}
 	}

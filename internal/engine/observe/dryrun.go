@@ -34,7 +34,9 @@ func dryRun(ctx context.Context, client *kube.Client, run plan.DryRun) plan.Verd
 	}
 	err := r.write(ctx)
 	if err != nil && run.Live != nil && isInvalid(err) {
-		if r.clear(err, run.After, func(object *unstructured.Unstructured) error { return r.patch(ctx, object) }) {
+		// A patch drops the nulls in a CRD's schema, for which the apply after it is refused.
+		patch := func(object *unstructured.Unstructured) error { return r.patch(ctx, object) }
+		if (!run.IsCRD() || patch(run.After) != nil) && r.clear(err, run.After, patch) {
 			return r.verdict
 		}
 		// If it is valid as a new object, what is wrong is the change to this one.

@@ -124,6 +124,10 @@ var (
 		Code: "NotRemoved", Severity: finding.Blocking,
 		Meaning: "An object cannot be pruned or uninstalled, because the aggregated API that holds it is down, or a run stopped while making it again. A warning where it has only lost its mark.",
 	})
+	ChangedMeanwhile = finding.Define(finding.Definition{
+		Code: "ChangedMeanwhile", Severity: finding.Blocking,
+		Meaning: "Someone edited, undid or deleted an object of the install while the run was waiting. The run's own writes are made, and it exits with status 1. A controller's edit is a warning.",
+	})
 	HeldBack = finding.Define(finding.Definition{
 		Code: "HeldBack", Severity: finding.Warning,
 		Meaning: "A step is safe only once a server is ready, and this run does not wait for it. The next run does the step.",

@@ -26,6 +26,12 @@ func (c *Claim) saveDisplaced(w *Write, live *unstructured.Unstructured, keys []
 			return slices.ContainsFunc(priors, func(prior *unstructured.Unstructured) bool { return text(prior, key.Part, key.Name) != "" })
 		})
 	}
+	if release.MarkOf(live).LeftBy != "" {
+		cause = "the source sets %s, where another value was left behind"
+	}
+	if slices.ContainsFunc(keys, func(key fields.Key) bool { return valueAt(c.Manifest, key.Part, key.Name) == nil }) {
+		cause = "the source changes or lacks %s, where someone else has written a value"
+	}
 	// No record is left that could give these again.
 	if dropped := fields.KeysIn(c.dropped(live)); len(dropped) > 0 && (c.IsCore("Secret") || c.IsCore("ConfigMap")) {
 		keys, cause = slices.Concat(keys, dropped), "the source changes or lacks %s, where a value was left behind"
@@ -63,6 +69,24 @@ func copyOf(live *unstructured.Unstructured, keys []fields.Key) *unstructured.Un
 	saved.SetName(name)
 	saved.SetAnnotations(map[string]string{savedFromAnnotation: live.GetName()})
 	return saved
+}
+
+// noteKeys names, in a Secret's row, the keys that go and the generated ones that get another value. A diff hides both.
+func (d *Draft) noteKeys(o *object) {
+	var redrawn []string
+	for _, draw := range d.plan.Release.Draws {
+		for _, at := range draw.Places {
+			if at.Object == o.Ref && at.Replaced != "" && !slices.Contains(redrawn, at.Path) && slices.ContainsFunc(o.row.Diff, func(diff fields.Difference) bool { return diff.Path == at.Path }) {
+				redrawn = append(redrawn, at.Path)
+			}
+		}
+	}
+	if slices.Sort(redrawn); len(redrawn) > 0 {
+		o.row.remark("generates " + prose.Some(redrawn, 5) + " anew")
+	}
+	if gone := slices.DeleteFunc(slices.Clone(o.write.Removed), func(path string) bool { return !strings.HasPrefix(path, "data.") }); len(gone) > 0 && o.row.Action == Update {
+		o.row.remark("removes " + prose.Some(gone, 3))
+	}
 }
 
 // noteOverwritten names, in an object's row, the values of others that its write replaces and that the row does not name yet.

@@ -1,8 +1,11 @@
 package plan
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
@@ -17,17 +20,28 @@ func (d *Draft) userOf(ref release.Ref) string {
 		return ""
 	}
 	for o := range d.objects {
-		if o.Namespace != ref.Namespace {
-			continue
-		}
-		fields := generated.FieldsOf(o.Manifest)
-		for path, field := range fields {
-			words := strings.ToLower(subscripts.ReplaceAllString(path, ""))
-			optional := fields[path[:strings.LastIndexByte(path, '.')+1]+"optional"].Text == "true"
-			if field.Text == ref.Name && strings.Contains(words, strings.ToLower(ref.Kind)) && !strings.HasSuffix(words, "key") && !optional {
-				return o.String()
-			}
+		if o.Namespace == ref.Namespace && (refersTo(o.Manifest, ref) || o.live != nil && keepsOldPods(cmp.Or(o.write.After, o.live)) && refersTo(o.live, ref)) {
+			return o.String()
 		}
 	}
 	return ""
+}
+
+func refersTo(object *unstructured.Unstructured, ref release.Ref) bool {
+	fields := generated.FieldsOf(object)
+	for path, field := range fields {
+		if field.Text != ref.Name || fields[path[:strings.LastIndexByte(path, '.')+1]+"optional"].Text == "true" {
+			continue
+		}
+		if words := strings.ToLower(subscripts.ReplaceAllString(path, "")); strings.Contains(words, strings.ToLower(ref.Kind)) && !strings.HasSuffix(words, "key") {
+			return true
+		}
+	}
+	return false
+}
+
+// keepsOldPods reports whether some of a workload's pods stay on their template until a person acts.
+func keepsOldPods(workload *unstructured.Unstructured) bool {
+	partition, _ := valueAt(workload, "spec", "updateStrategy", "rollingUpdate", "partition").(int64)
+	return partition > 0 || text(workload, "spec", "updateStrategy", "type") == "OnDelete" || valueAt(workload, "spec", "paused") == true
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"path"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -60,6 +61,13 @@ func (d *Draft) reviewResult(o *object, verdict Verdict) {
 		return
 	}
 	o.row.Diff = fields.Diff(o.live, verdict.Result)
+	if keepsPods := o.Kind == "ReplicaSet" || o.Kind == "ReplicationController"; keepsPods && o.IsBuiltIn() && valueAt(o.live, "spec", "replicas") != int64(0) &&
+		!reflect.DeepEqual(valueAt(o.live, "spec", "template"), valueAt(verdict.Result, "spec", "template")) {
+		d.note(ChangeIgnored.On(o.String(), "a %s does not roll, so its running pods keep the old template", o.Kind).WithFix("Delete them when it suits you, or use a Deployment."))
+	}
+	if o.IsCore("Secret") {
+		d.noteKeys(o)
+	}
 	if o.row.Action == Update && len(o.write.Drift) > 0 && len(o.row.Diff) == 0 {
 		// The server drops or rewrites those fields, so applying again would change nothing.
 		o.write, o.row = Write{}, Change{}

@@ -208,7 +208,7 @@ func rendersOtherwise(rel *release.Release, c release.Component) finding.List {
 	var found finding.List
 	id := c.Chart.Release.String()
 	if c.Chart.Generates {
-		found = append(found, HelmRendersOtherwise.On(id, "the chart generates values, which every `helm upgrade` draws again unless the chart looks them up").
+		found = append(found, HelmRendersOtherwise.On(id, "the chart generates values, which every `helm upgrade` draws again unless the chart looks them up; if it then leaves their Secret out, Helm deletes that").
 			WithFix("Give such a password or key as a value, or see first what changes with `helm upgrade --dry-run=server`."))
 	}
 	if c.Chart.Patched {

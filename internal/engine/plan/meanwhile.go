@@ -1,0 +1,41 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/engine/fields"
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// Claims returns the decision on each object that the install wants.
+func (p *Plan) Claims() []*Claim { return slices.Collect(maps.Values(p.claims)) }
+
+// Since reports how an object has left its manifest since a run made it match. A controller's
+// edit only warns: it may come again after every run, and would then fail them all.
+func (c *Claim) Since(then, now *unstructured.Unstructured) finding.List {
+	const again = "Run the same command again to put it back, or change the source."
+	if now == nil {
+		if c.Group == "batch" && c.Kind == "Job" || c.IsCore("Pod") {
+			return nil
+		}
+		return finding.List{ChangedMeanwhile.On(c.String(), "someone deleted it while the run was waiting").WithFix(again)}
+	}
+	w := c.Against(now)
+	drift := minus(w.Drift, c.Against(then).Drift)
+	switch mark := release.MarkOf(now); {
+	case w.Manifest != nil && mark.Hash != release.MarkOf(then).Hash && len(mark.Others(c.By.ID)) == 0:
+		return finding.List{ChangedMeanwhile.On(c.String(), "someone undid or replaced it while the run was waiting").WithFix(again)}
+	case len(drift) == 0:
+		return nil
+	}
+	f := ChangedMeanwhile.On(c.String(), "someone changed %s while the run was waiting", prose.Some(drift, 3)).WithFix(again)
+	if !fields.EditedByHand(then, now) {
+		f = f.As(finding.Warning)
+	}
+	return finding.List{f}
+}
