@@ -1,6 +1,7 @@
 package generated
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +19,13 @@ const rollAnnotation = "davit.dev/regenerated"
 func Roll(rel, last *release.Release, regenerated []release.Place) {
 	path := []string{"spec", "template", "metadata", "annotations"}
 	before := Objects(last)
+	for _, c := range rel.Components {
+		// Helm has kept the count of an install that was handed to it.
+		for _, object := range c.Inherited {
+			ref := RefOf(object, cmp.Or(c.Namespace, rel.Namespace))
+			before[ref] = cmp.Or(before[ref], object)
+		}
+	}
 	regenerated = withCopies(regenerated, Objects(rel))
 	for ref, workload := range Objects(rel) {
 		if ref.Group != "apps" || !ref.IsWorkload() {

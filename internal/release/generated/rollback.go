@@ -119,10 +119,26 @@ func (r restoration) restore(draw *release.Draw, moved bool) bool {
 		delete(r.target.fields, place.Object)
 		places[n].Text, changed = []byte(texts[n]), true
 	}
+	r.renameCopies(renamed)
 	if changed {
 		draw.Places, draw.Value, draw.Args = places, current.Value, current.Args
 	}
 	return changed
+}
+
+// renameCopies gives the present values to the fields that no draw has, and that got them by a lookup.
+func (r restoration) renameCopies(renamed map[string]string) {
+	for old, now := range renamed {
+		for ref := range r.target.objects {
+			for path, field := range r.target.of(ref) {
+				if len(old) >= Distinctive && strings.Contains(field.Text, old) &&
+					!slices.ContainsFunc(r.draws, func(draw release.Draw) bool { return lands(draw, release.Place{Object: ref, Path: path}) }) {
+					field.Set(strings.ReplaceAll(field.Text, old, now))
+					delete(r.target.fields, ref)
+				}
+			}
+		}
+	}
 }
 
 // successor returns the latest revision's draw in an earlier one's places. Among several in one text, it goes by the value or the label.

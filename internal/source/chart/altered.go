@@ -120,7 +120,7 @@ func differing(ref release.Ref, recorded, rendered *unstructured.Unstructured, d
 func isBookkeeping(path string) bool {
 	return path == "apiVersion" || path == "metadata.namespace" || slices.ContainsFunc([]string{
 		"metadata.labels.helm.toolkit.fluxcd.io/", "metadata.labels.app.kubernetes.io/managed-by", "metadata.labels.helm.sh/chart", "metadata.labels.chart",
-		"metadata.annotations.meta.helm.sh/",
+		"metadata.annotations.meta.helm.sh/", "metadata.annotations.davit.dev/",
 	}, func(part string) bool { return strings.Contains(path, part) })
 }
 

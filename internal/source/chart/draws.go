@@ -42,6 +42,8 @@ type call struct {
 func (c *call) isBound() bool   { return slices.Contains(boundFuncs, c.function) }
 func (c *call) tellsTime() bool { return slices.Contains(timeFuncs, c.function) }
 
+func (c *call) isAuthority() bool { return strings.HasPrefix(c.function, "genCA") }
+
 // hasSigns reports whether the result may have characters that quoting escapes.
 func (c *call) hasSigns() bool { return c.function == "randAscii" || c.function == "randBytes" }
 

@@ -116,7 +116,7 @@ func (g *generation) withLookedUp(ctx context.Context, result *settled) (*settle
 		return nil, err
 	}
 	if len(g.regenerate) > 0 {
-		fresh, err := first.render(ctx, g.draw)
+		fresh, err := first.render(ctx, g.keepingAuthorities(anew))
 		if err != nil {
 			return nil, err
 		}
@@ -193,6 +193,9 @@ func (g *generation) noteLookedUp(result *settled, anew *survey, redrawn map[pla
 			at := release.Place{Object: l.object, Path: l.path, Label: pattern.Label(), Section: pattern.Address().Section, Text: []byte(span.In(text)), Start: span.Start, Derived: l.form == nil}
 			if redrawn[l.place] != "" {
 				at.Replaced = generated.Hash(generated.FieldsOf(g.past.lookups.seen[l.object])[l.path].Text)
+				if c.isAuthority() {
+					draw.Value = c.value
+				}
 			}
 			for _, r := range g.past.recorded[l.place] {
 				if string(r.Text) == string(at.Text) && r.draw.Function == c.function {

@@ -58,7 +58,7 @@ func (p *past) holding(s *survey, c *call, l landing) holding {
 		return h
 	}
 	among := len(records) > 1 || !pattern.Whole()
-	if r := h.record; r != nil && !h.anothers() && (text == "" || among && len(r.Text) >= generated.Distinctive && strings.Contains(text, string(r.Text))) {
+	if r := h.record; r != nil && !h.anothers() && (text == "" || among && p.stillHas(l.place, string(r.Text))) {
 		h.text = string(r.Text)
 		return h
 	}
@@ -91,6 +91,12 @@ func (p *past) holding(s *survey, c *call, l landing) holding {
 		return holding{landing: l, text: text, whole: true}
 	}
 	return holding{landing: l, unclear: p.mayHave(s, c, l)}
+}
+
+// stillHas reports whether a field has a recorded value yet. A short one may be there by chance if the field was edited.
+func (p *past) stillHas(at place, value string) bool {
+	text := p.text(at)
+	return value != "" && strings.Contains(text, value) && (len(value) >= generated.Distinctive || text == p.appliedText(at))
 }
 
 // mayHave reports whether a field may have a landing's value although it was not found there.

@@ -381,3 +381,37 @@ func TestARollbackKeepsAValueOfTwoPartsInAFile(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEditedHashGivesWayToANewPassword(t *testing.T) {
+	w := newWorld(t, `stringData: {k: {{ bcrypt .Values.password | quote }} }`)
+	w.run("password: one")
+	w.edit("k", "$2a$04$edited")
+	if w.run("password: two"); bcrypt.CompareHashAndPassword([]byte(w.key("k")), []byte("two")) != nil {
+		t.Errorf("got %s", w.key("k"))
+	}
+}
+
+func TestRegeneratingACertificateKeepsItsCA(t *testing.T) {
+	w := newWorld(t, `{{ $old := (lookup "v1" "Secret" .Release.Namespace "s").data | default dict }}{{ $ca := genCA "ca" 9 }}{{ $leaf := genSignedCert "leaf" nil nil 9 $ca }}
+data: {ca: {{ $old.ca | default (b64enc $ca.Cert) }}, cert: {{ $old.cert | default (b64enc $leaf.Cert) }}, key: {{ $old.key | default (b64enc $leaf.Key) }} }`)
+	w.run("")
+	for _, asked := range []string{"key", "ca", "key"} {
+		ca, key := w.key("ca"), w.key("key")
+		w.run("", "Secret/s:"+asked)
+		if w.key("key") == key || (w.key("ca") == ca) != (asked == "key") || parseCertificate(w.key("cert")).CheckSignatureFrom(parseCertificate(w.key("ca"))) != nil {
+			t.Errorf("after %s: the key stayed: %t; the CA stayed: %t", asked, w.key("key") == key, w.key("ca") == ca)
+		}
+	}
+}
+
+func TestGivenPasswordsOfAnyLengthStayWithTheirUsers(t *testing.T) {
+	for users, want := range map[string]string{"[bob, ann]": "a-longer-one,pa", "[bob]": "a-longer-one", "[ann]": "pa"} {
+		w := newWorld(t, `{{ $all := list }}{{ range .Values.users }}{{ $all = append $all (randAlphaNum 10) }}{{ end }}
+data: {all: {{ dig "data" "all" (.Values.given | default $all | join "," | b64enc) (lookup "v1" "Secret" .Release.Namespace "s") }} }`)
+		w.run("{users: [ann, bob], given: [pa, a-longer-one]}")
+		w.run("users: [ann, bob]")
+		if w.run("users: " + users); w.key("all") != want {
+			t.Errorf("%s: got %s, want %s", users, w.key("all"), want)
+		}
+	}
+}

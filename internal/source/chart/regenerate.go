@@ -57,7 +57,7 @@ func (g *generation) redraw(texts map[place]string, anew *survey, fresh *renderi
 	for grown := true; grown; {
 		grown = false
 		for _, c := range anew.calls {
-			related := slices.ContainsFunc(chosen, func(other *call) bool { return uses(c, other) || uses(other, c) })
+			related := slices.ContainsFunc(chosen, func(other *call) bool { return uses(c, other) || uses(other, c) && g.authority(anew, c) == "" })
 			if slices.Contains(chosen, c) || anew.isTransient(c) || !related && !slices.ContainsFunc(anew.landings[c], func(l landing) bool {
 				return replaced[l.place] || asked(g.regenerate, l.place) && !drawn[l.place]
 			}) {
@@ -79,6 +79,32 @@ func (g *generation) redraw(texts map[place]string, anew *survey, fresh *renderi
 			}
 			chosen, grown = append(chosen, c), true
 		}
+	}
+}
+
+// authority returns the recorded result of a call that made a CA which is still in use, and which is not asked for.
+func (g *generation) authority(anew *survey, c *call) (value string) {
+	for _, l := range anew.landings[c] {
+		if !c.isAuthority() || asked(g.regenerate, l.place) {
+			return ""
+		}
+		live := generated.FieldsOf(g.past.lookups.seen[l.object])[l.path].Text
+		for _, r := range g.past.recorded[l.place] {
+			if parts := partsOf(r.draw.Value); r.draw.Function == c.function && parts["Key"] != "" && l.form != nil && strings.Contains(live, l.form.write(parts[l.part])) {
+				value = r.draw.Value
+			}
+		}
+	}
+	return value
+}
+
+// keepingAuthorities draws afresh, but signs with the CAs that clients trust already.
+func (g *generation) keepingAuthorities(anew *survey) func(*call) (string, error) {
+	return func(c *call) (string, error) {
+		if same := anew.byID[c.id]; same != nil && g.authority(anew, same) != "" {
+			return g.authority(anew, same), nil
+		}
+		return g.draw(c)
 	}
 }
 

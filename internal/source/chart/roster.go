@@ -113,7 +113,7 @@ func (g *generation) reassigned(ctx context.Context, anew *survey, drawn map[pla
 			}
 			text := generated.FieldsOf(g.past.lookups.seen[l.object])[l.path].Text
 			if span, found := anew.pattern(l).Find(text); found && slices.ContainsFunc(g.past.recorded[l.place], func(r record) bool {
-				return differ(r.draw.Subject, c.subject) && string(r.Text) == span.In(text)
+				return differ(r.draw.Subject, c.subject) && (string(r.Text) == span.In(text) || slices.Contains(generated.Items(span.In(text)), string(r.Text)))
 			}) {
 				lists = append(lists, l.place)
 			}

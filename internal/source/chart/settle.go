@@ -235,7 +235,11 @@ func (s *settler) stands(first *survey, surveyed, now *call, choices map[*call]c
 	lost := slices.ContainsFunc(first.calls, func(parent *call) bool {
 		return choices[parent].value == "" && slices.ContainsFunc(choices[parent].kept, func(h holding) bool { return first.covers(surveyed, h.landing) })
 	})
-	return ch.edited || ch.recorded != nil && ch.recorded.Args == now.argsHash() || fits(now, ch.value, surveyed.value, lost)
+	// An edited hash stays until the source has another password to hash.
+	overtaken := !strings.HasPrefix(now.function, "gen") && slices.ContainsFunc(ch.holdings, func(h holding) bool {
+		return h.record != nil && h.record.draw.Args != "" && !h.record.draw.Follows && h.record.draw.Args != now.argsHash()
+	})
+	return ch.edited && !overtaken || ch.recorded != nil && ch.recorded.Args == now.argsHash() || fits(now, ch.value, surveyed.value, lost)
 }
 
 // covers reports whether a call's own result stands at a landing that is derived from another.
