@@ -4,7 +4,6 @@ package fields
 
 import (
 	"bytes"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -105,10 +104,13 @@ func byHand(manager string) bool {
 	return strings.HasPrefix(manager, "kubectl") || manager == "k9s" || manager == "oc"
 }
 
-// EditedByHand reports whether a person has written to an object between two of its states.
-func EditedByHand(then, now *unstructured.Unstructured) bool {
-	return slices.ContainsFunc(now.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		return byHand(entry.Manager) && !slices.ContainsFunc(then.GetManagedFields(), func(was metav1.ManagedFieldsEntry) bool { return reflect.DeepEqual(was, entry) })
+// EditedByProgram reports whether a program other than kubectl has set a field since an earlier state of the object.
+// A manager that has only lost fields keeps its time.
+func (o Owners) EditedByProgram(then *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(o.entries, func(entry metav1.ManagedFieldsEntry) bool {
+		return o.roleOf(entry) == other && !byHand(entry.Manager) && !slices.ContainsFunc(then.GetManagedFields(), func(was metav1.ManagedFieldsEntry) bool {
+			return was.Manager == entry.Manager && was.Time.Equal(entry.Time) && setOf(entry).Difference(setOf(was)).Empty()
+		})
 	})
 }
 

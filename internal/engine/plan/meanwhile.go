@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
@@ -34,7 +33,7 @@ func (c *Claim) Since(then, now *unstructured.Unstructured) finding.List {
 		return nil
 	}
 	f := ChangedMeanwhile.On(c.String(), "someone changed %s while the run was waiting", prose.Some(drift, 3)).WithFix(again)
-	if !fields.EditedByHand(then, now) {
+	if c.Owners(now).EditedByProgram(then) {
 		f = f.As(finding.Warning)
 	}
 	return finding.List{f}
