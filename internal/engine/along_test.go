@@ -251,6 +251,30 @@ func TestACRDWithAnEmptyPropertyGetsTheServersReason(t *testing.T) {
 	w.refused(w.plan(w.release("2", strings.Replace(valid, "size: {", "empty: null, size: {", 1))), plan.Rejected, "empty")
 }
 
+func TestNothingIsMadeThatTheClusterWouldCollect(t *testing.T) {
+	w := newWorld(t)
+	exported := w.release("1", `{apiVersion: v1, kind: ConfigMap, metadata: {name: c, ownerReferences: [{apiVersion: v1, kind: Secret, name: gone, uid: 5e0c7f6e}]}}`)
+	w.install(exported)
+	w.configMap("c").want("metadata.ownerReferences", "<nil>")
+	w.settled(exported)
+
+	token := `{apiVersion: v1, kind: Secret, metadata: {name: token, annotations: {kubernetes.io/service-account.name: bot}}, type: kubernetes.io/service-account-token}`
+	w.refused(w.plan(w.release("2", configMap("c", ""), token)), plan.ObjectMalformed, "bot")
+	w.install(w.release("2", configMap("c", ""), token, "{apiVersion: v1, kind: ServiceAccount, metadata: {name: bot}}"))
+	w.install(w.release("3", token))
+	w.at("/v1/serviceaccounts", "bot").want("kind", "ServiceAccount")
+}
+
+func TestAPlanNamesTheEndpointsThatANewSelectorOverwrites(t *testing.T) {
+	w := newWorld(t)
+	at := func(selector string) *release.Release {
+		return w.release("1", "{apiVersion: v1, kind: Service, metadata: {name: s}, spec: {"+selector+"ports: [{port: 80}]}}")
+	}
+	w.install(at(""))
+	w.at("/v1/endpoints", "s").apply("admin", "{apiVersion: v1, kind: Endpoints, metadata: {name: s}, subsets: [{addresses: [{ip: 192.0.2.1}], ports: [{port: 80}]}]}")
+	w.wantNotes(w.plan(at("selector: {app: a}, ")), "takes along Endpoints")
+}
+
 func TestANewStatefulSetDoesNotScaleDownOrphansWithTheirClaims(t *testing.T) {
 	w := newWorld(t)
 	at := func(replicas int) *release.Release {

@@ -104,6 +104,7 @@ func (w Write) Needs() (Scope, bool) {
 func (w Write) Shows(backup bool) (Scope, bool) {
 	scope, needed := w.Needs()
 	scope.Endpoints = w.dropsEndpoints()
+	needed = needed || scope.Endpoints
 	switch {
 	case w.Orphans && w.After != nil:
 		scope.Breadth, needed = Values, true
@@ -161,10 +162,13 @@ func Of(w Write, graph Graph, doomed []types.UID) Effect {
 	return e
 }
 
-// dropsEndpoints is true of deleting a Service with no selector. Kubernetes deletes the Endpoints of its name, which someone wrote.
+// dropsEndpoints is true of deleting a Service with no selector, or giving it one. Kubernetes deletes or overwrites the Endpoints of its name, which someone wrote.
 func (w Write) dropsEndpoints() bool {
-	selector, _, _ := unstructured.NestedStringMap(w.Live.Object, "spec", "selector")
-	return w.Deletes && w.ref().IsCore("Service") && len(selector) == 0
+	selects := func(service *unstructured.Unstructured) bool {
+		selector, _, _ := unstructured.NestedStringMap(service.Object, "spec", "selector")
+		return len(selector) > 0
+	}
+	return w.ref().IsCore("Service") && !selects(w.Live) && (w.Deletes || selects(w.After))
 }
 
 // takesFromAnInstall reports whether an object that goes along is one that an install has applied.

@@ -95,6 +95,7 @@ func NewDraft(target *Target, state State, options Options) (*Draft, error) {
 	d.followPods()
 	d.checkNamespaces()
 	d.checkNames()
+	d.checkTokens()
 	d.takeInventory()
 	d.findObstacles()
 	d.suspectSource()
@@ -179,6 +180,7 @@ func (d *Draft) claim() error {
 			d.note(ObjectMalformed.On(given.Name, "%v", err).WithFix("Correct the CEL expression."))
 		}
 		for _, wanted := range given.Objects {
+			wanted.Manifest = d.withoutMissingOwners(wanted.Manifest)
 			o := &object{Claim: newClaim(d.by, d.target.placeOf(wanted.Manifest), wanted)}
 			o.live = d.state.Live[o.Ref]
 			o.Claim = o.Under(d.state.Live[release.CRDRef(o.CollectedWith)])

@@ -11,7 +11,8 @@ import (
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
-var subscripts = regexp.MustCompile(`\[[^\]]*\]`)
+// subscripts also matches the hyphen of service-account.
+var subscripts = regexp.MustCompile(`\[[^\]]*\]|-`)
 
 // userOf names an object that the install still wants and that cannot do without a Secret, a ConfigMap or an account,
 // or returns "". A chart stops rendering its own Secret when it is told to use an existing one, even if that is the same.

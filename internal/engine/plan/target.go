@@ -224,7 +224,7 @@ func inOrder(components []release.Component) ([]release.Component, error) {
 // Places returns everything that must be read before drafting: the objects,
 // hooks, certificates and namespaces. Kinds that are not yet served are left out.
 func (t *Target) Places() []Place {
-	var places, scaled []Place
+	var places, related []Place
 	namespaces := map[string]bool{}
 	for _, namespace := range t.Fitted.Namespaces {
 		namespaces[namespace.Name] = true
@@ -240,8 +240,9 @@ func (t *Target) Places() []Place {
 	for _, component := range t.Fitted.Components {
 		for _, object := range component.Objects {
 			add(object.Manifest)
+			related = append(related, ownersOf(t.cluster, object.Manifest)...)
 			if scales := scaleTarget(t.cluster, object.Manifest); scales != nil {
-				scaled = append(scaled, scales.Place)
+				related = append(related, scales.Place)
 			}
 			if object.CollectedWith != "" {
 				places = append(places, Locate(t.cluster, release.CRDRef(object.CollectedWith))...)
@@ -258,7 +259,7 @@ func (t *Target) Places() []Place {
 	for namespace := range namespaces {
 		places = append(places, Locate(t.cluster, release.NamespaceRef(namespace))...)
 	}
-	return slices.Concat(places, scaled, t.neighbours(), t.supersededPlaces())
+	return slices.Concat(places, related, t.neighbours(), t.supersededPlaces())
 }
 
 // Locate returns the places of those objects whose kinds the cluster serves.
