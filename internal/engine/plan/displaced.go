@@ -81,7 +81,7 @@ func (d *Draft) noteKeys(o *object) {
 			}
 		}
 	}
-	if slices.Sort(redrawn); len(redrawn) > 0 {
+	if slices.Sort(redrawn); len(redrawn) > 0 && d.plan.Options.RollbackTo == 0 {
 		o.row.remark("generates " + prose.Some(redrawn, 5) + " anew")
 	}
 	if gone := slices.DeleteFunc(slices.Clone(o.write.Removed), func(path string) bool { return !strings.HasPrefix(path, "data.") }); len(gone) > 0 && o.row.Action == Update {

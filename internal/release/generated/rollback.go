@@ -28,12 +28,12 @@ func Restore(earlier, latest *release.Release, failed bool, live map[release.Ref
 	if len(earlier.Draws) == 0 && len(r.draws) > 0 && len(latest.Draws) > 0 {
 		r.draws = r.borrowed()
 	}
-	changed := false
+	changed, returning := false, r.certificatesForOtherNames()
 	// A certificate or a hash goes with the generated values that it was made from, so those are settled first.
 	for _, follows := range []bool{false, true} {
 		moved := changed
 		for i := range r.draws {
-			if r.draws[i].Follows == follows {
+			if r.draws[i].Follows == follows && !returning[i] {
 				changed = r.restore(&r.draws[i], moved) || changed
 			}
 		}
@@ -69,7 +69,7 @@ func (r restoration) borrowed() []release.Draw {
 			now, _ := r.applied.field(place)
 			was, _ := r.target.field(place)
 			if pattern, ok := patternOf(now.Text, place, draw.Subject, r.current); ok && (pattern.Named() || pattern.Label() != "" || pattern.Whole()) {
-				if span, found := pattern.Find(was.Text); found {
+				if span, found := pattern.Find(was.Text); found && !r.isNeighbours(draw, span.In(was.Text)) {
 					place.Text, place.Start, place.Replaced = []byte(span.In(was.Text)), span.Start, ""
 					places = append(places, place)
 				}
@@ -87,6 +87,13 @@ func (r restoration) borrowed() []release.Draw {
 	return draws
 }
 
+// isNeighbours reports whether a value is that of another item in a list with a draw, so that a place which had it was that item's.
+func (r restoration) isNeighbours(draw release.Draw, value string) bool {
+	return len(draw.Places) > 1 && slices.ContainsFunc(r.current, func(other release.Draw) bool {
+		return other.Subject != draw.Subject && slices.ContainsFunc(other.Places, func(at release.Place) bool { return string(at.Text) == value && lands(draw, at) })
+	})
+}
+
 // restore gives a draw's places their present texts, and reports whether any has another. Moved means that a draw which it may follow has.
 func (r restoration) restore(draw *release.Draw, moved bool) bool {
 	current, found := r.successor(*draw)
@@ -94,7 +101,8 @@ func (r restoration) restore(draw *release.Draw, moved bool) bool {
 		return false
 	}
 	// A certificate for other names, or a hash of another of the user's passwords, goes back.
-	if current.Args != "" && draw.Args != "" && current.Args != draw.Args && !moved {
+	unknown := (draw.Args == "" || draw.Value == "") && !current.Follows && !strings.HasPrefix(current.Function, "gen")
+	if current.Args != "" && (draw.Args != "" && current.Args != draw.Args && !moved || unknown) {
 		return false
 	}
 	texts, renamed := make([]string, len(draw.Places)), map[string]string{}

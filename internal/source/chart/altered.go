@@ -103,7 +103,9 @@ func differing(ref release.Ref, recorded, rendered *unstructured.Unstructured, d
 	}
 	was, now, texts := generated.FieldsOf(recorded), generated.FieldsOf(rendered), map[string]string{}
 	for _, path := range slices.Concat(slices.Collect(maps.Keys(was)), slices.Collect(maps.Keys(now))) {
-		if was[path].Text != now[path].Text && !isBookkeeping(path) {
+		// A checksum follows what it is of, which someone may have rotated.
+		checksum := generated.IsPodAnnotation(path) && now[path].Text != "" && generated.IsChecksum(path, now[path].Text)
+		if was[path].Text != now[path].Text && !isBookkeeping(path) && !checksum {
 			texts[path] = now[path].Text
 		}
 	}

@@ -1,15 +1,14 @@
 package chart
 
 import (
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/Masterminds/sprig/v3"
 	"golang.org/x/crypto/bcrypt"
+
+	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
 // fits reports whether an earlier result of a function is right for a call's arguments, of which fresh is a result.
@@ -26,17 +25,17 @@ func fits(c *call, earlier, fresh string, loose bool) bool {
 	case "encryptAES":
 		return loose || decrypts(text(0), parts[""], text(1))
 	}
-	certificate := parseCertificate(parts["Cert"])
+	certificate := generated.ParseCertificate(parts["Cert"])
 	if parts["Cert"] == "" {
 		return true
 	}
-	if certificate == nil || !sameNames(certificate, parseCertificate(partsOf(fresh)["Cert"])) {
+	if certificate == nil || !generated.SameNames(certificate, generated.ParseCertificate(partsOf(fresh)["Cert"])) {
 		return false
 	}
 	if key := len(c.args) - 1; !loose && strings.HasSuffix(c.function, "WithKey") && parts["Key"] != "" && parts["Key"] != text(key) {
 		return false
 	}
-	authority := parseCertificate(authorityOf(c)["Cert"])
+	authority := generated.ParseCertificate(authorityOf(c)["Cert"])
 	return loose || authority == nil || certificate.CheckSignatureFrom(authority) == nil
 }
 
@@ -56,23 +55,9 @@ func authorityOf(c *call) map[string]string {
 	return partsOf(toJSON(c.args[position]))
 }
 
-func parseCertificate(text string) *x509.Certificate {
-	block, _ := pem.Decode([]byte(text))
-	if block == nil {
-		return nil
-	}
-	certificate, _ := x509.ParseCertificate(block.Bytes) // Nil stands for none.
-	return certificate
-}
-
-func sameNames(a, b *x509.Certificate) bool {
-	return a != nil && b != nil && a.Subject.CommonName == b.Subject.CommonName && a.Issuer.CommonName == b.Issuer.CommonName &&
-		slices.Equal(a.DNSNames, b.DNSNames) && fmt.Sprint(a.IPAddresses) == fmt.Sprint(b.IPAddresses)
-}
-
 // dueForRenewal reports whether a result is the chart's own certificate, like fresh, and in the last third of its life.
 func dueForRenewal(earlier, fresh string, now time.Time) bool {
-	certificate := parseCertificate(partsOf(earlier)["Cert"])
-	return sameNames(certificate, parseCertificate(partsOf(fresh)["Cert"])) &&
+	certificate := generated.ParseCertificate(partsOf(earlier)["Cert"])
+	return generated.SameNames(certificate, generated.ParseCertificate(partsOf(fresh)["Cert"])) &&
 		certificate.NotAfter.Sub(now) < certificate.NotAfter.Sub(certificate.NotBefore)/3
 }

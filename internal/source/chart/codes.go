@@ -28,6 +28,10 @@ var (
 		Code: "GeneratedValueConflict", Severity: finding.Blocking,
 		Meaning: "A chart's generated values cannot all stay as they are in the cluster: one draw lands in places that now differ, or a text's values cannot be told apart.",
 	})
+	GeneratedValueKept = finding.Define(finding.Definition{
+		Code: "GeneratedValueKept", Severity: finding.Warning,
+		Meaning: "A chart now puts a few characters around a generated value. The value stays without them, since it may be a password that is in use.",
+	})
 	HookSkipped = finding.Define(finding.Definition{
 		Code: "HookSkipped", Severity: finding.Note,
 		Meaning: "A chart's hook is left out: its event is unknown, or `--no-hooks` was given.",

@@ -58,8 +58,8 @@ func (p *past) holding(s *survey, c *call, l landing) holding {
 		return h
 	}
 	among := len(records) > 1 || !pattern.Whole()
-	if r := h.record; r != nil && !h.anothers() && (text == "" || among && p.stillHas(l.place, string(r.Text))) {
-		h.text = string(r.Text)
+	if r := h.record; r != nil && !h.anothers() && (text == "" || (among || text == p.appliedText(l.place)) && p.stillHas(l.place, string(r.Text))) {
+		h.text = r.asAt(l, pattern.Label())
 		return h
 	}
 	if text == "" {
@@ -91,6 +91,17 @@ func (p *past) holding(s *survey, c *call, l landing) holding {
 		return holding{landing: l, text: text, whole: true}
 	}
 	return holding{landing: l, unclear: p.mayHave(s, c, l)}
+}
+
+// asAt returns a record's text for a landing. It is encoded anew only if the words before it have changed too,
+// as when they gain "base64:". Otherwise the application would be given another password.
+func (r *record) asAt(l landing, label string) string {
+	value := partsOf(r.draw.Value)[l.part]
+	plain, encoded := string(r.Text) == value, string(r.Text) == toBase64(value)
+	if value != "" && r.Label != label && (plain && l.form == forms[1] || encoded && l.form == forms[0]) {
+		return l.form.write(value)
+	}
+	return string(r.Text)
 }
 
 // stillHas reports whether a field has a recorded value yet. A short one may be there by chance if the field was edited.

@@ -222,7 +222,7 @@ func TestCertificatesOutliveALostRecordAndAreIssuedTogether(t *testing.T) {
 		t.Error("a lost record changed the Secret")
 	}
 	w.run("host: b")
-	ca, cert := parseCertificate(w.live.text("secret", "ca")), parseCertificate(w.live.text("secret", "cert"))
+	ca, cert := generated.ParseCertificate(w.live.text("secret", "ca")), generated.ParseCertificate(w.live.text("secret", "cert"))
 	if err := cert.CheckSignatureFrom(ca); err != nil || cert.Subject.CommonName != "b" {
 		t.Errorf("the certificate is for %s: %v", cert.Subject, err)
 	}
@@ -398,7 +398,7 @@ data: {ca: {{ $old.ca | default (b64enc $ca.Cert) }}, cert: {{ $old.cert | defau
 	for _, asked := range []string{"key", "ca", "key"} {
 		ca, key := w.key("ca"), w.key("key")
 		w.run("", "Secret/s:"+asked)
-		if w.key("key") == key || (w.key("ca") == ca) != (asked == "key") || parseCertificate(w.key("cert")).CheckSignatureFrom(parseCertificate(w.key("ca"))) != nil {
+		if w.key("key") == key || (w.key("ca") == ca) != (asked == "key") || generated.ParseCertificate(w.key("cert")).CheckSignatureFrom(generated.ParseCertificate(w.key("ca"))) != nil {
 			t.Errorf("after %s: the key stayed: %t; the CA stayed: %t", asked, w.key("key") == key, w.key("ca") == ca)
 		}
 	}
@@ -413,5 +413,33 @@ data: {all: {{ dig "data" "all" (.Values.given | default $all | join "," | b64en
 		if w.run("users: " + users); w.key("all") != want {
 			t.Errorf("%s: got %s, want %s", users, w.key("all"), want)
 		}
+	}
+}
+
+func TestAValueLeavesAndEntersALongerText(t *testing.T) {
+	w := newWorld(t, `{{ $p := randAlphaNum 16 }}
+stringData: {k: "{{ if .Values.host }}redis://:{{ $p }}@{{ .Values.host }}{{ else if .Values.encoded }}base64:{{ b64enc $p }}{{ else }}{{ $p }}{{ end }}"}`)
+	w.run("")
+	password := w.key("k")
+	for _, step := range [][2]string{
+		{"host: one", "redis://:" + password + "@one"}, {"", password}, {"encoded: true", "base64:" + toBase64(password)}, {"", password}, {"host: two", "redis://:" + password + "@two"},
+	} {
+		if w.run(step[0]); w.key("k") != step[1] {
+			t.Fatalf("with %q: got %s, want %s", step[0], w.key("k"), step[1])
+		}
+	}
+}
+
+func TestARollbackBringsBackTheCertificateForTheEarlierName(t *testing.T) {
+	w := newWorld(t, `{{ $ca := genCA "ca" 9 }}{{ $leaf := genSignedCert "leaf" nil (list .Values.host) 9 $ca }}
+data: {ca: {{ b64enc $ca.Cert }}, cert: {{ b64enc $leaf.Cert }}, key: {{ b64enc $leaf.Key }} }`)
+	w.run("host: a.example")
+	// As after an adoption, the CA's key is unknown, so the next certificate has another CA.
+	w.last = nil
+	w.run("host: a.example")
+	first, want := w.last, w.key("ca")+w.key("cert")+w.key("key")
+	w.run("host: b.example")
+	if w.rollBack(first, false); w.key("ca")+w.key("cert")+w.key("key") != want {
+		t.Errorf("the certificate is for %v", generated.ParseCertificate(w.key("cert")).DNSNames)
 	}
 }
