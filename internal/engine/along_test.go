@@ -275,6 +275,33 @@ func TestAPlanNamesTheEndpointsThatANewSelectorOverwrites(t *testing.T) {
 	w.wantNotes(w.plan(at("selector: {app: a}, ")), "takes along Endpoints")
 }
 
+func TestARolloutDoesNotFinishAClaimsDeletion(t *testing.T) {
+	w := newWorld(t)
+	at := func(image string) *release.Release {
+		return w.release("1", strings.Replace(statefulSet("", "{name: data}", "1Gi"), "db:1", image, 1))
+	}
+	w.install(at("db:1"))
+	w.claim("data-db-0").patch("admin", `{"metadata": {"finalizers": ["example.com/in-use"]}}`)
+	w.claim("data-db-0").delete()
+	w.settled(at("db:1"))
+	w.refused(w.plan(at("db:2")), plan.Terminating, "data-db-0")
+	if found := w.planUninstall(w.id()).Findings; !found.Has(plan.Terminating) || found.Err() != nil {
+		t.Errorf("got %v", found)
+	}
+}
+
+func TestAVolumeThatSomeoneRetainsStaysSo(t *testing.T) {
+	w := newWorld(t)
+	rel := w.release("1", `{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS},
+  spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], storageClassName: $NS, persistentVolumeReclaimPolicy: Delete, nfs: {server: nfs.invalid, path: /}}}`)
+	w.install(rel)
+	volume := w.at("/v1/persistentvolumes", "$NS")
+	volume.namespace = ""
+	volume.patch("kubectl-patch", `{"spec": {"persistentVolumeReclaimPolicy": "Retain"}}`)
+	w.install(rel)
+	volume.want("spec.persistentVolumeReclaimPolicy", "Retain")
+}
+
 func TestANewStatefulSetDoesNotScaleDownOrphansWithTheirClaims(t *testing.T) {
 	w := newWorld(t)
 	at := func(replicas int) *release.Release {

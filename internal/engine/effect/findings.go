@@ -96,8 +96,10 @@ func (w Write) remedy() string {
 	switch {
 	case w.unbinds():
 		return "Keep spec.claimRef and the claim's name. To move the volume, set its reclaim policy to Retain, delete the claim, and clear spec.claimRef."
+	case w.givesAway() && len(w.After.GetOwnerReferences()) > 0:
+		return "Take metadata.ownerReferences out of the source."
 	case w.givesAway():
-		return "Take metadata.ownerReferences out of the source, and leave a released volume's reclaim policy at Retain."
+		return "Leave a released volume's reclaim policy at Retain."
 	case !w.cascades():
 		return "Set persistentVolumeClaimRetentionPolicy.whenScaled to Retain in the source, or keep the replicas."
 	case w.ref().IsStatefulSet() && retention(w.Live, "whenDeleted") == "Delete":

@@ -83,6 +83,9 @@ func (o Owners) yield(manifest *unstructured.Unstructured, policy Policy, fill b
 		y.webhooks()
 	case kind == "ClusterRole" && manifest.Object["aggregationRule"] != nil:
 		y.omit(y.Manifest.Object, o.live.Object, "rules")
+	case kind == "PersistentVolume" && spec != nil && mapAt(o.live.Object, "spec")["persistentVolumeReclaimPolicy"] == "Retain":
+		// Someone may be rescuing its data.
+		y.leave(spec, mapAt(o.live.Object, "spec"), fieldpath.MakePathOrDie("spec", "persistentVolumeReclaimPolicy"), true)
 	case kind == "PersistentVolumeClaim":
 		y.size(mapAt(spec, "resources", "requests"))
 	case mapAt(o.live.Object, "spec")["replicas"] != nil && spec != nil:

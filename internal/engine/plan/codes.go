@@ -110,7 +110,7 @@ var (
 	})
 	Terminating = finding.Define(finding.Definition{
 		Code: "Terminating", Severity: finding.Blocking, Final: true,
-		Meaning: "A CRD, namespace or volume that the install needs is being deleted.",
+		Meaning: "A CRD, namespace or volume that the install needs is being deleted, or a claim that only the pods which the run stops still keep.",
 	})
 	HookNamespaceGone = finding.Define(finding.Definition{
 		Code: "HookNamespaceGone", Severity: finding.Warning,

@@ -97,6 +97,7 @@ func NewDraft(target *Target, state State, options Options) (*Draft, error) {
 	d.checkNames()
 	d.checkTokens()
 	d.takeInventory()
+	d.guardTerminatingClaims()
 	d.findObstacles()
 	d.suspectSource()
 	d.switchOffFirst()
@@ -263,10 +264,6 @@ func (d *Draft) checkNamespaces() {
 				WithFix("kubectl create namespace %s", suggest.ShellWord(name)))
 		}
 	}
-}
-
-func terminating(ref release.Ref) finding.Finding {
-	return Terminating.On(ref.String(), "is being deleted").WithFix("Wait until it is gone; if it is stuck, look at its finalizers and conditions.")
 }
 
 // takeInventory lists what the install will have, and what it had that must go.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/record"
@@ -37,8 +38,9 @@ func (d *Draft) leaveVolumes() {
 	keys := slices.DeleteFunc(slices.Clone(d.leaving), func(l *leaver) bool { return !generates || l.write.Action != Delete || !generated.HoldsKeys(l.Ref) })
 	left := slices.ContainsFunc(d.leaving, func(l *leaver) bool { return strings.HasPrefix(l.Kind, "PersistentVolume") && l.HoldsData() })
 	for _, l := range d.leaving {
-		if l.write.Action == Delete && (usesClaims(l) || d.plan.Operation == record.Uninstall && slices.Contains(keys, l)) {
+		if l.write.Action == Delete && (usesClaims(l.Ref, l.live) || d.plan.Operation == record.Uninstall && slices.Contains(keys, l)) {
 			left = d.listClaims(l) || left
+			d.warnOfTerminatingClaims(l)
 		}
 	}
 	if !left || !generates || len(keys) == 0 && d.plan.Operation != record.Uninstall {
@@ -66,13 +68,13 @@ func (d *Draft) leaveVolumes() {
 }
 
 // usesClaims reports whether an object has claims made for it, or mounts one.
-func usesClaims(l *leaver) bool {
-	return l.IsWorkload() && (valueAt(l.live, "spec", "volumeClaimTemplates") != nil || len(mountedClaims(l)) > 0)
+func usesClaims(ref release.Ref, live *unstructured.Unstructured) bool {
+	return ref.IsWorkload() && (valueAt(live, "spec", "volumeClaimTemplates") != nil || len(mountedClaims(live)) > 0)
 }
 
-func mountedClaims(l *leaver) []string {
+func mountedClaims(workload *unstructured.Unstructured) []string {
 	var names []string
-	for path, field := range generated.FieldsOf(l.live) {
+	for path, field := range generated.FieldsOf(workload) {
 		if strings.HasSuffix(path, ".persistentVolumeClaim.claimName") {
 			names = append(names, field.Text)
 		}
@@ -88,9 +90,9 @@ func (d *Draft) listClaims(l *leaver) bool {
 		return false
 	}
 	if claims == nil {
-		return usesClaims(l)
+		return usesClaims(l.Ref, l.live)
 	}
-	mounted, found := mountedClaims(l), false
+	mounted, found := mountedClaims(l.live), false
 	for _, claim := range claims {
 		_, _, made := effect.ClaimOf(l.live, claim.Name)
 		made = made && valueAt(l.live, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") != "Delete"
