@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -30,6 +31,8 @@ type app struct {
 
 	// started is false while an error can only be the command line's fault.
 	started bool
+	// lookedUp has the Secrets that charts have read, by their Refs.
+	lookedUp sync.Map
 }
 
 func newApp(streams Streams) *app {

@@ -6,6 +6,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -16,12 +17,33 @@ import (
 	"github.com/davit-k8s/davit/internal/source/helmrecord"
 )
 
-// serveCharts lets a Loader's charts read the cluster.
-func serveCharts(loader *source.Loader, client *kube.Client) {
-	loader.Lookup = func(ctx context.Context, q chart.Query) (map[string]any, error) { return lookUp(ctx, client, q) }
+// serveCharts lets a Loader's charts read the cluster, and notes the Secrets that they read for the plan.
+func (a *app) serveCharts(loader *source.Loader, client *kube.Client) {
+	a.lookedUp.Clear()
+	loader.Lookup = func(ctx context.Context, q chart.Query) (map[string]any, error) {
+		answer, err := lookUp(ctx, client, q)
+		if err == nil && q.APIVersion == "v1" && q.Kind == "Secret" && q.Namespace != "" && q.Name != "" {
+			var secret *unstructured.Unstructured
+			if answer != nil {
+				secret = &unstructured.Unstructured{Object: runtime.DeepCopyJSON(answer)}
+			}
+			a.lookedUp.Store(release.Ref{Kind: q.Kind, Namespace: q.Namespace, Name: q.Name}, secret)
+		}
+		return answer, err
+	}
 	loader.HelmRelease = func(ctx context.Context, id release.ID) (*chart.HelmRelease, error) {
 		return helmrecord.Find(ctx, client, id)
 	}
+}
+
+// takeLookedUp returns the Secrets that charts have read since the last plan.
+func (a *app) takeLookedUp() map[release.Ref]*unstructured.Unstructured {
+	secrets := map[release.Ref]*unstructured.Unstructured{}
+	for ref, secret := range a.lookedUp.Range {
+		secrets[ref.(release.Ref)] = secret.(*unstructured.Unstructured)
+	}
+	a.lookedUp.Clear()
+	return secrets
 }
 
 // lookUp is Helm's lookup. Nothing exists of a kind that is not served: its CRD

@@ -73,5 +73,7 @@ func (c *changer) plan(ctx context.Context, result *source.Result, more finding.
 		return nil, &finding.Refusal{Findings: findings}
 	}
 	c.loaded = result
-	return c.engine.Plan(ctx, c.mindingHelm(c.flags.engineRequest(findings), result.Adopted), result.Releases...)
+	request := c.mindingHelm(c.flags.engineRequest(findings), result.Adopted)
+	request.Read = c.takeLookedUp()
+	return c.engine.Plan(ctx, request, result.Releases...)
 }

@@ -47,7 +47,7 @@ func (a *app) offlineLoader() *source.Loader {
 func (a *app) loader(ctx context.Context, e *engine.Engine, client *kube.Client, namespace string) (*source.Loader, error) {
 	l := a.offlineLoader()
 	l.Catalogs.Cluster = func(ctx context.Context) ([]string, error) { return clusterCatalogs(ctx, client) }
-	serveCharts(l, client)
+	a.serveCharts(l, client)
 	l.Tenant = func(ctx context.Context, role string) bool { return deniedClusterRole(ctx, client, role) }
 	l.Recorded = func(ctx context.Context, id release.ID) (*release.Release, error) {
 		r, err := recordOf(ctx, e, id)

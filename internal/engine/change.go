@@ -22,6 +22,9 @@ type Request struct {
 	Findings finding.List
 	// Check, if set, adds the findings that follow from the plans of an install or an upgrade.
 	Check func(context.Context, []*plan.Plan) (finding.List, error)
+	// Read is the objects that the Releases were rendered from; nil stands for one that does not exist. Planning from
+	// the same reading spares a request for each.
+	Read map[release.Ref]*unstructured.Unstructured
 }
 
 // Change is the plans of one run, each after those that it depends on. Nothing
@@ -58,7 +61,7 @@ func (e *Engine) Plan(ctx context.Context, request Request, releases ...*release
 	group, planning := errgroup.WithContext(ctx)
 	for i, rel := range releases {
 		group.Go(func() (err error) {
-			plans[i], err = e.planOne(planning, request.Options, rel, releases[:i])
+			plans[i], err = e.planOne(planning, request, rel, releases[:i])
 			return err
 		})
 	}
@@ -115,7 +118,8 @@ func (e *Engine) withUnfinished(ctx context.Context, releases []*release.Release
 	return all, nil
 }
 
-func (e *Engine) planOne(ctx context.Context, options plan.Options, rel *release.Release, earlier []*release.Release) (*plan.Plan, error) {
+func (e *Engine) planOne(ctx context.Context, request Request, rel *release.Release, earlier []*release.Release) (*plan.Plan, error) {
+	options := request.Options
 	state, err := e.begin(ctx, rel.ID)
 	if err != nil {
 		return nil, err
@@ -137,7 +141,13 @@ func (e *Engine) planOne(ctx context.Context, options plan.Options, rel *release
 		}
 		target.Findings = append(target.Findings, plan.LeavesMirror(rel, before, e.mirrors)...)
 	}
-	if err := e.read(ctx, &state, target.Places(), options.Leftovers); err != nil {
+	places := target.Places()
+	for _, place := range places {
+		if live, read := request.Read[place.Ref]; read {
+			state.Live[place.Ref] = live
+		}
+	}
+	if err := e.read(ctx, &state, places, options.Leftovers); err != nil {
 		return nil, err
 	}
 	if state.Record.Latest() == nil && marksAny(state, rel.ID) {

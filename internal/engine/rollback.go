@@ -47,7 +47,7 @@ func (e *Engine) PlanRollback(ctx context.Context, request Request, id release.I
 			return nil, err
 		}
 	}
-	p, err := e.planOne(ctx, request.Options, rel, nil)
+	p, err := e.planOne(ctx, request, rel, nil)
 	if err != nil {
 		return nil, err
 	}
