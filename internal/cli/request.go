@@ -58,7 +58,7 @@ func (f *sourceFlags) addWithName(cmd *cobra.Command) {
 
 // addRegenerate is for the commands that change an install.
 func (f *sourceFlags) addRegenerate(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVar(&f.regenerate, "regenerate", nil, "Draw a chart's generated value again, and restart the pods that read it: `Secret/NAME[:KEY]`; repeatable")
+	cmd.Flags().StringArrayVar(&f.regenerate, "regenerate", nil, "Draw a chart's generated value again, and restart the install's pods that read it: `Secret/NAME[:KEY]`; repeatable")
 }
 
 func addCatalogFlag(cmd *cobra.Command, catalogs *[]string) {

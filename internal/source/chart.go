@@ -123,6 +123,9 @@ func (l *Loader) chartInstall(ctx context.Context, j *job, id release.ID) (chart
 	}
 	in.Generated, in.Draws, in.Regenerate = last.Generated, generated.DrawsOf(last), j.Regenerate
 	in.Applied = slices.Collect(maps.Values(generated.Objects(last)))
+	if len(last.Components) == 1 {
+		in.Earlier = last.Components[0].Chart
+	}
 	in.Owner, in.Unfinished = cmp.Or(j.owner, id), l.unfinished(j, id, last)
 	// An upgrade finishes an adoption that was stopped.
 	j.Adopt = j.Adopt || j.upgrading && in.Unfinished && last.Generated[helmValuesKey] != ""

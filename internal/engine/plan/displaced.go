@@ -74,14 +74,17 @@ func copyOf(live *unstructured.Unstructured, keys []fields.Key) *unstructured.Un
 // noteKeys names, in a Secret's row, the keys that go and the generated ones that get another value. A diff hides both.
 func (d *Draft) noteKeys(o *object) {
 	var redrawn []string
+	goesBack := d.plan.Options.RollbackTo > 0
 	for _, draw := range d.plan.Release.Draws {
 		for _, at := range draw.Places {
-			if at.Object == o.Ref && at.Replaced != "" && !slices.Contains(redrawn, at.Path) && slices.ContainsFunc(o.row.Diff, func(diff fields.Difference) bool { return diff.Path == at.Path }) {
+			if at.Object == o.Ref && (at.Replaced != "" || goesBack) && !slices.Contains(redrawn, at.Path) && slices.ContainsFunc(o.row.Diff, func(diff fields.Difference) bool { return diff.Path == at.Path }) {
 				redrawn = append(redrawn, at.Path)
 			}
 		}
 	}
-	if slices.Sort(redrawn); len(redrawn) > 0 && d.plan.Options.RollbackTo == 0 {
+	if slices.Sort(redrawn); len(redrawn) > 0 && goesBack {
+		o.row.remark("takes " + prose.Some(redrawn, 5) + " back to the earlier revision")
+	} else if len(redrawn) > 0 {
 		o.row.remark("generates " + prose.Some(redrawn, 5) + " anew")
 	}
 	if gone := slices.DeleteFunc(slices.Clone(o.write.Removed), func(path string) bool { return !strings.HasPrefix(path, "data.") }); len(gone) > 0 && o.row.Action == Update {

@@ -30,7 +30,7 @@ func (h *Holders) include(ref release.Ref) bool {
 	return slices.Contains(h.Refs, ref) || h.Unknown && ref.IsCore("Secret")
 }
 
-// leaveVolumes lists the claims that a run leaves behind. If there are any, the generated values
+// leaveVolumes lists the claims that a run leaves behind. If there are any, or some stay in use, the generated values
 // that leave with them stay too: they may be the only way into that data.
 func (d *Draft) leaveVolumes() {
 	format := d.by.Origin.Format
@@ -41,6 +41,11 @@ func (d *Draft) leaveVolumes() {
 		if l.write.Action == Delete && (usesClaims(l.Ref, l.live) || d.plan.Operation == record.Uninstall && slices.Contains(keys, l)) {
 			left = d.listClaims(l) || left
 			d.warnOfTerminatingClaims(l)
+		}
+	}
+	if len(keys) > 0 {
+		for o := range d.objects {
+			left = left || o.live != nil && (usesClaims(o.Ref, o.live) || o.IsCore("PersistentVolumeClaim"))
 		}
 	}
 	if !left || !generates || len(keys) == 0 && d.plan.Operation != record.Uninstall {

@@ -33,6 +33,8 @@ type Install struct {
 	// Generated and Applied, the manifests of objects and hooks, are from the last Result, if there is one.
 	Generated map[string]string
 	Applied   []*unstructured.Unstructured
+	// Earlier is the last Result's Chart, if the record has it.
+	Earlier *release.Chart
 	// Draws is those of the last Release, which may have other charts too.
 	Draws []release.Draw
 	// Unfinished means that no run has yet installed the chart to the end.

@@ -27,6 +27,7 @@ func (f files) build(t *testing.T, last *Result, in Install) *Result {
 	live := cluster{}
 	if last != nil {
 		in.Generated, in.Draws, in.Applied = last.Generated, last.Draws, manifestsOf(last)
+		in.Earlier = last.Chart
 		live.apply(last)
 	}
 	if in.Lookup == nil {

@@ -30,7 +30,7 @@ var (
 	})
 	GeneratedValueKept = finding.Define(finding.Definition{
 		Code: "GeneratedValueKept", Severity: finding.Warning,
-		Meaning: "A chart now puts a few characters around a generated value. The value stays without them, since it may be a password that is in use.",
+		Meaning: "A chart now generates a value that was given before, or puts a few characters around one. It stays as it is, since it may be a password that is in use.",
 	})
 	HookSkipped = finding.Define(finding.Definition{
 		Code: "HookSkipped", Severity: finding.Note,

@@ -20,7 +20,7 @@ func (j *job) describe(out *Output) *release.Chart {
 			continue
 		}
 		described.Templates[ref.String()] = document.File
-		if len(words(document.Object, hookAnnotation)) > 0 {
+		if isHook(document.Object) {
 			described.Hooks = append(described.Hooks, document.Object)
 		}
 	}

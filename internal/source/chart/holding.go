@@ -19,6 +19,8 @@ type holding struct {
 	unclear bool
 	// whole means that text is all of the field, although the chart now puts a few characters around the value.
 	whole bool
+	// given means that text is what the source gave before the chart generated a value here.
+	given bool
 }
 
 // written returns a call's result as it is written at the landing, or "" if something is derived from it.
@@ -66,7 +68,9 @@ func (p *past) holding(s *survey, c *call, l landing) holding {
 		return holding{landing: l}
 	}
 	if span, found := pattern.Find(text); found {
-		h.text = span.In(text)
+		if h.text = span.In(text); h.record == nil && p.wasGiven(l.place, h.text) {
+			return p.fromGiven(s, c, l, span)
+		}
 		if !among {
 			return h
 		}
@@ -114,7 +118,7 @@ func (p *past) stillHas(at place, value string) bool {
 func (p *past) mayHave(s *survey, c *call, l landing) bool {
 	pattern, text, records := s.pattern(l), p.text(l.place), p.recorded[l.place]
 	if len(records) == 0 {
-		return !pattern.Named() && (pattern.Label() == "" || p.hasUnfound(s, l))
+		return !pattern.Named() && (pattern.Label() == "" || !p.isAsRendered(l.place) && p.hasUnfound(s, l))
 	}
 	return slices.ContainsFunc(records, func(r record) bool {
 		renamed := r.Label == "" && c.subject == "" || (!p.sameChart || pattern.Label() == "" || r.draw.Site == p.siteOf(c)) && !strings.Contains(s.text(l), r.Label)

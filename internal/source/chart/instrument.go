@@ -36,10 +36,12 @@ type outline struct {
 	sites map[string]site
 	// printing is the lines that include a template by its path, and do not hash it.
 	printing map[string]bool
+	// texts is each template as it was written.
+	texts map[string][]byte
 }
 
 func instrument(chart *helm.Chart) outline {
-	o := outline{sites: map[string]site{}, printing: map[string]bool{}}
+	o := outline{sites: map[string]site{}, printing: map[string]bool{}, texts: map[string][]byte{}}
 	o.add(chart)
 	return o
 }
@@ -51,6 +53,7 @@ func (o outline) add(chart *helm.Chart) {
 		partial := strings.HasPrefix(path.Base(name), "_")
 		text := o.renameCalls(name, string(file.Data))
 		o.noteIncludes(text)
+		o.texts[name] = file.Data
 		if !partial {
 			text = fmt.Sprintf("{{%s %q}}%s{{%s}}", enterFunc, name, text, leaveFunc)
 		}

@@ -187,10 +187,13 @@ func conflict(h holding, cause, fix string) finding.Finding {
 	return GeneratedValueConflict.On(h.object.String(), "%s %s", h.path, cause).WithFix("%s", fix)
 }
 
-func keptWhole(h holding) finding.Finding {
+func keptInstead(h holding) finding.Finding {
 	f := GeneratedValueKept.On(h.object.String(), "%s stays as it is, without the characters that the chart now puts around it", h.path)
+	if h.given {
+		f = GeneratedValueKept.On(h.object.String(), "%s keeps the value that it was given, although the chart now generates one", h.path)
+	}
 	if key, isKey := generated.KeyOf(h.path); isKey && generated.HoldsKeys(h.object) {
-		return f.WithFix("To draw one that has them: --regenerate %s", suggest.ShellWord(Regenerate{Object: h.object, Key: key}.String()))
+		return f.WithFix("To draw a new one: --regenerate %s", suggest.ShellWord(Regenerate{Object: h.object, Key: key}.String()))
 	}
 	return f
 }

@@ -19,6 +19,8 @@ type past struct {
 	// applied is the last revision's objects and hooks, or those of the Helm release that is adopted.
 	applied map[release.Ref]*unstructured.Unstructured
 	draws   []release.Draw
+	// earlier is set if the draws are of a format that has every generated place.
+	earlier *release.Chart
 	// sameChart means that only values can have changed, so a label that is new is no old one renamed.
 	sameChart bool
 	// chart is a hash of the one that is being rendered.
@@ -36,7 +38,7 @@ type record struct {
 
 func newPast(in Install, asked *lookups) *past {
 	p := &past{
-		lookups: asked, draws: in.Draws, applied: map[release.Ref]*unstructured.Unstructured{}, recorded: map[place][]record{},
+		lookups: asked, draws: in.Draws, earlier: in.Earlier, applied: map[release.Ref]*unstructured.Unstructured{}, recorded: map[place][]record{},
 		liveFields: map[release.Ref]generated.Fields{}, appliedFields: map[release.Ref]generated.Fields{},
 	}
 	if in.Adopting != nil {

@@ -443,3 +443,18 @@ data: {ca: {{ b64enc $ca.Cert }}, cert: {{ b64enc $leaf.Cert }}, key: {{ b64enc 
 		t.Errorf("the certificate is for %v", generated.ParseCertificate(w.key("cert")).DNSNames)
 	}
 }
+
+func TestWhatWasGivenStaysOnlyAsThePasswordThatItWas(t *testing.T) {
+	for name, tt := range map[string]struct{ text, want string }{
+		"a value":         {`{{ .Values.given | default (randAlpha 12) }}`, `^mine$`},
+		"a placeholder":   {`{{ if .Values.given }}disabled{{ else }}{{ randAlpha 12 }}{{ end }}`, `^\w{12}$`},
+		"another section": {`{{ if .Values.given }}[smtp]\npassword = {{ .Values.given }}{{ else }}[admin]\npassword = {{ randAlpha 12 }}{{ end }}\n`, `= \w{12}\n$`},
+		"no password":     {`redis://{{ if not .Values.given }}:{{ randAlpha 12 }}@{{ end }}host:6379`, `:\w{12}@`},
+	} {
+		w := newWorld(t, `stringData: {k: "`+tt.text+`"}`)
+		w.run("given: mine")
+		if w.run(""); !regexp.MustCompile(tt.want).MatchString(w.key("k")) || w.last.Findings.Has(GeneratedValueKept) != (name == "a value") {
+			t.Errorf("%s: got %q and %v", name, w.key("k"), w.last.Findings)
+		}
+	}
+}

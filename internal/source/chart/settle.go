@@ -79,8 +79,8 @@ func (s *settler) settle(ctx context.Context) (*settled, error) {
 			draw.Follows = slices.ContainsFunc(first.calls, func(other *call) bool { return uses(c, other) })
 		}
 		result.findings = append(result.findings, ch.findings...)
-		if i := slices.IndexFunc(ch.holdings, func(h holding) bool { return h.whole }); i >= 0 && !s.quiet {
-			result.findings = append(result.findings, keptWhole(ch.holdings[i]))
+		if i := slices.IndexFunc(ch.holdings, func(h holding) bool { return h.whole || h.given && !c.isBound() }); i >= 0 && !s.quiet {
+			result.findings = append(result.findings, keptInstead(ch.holdings[i]))
 		}
 		result.findings = append(result.findings, result.place(c, made, ch, &draw)...)
 		if first.isTransient(c) || first.shaping[c] {
