@@ -290,6 +290,16 @@ func TestARolloutDoesNotFinishAClaimsDeletion(t *testing.T) {
 	}
 }
 
+func TestARolloutDoesNotTakeAPodsClaim(t *testing.T) {
+	w := newWorld(t)
+	at := func(image string) *release.Release {
+		return w.release("1", strings.Replace(statefulSet("", "{name: data}", "1Gi"), "db:1", image, 1))
+	}
+	w.install(at("db:1"))
+	w.claim("data-db-0").patch("admin", fmt.Sprintf(`{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "db-0", "uid": %q}]}}`, w.at("/v1/pods", "db-0").field("metadata.uid")))
+	w.refused(w.plan(at("db:2")), effect.VolumesLost, "data-db-0")
+}
+
 func TestAVolumeThatSomeoneRetainsStaysSo(t *testing.T) {
 	w := newWorld(t)
 	rel := w.release("1", `{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS},

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -107,8 +108,12 @@ func ReadDir(fsys fs.FS, dir string, mode Mode) ([]*Document, error) {
 // Files lists the YAML and JSON files in a folder and below it, in order of
 // name, without litter.
 func Files(fsys fs.FS, dir string) ([]string, error) {
-	var names []string
-	err := fs.WalkDir(fsys, dir, func(name string, entry fs.DirEntry, err error) error {
+	var (
+		names    []string
+		visit    fs.WalkDirFunc
+		followed bool
+	)
+	visit = func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
@@ -118,18 +123,29 @@ func Files(fsys fs.FS, dir string) ([]string, error) {
 			}
 		case entry.Type() == fs.ModeSymlink && leavesForAFolder(fsys, name):
 			return &Error{File: name, Cause: "is a link that leads outside the folder", Fix: "Copy what it leads to, or list both folders in a stack."}
+		case entry.Type() == fs.ModeSymlink && !followed && leadsToAHiddenFolder(fsys, name):
+			followed = true
+			defer func() { followed = false }()
+			return fs.WalkDir(fsys, name, visit)
 		case !entry.IsDir() && HasExtension(name):
 			if names = append(names, name); len(names) > maxFiles {
 				return &Error{File: dir, Cause: fmt.Sprintf("holds more than the limit of %d files", maxFiles), Fix: "Name a folder further down."}
 			}
 		}
 		return nil
-	})
+	}
+	err := fs.WalkDir(fsys, dir, visit)
 	return names, err
 }
 
+// leadsToAHiddenFolder is true of the links in a mounted ConfigMap. What any other link inside the tree leads to is read in its own place.
+func leadsToAHiddenFolder(fsys fs.FS, link string) bool {
+	target, _ := fs.ReadLink(fsys, link) // With none, it leads to no folder.
+	info, err := fs.Stat(fsys, link)
+	return err == nil && info.IsDir() && slices.ContainsFunc(strings.Split(target, "/"), func(part string) bool { return part != ".." && IsLitter(part) })
+}
+
 // leavesForAFolder reports whether a link cannot be followed and is named as folders are, unlike LICENSE or notes.md.
-// What a link inside the tree leads to is read in its own place.
 func leavesForAFolder(fsys fs.FS, link string) bool {
 	_, err := fs.Stat(fsys, link)
 	name := path.Base(link)

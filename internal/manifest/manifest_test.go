@@ -237,8 +237,11 @@ func TestALinkedFolderIsNotPassedOver(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = root.Close() })
-	if _, err := Files(root.FS(), "."); err != nil {
+	if err := errors.Join(os.MkdirAll(dir+"/..data/apps", 0o700), os.WriteFile(dir+"/..data/apps/a.yaml", nil, 0o600), os.Symlink("..data/apps", dir+"/apps")); err != nil {
 		t.Fatal(err)
+	}
+	if names, err := Files(root.FS(), "."); err != nil || !slices.Equal(names, []string{"apps/a.yaml"}) {
+		t.Fatalf("got %q, %v", names, err)
 	}
 	if err := os.Symlink("../shared", dir+"/common"); err != nil {
 		t.Fatal(err)

@@ -51,6 +51,12 @@ func (o Object) isScratch() bool {
 	})
 }
 
+// GoesWithItsPod reports whether a claim is data that only pods own.
+func GoesWithItsPod(claim metav1.Object) bool {
+	o := Object{Ref: release.Ref{Kind: "PersistentVolumeClaim", Name: claim.GetName()}, Owners: claim.GetOwnerReferences(), Terminating: claim.GetDeletionTimestamp() != nil}
+	return len(o.Owners) > 0 && !o.Terminating && !slices.ContainsFunc(o.Owners, func(owner metav1.OwnerReference) bool { return owner.Kind != "Pod" }) && !o.isScratch()
+}
+
 // isServingPod leaves out a Job's pods, which have mostly finished.
 func (o Object) isServingPod() bool {
 	return o.IsCore("Pod") && !o.Terminating && !slices.ContainsFunc(o.Owners, func(owner metav1.OwnerReference) bool { return owner.Kind == "Job" })

@@ -66,7 +66,8 @@ func (y *yielder) values() {
 		if _, isText := want.(string); !isText && want != nil || want == have || y.isOwn(key) {
 			continue
 		}
-		placeholder := want == nil || want == ""
+		// A ConfigMap's value that the source had itself, and now empties, fills no placeholder.
+		placeholder := want == nil || want == "" && (y.live.GetKind() == "Secret" || !y.priorHas(key, have))
 		kept := y.policy.KeepsEdits && (y.priorHas(key, want) || !y.knowsManifest() && have != nil)
 		switch {
 		case kept || placeholder && have != nil:

@@ -97,7 +97,7 @@ func NewDraft(target *Target, state State, options Options) (*Draft, error) {
 	d.checkNames()
 	d.checkTokens()
 	d.takeInventory()
-	d.guardTerminatingClaims()
+	d.guardRollouts()
 	d.findObstacles()
 	d.suspectSource()
 	d.switchOffFirst()

@@ -14,14 +14,16 @@ import (
 // subscripts also matches the hyphen of service-account.
 var subscripts = regexp.MustCompile(`\[[^\]]*\]|-`)
 
-// userOf names an object that the install still wants and that cannot do without a Secret, a ConfigMap or an account,
-// or returns "". A chart stops rendering its own Secret when it is told to use an existing one, even if that is the same.
+// userOf names an object that the install still wants and that cannot do without a Secret, a ConfigMap, an account or a
+// class, or returns "". A chart stops rendering its own Secret when it is told to use an existing one, even if that is the same.
 func (d *Draft) userOf(ref release.Ref) string {
-	if !generated.HoldsKeys(ref) && !ref.IsCore("ServiceAccount") {
+	isClass := ref.IsBuiltIn() && strings.HasSuffix(ref.Kind, "Class")
+	if !generated.HoldsKeys(ref) && !ref.IsCore("ServiceAccount") && !isClass {
 		return ""
 	}
 	for o := range d.objects {
-		if o.Namespace == ref.Namespace && (refersTo(o.Manifest, ref) || o.live != nil && keepsOldPods(cmp.Or(o.write.After, o.live)) && refersTo(o.live, ref)) {
+		after := cmp.Or(o.write.After, o.live, o.Manifest)
+		if (isClass || o.Namespace == ref.Namespace) && !o.IsCRD() && (refersTo(after, ref) || keepsOldPods(after) && refersTo(o.live, ref)) {
 			return o.String()
 		}
 	}

@@ -65,6 +65,11 @@ func (d *Draft) reviewResult(o *object, verdict Verdict) {
 		!reflect.DeepEqual(valueAt(o.live, "spec", "template"), valueAt(verdict.Result, "spec", "template")) {
 		d.note(ChangeIgnored.On(o.String(), "a %s does not roll, so its running pods keep the old template", o.Kind).WithFix("Delete them when it suits you, or use a Deployment."))
 	}
+	if o.Group == "apps" && o.Kind == "DaemonSet" && slices.ContainsFunc([]string{"nodeSelector", "affinity", "tolerations"}, func(field string) bool {
+		return !reflect.DeepEqual(valueAt(o.live, "spec", "template", "spec", field), valueAt(verdict.Result, "spec", "template", "spec", field))
+	}) {
+		o.row.remark("stops its pods at once on any node that no longer suits")
+	}
 	if o.IsCore("Secret") {
 		d.noteKeys(o)
 	}
