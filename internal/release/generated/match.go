@@ -39,7 +39,8 @@ type Pattern struct {
 	text string
 	span Span
 	// spans is all of them, in order, with no two overlapping.
-	spans []Span
+	spans   []Span
+	address Address
 }
 
 // NewPattern returns the pattern of one span among those of a text.
@@ -51,7 +52,9 @@ func NewPattern(text string, span Span, all []Span) Pattern {
 		}
 	}
 	slices.SortFunc(spans, func(a, b Span) int { return a.Start - b.Start })
-	return Pattern{text: text, span: span, spans: spans}
+	p := Pattern{text: text, span: span, spans: spans}
+	p.address = Address{Section: SectionAt(text, span.Start), Label: p.label()}
+	return p
 }
 
 // Whole reports whether the value is all of the text.
@@ -63,7 +66,9 @@ func (p Pattern) Whole() bool {
 func (p Pattern) Alone() bool { return len(p.spans) == 1 }
 
 // Label returns the words between the value and the start of its line, or the value before it.
-func (p Pattern) Label() string {
+func (p Pattern) Label() string { return p.address.Label }
+
+func (p Pattern) label() string {
 	start := p.lineStart()
 	end := p.span.Start
 	for _, span := range slices.Backward(p.spans) {
@@ -79,9 +84,7 @@ func (p Pattern) Label() string {
 }
 
 // Address returns where the value stands.
-func (p Pattern) Address() Address {
-	return Address{Section: SectionAt(p.text, p.span.Start), Label: p.Label()}
-}
+func (p Pattern) Address() Address { return p.address }
 
 // Affixed reports whether the rest of the text is no more than a few characters, as a chart adds to meet a password policy.
 func (p Pattern) Affixed() bool {
@@ -118,7 +121,14 @@ func (p Pattern) Find(other string) (Span, bool) {
 			return found, true
 		}
 	}
-	return p.findByShape(other)
+	found, ok := p.findByShape(other)
+	return found, ok && (p.text[p.span.End] == '@' || p.Address().HasLabelLike(NewPattern(other, found, nil).Address()))
+}
+
+// Resembles reports whether another version of the text has a value of this one's shape, whatever its label.
+func (p Pattern) Resembles(other string) bool {
+	_, ok := p.findByShape(other)
+	return ok
 }
 
 // overreaches reports whether a stretch that has no word before the value has taken other settings for a part of it.

@@ -1,6 +1,8 @@
 package generated
 
 import (
+	"encoding/base64"
+	"encoding/json"
 	"maps"
 	"path"
 	"slices"
@@ -189,7 +191,7 @@ func (r restoration) apart(earlier, later release.Draw) bool {
 			before, _ := r.target.field(was)
 			after, _ := r.applied.field(now)
 			return Apart(AddressOf(was), before.Text, AddressOf(now), after.Text) ||
-				OtherSite(earlier.Site, later.Site) && was.Section+was.Label != "" && now.Section+now.Label != "" && AddressOf(was) != AddressOf(now)
+				OtherSite(earlier.Site, later.Site) && !AddressOf(was).Like(AddressOf(now))
 		})
 	})
 }
@@ -226,7 +228,7 @@ func (r restoration) present(draw release.Draw, place release.Place, current rel
 		// All of the earlier text stands for its value, and only a part of this one does.
 		return ""
 	case now.Text == applied.Text:
-		return text
+		return asEarlier(draw, place, current, current.Places[i])
 	}
 	if pattern, ok := patternOf(applied.Text, current.Places[i], current.Subject, r.current); ok {
 		if span, found := pattern.Find(now.Text); found {
@@ -234,6 +236,22 @@ func (r restoration) present(draw release.Draw, place release.Place, current rel
 		}
 	}
 	return text
+}
+
+// asEarlier returns the text of a later place, encoded as an earlier one is. That follows the words before it, such as "base64:".
+func asEarlier(earlier release.Draw, was release.Place, later release.Draw, now release.Place) string {
+	var before, after string
+	if was.Label == now.Label || json.Unmarshal([]byte(earlier.Value), &before) != nil || json.Unmarshal([]byte(later.Value), &after) != nil {
+		return string(now.Text)
+	}
+	encoded := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+	switch {
+	case string(was.Text) == before && string(now.Text) == encoded(after):
+		return after
+	case string(was.Text) == encoded(before) && string(now.Text) == after:
+		return encoded(after)
+	}
+	return string(now.Text)
 }
 
 // replace changes a place's text in that of its field.

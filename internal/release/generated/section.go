@@ -102,6 +102,23 @@ func (a Address) In(text string) bool {
 	return false
 }
 
+// Like reports whether two addresses may be of one setting, reworded: they are in one section, and their labels begin and end alike.
+func (a Address) Like(b Address) bool {
+	first := func(of Address) Address {
+		return Address{Label: of.Label[:strings.IndexFunc(of.Label+" ", func(r rune) bool { return r < 128 && !isName(byte(r)) })]}
+	}
+	return a == (Address{}) || b == (Address{}) || a.Section == b.Section && a.HasLabelLike(b) && first(a).HasLabelLike(first(b))
+}
+
+// HasLabelLike reports whether the last word of one label is a part of the other's.
+func (a Address) HasLabelLike(b Address) bool {
+	last := func(label string) string {
+		return strings.ToLower(label[strings.LastIndexFunc(label, func(r rune) bool { return r < 128 && !isName(byte(r)) })+1:])
+	}
+	// In a URL, the word before a password is its user's name.
+	return strings.Contains(last(a.Label), last(b.Label)) || strings.Contains(last(b.Label), last(a.Label)) || strings.Contains(a.Label, "//") && strings.Contains(b.Label, "//")
+}
+
 // Apart reports whether addresses in two versions of a text are surely not one that was renamed, since either version has both.
 func Apart(a Address, text string, b Address, other string) bool {
 	return a.Section != b.Section && (a.In(other) || b.In(text))

@@ -28,6 +28,10 @@ var (
 		Code: "GeneratedValueConflict", Severity: finding.Blocking,
 		Meaning: "A chart's generated values cannot all stay as they are in the cluster: one draw lands in places that now differ, or a text's values cannot be told apart.",
 	})
+	GeneratedValueDropped = finding.Define(finding.Definition{
+		Code: "GeneratedValueDropped", Severity: finding.Warning,
+		Meaning: "An object loses one generated value and gains another, which may be the same password under a new name.",
+	})
 	GeneratedValueKept = finding.Define(finding.Definition{
 		Code: "GeneratedValueKept", Severity: finding.Warning,
 		Meaning: "A chart now generates a value that was given before, or puts a few characters around one. It stays as it is, since it may be a password that is in use.",

@@ -30,9 +30,9 @@ type call struct {
 	id string
 	// file is the template that was being rendered, and subject the element of the loop that the call is in.
 	file, subject string
-	// purpose is what a helper was told that it draws for.
-	purpose string
-	args    []any
+	// purpose is what a helper was told that it draws for, and origin a hash of that and of where the call stands.
+	purpose, origin string
+	args            []any
 	// value is the result as JSON.
 	value string
 	// draw calls the function.
@@ -115,6 +115,7 @@ func (d *draws) resultOf(c *call) (value string, err error) {
 	top := d.frames[len(d.frames)-1]
 	top.counts[c.id]++
 	c.file, c.id = top.file, fmt.Sprint(top.file, "|", c.id, "#", top.counts[c.id])
+	c.origin = hashOf(c.position, c.file, c.purpose)
 	if same := d.byID[c.id]; same != nil && (!c.isBound() || same.argsHash() == c.argsHash()) {
 		return same.value, nil
 	} else if same != nil {

@@ -1,10 +1,12 @@
 package chart
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
@@ -47,9 +49,7 @@ func (h holding) anothers() bool {
 func differ(subject, other string) bool { return subject != "" && other != "" && subject != other }
 
 // siteOf returns a call's Site for the record.
-func (p *past) siteOf(c *call) string {
-	return fmt.Sprintf("%.8s:%.8s", p.chart, hashOf(c.position, c.file, c.purpose))
-}
+func (p *past) siteOf(c *call) string { return fmt.Sprintf("%.8s:%.8s", p.chart, c.origin) }
 
 // holding works out what a landing's place has had. The live value outranks the record, which only helps to find it.
 func (p *past) holding(s *survey, c *call, l landing) holding {
@@ -58,6 +58,9 @@ func (p *past) holding(s *survey, c *call, l landing) holding {
 	if pattern.Affixed() && h.record != nil && string(h.record.Text) == text && len(records) == 1 {
 		h.text, h.whole = text, true
 		return h
+	}
+	if p.isNewAccount(s, c, h) {
+		return holding{landing: l}
 	}
 	among := len(records) > 1 || !pattern.Whole()
 	if r := h.record; r != nil && !h.anothers() && (text == "" || (among || text == p.appliedText(l.place)) && p.stillHas(l.place, string(r.Text))) {
@@ -108,6 +111,13 @@ func (r *record) asAt(l landing, label string) string {
 	return string(r.Text)
 }
 
+// isNewAccount reports whether a loop's only item has given way to another, in a key that no index names.
+func (p *past) isNewAccount(s *survey, c *call, h holding) bool {
+	return c.inLoop && h.anothers() && !strings.ContainsAny(h.path, "0123456789") &&
+		!slices.ContainsFunc(p.draws, func(draw release.Draw) bool { return draw.Subject == c.subject }) &&
+		!slices.ContainsFunc(s.calls, func(other *call) bool { return other.subject == h.record.draw.Subject })
+}
+
 // stillHas reports whether a field has a recorded value yet. A short one may be there by chance if the field was edited.
 func (p *past) stillHas(at place, value string) bool {
 	text := p.text(at)
@@ -118,11 +128,13 @@ func (p *past) stillHas(at place, value string) bool {
 func (p *past) mayHave(s *survey, c *call, l landing) bool {
 	pattern, text, records := s.pattern(l), p.text(l.place), p.recorded[l.place]
 	if len(records) == 0 {
-		return !pattern.Named() && (pattern.Label() == "" || !p.isAsRendered(l.place) && p.hasUnfound(s, l))
+		return !pattern.Named() && (pattern.Label() == "" || !p.isAsRendered(l.place) && (p.hasUnfound(s, l) || pattern.Resembles(text)))
 	}
 	return slices.ContainsFunc(records, func(r record) bool {
-		renamed := r.Label == "" && c.subject == "" || (!p.sameChart || pattern.Label() == "" || r.draw.Site == p.siteOf(c)) && !strings.Contains(s.text(l), r.Label)
-		return r.draw.Function == c.function && !differ(r.draw.Subject, c.subject) && (r.Label == pattern.Label() || renamed) &&
+		was := p.addressOf(r)
+		renamed := was.Label == "" && c.subject == "" || (!p.sameChart || pattern.Label() == "" || r.draw.Site == p.siteOf(c)) && !strings.Contains(s.text(l), was.Label)
+		renamed = renamed && (r.draw.Site != "" || !pattern.Named())
+		return r.draw.Function == c.function && !differ(r.draw.Subject, c.subject) && (r.Label == pattern.Label() || renamed || was.Label == pattern.Label() && c.subject == "") &&
 			!p.isForOther(s, c, l, r) && !p.isClaimed(s, l, text, string(r.Text))
 	})
 }
@@ -146,14 +158,23 @@ func (p *past) hasUnfound(s *survey, l landing) bool {
 	return false
 }
 
+// addressOf returns where a record's value stood. One of format 1 does not say, but its text does.
+func (p *past) addressOf(r record) generated.Address {
+	text := p.appliedText(place{r.Object, r.Path})
+	if at := strings.Index(text, string(r.Text)); r.draw.Site == "" && r.Label == "" && len(r.Text) >= generated.Distinctive && at > 0 && len(p.recorded[place{r.Object, r.Path}]) == 1 {
+		return generated.NewPattern(text, generated.Span{Start: at, End: at + len(r.Text)}, nil).Address()
+	}
+	return generated.AddressOf(r.Place)
+}
+
 // isForOther reports whether a record of a landing's field is surely of something else in the same text.
 func (p *past) isForOther(s *survey, c *call, l landing, r record) bool {
-	was, now := generated.AddressOf(r.Place), s.pattern(l).Address()
+	was, now := p.addressOf(r), s.pattern(l).Address()
 	if c.subject != "" && c.subject == r.draw.Subject || was == now {
 		return false
 	}
-	return generated.Apart(was, p.text(l.place), now, s.text(l)) ||
-		generated.OtherSite(r.draw.Site, p.siteOf(c)) && was != (generated.Address{}) && now != (generated.Address{})
+	return generated.Apart(was, p.text(l.place), now, s.text(l)) || !was.HasLabelLike(now) && was.In(s.text(l)) && !strings.Contains(now.Label, was.Label) ||
+		generated.OtherSite(r.draw.Site, p.siteOf(c)) && !was.Like(now)
 }
 
 // isRecordedFor reports whether the record has a value for another landing in the same field.
@@ -213,15 +234,21 @@ func (p *past) recordOf(s *survey, c *call, l landing) *record {
 	}
 	identify := func(c *call, l landing) identity { return identity{s.pattern(l).Address(), c.subject, p.siteOf(c)} }
 	own := identify(c, l)
+	parts := s.callsAt(l)
 	for _, key := range identities {
 		var found []*record
 		for i, r := range records {
-			if r.draw.Function == c.function && r.Derived == (l.form == nil) &&
-				key(identity{generated.AddressOf(r.Place), r.draw.Subject, r.draw.Site}) == key(own) && (key(own).site != "" && !c.inDefinition || !p.isForOther(s, c, l, r)) {
+			was := identity{p.addressOf(r), r.draw.Subject, r.draw.Site}
+			if r.draw.Function != c.function || r.Derived != (l.form == nil) || key(was) != key(own) {
+				continue
+			}
+			// One helper may draw for several settings. A label that the template does not spell out comes from the values.
+			relabelled := was.site == own.site && !bytes.Contains(s.job.outline.texts[c.file], []byte(was.Label))
+			if key(own).site != "" && !c.inDefinition || (c.subject != "" || relabelled || was.HasLabelLike(own.Address)) && !p.isForOther(s, c, l, r) {
 				found = append(found, &records[i])
 			}
 		}
-		if parts := s.callsAt(l); len(parts) > 1 && len(found) == len(parts) && !slices.ContainsFunc(found, func(r *record) bool { return string(r.Text) != string(found[0].Text) }) {
+		if len(parts) > 1 && len(found) == len(parts) && !slices.ContainsFunc(found, func(r *record) bool { return string(r.Text) != string(found[0].Text) }) {
 			// One word is made of them all, in their order.
 			return found[slices.Index(parts, c)]
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/suggest"
 )
 
-const setThem = "Set the values that are in use in the chart's values"
+const setThem = "Set the values that are in use in the chart's values, or edit the object to where the chart now has them"
 
 // choice is what one call gives in place of a fresh value, so that its places keep theirs.
 type choice struct {

@@ -116,7 +116,8 @@ type survey struct {
 	job      *job
 	landings map[*call][]landing
 	// shaping is the calls whose results are part of a name or a key, and so decide which places there are.
-	shaping map[*call]bool
+	shaping  map[*call]bool
+	patterns map[landing]generated.Pattern
 }
 
 // survey finds each result by its text. To find what is derived from them, it renders again with others.
@@ -132,7 +133,7 @@ func (j *job) survey(ctx context.Context, choose func(*call) (string, error), wi
 	if err != nil {
 		return nil, err
 	}
-	s := &survey{rendering: r, job: j, landings: map[*call][]landing{}, shaping: map[*call]bool{}}
+	s := &survey{rendering: r, job: j, landings: map[*call][]landing{}, shaping: map[*call]bool{}, patterns: map[landing]generated.Pattern{}}
 	var seen, unseen []*call
 	for _, c := range r.calls {
 		if !c.tellsTime() {
@@ -209,6 +210,13 @@ func (s *survey) add(c *call, l landing) {
 
 // pattern returns the text of a landing's field, seen from that landing.
 func (s *survey) pattern(l landing) generated.Pattern {
+	if _, known := s.patterns[l]; !known {
+		s.patterns[l] = s.newPattern(l)
+	}
+	return s.patterns[l]
+}
+
+func (s *survey) newPattern(l landing) generated.Pattern {
 	if l.span.Start == 0 && l.span.End == len(s.text(l)) {
 		return generated.NewPattern(s.text(l), l.span, nil)
 	}

@@ -458,3 +458,65 @@ func TestWhatWasGivenStaysOnlyAsThePasswordThatItWas(t *testing.T) {
 		}
 	}
 }
+
+func TestARenamedSettingKeepsItsValueAndAnotherDoesNotGetIt(t *testing.T) {
+	const line = `stringData: {k: "%s={{ randAlpha 12 }}\n"}`
+	for label, keeps := range map[string]bool{"db_password": true, "CACHE_TOKEN": false} {
+		for _, lost := range []bool{false, true} {
+			w := newWorld(t, fmt.Sprintf(line, "password"))
+			w.run("")
+			want := strings.Replace(w.key("k"), "password", label, 1)
+			if w.chart["templates/s.yaml"] = object("Secret", "s", fmt.Sprintf(line, label)); lost {
+				w.last = nil
+			}
+			if blocked := w.plan("").Findings.Has(GeneratedValueConflict); blocked == keeps {
+				t.Errorf("%s, record lost: %t: blocked: %t", label, lost, blocked)
+			} else if keeps {
+				if w.run(""); w.key("k") != want {
+					t.Errorf("got %q, want %q", w.key("k"), want)
+				}
+			}
+		}
+	}
+}
+
+func TestARenamedKeyIsToldOf(t *testing.T) {
+	w := newWorld(t, `stringData: { {{ .Values.key }}: {{ randAlpha 12 }} }`)
+	w.run("key: old")
+	if w.run("key: new"); !w.last.Findings.Has(GeneratedValueDropped) {
+		t.Errorf("got %v", w.last.Findings)
+	}
+}
+
+func TestAVariableOutlivesItsContainersName(t *testing.T) {
+	w := newWorld(t, "")
+	w.chart["templates/s.yaml"] = `{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: {{ .Values.name }}, env: [{name: KEY, value: {{ randAlpha 12 }} }]}]}}`
+	value := func(name string) string {
+		w.run("name: " + name)
+		return generated.FieldsOf(w.live["Pod/p"])["spec.containers["+name+"].env[KEY].value"].Text
+	}
+	if before, after := value("old"), value("new"); before == "" || after != before {
+		t.Errorf("%q became %q", before, after)
+	}
+}
+
+func TestANewUserDoesNotGetTheOnlyOldOnesPassword(t *testing.T) {
+	for _, value := range []string{`join "," $all | b64enc`, `dig "data" "all" (join "," $all | b64enc) (lookup "v1" "Secret" .Release.Namespace "s")`} {
+		w := newWorld(t, `{{ $all := list }}{{ range .Values.users }}{{ $all = append $all (randAlphaNum 10) }}{{ end }}`+"\ndata: {all: {{ "+value+" }} }")
+		w.run("users: [ann]")
+		before := w.key("all")
+		if w.run("users: [bob]"); w.key("all") == before {
+			t.Errorf("%s: bob has ann's", value)
+		}
+	}
+}
+
+func TestARollbackUndoesAnEncoding(t *testing.T) {
+	w := newWorld(t, `stringData: {k: "{{ $p := randAlpha 16 }}{{ if .Values.encoded }}base64:{{ b64enc $p }}{{ else }}{{ $p }}{{ end }}"}`)
+	w.run("")
+	first, want := w.last, w.key("k")
+	w.run("encoded: true")
+	if w.rollBack(first, false); w.key("k") != want {
+		t.Errorf("got %s, want %s", w.key("k"), want)
+	}
+}

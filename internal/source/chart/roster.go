@@ -106,7 +106,9 @@ func (g *generation) reassigned(ctx context.Context, anew *survey, drawn map[pla
 	var lists []place
 	for _, c := range anew.calls {
 		// A copy of an item may be kept by its index too.
-		listed := slices.ContainsFunc(anew.landings[c], func(l landing) bool { return len(g.past.recorded[l.place]) > 1 || !anew.pattern(l).Alone() })
+		listed := slices.ContainsFunc(anew.landings[c], func(l landing) bool {
+			return len(g.past.recorded[l.place]) > 1 || !anew.pattern(l).Alone() || g.past.isNewAccount(anew, c, holding{landing: l, record: g.past.recordOf(anew, c, l)})
+		})
 		for _, l := range anew.landings[c] {
 			if c.subject == "" || !listed || drawn[l.place] || !g.own[l.object] {
 				continue

@@ -69,7 +69,7 @@ func (s *settler) settle(ctx context.Context) (*settled, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &settled{rendering: final, survey: first}
+	result := &settled{rendering: final, survey: first, findings: s.past.exchanged(first, choices)}
 	names := s.callNames(first)
 	for _, c := range first.calls {
 		ch, made := choices[c], cmp.Or(final.byID[c.id], c)
@@ -158,6 +158,7 @@ func (s *settler) choose(ctx context.Context, first *survey, c *call) (choice, e
 		if err := s.past.read(ctx, first.rendering, l.document); err != nil {
 			return choice{}, fmt.Errorf("read the generated values in %s: %w", l.object, err)
 		}
+		s.past.followContainer(first, l)
 		if !c.isBound() && !isHook(first.Documents[l.document].Object) {
 			if err := s.past.readSaved(ctx, l.object); err != nil {
 				return choice{}, err

@@ -1,0 +1,71 @@
+package chart
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/release/generated"
+)
+
+var containerName = regexp.MustCompile(`[cC]ontainers\[[^\]]*\]`)
+
+// followContainer has a landing in a container that was renamed take over the past of the same field under the old name.
+// The object must have been read.
+func (p *past) followContainer(s *survey, l landing) {
+	if p.text(l.place) != "" || !containerName.MatchString(l.path) {
+		return
+	}
+	live := p.liveFields[l.object]
+	former := slices.DeleteFunc(slices.Collect(maps.Keys(live)), func(path string) bool {
+		return containerName.ReplaceAllString(path, "") != containerName.ReplaceAllString(l.path, "") || s.fieldsOf(l.document)[path].Text != ""
+	})
+	if len(former) == 1 {
+		live[l.path], p.recorded[l.place] = live[former[0]], p.recorded[place{l.object, former[0]}]
+	}
+}
+
+// exchanged warns of each object that loses a generated value and gains a new one. It may be one value
+// that the chart has moved or renamed, and nothing shows that. Items of a list come and go by their names.
+func (p *past) exchanged(s *survey, choices map[*call]choice) (found finding.List) {
+	kept, fresh := map[string]bool{}, map[place]string{}
+	for _, c := range s.calls {
+		for _, h := range choices[c].holdings {
+			if kept[h.text] = true; h.record != nil {
+				kept[string(h.record.Text)] = true
+			}
+			if h.text == "" && h.record == nil && !h.unclear && c.subject == "" && !c.isBound() && choices[c].value == "" {
+				fresh[place{object: h.object}] = describePlace(h.path, s.pattern(h.landing).Label())
+			}
+		}
+	}
+	for _, draw := range p.draws {
+		for _, at := range draw.Places {
+			gained, here := fresh[place{object: at.Object}], place{at.Object, at.Path}
+			if gained == "" || kept[string(at.Text)] || draw.Subject != "" || draw.Function == generated.UnknownFunction ||
+				p.appliedText(here) == "" || containsText(s.fieldsOf(s.documentsByRef()[at.Object]), string(at.Text)) {
+				continue
+			}
+			delete(fresh, place{object: at.Object})
+			found = append(found, GeneratedValueDropped.On(at.Object.String(), "the chart no longer generates %s, and draws a new value for %s", describePlace(at.Path, at.Label), gained).
+				WithFix("If they are one and the same, copy the value to its new place in the object first."))
+		}
+	}
+	return found
+}
+
+func containsText(fields generated.Fields, text string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(fields)), func(field generated.Field) bool { return strings.Contains(field.Text, text) })
+}
+
+// describePlace gives only a label's last word, since the rest of its line may be secret.
+func describePlace(path, label string) string {
+	if word := lastWord.FindString(label); word != "" {
+		return path + " (" + word + ")"
+	}
+	return path
+}
+
+var lastWord = regexp.MustCompile(`[\w.-]+$`)
