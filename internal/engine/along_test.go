@@ -300,6 +300,13 @@ func TestARolloutDoesNotTakeAPodsClaim(t *testing.T) {
 	w.refused(w.plan(at("db:2")), effect.VolumesLost, "data-db-0")
 }
 
+func TestAReplacementNamesTheEditsThatItOverwrites(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", statefulSet("", "{name: data}", "1Gi")))
+	w.statefulSet().patch("kubectl-set", `[{"op": "add", "path": "/spec/template/spec/containers/0/image", "value": "db:hotfix"}]`)
+	w.wantNotes(w.plan(w.release("2", statefulSet("podManagementPolicy: Parallel,", "{name: data}", "1Gi"))), "overwrites edits to spec.template.spec.containers[db].image")
+}
+
 func TestAVolumeThatSomeoneRetainsStaysSo(t *testing.T) {
 	w := newWorld(t)
 	rel := w.release("1", `{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS},

@@ -127,6 +127,8 @@ func (y *yielder) replicas(spec map[string]any) {
 		if live["replicas"] != int64(1) && !y.policy.Autoscaled && (len(y.Priors) == 0 || len(y.priorAt(path).priors) > 0) {
 			y.Left = append(y.Left, Left{Field: "spec.replicas", Manager: "an earlier revision"})
 		}
+	case spec["replicas"] == nil && live["replicas"] == int64(0) && !y.policy.Autoscaled && live["template"] != nil:
+		y.Left = append(y.Left, Left{Field: "spec.replicas", Manager: "whoever scaled it to zero"})
 	}
 }
 

@@ -43,8 +43,9 @@ func refersTo(object *unstructured.Unstructured, ref release.Ref) bool {
 	return false
 }
 
-// keepsOldPods reports whether some of a workload's pods stay on their template until a person acts.
+// keepsOldPods reports whether some of a workload's pods stay on their template until a person acts, or a Job ends.
 func keepsOldPods(workload *unstructured.Unstructured) bool {
 	partition, _ := valueAt(workload, "spec", "updateStrategy", "rollingUpdate", "partition").(int64)
-	return partition > 0 || text(workload, "spec", "updateStrategy", "type") == "OnDelete" || valueAt(workload, "spec", "paused") == true
+	return partition > 0 || text(workload, "spec", "updateStrategy", "type") == "OnDelete" || valueAt(workload, "spec", "paused") == true ||
+		workload.GetKind() == "CronJob" && valueAt(workload, "status", "active") != nil
 }

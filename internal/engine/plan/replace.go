@@ -18,6 +18,7 @@ func (d *Draft) replace(o *object, refusal string) {
 		// With no result from the server, what the manifest lacks may be a default.
 		return diff.To == nil && !slices.Contains(o.write.Removed, diff.Path)
 	})
+	o.noteOverwritten(o.write.After)
 	_, binds := roleOf(o.live)
 	finished := ready.Completed(o.live)
 	switch {
