@@ -10,14 +10,15 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
 // keepGenerated gives the Release of a rollback the generated values that are in use now.
-func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, number int, rel *release.Release) error {
+func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, number int, rel *release.Release) (finding.List, error) {
 	if !rel.Origin.Format.HasCharts() {
-		return nil
+		return nil, nil
 	}
 	hasHolders := len(generated.Holders(rel)) > 0
 	// A value that was replaced since may be in no place now.
@@ -28,20 +29,27 @@ func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, number int
 		if between, err := e.records.Release(ctx, r.Install, &revision); err == nil {
 			generated.Restore(rel, between, false, nil)
 		} else if !errors.Is(err, record.ErrDamaged) {
-			return err
+			return nil, err
 		}
 	}
 	latest, err := e.records.Release(ctx, r.Install, r.Latest())
 	if errors.Is(err, record.ErrDamaged) {
 		latest = rel
 	} else if err != nil {
-		return err
+		return nil, err
 	}
 	live, err := e.placesOf(ctx, rel)
-	if err == nil {
-		generated.Restore(rel, latest, r.Latest().Status != record.Deployed, live)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	failed := r.Latest().Status != record.Deployed
+	var found finding.List
+	if outdated := generated.Outdated(latest, live); len(outdated) > 0 && !failed {
+		found = append(found, plan.GeneratedValueOutdated.On(outdated[0].Object.String(), "someone has edited a generated value, and a rollback cannot make %s from it again", outdated[0].Path).
+			WithFix("Afterwards, run: davit upgrade %s -n %s", r.Install.Name, r.Install.Namespace))
+	}
+	generated.Restore(rel, latest, failed, live)
+	return found, nil
 }
 
 // placesOf reads the objects that hold a Release's generated values, by the names that its draws have for them.

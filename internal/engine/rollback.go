@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/release"
@@ -43,9 +44,11 @@ func (e *Engine) PlanRollback(ctx context.Context, request Request, id release.I
 		rel.Driver = nil
 	}
 	if revision != r.Latest() {
-		if err := e.keepGenerated(ctx, r, revision.Number, rel); err != nil {
+		found, err := e.keepGenerated(ctx, r, revision.Number, rel)
+		if err != nil {
 			return nil, err
 		}
+		request.Findings = slices.Concat(request.Findings, found)
 	}
 	p, err := e.planOne(ctx, request, rel, nil)
 	if err != nil {

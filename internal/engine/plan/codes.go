@@ -128,6 +128,10 @@ var (
 		Code: "ChangedMeanwhile", Severity: finding.Blocking,
 		Meaning: "Someone edited, undid or deleted an object of the install while the run was waiting. The run's own writes are made, and it exits with status 1. A controller's edit is a warning.",
 	})
+	GeneratedValueOutdated = finding.Define(finding.Definition{
+		Code: "GeneratedValueOutdated", Severity: finding.Warning,
+		Meaning: "A generated value was edited after the last run. A rollback keeps it, and does not render, so what the chart makes of it may be stale until the next upgrade.",
+	})
 	HeldBack = finding.Define(finding.Definition{
 		Code: "HeldBack", Severity: finding.Warning,
 		Meaning: "A step is safe only once a server is ready, and this run does not wait for it. The next run does the step.",

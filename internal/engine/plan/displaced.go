@@ -71,19 +71,21 @@ func copyOf(live *unstructured.Unstructured, keys []fields.Key) *unstructured.Un
 	return saved
 }
 
-// noteKeys names, in a Secret's row, the keys that go and the generated ones that get another value. A diff hides both.
+// noteKeys names, in a Secret's row, the keys that go, the generated ones that get another value, and those that a rollback changes. A diff hides them all.
 func (d *Draft) noteKeys(o *object) {
-	var redrawn []string
-	goesBack := d.plan.Options.RollbackTo > 0
-	for _, draw := range d.plan.Release.Draws {
-		for _, at := range draw.Places {
-			if at.Object == o.Ref && (at.Replaced != "" || goesBack) && !slices.Contains(redrawn, at.Path) && slices.ContainsFunc(o.row.Diff, func(diff fields.Difference) bool { return diff.Path == at.Path }) {
-				redrawn = append(redrawn, at.Path)
-			}
+	var changed []string
+	for _, diff := range o.row.Diff {
+		if strings.HasPrefix(diff.Path, "data.") && diff.From != nil && diff.To != nil {
+			changed = append(changed, diff.Path)
 		}
 	}
-	if slices.Sort(redrawn); len(redrawn) > 0 && goesBack {
-		o.row.remark("takes " + prose.Some(redrawn, 5) + " back to the earlier revision")
+	redrawn := slices.DeleteFunc(slices.Clone(changed), func(path string) bool {
+		return !slices.ContainsFunc(d.plan.Release.Draws, func(draw release.Draw) bool {
+			return slices.ContainsFunc(draw.Places, func(at release.Place) bool { return at.Object == o.Ref && at.Path == path && at.Replaced != "" })
+		})
+	})
+	if len(changed) > 0 && d.plan.Options.RollbackTo > 0 {
+		o.row.remark("takes " + prose.Some(changed, 5) + " back to the earlier revision")
 	} else if len(redrawn) > 0 {
 		o.row.remark("generates " + prose.Some(redrawn, 5) + " anew")
 	}

@@ -129,5 +129,8 @@ func patternOf(text string, place release.Place, subject string, draws []release
 		}
 	}
 	span, ok := spanOf(place, subject)
-	return NewPattern(text, span, all), ok
+	if !ok {
+		return Pattern{}, false
+	}
+	return NewPattern(text, span, all), true
 }

@@ -56,6 +56,27 @@ func Restore(earlier, latest *release.Release, failed bool, live map[release.Ref
 	}
 }
 
+// Outdated returns the keys that are made from a value which someone has edited since a Release was applied. Only a render can mend them.
+func Outdated(latest *release.Release, live map[release.Ref]*unstructured.Unstructured) []release.Place {
+	cluster := indexOf(live)
+	edited := func(draw release.Draw) bool {
+		return slices.ContainsFunc(draw.Places, func(place release.Place) bool {
+			field, has := cluster.field(place)
+			return has && !place.Derived && !strings.Contains(field.Text, string(place.Text))
+		})
+	}
+	var outdated []release.Place
+	for _, draw := range latest.Draws {
+		follows := draw.Follows && !edited(draw) && slices.ContainsFunc(latest.Draws, edited)
+		for _, place := range draw.Places {
+			if field, _ := cluster.field(place); (follows || edited(draw)) && strings.Contains(field.Text, string(place.Text)) {
+				outdated = append(outdated, place)
+			}
+		}
+	}
+	return outdated
+}
+
 // restoration is the draws and the objects of both revisions, and the cluster's objects.
 type restoration struct {
 	draws, current           []release.Draw

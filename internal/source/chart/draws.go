@@ -49,6 +49,9 @@ func (c *call) hasSigns() bool { return c.function == "randAscii" || c.function 
 
 func (c *call) argsHash() string { return hashOf(c.args)[:24] }
 
+// key is the same for calls that may have the same result.
+func (c *call) key() string { return c.id + "|" + c.argsHash() }
+
 // draws notes the calls of one render, and has their results chosen.
 type draws struct {
 	// choose gives a call's result as JSON, or "" for a constant. Nil draws each afresh.

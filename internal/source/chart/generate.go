@@ -208,6 +208,12 @@ func (g *generation) noteLookedUp(result *settled, anew *survey, redrawn map[pla
 		if len(draw.Places) > 0 {
 			result.generated = append(result.generated, draw)
 		}
+		// A hash that is made in every render follows the password, although that is looked up by now.
+		for i, made := range result.generated {
+			if draw.Follows && made.Function == c.function && made.Site == draw.Site {
+				result.generated[i].Follows = true
+			}
+		}
 	}
 }
 

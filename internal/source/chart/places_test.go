@@ -520,3 +520,33 @@ func TestARollbackUndoesAnEncoding(t *testing.T) {
 		t.Errorf("got %s, want %s", w.key("k"), want)
 	}
 }
+
+func TestARollbackBringsBackASecretThatWasLeftBehind(t *testing.T) {
+	w := newWorld(t, "")
+	w.chart["templates/s.yaml"] = "{{ if not .Values.existing }}\n" + object("Secret", "s", "stringData: {k: {{ randAlpha 12 }} }") + "{{ end }}"
+	w.run("")
+	first, want, left := w.last, w.key("k"), w.live["Secret/s"]
+	w.run("existing: true")
+	w.last.Draws, w.live["Secret/s"] = first.Draws, left
+	if w.rollBack(first, false); w.key("k") != want {
+		t.Errorf("got %s, want %s", w.key("k"), want)
+	}
+}
+
+func TestARollbackKeepsALookedUpPasswordWithItsHashes(t *testing.T) {
+	for _, hash := range []string{`sha1sum $p`, `htpasswd "u" $p`} {
+		for _, upgrades := range []int{0, 1} {
+			w := newWorld(t, `{{ $p := dig "data" "pw" "" (lookup "v1" "Secret" .Release.Namespace "s") | b64dec | default (randAlphaNum 12) }}
+stringData: {pw: {{ quote $p }}, hash: {{ `+hash+` | quote }} }`)
+			for i := range upgrades + 1 {
+				w.run(fmt.Sprint("n: ", i))
+			}
+			first := w.last
+			w.run("n: 9", "Secret/s:pw")
+			want := w.key("pw") + " " + w.key("hash")
+			if w.rollBack(first, false); w.key("pw")+" "+w.key("hash") != want {
+				t.Errorf("%s, %d upgrades: got %s %s, want %s", hash, upgrades, w.key("pw"), w.key("hash"), want)
+			}
+		}
+	}
+}

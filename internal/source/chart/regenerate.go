@@ -80,6 +80,12 @@ func (g *generation) redraw(texts map[place]string, anew *survey, fresh *renderi
 			chosen, grown = append(chosen, c), true
 		}
 	}
+	for _, c := range chosen {
+		// A template may draw the value again and not use it, as `default` does. That must not pass for the one that it looks up.
+		if !slices.ContainsFunc(anew.landings[c], func(l landing) bool { return drawn[l.place] }) {
+			delete(g.fresh, c.key())
+		}
+	}
 }
 
 // authority returns the recorded result of a call that made a CA which is still in use, and which is not asked for.

@@ -45,7 +45,7 @@ type settled struct {
 }
 
 func (s *settler) draw(c *call) (value string, err error) {
-	key := c.id + "|" + c.argsHash()
+	key := c.key()
 	if value = cmp.Or(s.fixed[c.id], s.fresh[key]); value == "" {
 		value, err = c.draw()
 		s.fresh[key] = value
@@ -76,7 +76,8 @@ func (s *settler) settle(ctx context.Context) (*settled, error) {
 		draw := release.Draw{Function: c.function, Subject: c.subject, Site: s.past.siteOf(c), Value: made.value}
 		if c.isBound() {
 			draw.Args = made.argsHash()
-			draw.Follows = slices.ContainsFunc(first.calls, func(other *call) bool { return uses(c, other) })
+			draw.Follows = slices.ContainsFunc(first.calls, func(other *call) bool { return uses(c, other) }) ||
+				ch.recorded != nil && ch.recorded.Follows && ch.recorded.Args == draw.Args
 		}
 		result.findings = append(result.findings, ch.findings...)
 		if i := slices.IndexFunc(ch.holdings, func(h holding) bool { return h.whole || h.given && !c.isBound() }); i >= 0 && !s.quiet {
