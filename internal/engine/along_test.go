@@ -307,6 +307,23 @@ func TestAReplacementNamesTheEditsThatItOverwrites(t *testing.T) {
 	w.wantNotes(w.plan(w.release("2", statefulSet("podManagementPolicy: Parallel,", "{name: data}", "1Gi"))), "overwrites edits to spec.template.spec.containers[db].image")
 }
 
+func TestAFalseOrEmptyValueThatSomeoneRemovedIsPutBack(t *testing.T) {
+	w := newWorld(t)
+	rel := w.release("1", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: a}, automountServiceAccountToken: false}",
+		"{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: p}, spec: {podSelector: {}, ingress: [{from: [{podSelector: {}}]}]}}",
+		strings.Replace(deployment("web:1", "paused: false, minReadySeconds: 0,"), "containers: [", "hostNetwork: false, volumes: [], containers: [", 1))
+	w.install(rel)
+	account, policy := w.at("/v1/serviceaccounts", "a"), w.at("networking.k8s.io/v1/networkpolicies", "p")
+	policy.namespace = w.ns
+	account.patch("kubectl-edit", `{"automountServiceAccountToken": null}`)
+	policy.patch("kubectl-edit", `{"spec": {"ingress": [{"from": [{"namespaceSelector": {}}]}]}}`)
+	w.deployment().patch("kubectl-edit", `{"metadata": {"labels": {"mine": "x"}}}`)
+	w.wantRows(w.install(rel), "update ServiceAccount", "update NetworkPolicy")
+	account.want("automountServiceAccountToken", "false")
+	policy.want("spec.ingress", "[map[from:[map[podSelector:map[]]]]]")
+	w.settled(rel)
+}
+
 func TestAVolumeThatSomeoneRetainsStaysSo(t *testing.T) {
 	w := newWorld(t)
 	rel := w.release("1", `{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS},

@@ -14,8 +14,8 @@ import (
 // changed or removed. Such an edit takes the field from the applier, so a field
 // that it still owns is intact, however the server has spelt or defaulted it.
 func (o Owners) Drift(manifest *unstructured.Unstructured) []string {
-	var drift drifted
 	root := o.root()
+	drift := drifted{applied: root.ownedBy(applier)}
 	for key, want := range manifest.Object {
 		switch key {
 		case "apiVersion", "kind", "status":
@@ -27,11 +27,15 @@ func (o Owners) Drift(manifest *unstructured.Unstructured) []string {
 			drift.walk(want, o.live.Object[key], root.field(key))
 		}
 	}
-	slices.Sort(drift)
-	return drift
+	slices.Sort(drift.paths)
+	return drift.paths
 }
 
-type drifted []string
+type drifted struct {
+	paths []string
+	// applied means that the object still says what the last apply set.
+	applied bool
+}
 
 func (d *drifted) walk(want, have any, at cursor) {
 	if want == nil || slices.ContainsFunc(at.nodes, func(n node) bool { return n.role == applier && len(n.children) == 0 }) {
@@ -42,28 +46,26 @@ func (d *drifted) walk(want, have any, at cursor) {
 	haveMap, _ := have.(map[string]any)
 	haveList, _ := have.([]any)
 	switch keys, granular := at.keys(haveList); {
+	case have == nil && d.applied && !at.ownedBy(applier) && isZero(want):
+		// False may differ from the default, and an empty map choose between alternatives. The applier still owns one that the server does not store.
+		d.paths = append(d.paths, at.path)
 	case isMap:
-		before := len(*d)
+		before := len(d.paths)
 		d.eachKey(wantMap, haveMap, at)
 		// Adding a key to a map that is owned whole takes all of it.
-		if len(*d) == before && at.atomic() && at.grown(have) && len(haveMap) > len(wantMap) {
-			*d = append(*d, at.path)
+		if len(d.paths) == before && at.atomic() && at.grown(have) && len(haveMap) > len(wantMap) {
+			d.paths = append(d.paths, at.path)
 		}
 	case isList && granular:
 		d.eachItem(wantList, haveList, keys, at)
-	case !within(want, have):
-		*d = append(*d, at.path)
+	case !within(want, have) || lacksChoice(want, have):
+		d.paths = append(d.paths, at.path)
 	}
 }
 
 func (d *drifted) eachKey(want, have map[string]any, at cursor) {
 	for key, value := range want {
-		child := at.field(key)
-		// An empty map may choose between alternatives, as emptyDir does. The applier still owns one that the server does not store.
-		if object, isMap := value.(map[string]any); isMap && len(object) == 0 && have[key] == nil && at.ownedBy(applier) && !child.ownedBy(applier) {
-			*d = append(*d, child.path)
-		}
-		d.walk(value, have[key], child)
+		d.walk(value, have[key], at.field(key))
 	}
 }
 
@@ -72,7 +74,7 @@ func (d *drifted) eachItem(want, have []any, keys listKeys, at cursor) {
 	for i, item := range want {
 		j := slices.IndexFunc(have, func(live any) bool { return keys.same(item, live) })
 		if j < 0 {
-			*d = append(*d, at.path+subscript(item, i))
+			d.paths = append(d.paths, at.path+subscript(item, i))
 			continue
 		}
 		if order = append(order, j); !reflect.DeepEqual(item, have[j]) {
@@ -81,8 +83,33 @@ func (d *drifted) eachItem(want, have []any, keys listKeys, at cursor) {
 	}
 	// Init containers run in their order, and a variable can refer only to those before it.
 	if !slices.IsSorted(order) && (strings.HasSuffix(at.path, ".initContainers") || strings.HasSuffix(at.path, ".env")) {
-		*d = append(*d, at.path)
+		d.paths = append(d.paths, at.path)
 	}
+}
+
+func isZero(value any) bool {
+	object, isMap := value.(map[string]any)
+	return isMap && len(object) == 0 || value == false || value == int64(0) || value == ""
+}
+
+// choices is the fields whose empty value the server stores, and that mean something else when they are absent.
+var choices = []string{"podSelector", "namespaceSelector", "objectSelector", "labelSelector", "status", "emptyDir"}
+
+// lacksChoice reports whether a value that is owned whole has lost such a field.
+func lacksChoice(want, have any) bool {
+	switch want := want.(type) {
+	case map[string]any:
+		have, _ := have.(map[string]any)
+		for key, value := range want {
+			if isZero(value) && have[key] == nil && slices.Contains(choices, key) || lacksChoice(value, have[key]) {
+				return true
+			}
+		}
+	case []any:
+		have, _ := have.([]any)
+		return len(want) == len(have) && !slices.EqualFunc(want, have, func(want, have any) bool { return !lacksChoice(want, have) })
+	}
+	return false
 }
 
 // Has reports whether a live value has everything that a wanted one sets.

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -170,7 +171,10 @@ func (c *Claim) merged(w Write, live *unstructured.Unstructured, owners fields.O
 		w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "%s has left the source and stays, because someone has changed its value", field))
 	}
 	if w.Action == Adopt && !c.IsNamespace() {
-		if stale := owners.Unsourced(c.Manifest); len(stale) > 0 {
+		stale := slices.DeleteFunc(owners.Unsourced(c.Manifest), func(path string) bool {
+			return slices.ContainsFunc(c.cleared, func(cleared fields.Sibling) bool { return strings.HasPrefix(path, cleared.Path) })
+		})
+		if len(stale) > 0 {
 			w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "keeps %s, which the source lacks", prose.Some(stale, 5)).As(finding.Warning).
 				WithFix("Add what you want to the source, and remove the rest with kubectl edit."))
 		}
