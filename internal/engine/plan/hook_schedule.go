@@ -2,6 +2,9 @@ package plan
 
 import (
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/release"
@@ -76,7 +79,7 @@ func (d *Draft) applyHook(l lane, h *hook, event release.HookEvent, follows afte
 	}
 	h.scheduled = true
 	note := row.Note
-	row.Action, row.Ref, row.Note = RunHook, h.Ref, string(event)
+	row.Action, row.Ref, row.Note = RunHook, h.Ref, eventOf(h.Manifest, event)
 	row.remark(note)
 	l.show(row)
 	return follows
@@ -160,4 +163,13 @@ func namesIn(reference any) []string {
 		}
 	}
 	return names
+}
+
+// eventOf names an event as the chart does. The first install of what Helm has installed runs the hooks of an upgrade.
+func eventOf(hook *unstructured.Unstructured, event release.HookEvent) string {
+	declared, asUpgrade := hook.GetAnnotations()["helm.sh/hook"], strings.Replace(string(event), "install", "upgrade", 1)
+	if !strings.Contains(declared, string(event)) && strings.Contains(declared, asUpgrade) {
+		return asUpgrade
+	}
+	return string(event)
 }

@@ -122,6 +122,9 @@ func (d *Draft) reviewClaims(o *object, claims []ClaimFacts) {
 	}
 	if o.orphans {
 		o.row.Note = "made again around its running pods, because " + o.row.Note
+		if !hasTemplateOf(o.live, o.write.After) || text(o.live, "spec", "serviceName") != text(o.write.After, "spec", "serviceName") {
+			o.row.remark("then they roll")
+		}
 	}
 }
 

@@ -92,6 +92,11 @@ func (p Pattern) Affixed() bool {
 	return p.Alone() && rest != "" && len(rest) <= Distinctive && !strings.ContainsAny(rest, ":=\n ")
 }
 
+// Tagged reports whether the text is only the value after a short tag, such as "base64:".
+func (p Pattern) Tagged() bool {
+	return p.Alone() && p.span.End == len(p.text) && p.span.Start <= Distinctive && strings.HasSuffix(p.text[:p.span.Start], ":")
+}
+
 // Named reports whether the text says whom the value is for.
 func (p Pattern) Named() bool { return p.subjectAt(p.text) >= 0 }
 

@@ -55,7 +55,7 @@ func (p *past) siteOf(c *call) string { return fmt.Sprintf("%.8s:%.8s", p.chart,
 func (p *past) holding(s *survey, c *call, l landing) holding {
 	pattern, text, records := s.pattern(l), p.text(l.place), p.recorded[l.place]
 	h := holding{landing: l, record: p.recordOf(s, c, l)}
-	if pattern.Affixed() && h.record != nil && string(h.record.Text) == text && len(records) == 1 {
+	if h.record != nil && string(h.record.Text) == text && len(records) == 1 && (pattern.Affixed() || pattern.Tagged() && h.record.Label == pattern.Label()) {
 		h.text, h.whole = text, true
 		return h
 	}
@@ -94,7 +94,7 @@ func (p *past) holding(s *survey, c *call, l landing) holding {
 		}
 		return holding{landing: l}
 	}
-	if pattern.Affixed() && len(records) == 0 && !strings.ContainsAny(text, ":=\n ") {
+	if (pattern.Affixed() || pattern.Tagged()) && len(records) == 0 && !strings.ContainsAny(strings.TrimRight(text, "="), ":=\n ") {
 		return holding{landing: l, text: text, whole: true}
 	}
 	return holding{landing: l, unclear: p.mayHave(s, c, l)}

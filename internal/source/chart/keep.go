@@ -109,7 +109,12 @@ func (p *past) fromText(c *call, written []holding, ch *choice) {
 			ch.standIn = r.draw.Value
 		}
 	}
-	if _, err := strconv.Atoi(parts[""]); ch.value == "" && (c.function != "randInt" || err == nil) && utf8.ValidString(parts[""]) {
+	// A text that the chart's encoding cannot give has no value behind it, and is put back after the render.
+	undecodable := !c.isBound() && parts[""] == ""
+	if undecodable {
+		ch.recorded, ch.value = nil, ""
+	}
+	if _, err := strconv.Atoi(parts[""]); ch.value == "" && !undecodable && (c.function != "randInt" || err == nil) && utf8.ValidString(parts[""]) {
 		ch.value = valueOf(c, parts)
 	} else if ch.value == "" {
 		ch.value, ch.standIn = ch.standIn, ""

@@ -32,6 +32,9 @@ func (r *settled) place(c, made *call, ch choice, draw *release.Draw) (found fin
 			field = field.AsNumber(r.survey.fieldsOf(h.document)[h.path].Number)
 			field.Set(strings.Replace(field.Text, text, h.text, 1))
 			r.fields[h.document], text = nil, h.text
+			if !strings.Contains(r.fieldsOf(h.document)[h.path].Text, text) {
+				found = append(found, conflict(h, "has a generated value that the chart's text has no room for", setThem))
+			}
 		} else if h.text != "" && h.text != text {
 			at.Replaced = generated.Hash(h.text)
 		}

@@ -550,3 +550,20 @@ stringData: {pw: {{ quote $p }}, hash: {{ `+hash+` | quote }} }`)
 		}
 	}
 }
+
+func TestAGivenKeyStaysAlthoughTheChartCouldNotHaveMadeIt(t *testing.T) {
+	for _, draw := range []string{`randAlphaNum 32 | b64enc`, `printf "base64:%s" (randAlphaNum 32 | b64enc)`} {
+		for _, given := range []string{"hunter2", "ZmDfcTF7_60G-rY167zsiPd67pEvs0aGOv2oasOM1Pg="} {
+			w := newWorld(t, `data: {k: {{ .Values.key | default (`+draw+`) | b64enc }} }`)
+			w.run("key: " + given)
+			for _, deleted := range []bool{false, false, true} {
+				if deleted {
+					clear(w.live)
+				}
+				if w.run(""); w.key("k") != given {
+					t.Fatalf("%s, deleted: %t: got %q, want %q", draw, deleted, w.key("k"), given)
+				}
+			}
+		}
+	}
+}
