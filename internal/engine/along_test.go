@@ -324,6 +324,21 @@ func TestAFalseOrEmptyValueThatSomeoneRemovedIsPutBack(t *testing.T) {
 	w.settled(rel)
 }
 
+func TestAnEditIsPutBackWhereAnEarlierInstallerHadTheDefaults(t *testing.T) {
+	w := newWorld(t)
+	manifest := strings.Replace(deployment("web:1", ""), "value: fast", "valueFrom: {fieldRef: {fieldPath: status.podIP}}", 1)
+	must(w.admin.In(w.deployment().resource, w.ns).Create(t.Context(), w.objects(manifest)[0], metav1.CreateOptions{FieldManager: "helm"}))(t)
+	rel := w.release("1", manifest)
+	rel.Components[0].Inherited = w.objects(manifest)
+	if found := w.install(rel, adopting).Findings; len(found) > 0 {
+		t.Errorf("got %v", found)
+	}
+	w.deployment().patch("kubectl-edit", `[{"op": "add", "path": "/spec/template/spec/containers/0/env/0/valueFrom/fieldRef/fieldPath", "value": "status.hostIP"}]`)
+	if w.install(rel); !strings.Contains(w.deployment().field("spec.template.spec.containers"), "status.podIP") {
+		t.Error("the edit stayed")
+	}
+}
+
 func TestAVolumeThatSomeoneRetainsStaysSo(t *testing.T) {
 	w := newWorld(t)
 	rel := w.release("1", `{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS},

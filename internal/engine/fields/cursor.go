@@ -22,6 +22,8 @@ type cursor struct {
 type node struct {
 	role     role
 	children map[string]any
+	// editor means that it is a person who changes single fields.
+	editor bool
 }
 
 func (o Owners) root() cursor {
@@ -30,7 +32,7 @@ func (o Owners) root() cursor {
 		at.priors = append(at.priors, prior.Object)
 	}
 	for _, entry := range o.entries {
-		n := node{role: o.roleOf(entry)}
+		n := node{role: o.roleOf(entry), editor: isEditor(entry)}
 		if entry.FieldsV1 != nil && json.Unmarshal(entry.FieldsV1.GetRawBytes(), &n.children) == nil {
 			at.nodes = append(at.nodes, n)
 		}
@@ -47,7 +49,7 @@ func (at cursor) field(name string) cursor {
 	}
 	for _, n := range at.nodes {
 		if children, owned := n.children["f:"+name].(map[string]any); owned {
-			child.nodes = append(child.nodes, node{n.role, children})
+			child.nodes = append(child.nodes, node{n.role, children, n.editor})
 		}
 	}
 	return child
@@ -66,7 +68,7 @@ func (at cursor) item(keys listKeys, item any, index int) cursor {
 		for element, value := range n.children {
 			if key, isElement := elementOf(element); isElement && keys.same(key, item) {
 				children, _ := value.(map[string]any)
-				child.nodes = append(child.nodes, node{n.role, children})
+				child.nodes = append(child.nodes, node{n.role, children, n.editor})
 			}
 		}
 	}

@@ -38,7 +38,7 @@ type drifted struct {
 }
 
 func (d *drifted) walk(want, have any, at cursor) {
-	if want == nil || slices.ContainsFunc(at.nodes, func(n node) bool { return n.role == applier && len(n.children) == 0 }) {
+	if want == nil || at.ownedBy(applier) && at.atomic() {
 		return
 	}
 	wantMap, isMap := want.(map[string]any)

@@ -104,6 +104,10 @@ func byHand(manager string) bool {
 	return strings.HasPrefix(manager, "kubectl") || manager == "k9s" || manager == "oc"
 }
 
+func isEditor(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Manager == "kubectl-patch" || entry.Manager == "kubectl-edit"
+}
+
 // EditedByProgram reports whether a program other than kubectl has set a field since an earlier state of the object.
 // A manager that has only lost fields keeps its time.
 func (o Owners) EditedByProgram(then *unstructured.Unstructured) bool {

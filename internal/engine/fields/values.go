@@ -3,7 +3,6 @@ package fields
 import (
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
@@ -43,9 +42,7 @@ func (o Owners) priorHas(key Key, value any) bool {
 // isOwn reports whether a key's live value is one that the install wrote. One that a
 // person edited in is still theirs after a chart has looked it up and applied it.
 func (o Owners) isOwn(key Key) bool {
-	edited := slices.ContainsFunc(o.others(key.path()), func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == "kubectl-patch" || entry.Manager == "kubectl-edit"
-	})
+	edited := slices.ContainsFunc(o.others(key.path()), isEditor)
 	return !edited && (o.priorHas(key, key.in(o.live)) || o.installOwns(key.path()))
 }
 

@@ -43,7 +43,10 @@ func (y *yielder) whole(want, have map[string]any, key string, at cursor) {
 	// An empty selector or list is a choice of all or of none, which anything more in it undoes.
 	if reflect.ValueOf(want[key]).Len() > 0 && at.extended(have[key]) && at.isPrior(want[key]) && within(want[key], have[key]) && !lacksChoice(want[key], have[key]) && !y.fades(have[key]) {
 		y.omit(want, have, key)
-		y.Left = append(y.Left, Left{Field: at.path, Manager: "someone else"})
+		// What an earlier installer has more is the server's defaults.
+		if slices.ContainsFunc(at.nodes, func(n node) bool { return n.editor }) {
+			y.Left = append(y.Left, Left{Field: at.path, Manager: "someone else"})
+		}
 	}
 }
 

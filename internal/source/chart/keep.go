@@ -32,8 +32,13 @@ type choice struct {
 // choose decides one call's result. It does no I/O: the objects of its landings have been read.
 func (p *past) choose(s *survey, c *call) choice {
 	var ch choice
+	// A test's copy is as old as its last run, so it has no say beside any other place.
+	inTest := func(l landing) bool {
+		return slices.Equal(words(s.Documents[l.document].Object, hookAnnotation), []string{string(release.Test)})
+	}
+	onlyTests := !slices.ContainsFunc(s.landings[c], func(l landing) bool { return !inTest(l) })
 	for _, l := range s.landings[c] {
-		if !generated.IsPodAnnotation(l.path) {
+		if !generated.IsPodAnnotation(l.path) && (onlyTests || !inTest(l)) {
 			ch.holdings = append(ch.holdings, p.holding(s, c, l))
 		}
 	}

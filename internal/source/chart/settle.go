@@ -80,7 +80,7 @@ func (s *settler) settle(ctx context.Context) (*settled, error) {
 				ch.recorded != nil && ch.recorded.Follows && ch.recorded.Args == draw.Args
 		}
 		result.findings = append(result.findings, ch.findings...)
-		if i := slices.IndexFunc(ch.holdings, func(h holding) bool { return h.whole || h.given && !c.isBound() }); i >= 0 && !s.quiet {
+		if i := slices.IndexFunc(ch.holdings, func(h holding) bool { return h.whole || h.given && !c.isBound() }); i >= 0 && !s.quiet && len(ch.kept) > 0 {
 			result.findings = append(result.findings, keptInstead(ch.holdings[i]))
 		}
 		result.findings = append(result.findings, result.place(c, made, ch, &draw)...)

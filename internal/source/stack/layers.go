@@ -102,9 +102,9 @@ func (s *Stack) checkKeys(tree *values.Tree) error {
 		_, isSwitch := fields[enabledKey].(bool)
 		var problem string
 		switch {
-		case key == platformKey:
+		case key == platformKey, all[key] == nil && !slices.Contains(s.names(), key):
 		case key != globalKey && !slices.Contains(s.names(), key):
-			problem = fmt.Sprintf("the stack has no component %q\nValues go under a component's name; the nearest is %q", key, suggest.Closest(key, s.names()))
+			problem = fmt.Sprintf("the stack has no component %q\nValues go under a component's name; the nearest is %q. To drop those of one that has gone, set %[1]s to null", key, suggest.Closest(key, s.names()))
 		case !isMap:
 			problem = fmt.Sprintf("%s must be a map of values\nTo switch the component off, set %[1]s.enabled to false", key)
 		case !isSwitch && fields[enabledKey] != nil:
