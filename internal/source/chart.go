@@ -137,7 +137,10 @@ func (l *Loader) chartInstall(ctx context.Context, j *job, id release.ID) (chart
 	switch recorded := last.Generated[helmValuesKey]; {
 	case in.Adopting != nil:
 		in.Values.Add(in.Adopting.Layer())
-		data, err := json.Marshal(in.Values)
+		// What the user gives too is theirs from now on, and goes when they take it out.
+		untyped := in.Adopting.Layer()
+		untyped.Values = without(untyped.Values, j.values.Map())
+		data, err := json.Marshal(values.New(untyped))
 		if err != nil {
 			return in, nil, err
 		}
@@ -152,6 +155,22 @@ func (l *Loader) chartInstall(ctx context.Context, j *job, id release.ID) (chart
 		err = cmp.Or(err, in.Values.Overlay(values.Keys("global"), j.global))
 	}
 	return in, findings, cmp.Or(err, in.Values.Overlay(nil, j.values))
+}
+
+// without returns the values that others do not set. A list counts as one value.
+func without(all, others map[string]any) map[string]any {
+	rest := map[string]any{}
+	for key, value := range all {
+		other, set := others[key]
+		inner, isMap := value.(map[string]any)
+		otherInner, otherIsMap := other.(map[string]any)
+		if !set {
+			rest[key] = value
+		} else if inner = without(inner, otherInner); isMap && otherIsMap && len(inner) > 0 {
+			rest[key] = inner
+		}
+	}
+	return rest
 }
 
 // last returns what the previous run made of this job. It is never nil.

@@ -132,7 +132,7 @@ func (j *judge) onlyUnderDavit(ref release.Ref) {
 		j.allow(rowCRDs)
 	case left && ref.Kind == "PersistentVolumeClaim":
 		j.allow(rowUninstall)
-	case left && j.holdsGenerated(ref) && j.hasClaim():
+	case (left && j.holdsGenerated(ref) || ref.Kind == "Secret" && strings.HasSuffix(ref.Name, "-secret-generated")) && j.hasClaim():
 		j.allow(rowVolumeLeft)
 	case j.step == reinstall && j.savesDroppedKeys(ref):
 		j.allow(rowTakenBack)

@@ -3,13 +3,15 @@ package plan
 import (
 	"slices"
 
+	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
 // staleHooks returns the Secrets and ConfigMaps that hooks have made and that must be applied although this run
-// does not reach those hooks: one whose generated value is replaced, and one that had such a value and is missing.
+// does not reach those hooks: one whose generated value is replaced, one that had such a value and is missing, and one whose
+// keys an upgrade has changed that is being rolled back.
 func (d *Draft) staleHooks(c *component) []*object {
 	var stale []*object
 	for _, spec := range c.Hooks {
@@ -25,7 +27,8 @@ func (d *Draft) staleHooks(c *component) []*object {
 				return place.Object == ref && (live == nil && made || live != nil && place.Replaced != "")
 			})
 		})
-		if due {
+		upgraded := slices.Contains(spec.Events, release.PreUpgrade) || slices.Contains(spec.Events, release.PostUpgrade)
+		if due || d.plan.Options.RollbackTo > 0 && upgraded && made && live != nil && !fields.Has(valueAt(live, "data"), valueAt(spec.Manifest, "data")) {
 			o := &object{Claim: newClaim(d.by, d.target.placeOf(spec.Manifest), release.Object{Manifest: spec.Manifest}), live: live, ofHook: true}
 			o.decide()
 			stale = append(stale, o)

@@ -54,6 +54,7 @@ func (p *past) choose(s *survey, c *call) choice {
 		p.fromText(c, written, &ch)
 	} else {
 		fromRecord(c, derived, &ch)
+		s.copyKept(c, &ch)
 	}
 	for _, h := range derived {
 		// What is derived follows a value that someone has changed. It does not follow the chart to another draw.
@@ -174,6 +175,28 @@ func fromRecord(c *call, derived []holding, ch *choice) {
 		}
 		if h.record == nil || h.record.draw != ch.recorded || h.text != string(h.record.Text) || h.record.Rendered != "" {
 			ch.kept = append(ch.kept, h)
+		}
+	}
+}
+
+// copyKept gives the new places of a value that is known only by what was made of it the same text as the old have.
+// One that would have something else made of it cannot agree with them.
+func (s *survey) copyKept(c *call, ch *choice) {
+	if len(ch.kept) == 0 || c.isBound() || c.tellsTime() {
+		return
+	}
+	first := ch.kept[0]
+	unknown := ch.value == "" || first.record != nil && first.record.Rendered != ""
+	for i, h := range ch.holdings {
+		if h.text != "" {
+			continue
+		}
+		same := slices.IndexFunc(ch.kept, func(k holding) bool { return k.span.In(s.text(k.landing)) == h.span.In(s.text(h.landing)) })
+		if same >= 0 {
+			ch.holdings[i].text = ch.kept[same].text
+			ch.kept = append(ch.kept, ch.holdings[i])
+		} else if unknown && generated.HoldsKeys(h.object) && generated.HoldsKeys(first.object) && s.pattern(first.landing).Whole() {
+			ch.findings = append(ch.findings, conflict(first, "was made from a generated value that is recorded nowhere, and "+h.name()+" now needs it too", setThem))
 		}
 	}
 }

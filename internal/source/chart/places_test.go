@@ -567,3 +567,17 @@ func TestAGivenKeyStaysAlthoughTheChartCouldNotHaveMadeIt(t *testing.T) {
 		}
 	}
 }
+
+func TestANewCopyOfAHashAgreesWithoutARecord(t *testing.T) {
+	w := newWorld(t, `{{ $p := randAlphaNum 32 | sha256sum }}
+stringData: {k: {{ quote $p }} {{ if .Values.copy }}, copy: {{ quote $p }} {{ end }} }`)
+	w.run("")
+	want := w.key("k")
+	w.last = nil
+	w.run("")
+	for range 2 {
+		if w.run("copy: true"); w.key("k") != want || w.key("copy") != want {
+			t.Fatalf("got %s and %s, want %s", w.key("k"), w.key("copy"), want)
+		}
+	}
+}
