@@ -303,6 +303,10 @@ func (p Pattern) findByShape(other string) (Span, bool) {
 		return Span{}, false
 	}
 	before, after := p.text[p.span.Start-1:p.span.Start], p.text[p.span.End:p.span.End+1]
+	if before == ":" && after == "@" && strings.Contains(p.Label(), "//") {
+		// A URL says where its password is, whatever someone has made of that.
+		return p.findOnce(`//[^\s:/@]*:([^\s@]+)@`, other)
+	}
 	return p.findOnce(fmt.Sprintf(`%s([[:alnum:]]{%d})%s`, regexp.QuoteMeta(before), len(value), regexp.QuoteMeta(after)), other)
 }
 

@@ -55,6 +55,12 @@ func authorityOf(c *call) map[string]string {
 	return partsOf(toJSON(c.args[position]))
 }
 
+// sameLifetime is true of any two results but certificates that were made for different numbers of days.
+func sameLifetime(earlier, fresh string) bool {
+	a, b := generated.ParseCertificate(partsOf(earlier)["Cert"]), generated.ParseCertificate(partsOf(fresh)["Cert"])
+	return a == nil || b == nil || (a.NotAfter.Sub(a.NotBefore)-b.NotAfter.Sub(b.NotBefore)).Abs() < 12*time.Hour
+}
+
 // dueForRenewal reports whether a result is the chart's own certificate, like fresh, and in the last third of its life.
 func dueForRenewal(earlier, fresh string, now time.Time) bool {
 	certificate := generated.ParseCertificate(partsOf(earlier)["Cert"])

@@ -581,3 +581,23 @@ stringData: {k: {{ quote $p }} {{ if .Values.copy }}, copy: {{ quote $p }} {{ en
 		}
 	}
 }
+
+func TestACertificateIsMadeAgainForAnotherLifetime(t *testing.T) {
+	w := newWorld(t, `{{ $c := genSelfSignedCert "a" nil nil (int .Values.days) }}
+data: {cert: {{ b64enc $c.Cert }}, key: {{ b64enc $c.Key }} }`)
+	w.run("days: 30")
+	w.run("days: 90")
+	if c := generated.ParseCertificate(w.key("cert")); c.NotAfter.Sub(c.NotBefore).Hours() < 89*24 {
+		t.Errorf("it lasts from %v to %v", c.NotBefore, c.NotAfter)
+	}
+}
+
+func TestAnEditedPasswordInAURLOutlivesItsUsersName(t *testing.T) {
+	w := newWorld(t, `stringData: {k: "postgres://{{ .Values.user }}:{{ randAlphaNum 16 }}@{{ .Values.user }}.db/x"}`)
+	w.run("user: ann")
+	w.edit("k", "postgres://ann:My-own@ann.db/x")
+	w.last = nil
+	if w.run("user: bob"); w.key("k") != "postgres://bob:My-own@bob.db/x" {
+		t.Errorf("got %s", w.key("k"))
+	}
+}

@@ -244,7 +244,8 @@ func (s *settler) stands(first *survey, surveyed, now *call, choices map[*call]c
 	overtaken := !strings.HasPrefix(now.function, "gen") && slices.ContainsFunc(ch.holdings, func(h holding) bool {
 		return h.record != nil && h.record.draw.Args != "" && !h.record.draw.Follows && h.record.draw.Args != now.argsHash()
 	})
-	return ch.edited && !overtaken || ch.recorded != nil && ch.recorded.Args == now.argsHash() || fits(now, ch.value, surveyed.value, lost)
+	return ch.edited && !overtaken || ch.recorded != nil && ch.recorded.Args == now.argsHash() ||
+		fits(now, ch.value, surveyed.value, lost) && (s.quiet || sameLifetime(ch.value, surveyed.value))
 }
 
 // covers reports whether a call's own result stands at a landing that is derived from another.
