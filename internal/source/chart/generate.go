@@ -208,11 +208,15 @@ func (g *generation) noteLookedUp(result *settled, anew *survey, redrawn map[pla
 		if len(draw.Places) > 0 {
 			result.generated = append(result.generated, draw)
 		}
-		// A hash that is made in every render follows the password, although that is looked up by now.
-		for i, made := range result.generated {
-			if draw.Follows && made.Function == c.function && made.Site == draw.Site {
-				result.generated[i].Follows = true
-			}
+		result.follow(draw)
+	}
+}
+
+// follow notes that a hash which is made in every render follows a password, although that is looked up by now.
+func (r *settled) follow(first release.Draw) {
+	for i, made := range r.generated {
+		if first.Follows && made.Function == first.Function && made.Site == first.Site {
+			r.generated[i].Follows = true
 		}
 	}
 }
