@@ -359,5 +359,27 @@ func Changed(text, other string) (exact, span Span) {
 	return exact, span
 }
 
+// Repeated returns the places where another version of a text differs, if they are several and each has the same short value, on a line of its own.
+func Repeated(text, other string) (spans []Span) {
+	if len(text) != len(other) || text == other {
+		return nil
+	}
+	for i := range len(text) {
+		switch last := len(spans) - 1; {
+		case text[i] == other[i]:
+		case last >= 0 && spans[last].End == i:
+			spans[last].End++
+		case last >= 0 && !strings.Contains(text[spans[last].End:i], "\n"):
+			return nil
+		default:
+			spans = append(spans, Span{Start: i, End: i + 1})
+		}
+	}
+	if len(spans) < 2 || slices.ContainsFunc(spans, func(s Span) bool { return s.In(text) != spans[0].In(text) || s.End-s.Start >= Distinctive }) {
+		return nil
+	}
+	return spans
+}
+
 func isWord(c byte) bool { return c >= '0' && c <= '9' || c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z' }
 func isName(c byte) bool { return isWord(c) || c == '_' || c == '-' || c == '.' }

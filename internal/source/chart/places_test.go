@@ -601,3 +601,25 @@ func TestAnEditedPasswordInAURLOutlivesItsUsersName(t *testing.T) {
 		t.Errorf("got %s", w.key("k"))
 	}
 }
+
+func TestAValueOfTwoPartsMayStandSeveralTimesInAFile(t *testing.T) {
+	for range 30 {
+		w := newWorld(t, `{{ $p := print (randAlpha 1) (randAlphaNum 9) }}
+stringData:
+  k: |
+    client: "{{ randAlpha 1 }}{{ randAlphaNum 9 }}"
+    password: "{{ $p }}"
+    {{- range until (int .Values.replicas) }}
+    nats://peer:{{ $p }}@host-{{ . }}
+    {{- end }}`)
+		w.run("replicas: 2")
+		before := w.key("k")
+		password := strings.Split(before, `"`)[3]
+		if w.run("replicas: 2"); w.key("k") != before {
+			t.Fatalf("%q became %q", before, w.key("k"))
+		}
+		if w.run("replicas: 3"); !strings.HasPrefix(w.key("k"), strings.TrimSpace(before)) || strings.Count(w.key("k"), password) != 4 {
+			t.Fatalf("%q became %q", before, w.key("k"))
+		}
+	}
+}

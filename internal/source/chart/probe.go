@@ -152,12 +152,16 @@ func (s *survey) differences(other *rendering) (changed []landing, reshaped bool
 		for path, field := range fields {
 			if now, has := others[path]; !has {
 				reshaped = true
+			} else if spans := generated.Repeated(field.Text, now.Text); len(spans) > 0 {
+				for _, span := range spans {
+					changed = append(changed, landing{place: place{s.ref(i), path}, document: i, span: span, exact: span})
+				}
 			} else if now.Text != field.Text {
 				exact, span := generated.Changed(field.Text, now.Text)
 				changed = append(changed, landing{place: place{s.ref(i), path}, document: i, span: span, exact: exact})
 			}
 		}
 	}
-	slices.SortFunc(changed, compareLandings)
+	slices.SortStableFunc(changed, compareLandings)
 	return changed, reshaped
 }
