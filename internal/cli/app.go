@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -12,7 +13,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
+	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/fetch"
 )
 
@@ -33,6 +36,8 @@ type app struct {
 	started bool
 	// lookedUp has the Secrets that charts have read, by their Refs.
 	lookedUp sync.Map
+	// listed has the records that the last Loader was given.
+	listed atomic.Pointer[map[release.ID]*record.Record]
 }
 
 func newApp(streams Streams) *app {

@@ -74,6 +74,6 @@ func (c *changer) plan(ctx context.Context, result *source.Result, more finding.
 	}
 	c.loaded = result
 	request := c.mindingHelm(c.flags.engineRequest(findings), result.Adopted)
-	request.Read = c.takeLookedUp()
+	request.Read, request.Records = c.takeLookedUp(), *c.listed.Load()
 	return c.engine.Plan(ctx, request, result.Releases...)
 }

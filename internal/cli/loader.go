@@ -50,20 +50,28 @@ func (a *app) loader(ctx context.Context, e *engine.Engine, client *kube.Client,
 	a.serveCharts(l, client)
 	l.Tenant = func(ctx context.Context, role string) bool { return deniedClusterRole(ctx, client, role) }
 	l.Recorded = func(ctx context.Context, id release.ID) (*release.Release, error) {
-		r, err := recordOf(ctx, e, id)
+		r, err := a.listedRecord(ctx, e, id)
 		if err != nil {
 			return nil, err
 		}
 		return e.Release(ctx, id, r.Latest())
 	}
 	l.BeforeFailure = func(ctx context.Context, id release.ID) (*release.Release, error) {
-		r, err := recordOf(ctx, e, id)
+		r, err := a.listedRecord(ctx, e, id)
 		if err != nil || plan.Baseline(r) == r.Latest() {
 			return nil, err
 		}
 		return e.Release(ctx, id, plan.Baseline(r))
 	}
-	return l, refresh(ctx, l, e, client, namespace)
+	return l, a.refresh(ctx, l, e, client, namespace)
+}
+
+// listedRecord returns an install's record as the last Loader was given it. One that is missing or damaged is read again, for the error.
+func (a *app) listedRecord(ctx context.Context, e *engine.Engine, id release.ID) (*record.Record, error) {
+	if r := (*a.listed.Load())[id]; r != nil {
+		return r, nil
+	}
+	return recordOf(ctx, e, id)
 }
 
 // deniedClusterRole is false unless the server says so, because an install's roles are pruned on its word.
@@ -77,7 +85,7 @@ func deniedClusterRole(ctx context.Context, client *kube.Client, name string) bo
 }
 
 // refresh brings a Loader's facts up to date. The catalogs that it has opened stay as they were.
-func refresh(ctx context.Context, l *source.Loader, e *engine.Engine, client *kube.Client, namespace string) error {
+func (a *app) refresh(ctx context.Context, l *source.Loader, e *engine.Engine, client *kube.Client, namespace string) error {
 	var records []*record.Record
 	var listing errgroup.Group
 	listing.Go(func() (err error) {
@@ -90,8 +98,10 @@ func refresh(ctx context.Context, l *source.Loader, e *engine.Engine, client *ku
 		return err
 	}
 	l.Cluster, l.Installed, l.Unfinished = cluster, nil, map[release.ID]bool{}
-	elsewhere := map[release.ID]bool{}
+	elsewhere, listed := map[release.ID]bool{}, map[release.ID]*record.Record{}
+	defer a.listed.Store(&listed)
 	for _, r := range records {
+		listed[r.Install] = r
 		// An upgrade that did not finish is taken up again from the version that worked.
 		info, leaving := cmp.Or(r.Working(), r.Latest()).Info, r.Latest().Status == record.Uninstalling
 		if !leaving {

@@ -73,7 +73,7 @@ func (c *changer) upgrade(ctx context.Context, req source.Request) error {
 	for way == nil || len(way.Hops) > 1 && !c.flags.dryRun {
 		err := c.carryOut(ctx, func() (_ *engine.Change, err error) {
 			if way != nil {
-				if err := refresh(ctx, loader, c.engine, c.client, req.Namespace); err != nil {
+				if err := c.refresh(ctx, loader, c.engine, c.client, req.Namespace); err != nil {
 					return nil, err
 				}
 			}

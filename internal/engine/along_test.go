@@ -275,31 +275,6 @@ func TestAPlanNamesTheEndpointsThatANewSelectorOverwrites(t *testing.T) {
 	w.wantNotes(w.plan(at("selector: {app: a}, ")), "takes along Endpoints")
 }
 
-func TestARolloutDoesNotFinishAClaimsDeletion(t *testing.T) {
-	w := newWorld(t)
-	at := func(image string) *release.Release {
-		return w.release("1", strings.Replace(statefulSet("", "{name: data}", "1Gi"), "db:1", image, 1))
-	}
-	w.install(at("db:1"))
-	w.claim("data-db-0").patch("admin", `{"metadata": {"finalizers": ["example.com/in-use"]}}`)
-	w.claim("data-db-0").delete()
-	w.settled(at("db:1"))
-	w.refused(w.plan(at("db:2")), plan.Terminating, "data-db-0")
-	if found := w.planUninstall(w.id()).Findings; !found.Has(plan.Terminating) || found.Err() != nil {
-		t.Errorf("got %v", found)
-	}
-}
-
-func TestARolloutDoesNotTakeAPodsClaim(t *testing.T) {
-	w := newWorld(t)
-	at := func(image string) *release.Release {
-		return w.release("1", strings.Replace(statefulSet("", "{name: data}", "1Gi"), "db:1", image, 1))
-	}
-	w.install(at("db:1"))
-	w.claim("data-db-0").patch("admin", fmt.Sprintf(`{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "db-0", "uid": %q}]}}`, w.at("/v1/pods", "db-0").field("metadata.uid")))
-	w.refused(w.plan(at("db:2")), effect.VolumesLost, "data-db-0")
-}
-
 func TestAReplacementNamesTheEditsThatItOverwrites(t *testing.T) {
 	w := newWorld(t)
 	w.install(w.release("1", statefulSet("", "{name: data}", "1Gi")))

@@ -32,7 +32,7 @@ type Helm struct {
 
 // PlanDisown plans an uninstall that runs no hook and deletes no object. They go to Helm, or if that is nil, to nobody.
 func (e *Engine) PlanDisown(ctx context.Context, request Request, id release.ID, helm *Helm) (*Change, error) {
-	state, err := e.begin(ctx, id)
+	state, err := e.begin(ctx, id, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,8 @@ type Request struct {
 	// Read is the objects that the Releases were rendered from; nil stands for one that does not exist. Planning from
 	// the same reading spares a request for each.
 	Read map[release.Ref]*unstructured.Unstructured
+	// Records is those that the Releases were rendered from. A plan starts from the same, so that a run which came in between is noticed.
+	Records map[release.ID]*record.Record
 }
 
 // Change is the plans of one run, each after those that it depends on. Nothing
@@ -120,7 +122,7 @@ func (e *Engine) withUnfinished(ctx context.Context, releases []*release.Release
 
 func (e *Engine) planOne(ctx context.Context, request Request, rel *release.Release, earlier []*release.Release) (*plan.Plan, error) {
 	options := request.Options
-	state, err := e.begin(ctx, rel.ID)
+	state, err := e.begin(ctx, rel.ID, request.Records[rel.ID])
 	if err != nil {
 		return nil, err
 	}
@@ -171,12 +173,14 @@ func marksAny(state plan.State, id release.ID) bool {
 	return false
 }
 
-// begin reads what every plan starts from.
-func (e *Engine) begin(ctx context.Context, id release.ID) (plan.State, error) {
-	state := plan.State{Now: time.Now(), Live: map[release.Ref]*unstructured.Unstructured{}}
+// begin reads what every plan starts from. known is the install's record, or nil if that has yet to be read.
+func (e *Engine) begin(ctx context.Context, id release.ID, known *record.Record) (plan.State, error) {
+	state := plan.State{Now: time.Now(), Record: known, Live: map[release.Ref]*unstructured.Unstructured{}}
 	var reading errgroup.Group
 	reading.Go(func() (err error) {
-		state.Record, err = e.records.Get(ctx, id)
+		if known == nil {
+			state.Record, err = e.records.Get(ctx, id)
+		}
 		return err
 	})
 	var err error

@@ -26,7 +26,7 @@ func (e *Engine) Disown(ctx context.Context, id release.ID) error {
 }
 
 func (e *Engine) disown(ctx context.Context, id release.ID) error {
-	state, err := e.begin(ctx, id)
+	state, err := e.begin(ctx, id, nil)
 	if err != nil {
 		return err
 	}

@@ -152,16 +152,22 @@ func TestScalingDownKeepsClaims(t *testing.T) {
 	w.claim("data-db-1").want("metadata.deletionTimestamp", "<nil>")
 }
 
+// tenant returns an engine that has only the rights that grant gives it.
+func (w *world) tenant() *engine.Engine {
+	return engine.New(must(kube.New(w.cluster.As(w.t, w.ns).Config))(w.t), w.ns)
+}
+
+func (w *world) grant(resources ...string) {
+	role := &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Name: strings.Join(resources, "-")}, Rules: []rbacv1.PolicyRule{{APIGroups: []string{"*"}, Resources: resources, Verbs: []string{"*"}}}}
+	must(w.admin.Typed.RbacV1().Roles(w.ns).Create(w.t.Context(), role, metav1.CreateOptions{}))(w.t)
+	must(w.admin.Typed.RbacV1().RoleBindings(w.ns).Create(w.t.Context(), &rbacv1.RoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: role.Name}, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: role.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: w.ns}},
+	}, metav1.CreateOptions{}))(w.t)
+}
+
 func TestWhatCannotBeSeenIsNotTakenToBeSafe(t *testing.T) {
 	w := newWorld(t)
-	grant := func(resources ...string) {
-		role := &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Name: strings.Join(resources, "-")}, Rules: []rbacv1.PolicyRule{{APIGroups: []string{"*"}, Resources: resources, Verbs: []string{"*"}}}}
-		must(w.admin.Typed.RbacV1().Roles(w.ns).Create(t.Context(), role, metav1.CreateOptions{}))(t)
-		must(w.admin.Typed.RbacV1().RoleBindings(w.ns).Create(t.Context(), &rbacv1.RoleBinding{
-			ObjectMeta: metav1.ObjectMeta{Name: role.Name}, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: role.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: w.ns}},
-		}, metav1.CreateOptions{}))(t)
-	}
-	tenant := engine.New(must(kube.New(w.cluster.As(t, w.ns).Config))(t), w.ns)
+	tenant := w.tenant()
 	uninstallSays := func(words string) {
 		t.Helper()
 		testkit.Eventually(t, func() error {
@@ -173,13 +179,13 @@ func TestWhatCannotBeSeenIsNotTakenToBeSafe(t *testing.T) {
 		})
 	}
 	w.install(w.release("1", anchor))
-	grant("secrets", "leases", "configmaps")
+	w.grant("secrets", "leases", "configmaps")
 	uninstallSays("PersistentVolumeClaim cannot be listed")
 
 	inner := w.at("/v1/serviceaccounts", "inner")
 	inner.apply("controller", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: inner, "+ownerReferences(w.configMap("anchor"))+"}}")
 	w.claim("data").apply("controller", claim("data", inner))
-	grant("persistentvolumeclaims")
+	w.grant("persistentvolumeclaims")
 	uninstallSays("ServiceAccount/" + w.ns + "/inner, which cannot be read")
 }
 

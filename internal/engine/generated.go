@@ -71,7 +71,7 @@ func (e *Engine) placesOf(ctx context.Context, rel *release.Release) (map[releas
 			}
 		}
 	}
-	state := plan.State{Cluster: cluster, Live: map[release.Ref]*unstructured.Unstructured{}}
+	state := plan.State{Cluster: cluster, Record: &record.Record{}, Live: map[release.Ref]*unstructured.Unstructured{}}
 	if err := observe.Read(ctx, e.client, state, plan.Locate(cluster, refs...)); err != nil {
 		return nil, err
 	}

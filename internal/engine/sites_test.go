@@ -102,7 +102,7 @@ func TestTheEngineWritesContentOnlyBehindTheGate(t *testing.T) {
 		t.Errorf("writes are made in %q, want %q", got, want)
 	}
 	gated := callsTo(t, "gate", "gateUpdate")
-	for _, site := range []string{"engine/apply/gate.go delete", "engine/apply/replace.go recreate", "engine/apply/write.go gateUpdate", "engine/apply/write.go write"} {
+	for _, site := range []string{"engine/apply/await.go stop", "engine/apply/gate.go delete", "engine/apply/replace.go recreate", "engine/apply/write.go gateUpdate", "engine/apply/write.go write"} {
 		if !slices.Contains(gated, site) {
 			t.Errorf("%s does not pass the gate", site)
 		}

@@ -20,7 +20,7 @@ type Status struct {
 
 // Status compares an install with the cluster. It needs only the right to read.
 func (e *Engine) Status(ctx context.Context, id release.ID) (*Status, error) {
-	state, err := e.begin(ctx, id)
+	state, err := e.begin(ctx, id, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ import (
 
 // PlanTests plans to run the tests of an install's latest revision. With logs, each test's are read before it is deleted.
 func (e *Engine) PlanTests(ctx context.Context, request Request, id release.ID, filter plan.TestFilter, logs bool) (*Change, error) {
-	state, err := e.begin(ctx, id)
+	state, err := e.begin(ctx, id, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -29,7 +29,7 @@ func (e *Engine) PlanUninstall(ctx context.Context, request Request, ids ...rele
 }
 
 func (e *Engine) planRemoval(ctx context.Context, options plan.Options, id release.ID) (*plan.Plan, error) {
-	state, err := e.begin(ctx, id)
+	state, err := e.begin(ctx, id, nil)
 	if err != nil {
 		return nil, err
 	}

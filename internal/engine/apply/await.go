@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
@@ -107,6 +108,9 @@ func (r *Run) stop(ctx context.Context, t *task, op plan.StopWorkload) (*Wait, e
 		stopped := live.DeepCopy()
 		_ = unstructured.SetNestedField(stopped.Object, int64(0), "spec", "replicas")
 		_ = unstructured.SetNestedField(stopped.Object, strconv.FormatInt(replicas, 10), "metadata", "annotations", fields.StoppedAnnotation)
+		if err := r.gate(ctx, t, op.Place, effect.Write{Live: live, After: stopped}); err != nil {
+			return err
+		}
 		if err := r.patchTo(ctx, op.Place, live, stopped); err != nil {
 			return err
 		}

@@ -5,8 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
+	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
@@ -28,10 +27,17 @@ func (r *Run) Verify(ctx context.Context) (finding.List, error) {
 	seen := r.Seen()
 	// A CRD is large, and has a gate of its own.
 	claims := slices.DeleteFunc(r.plan.Claims(), func(c *plan.Claim) bool { return seen[c.Ref] == nil || c.IsCRD() })
+	places := make([]plan.Place, len(claims))
+	for i, c := range claims {
+		places[i] = c.Place
+	}
+	listed := observe.Listed(ctx, r.Client, r.plan.Install, places)
 	err := kube.Each(ctx, claims, func(ctx context.Context, c *plan.Claim) error {
-		var now *unstructured.Unstructured
+		now := listed[c.Ref]
 		err := kube.Retry(ctx, func() (err error) {
-			now, err = r.Client.Get(ctx, c.Resource, c.Namespace, c.Name)
+			if now == nil {
+				now, err = r.Client.Get(ctx, c.Resource, c.Namespace, c.Name)
+			}
 			return err
 		})
 		if err != nil || now != nil && now.GetResourceVersion() == seen[c.Ref].GetResourceVersion() {

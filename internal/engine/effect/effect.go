@@ -54,6 +54,10 @@ type Effect struct {
 	broken []string
 	// installed is those of going that an install still wants.
 	installed []release.Ref
+	// deleted is the claims that someone has deleted, and that only the pods which go still keep.
+	deleted []string
+	// unchecked means that the pods which go use claims, and those cannot be listed.
+	unchecked bool
 }
 
 // Scope is where to look for what a write takes along.
@@ -79,8 +83,10 @@ func (s Scope) With(other Scope) Scope {
 type Breadth int
 
 const (
+	// Claims is a namespace's claims, and the owners of those that a pod owns.
+	Claims Breadth = iota
 	// Data is the kinds whose loss blocks a run, and their owners.
-	Data Breadth = iota
+	Data
 	// Values adds a namespace's Secrets, ConfigMaps and workloads.
 	Values
 	// Everything is every kind that can be listed.
@@ -96,7 +102,15 @@ func (w Write) cascades() bool { return w.Deletes && !w.Orphans }
 // Needs returns the least that must be looked through to judge the write, and false if it can take no object along.
 func (w Write) Needs() (Scope, bool) {
 	scope := Scope{Namespace: w.Live.GetNamespace(), StatefulSets: w.scalesCustomResource(), Pods: w.creates}
-	return scope, w.cascades() || w.creates || scope.StatefulSets || len(w.droppedOrdinals()) > 0 && retention(w.After, "whenScaled") == "Delete"
+	if w.reachesData() {
+		scope.Breadth = Data
+	}
+	return scope, w.reachesData() || w.endsPods()
+}
+
+// reachesData reports whether the write can take data along other than through the pods that it ends.
+func (w Write) reachesData() bool {
+	return w.cascades() || w.creates || w.scalesCustomResource() || len(w.droppedOrdinals()) > 0 && retention(w.After, "whenScaled") == "Delete"
 }
 
 // Shows is Needs for a plan, which also lists what goes along and does not block. Controllers
@@ -122,15 +136,7 @@ func (w Write) Shows(backup bool) (Scope, bool) {
 // Of returns the effect of a write. graph covers what the write Needs, and doomed is whatever else the same run deletes.
 func Of(w Write, graph Graph, doomed []types.UID) Effect {
 	e := Effect{write: w, Pods: w.stoppedPods(), Fields: slices.Concat(w.Lost, w.Removed)}
-	if w.creates {
-		e.going, e.Unseen = graph.claimsOfOrphans(w.After)
-	} else if _, looked := w.Needs(); looked {
-		e.Unseen, e.broken = graph.Unseen, graph.Broken
-		e.going = graph.claimsOf(w)
-	}
-	if w.cascades() {
-		e.going = append(e.going, graph.collected(w.Live, doomed)...)
-	}
+	e.findData(graph, doomed)
 	for _, o := range graph.Objects {
 		if w.dropsEndpoints() && o.Ref == (release.Ref{Kind: "Endpoints", Namespace: w.Live.GetNamespace(), Name: w.Live.GetName()}) && !slices.Contains(doomed, o.UID) {
 			o.written = true
@@ -160,6 +166,31 @@ func Of(w Write, graph Graph, doomed []types.UID) Effect {
 		}
 	}
 	return e
+}
+
+// findData notes what the garbage collector and the retention policies would delete.
+func (e *Effect) findData(graph Graph, doomed []types.UID) {
+	w := e.write
+	switch {
+	case w.creates:
+		e.going, e.Unseen = graph.claimsOfOrphans(w.After)
+	case w.reachesData():
+		e.going, e.Unseen, e.broken = graph.claimsOf(w), graph.Unseen, graph.Broken
+	case w.endsPods():
+		e.Unseen, e.unchecked = graph.UnseenPods, graph.lacksClaims() && UsesClaims(w.Live)
+	}
+	switch {
+	case w.cascades():
+		e.going = append(e.going, graph.collected(doomed, Object{Ref: w.ref(), UID: w.Live.GetUID()})...)
+	case w.endsPods():
+		// Whatever else a pod owns is made for that pod, and again for the next.
+		e.going = append(e.going, slices.DeleteFunc(graph.collected(doomed, graph.endedPods(w)...), func(o Object) bool { return !o.IsData() })...)
+	default:
+		return
+	}
+	if w.ref().IsWorkload() {
+		e.deleted = graph.deletedClaims(w)
+	}
 }
 
 // dropsEndpoints is true of deleting a Service with no selector, or giving it one. Kubernetes deletes or overwrites the Endpoints of its name, which someone wrote.

@@ -12,7 +12,7 @@ import (
 var (
 	VolumesLost = finding.Define(finding.Definition{
 		Code: "VolumesLost", Severity: finding.Blocking, LosesData: true,
-		Meaning: "Deleting, replacing or scaling down an object would delete volumes, through owner references or a retention policy. No backup of davit's holds a volume's content.",
+		Meaning: "Deleting, replacing, rolling or scaling down an object would delete volumes, through owner references or a retention policy. No backup of davit's holds a volume's content.",
 	})
 	DependentsLost = finding.Define(finding.Definition{
 		Code: "DependentsLost", Severity: finding.Blocking, LosesData: true,
@@ -22,13 +22,20 @@ var (
 		Code: "FieldLost", Severity: finding.Blocking, LosesData: true,
 		Meaning: "Writing an object would erase a value that someone else has set: the API version in the source lacks that field, or the server refuses the new manifest beside it.",
 	})
+	Terminating = finding.Define(finding.Definition{
+		Code: "Terminating", Severity: finding.Blocking, Final: true,
+		Meaning: "A CRD, namespace or volume that the install needs is being deleted, or a claim that only the pods which the run stops still keep.",
+	})
 	EffectUnknown = finding.Define(finding.Definition{
 		Code: "EffectUnknown", Severity: finding.Blocking,
-		Meaning: "davit cannot read what a deletion or a scale-down might take along, usually for lack of a right. A warning where a backup lacks a kind that the server itself cannot list.",
+		Meaning: "davit cannot read what a deletion or a scale-down might take along, usually for lack of a right. A warning for a rollout whose claims cannot be listed, and where a backup lacks a kind that the server itself cannot list.",
 	})
 )
 
 const listed = 3
+
+// RetainFirst is the way to save a claim that is being deleted.
+const RetainFirst = "To keep its data, set its volume's persistentVolumeReclaimPolicy to Retain first."
 
 // Findings returns a blocking finding for all of an effect that is data, or may be.
 func (e Effect) Findings() finding.List {
@@ -72,7 +79,25 @@ func (e Effect) Findings() finding.List {
 		found = append(found, EffectUnknown.On("", "the server cannot list %s, so the backup has none of those", prose.Some(e.broken, listed)).As(finding.Warning).
 			WithFix("If what is deleted may own any, bring their conversion webhook or API server back first."))
 	}
-	return found
+	return append(found, e.claimFindings()...)
+}
+
+// claimFindings is about the claims that the pods which go are using.
+func (e Effect) claimFindings() finding.List {
+	object, claims := e.write.ref().String(), prose.Some(e.deleted, listed)
+	switch {
+	case e.unchecked:
+		// Any eviction would do what a rollout does, and to refuse would stop every upgrade of a tenant's.
+		return finding.List{EffectUnknown.On(object, "its claims cannot be listed, so it is not known whether they outlast its pods").As(finding.Warning).
+			WithFix("Get the right to list PersistentVolumeClaims.")}
+	case len(e.deleted) == 0:
+		return nil
+	case e.write.After == nil:
+		// Deleting a claim and then its workload is most likely meant.
+		return finding.List{Terminating.On(object, "someone has deleted claim %s, which goes with its pods", claims).As(finding.Warning).WithFix(RetainFirst)}
+	}
+	return finding.List{Terminating.On(object, "someone has deleted claim %s, which goes once this run stops its pod", claims).
+		WithFix(RetainFirst+" Then add %s.", Terminating.Allow(object))}
 }
 
 func (w Write) doing() string {
@@ -87,6 +112,8 @@ func (w Write) doing() string {
 		return "its new claimRef"
 	case w.givesAway():
 		return "its new owner or reclaim policy"
+	case w.rolls() && w.stoppedPods() == 0:
+		return "rolling its pods"
 	}
 	return "scaling it down"
 }
@@ -100,6 +127,8 @@ func (w Write) remedy() string {
 		return "Take metadata.ownerReferences out of the source."
 	case w.givesAway():
 		return "Leave a released volume's reclaim policy at Retain."
+	case !w.reachesData():
+		return "To keep them, remove the ownerReferences that lead from them to its pods."
 	case !w.cascades():
 		return "Set persistentVolumeClaimRetentionPolicy.whenScaled to Retain in the source, or keep the replicas."
 	case w.ref().IsStatefulSet() && retention(w.Live, "whenDeleted") == "Delete":
@@ -127,6 +156,9 @@ func (e Effect) Notes() []string {
 	var notes []string
 	if e.Pods > 0 {
 		notes = append(notes, "stops "+prose.Count(e.Pods, "pod"))
+	}
+	if e.write.evicts() {
+		notes = append(notes, "stops its pods at once on any node that no longer suits")
 	}
 	if others := slices.DeleteFunc(slices.Clone(e.Objects), func(ref release.Ref) bool { return ref == e.write.ref() }); len(others) > 0 {
 		notes = append(notes, "takes along "+describe(others))

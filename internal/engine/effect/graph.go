@@ -20,6 +20,8 @@ type Graph struct {
 	StatefulSets []*unstructured.Unstructured
 	// Unseen says what could not be read.
 	Unseen []string
+	// UnseenPods is the part of that which hides whose pod owns a claim.
+	UnseenPods []string
 	// Unlisted is the kinds in the Scope that could not be listed.
 	Unlisted []schema.GroupKind
 	// Broken is the kinds that nobody can list, the garbage collector included, and that no data hangs on.
@@ -51,12 +53,6 @@ func (o Object) isScratch() bool {
 	})
 }
 
-// GoesWithItsPod reports whether a claim is data that only pods own.
-func GoesWithItsPod(claim metav1.Object) bool {
-	o := Object{Ref: release.Ref{Kind: "PersistentVolumeClaim", Name: claim.GetName()}, Owners: claim.GetOwnerReferences(), Terminating: claim.GetDeletionTimestamp() != nil}
-	return len(o.Owners) > 0 && !o.Terminating && !slices.ContainsFunc(o.Owners, func(owner metav1.OwnerReference) bool { return owner.Kind != "Pod" }) && !o.isScratch()
-}
-
 // isServingPod leaves out a Job's pods, which have mostly finished.
 func (o Object) isServingPod() bool {
 	return o.IsCore("Pod") && !o.Terminating && !slices.ContainsFunc(o.Owners, func(owner metav1.OwnerReference) bool { return owner.Kind == "Job" })
@@ -72,9 +68,9 @@ func (o Object) definedBy(crd release.Ref) bool {
 	return crd.IsCRD() && o.Resource.GroupResource().String() == crd.Name
 }
 
-// collected returns what goes when root is deleted: what it owns or contains, and so on downwards.
+// collected returns what goes when some roots are deleted: what they own or contain, and so on downwards.
 // Like the garbage collector, it spares an object that has another owner which stays.
-func (g Graph) collected(root *unstructured.Unstructured, doomed []types.UID) []Object {
+func (g Graph) collected(doomed []types.UID, roots ...Object) []Object {
 	owned, stays := map[types.UID][]Object{}, map[types.UID]bool{}
 	for _, o := range g.Objects {
 		stays[o.UID] = !o.Terminating
@@ -103,7 +99,11 @@ func (g Graph) collected(root *unstructured.Unstructured, doomed []types.UID) []
 			spread(o)
 		}
 	}
-	return spread(Object{Ref: release.RefOf(root), UID: root.GetUID()})
+	var going []Object
+	for _, root := range roots {
+		going = append(going, spread(root)...)
+	}
+	return going
 }
 
 // contents returns the objects of a Namespace or a CRD, which go with it whoever owns them.

@@ -71,11 +71,20 @@ func (w Write) droppedOrdinals() []int64 {
 func outside(statefulSet *unstructured.Unstructured, start, wanted int64) []int64 {
 	var ordinals []int64
 	for i := range max(replicas(statefulSet), count(statefulSet, "status", "replicas")) {
-		if ordinal := count(statefulSet, "spec", "ordinals", "start") + i; ordinal < start || ordinal >= start+wanted {
+		if ordinal := count(statefulSet, "spec", "ordinals", "start") + i; isOutside(ordinal, start, wanted) {
 			ordinals = append(ordinals, ordinal)
 		}
 	}
 	return ordinals
+}
+
+func isOutside(ordinal, start, wanted int64) bool { return ordinal < start || ordinal >= start+wanted }
+
+// ordinalOf returns the pod of a StatefulSet that a name stands for, if any.
+func ordinalOf(statefulSet *unstructured.Unstructured, pod string) (int64, bool) {
+	suffix, named := strings.CutPrefix(pod, statefulSet.GetName()+"-")
+	ordinal, err := strconv.ParseInt(suffix, 10, 32)
+	return ordinal, named && err == nil && ordinal >= 0
 }
 
 // claimsOf returns the claims that a retention policy deletes. Their owner references say so only later.
@@ -112,11 +121,10 @@ func (g Graph) claimsOf(w Write) []Object {
 // and scales them down. Seeing either no such pod or no such claim is enough to know that there are none.
 func (g Graph) claimsOfOrphans(statefulSet *unstructured.Unstructured) (claims []Object, unseen []string) {
 	start := count(statefulSet, "spec", "ordinals", "start")
-	surplus := func(ordinal int64) bool { return ordinal < start || ordinal >= start+replicas(statefulSet) }
+	surplus := func(ordinal int64) bool { return isOutside(ordinal, start, replicas(statefulSet)) }
 	orphans := map[int64]bool{}
 	for _, o := range g.Objects {
-		suffix, named := strings.CutPrefix(o.Name, statefulSet.GetName()+"-")
-		if ordinal, err := strconv.ParseInt(suffix, 10, 32); named && err == nil && o.IsCore("Pod") && surplus(ordinal) &&
+		if ordinal, named := ordinalOf(statefulSet, o.Name); named && o.IsCore("Pod") && surplus(ordinal) &&
 			metav1.GetControllerOf(&metav1.ObjectMeta{OwnerReferences: o.Owners}) == nil {
 			orphans[ordinal] = true
 		}
@@ -128,7 +136,7 @@ func (g Graph) claimsOfOrphans(statefulSet *unstructured.Unstructured) (claims [
 		}
 	}
 	switch {
-	case slices.Contains(g.Unlisted, schema.GroupKind{Kind: "PersistentVolumeClaim"}) && (anyPod || len(orphans) > 0):
+	case g.lacksClaims() && (anyPod || len(orphans) > 0):
 		return nil, []string{"claims cannot be listed"}
 	case anyPod && len(claims) > 0:
 		return nil, []string{"pods cannot be listed"}
@@ -143,8 +151,8 @@ func ClaimOf(statefulSet *unstructured.Unstructured, claim string) (template str
 	for _, item := range list {
 		object, _ := item.(map[string]any)
 		template, _, _ = unstructured.NestedString(object, "metadata", "name")
-		if suffix, found := strings.CutPrefix(claim, template+"-"+statefulSet.GetName()+"-"); found {
-			if ordinal, err := strconv.ParseInt(suffix, 10, 32); err == nil {
+		if pod, found := strings.CutPrefix(claim, template+"-"); found {
+			if ordinal, named := ordinalOf(statefulSet, pod); named {
 				return template, ordinal, true
 			}
 		}

@@ -11,10 +11,22 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
+// podPaths is where the kinds of workload have their pods' spec.
+var podPaths = [][]string{{"spec"}, {"spec", "template", "spec"}, {"spec", "jobTemplate", "spec", "template", "spec"}}
+
+// PodSpecs returns the parts of a workload that may be its pods' spec.
+func PodSpecs(workload *unstructured.Unstructured) []map[string]any {
+	specs := make([]map[string]any, len(podPaths))
+	for i, path := range podPaths {
+		specs[i] = mapAt(workload.Object, path...)
+	}
+	return specs
+}
+
 // podLists calls visit for each list of a workload's pods in which Kubernetes accepts repeats, and a
 // server-side apply does not. have is the parent's counterpart in live, and at is the list's place there.
 func podLists(workload, live map[string]any, root cursor, visit func(want, have map[string]any, field string, at cursor, tidy func([]any) []any)) {
-	for _, path := range [][]string{{"spec"}, {"spec", "template", "spec"}, {"spec", "jobTemplate", "spec", "template", "spec"}} {
+	for _, path := range podPaths {
 		pod, livePod, at := mapAt(workload, path...), mapAt(live, path...), root
 		for _, name := range path {
 			at = at.field(name)

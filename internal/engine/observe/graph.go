@@ -42,10 +42,11 @@ func Graph(ctx context.Context, client *kube.Client, scope effect.Scope) (effect
 		err = s.readStatefulSets(ctx)
 	}
 	if err != nil {
-		return effect.Graph{}, fmt.Errorf("find what a deletion would take along: %w", err)
+		return effect.Graph{}, fmt.Errorf("find what a write would take along: %w", err)
 	}
 	s.graph.Objects = slices.Collect(maps.Values(s.objects))
 	slices.Sort(s.graph.Broken)
+	slices.Sort(s.graph.UnseenPods)
 	slices.Sort(s.graph.Unseen)
 	s.graph.Unseen = slices.Compact(s.graph.Unseen)
 	return s.graph, nil
@@ -183,11 +184,13 @@ type owner struct {
 	of  release.Ref
 }
 
+func isPod(owner metav1.OwnerReference) bool { return owner.Kind == "Pod" }
+
 // climb follows the owner references of all data upwards, a generation at a time.
 func (s *survey) climb(ctx context.Context) error {
 	var generation []owner
 	for _, object := range s.objects {
-		if object.IsData() {
+		if object.IsData() && (s.scope.Breadth > effect.Claims || slices.ContainsFunc(object.Owners, isPod)) {
 			generation = append(generation, owner{Ref: object.Ref, uid: object.UID, of: object.Ref})
 		}
 	}
@@ -255,10 +258,19 @@ func (s *survey) read(ctx context.Context, kind schema.GroupKind, owners []owner
 			return s.inAnyVersion(kind, func(api release.API) error { return s.get(ctx, api, o.Ref) })
 		})
 		if err != nil && !apierrors.IsNotFound(err) {
-			s.unseen("%s has the owner %s, which cannot be read%s", o.of, o.Ref, reason(err))
+			s.unreadOwner(o, err)
 		}
 		return ctx.Err()
 	})
+}
+
+func (s *survey) unreadOwner(o owner, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	what := fmt.Sprintf("%s has the owner %s, which cannot be read%s", o.of, o.Ref, reason(err))
+	if s.graph.Unseen = append(s.graph.Unseen, what); o.IsCore("Pod") || o.Group == "apps" && o.Kind == "ReplicaSet" {
+		s.graph.UnseenPods = append(s.graph.UnseenPods, what)
+	}
 }
 
 func (s *survey) get(ctx context.Context, api release.API, ref release.Ref) error {

@@ -29,6 +29,8 @@ func Read(ctx context.Context, client *kube.Client, state plan.State, places []p
 			unread[place.Ref] = place
 		}
 	}
+	maps.Copy(live, Listed(ctx, client, state.Record.Install, recorded(state.Record, unread)))
+	maps.DeleteFunc(unread, func(ref release.Ref, _ plan.Place) bool { return live[ref] != nil })
 	var mu sync.Mutex
 	return kube.EachOf(ctx, kube.Burst, slices.Collect(maps.Values(unread)), func(ctx context.Context, place plan.Place) error {
 		object, err := get(ctx, client, state.Cluster, place)
@@ -44,6 +46,50 @@ func Read(ctx context.Context, client *kube.Client, state plan.State, places []p
 		live[place.Ref] = object
 		return nil
 	})
+}
+
+// recorded returns the places at which an install is expected to have an object. Hooks are often gone.
+func recorded(r *record.Record, places map[release.Ref]plan.Place) []plan.Place {
+	var known []plan.Place
+	for _, entry := range r.Inventory {
+		if place, found := places[entry.Ref]; found && !entry.Hook {
+			known = append(known, place)
+		}
+	}
+	return known
+}
+
+// manyObjects is how many objects of one kind in one namespace are cheaper to list than to get.
+const manyObjects = 3
+
+// Listed returns those of an install's objects that a few lists give. The caller gets the rest one by one, and with
+// that learns of any error. CRDs are left out, since the server would go through all of the cluster's, which are large.
+func Listed(ctx context.Context, client *kube.Client, id release.ID, places []plan.Place) map[release.Ref]*unstructured.Unstructured {
+	groups := map[plan.Place][]plan.Place{}
+	for _, place := range places {
+		group := place
+		group.Name = ""
+		groups[group] = append(groups[group], place)
+	}
+	maps.DeleteFunc(groups, func(group plan.Place, places []plan.Place) bool { return len(places) < manyObjects || group.IsCRD() })
+	var mu sync.Mutex
+	found := map[release.Ref]*unstructured.Unstructured{}
+	_ = kube.EachOf(ctx, kube.Burst, slices.Collect(maps.Keys(groups)), func(ctx context.Context, group plan.Place) error {
+		list, err := client.In(group.Resource, group.Namespace).List(ctx, metav1.ListOptions{LabelSelector: id.Label()})
+		if err != nil {
+			return ctx.Err()
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		for i := range list.Items {
+			place := group
+			if place.Name = list.Items[i].GetName(); slices.Contains(groups[group], place) {
+				found[place.Ref] = &list.Items[i]
+			}
+		}
+		return nil
+	})
+	return found
 }
 
 // get falls back on a kind's other versions. The one that an object is stored in

@@ -108,10 +108,6 @@ var (
 		Code: "NamespaceMissing", Severity: finding.Blocking,
 		Meaning: "Objects go in a namespace that does not exist and that the plan does not create.",
 	})
-	Terminating = finding.Define(finding.Definition{
-		Code: "Terminating", Severity: finding.Blocking, Final: true,
-		Meaning: "A CRD, namespace or volume that the install needs is being deleted, or a claim that only the pods which the run stops still keep.",
-	})
 	HookNamespaceGone = finding.Define(finding.Definition{
 		Code: "HookNamespaceGone", Severity: finding.Warning,
 		Meaning: "An uninstall cannot run a hook, because its namespace has been deleted.",

@@ -97,7 +97,6 @@ func NewDraft(target *Target, state State, options Options) (*Draft, error) {
 	d.checkNames()
 	d.checkTokens()
 	d.takeInventory()
-	d.guardRollouts()
 	d.findObstacles()
 	d.suspectSource()
 	d.switchOffFirst()

@@ -119,15 +119,16 @@ func (d *Draft) gate(graphs map[string]effect.Graph) {
 		e := effect.Of(g.Write, graphs[g.Live.GetNamespace()], d.plan.Doomed)
 		d.note(e.Findings()...)
 		d.guardKept(g, e)
-		if e.Empty() {
-			continue
+		if !e.Empty() {
+			g.row.Effect = &e
 		}
-		g.row.Effect = &e
 		if g.row.Action == Adopt && len(e.Fields) > 0 {
 			g.row.remark("removes " + prose.Some(e.Fields, 3))
 		}
 		g.row.remark(e.Notes()...)
-		d.atStake = append(d.atStake, AtStake(g.place, g.Write, e)...)
+		if !e.Empty() {
+			d.atStake = append(d.atStake, AtStake(g.place, g.Write, e)...)
+		}
 	}
 }
 

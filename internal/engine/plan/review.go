@@ -6,9 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/ready"
+	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/release"
 )
 
 // review settles one object's row with the server's verdict on it.
@@ -52,6 +55,14 @@ func (d *Draft) review(o *object, verdict Verdict) {
 	}
 }
 
+func terminating(ref release.Ref) finding.Finding {
+	f := effect.Terminating.On(ref.String(), "is being deleted")
+	if ref.IsCore("PersistentVolumeClaim") {
+		return f.WithFix(effect.RetainFirst + " Then delete the pods that use it, and wait until it is gone.")
+	}
+	return f.WithFix("Wait until it is gone; if it is stuck, look at its finalizers and conditions.")
+}
+
 func (d *Draft) reviewResult(o *object, verdict Verdict) {
 	if ignored := fields.Ignored(o.write.Manifest, o.live, verdict.Result); len(ignored) > 0 && len(o.obstacles) == 0 {
 		d.note(ChangeIgnored.On(o.String(), "the server accepts the manifest, and does not store what it sets in %s", prose.Some(ignored, 3)).
@@ -64,11 +75,6 @@ func (d *Draft) reviewResult(o *object, verdict Verdict) {
 	if keepsPods := o.Kind == "ReplicaSet" || o.Kind == "ReplicationController"; keepsPods && o.IsBuiltIn() && valueAt(o.live, "spec", "replicas") != int64(0) &&
 		!reflect.DeepEqual(valueAt(o.live, "spec", "template"), valueAt(verdict.Result, "spec", "template")) {
 		d.note(ChangeIgnored.On(o.String(), "a %s does not roll, so its running pods keep the old template", o.Kind).WithFix("Delete them when it suits you, or use a Deployment."))
-	}
-	if o.Group == "apps" && o.Kind == "DaemonSet" && slices.ContainsFunc([]string{"nodeSelector", "affinity", "tolerations"}, func(field string) bool {
-		return !reflect.DeepEqual(valueAt(o.live, "spec", "template", "spec", field), valueAt(verdict.Result, "spec", "template", "spec", field))
-	}) {
-		o.row.remark("stops its pods at once on any node that no longer suits")
 	}
 	if o.IsCore("Secret") {
 		d.noteKeys(o)

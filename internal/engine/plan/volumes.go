@@ -40,7 +40,6 @@ func (d *Draft) leaveVolumes() {
 	for _, l := range d.leaving {
 		if l.write.Action == Delete && (usesClaims(l.Ref, l.live) || d.plan.Operation == record.Uninstall && slices.Contains(keys, l)) {
 			left = d.listClaims(l) || left
-			d.warnOfTerminatingClaims(l)
 		}
 	}
 	if len(keys) > 0 {
@@ -72,19 +71,8 @@ func (d *Draft) leaveVolumes() {
 	}
 }
 
-// usesClaims reports whether an object has claims made for it, or mounts one.
 func usesClaims(ref release.Ref, live *unstructured.Unstructured) bool {
-	return ref.IsWorkload() && (valueAt(live, "spec", "volumeClaimTemplates") != nil || len(mountedClaims(live)) > 0)
-}
-
-func mountedClaims(workload *unstructured.Unstructured) []string {
-	var names []string
-	for path, field := range generated.FieldsOf(workload) {
-		if strings.HasSuffix(path, ".persistentVolumeClaim.claimName") {
-			names = append(names, field.Text)
-		}
-	}
-	return names
+	return ref.IsWorkload() && effect.UsesClaims(live)
 }
 
 // listClaims notes the claims that stay when an object goes, and reports whether there may be any.
@@ -97,7 +85,7 @@ func (d *Draft) listClaims(l *leaver) bool {
 	if claims == nil {
 		return usesClaims(l.Ref, l.live)
 	}
-	mounted, found := mountedClaims(l.live), false
+	mounted, found := effect.MountedClaims(l.live), false
 	for _, claim := range claims {
 		_, _, made := effect.ClaimOf(l.live, claim.Name)
 		made = made && valueAt(l.live, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") != "Delete"
