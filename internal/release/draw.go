@@ -28,6 +28,8 @@ type Place struct {
 	Section string `json:"section,omitempty"`
 	// Text is the value as it stands there, decoded if it is in a Secret.
 	Text []byte `json:"text"`
+	// Encoded means that the field has it in base64 together with other text. Text, Label and Start are then of the decoded field.
+	Encoded bool `json:"encoded,omitempty"`
 	// Start is where in the field it stands, for a text so short that it may occur by chance too.
 	Start int `json:"start,omitempty"`
 	// Derived means that Text is made from the draw in a way that cannot be reversed, as a hash is.

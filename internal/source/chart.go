@@ -126,6 +126,11 @@ func (l *Loader) chartInstall(ctx context.Context, j *job, id release.ID) (chart
 	if len(last.Components) == 1 {
 		in.Earlier = last.Components[0].Chart
 	}
+	if in.Earlier == nil && j.part == nil && last.Origin.Format == release.FormatChart {
+		if in.EarlierValues, err = recordedValues(last); err != nil {
+			return in, nil, err
+		}
+	}
 	in.Owner, in.Unfinished = cmp.Or(j.owner, id), l.unfinished(j, id, last)
 	// An upgrade finishes an adoption that was stopped.
 	j.Adopt = j.Adopt || j.upgrading && in.Unfinished && last.Generated[helmValuesKey] != ""

@@ -90,14 +90,7 @@ func (l *Loader) loadAgain(ctx context.Context, rel *release.Release) (*release.
 
 // describeFromRecord makes do without the chart, so that losing it does not close the way back to Helm.
 func describeFromRecord(rel *release.Release, c *release.Component, cause error) (finding.List, error) {
-	recorded, err := inputsOf(rel)
-	given := values.New()
-	if adopted := rel.Generated[helmValuesKey]; err == nil && adopted != "" {
-		err = json.Unmarshal([]byte(adopted), given)
-	}
-	if err == nil {
-		err = given.Overlay(nil, recorded.Values)
-	}
+	given, err := recordedValues(rel)
 	if err != nil {
 		return nil, err
 	}
@@ -117,4 +110,17 @@ func describeFromRecord(rel *release.Release, c *release.Component, cause error)
 	}
 	return finding.List{ChartUnread.On(rel.String(), "Helm's record gets no defaults, tests or CRDs, because the chart cannot be read again: %v", cause).
 		WithFix("The next `helm upgrade` adds them. Give it --reset-then-reuse-values, and not --reuse-values.")}, nil
+}
+
+// recordedValues returns all that went over the defaults of a chart that is an install of its own.
+func recordedValues(rel *release.Release) (*values.Tree, error) {
+	recorded, err := inputsOf(rel)
+	given := values.New()
+	if adopted := rel.Generated[helmValuesKey]; err == nil && adopted != "" {
+		err = json.Unmarshal([]byte(adopted), given)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return given, given.Overlay(nil, recorded.Values)
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -34,13 +35,13 @@ func (h *hook) deletes(when release.HookDeletion) bool {
 
 // remade reports whether a live object is deleted before the hook is applied. That is only for a hook that runs
 // something: making any other again would stop its pods, void its tokens, or erase what others keep in it.
-// Whatever the policy, what a failed or killed run has left must not stand in for this run's work.
+// Whatever the policy, what a failed or killed run has left must not stand in for this run's work, nor an earlier test for this one.
 func (h *hook) remade(live *unstructured.Unstructured) bool {
 	ended := ready.HasEnded(live)
 	if live == nil || !h.RunsToCompletion() && !ended {
 		return false
 	}
-	return h.deletes(release.BeforeCreation) || ended && h.deletes(release.OnSuccess) || ready.EndedBadly(live)
+	return h.deletes(release.BeforeCreation) || ended && (h.deletes(release.OnSuccess) || slices.Contains(h.spec.Events, release.Test)) || ready.EndedBadly(live)
 }
 
 // operationOn returns what the run is to one component, or "" if it is nothing.
@@ -95,7 +96,11 @@ func (d *Draft) keepsManifests() bool {
 
 // hooksOf returns a component's hooks for this operation, in order. Repairing drift runs none.
 func (d *Draft) hooksOf(c release.Component) []*hook {
-	if !d.by.Revised || d.plan.Options.NoHooks || len(c.Hooks) == 0 {
+	if !d.by.Revised || d.plan.Options.NoHooks {
+		return nil
+	}
+	if len(c.Hooks) == 0 {
+		d.noteSwitchedOff(c.Chart)
 		return nil
 	}
 	mayBeRerun := d.mayOnlyRecordTests()
@@ -110,6 +115,19 @@ func (d *Draft) hooksOf(c release.Component) []*hook {
 		hooks[0].write.Lack.Priors = true
 	}
 	return hooks
+}
+
+// noteSwitchedOff tells an uninstall of the delete hooks that its chart was installed without. Helm would run them.
+func (d *Draft) noteSwitchedOff(chart *release.Chart) {
+	if chart == nil || d.plan.Operation != record.Uninstall {
+		return
+	}
+	for _, manifest := range chart.Hooks {
+		if events := manifest.GetAnnotations()["helm.sh/hook"]; strings.Contains(events, "-delete") && !release.RefOf(manifest).IsCRD() {
+			d.note(HookNotRun.On(release.RefOf(manifest).String(), "the chart was installed with its hooks switched off").
+				WithFix("To have it run, first install the chart again with its hooks."))
+		}
+	}
 }
 
 // draftHooks decides on each of a component's hooks, and puts them in order.

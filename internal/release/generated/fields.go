@@ -28,8 +28,8 @@ type Field struct {
 	encode func(string) any
 }
 
-// Set changes the field in its object.
-func (f Field) Set(text string) { f.set(f.encode(text)) }
+// Set changes the field in its object. The text may be a decoded one.
+func (f Field) Set(text string) { f.set(f.encode(Encode(text))) }
 
 // AsNumber returns the field as one that is written as a number, or as a string.
 func (f Field) AsNumber(number bool) Field {

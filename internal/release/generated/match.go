@@ -17,6 +17,8 @@ const (
 	// listSeparators part the items of a list that is written as one text.
 	listSeparators = ",;| \n"
 	pemPattern     = `-----BEGIN [^-]+-----[^-]+-----END [^-]+-----\n?`
+	// loginPassword takes a pair that is all of the text, or of a decoded part of it.
+	loginPassword = `(?:\A|` + decodedStart + `)[\w.@-]+:([^\s\x01-\x03]+)(?:\n?\z|` + decodedEnd + `)`
 )
 
 // Span is where a generated value stands in a text.
@@ -118,6 +120,9 @@ func (p Pattern) Find(other string) (Span, bool) {
 		strings.HasPrefix(other, before) && strings.HasSuffix(other, after) && !strings.ContainsAny(found.In(other), "\n,") {
 		return found, true
 	}
+	if found, ok := p.findInLogin(other); ok {
+		return found, true
+	}
 	for _, window := range p.windows() {
 		if !p.hasWord(window) {
 			continue
@@ -128,6 +133,14 @@ func (p Pattern) Find(other string) (Span, bool) {
 	}
 	found, ok := p.findByShape(other)
 	return found, ok && (p.text[p.span.End] == '@' || p.Address().HasLabelLike(NewPattern(other, found, nil).Address()))
+}
+
+// Replace exchanges the value in another version of the text. A short one may also stand elsewhere in it by chance.
+func (p Pattern) Replace(other, value, with string) string {
+	if span, found := p.Find(other); found && span.In(other) == value {
+		return other[:span.Start] + with + other[span.End:]
+	}
+	return strings.Replace(other, value, with, 1)
 }
 
 // Resembles reports whether another version of the text has a value of this one's shape, whatever its label.
@@ -296,6 +309,25 @@ func (p Pattern) wildcard(span Span) string {
 	return delimited + "|" + sameLength
 }
 
+func (p Pattern) isInURL() bool {
+	return strings.HasSuffix(p.text[:p.span.Start], ":") && strings.HasPrefix(p.text[p.span.End:], "@") && strings.Contains(p.Label(), "//")
+}
+
+// findInLogin is for a text of one line whose form says where the password is, whoever the user: a URL, or USER:PASSWORD.
+func (p Pattern) findInLogin(other string) (Span, bool) {
+	if !p.Alone() || p.span.Subject != "" || strings.Contains(strings.TrimSpace(p.text)+strings.TrimSpace(other), "\n") {
+		return Span{}, false
+	}
+	if p.isInURL() && p.span.Signs {
+		// The password may have an @ of its own.
+		return p.findOnce(fmt.Sprintf(`//[^\s:/@]*:(.+)(?:@[^@]*){%d}\z`, min(strings.Count(p.text[p.span.End:], "@"), 1000)), other)
+	}
+	if own, ok := p.findOnce(loginPassword, p.text); ok && own.Start == p.span.Start && own.End == p.span.End {
+		return p.findOnce(loginPassword, other)
+	}
+	return Span{}, false
+}
+
 // findByShape is for a text with one value, all of whose words have changed, as a URL's may.
 func (p Pattern) findByShape(other string) (Span, bool) {
 	value := p.span.In(p.text)
@@ -303,7 +335,7 @@ func (p Pattern) findByShape(other string) (Span, bool) {
 		return Span{}, false
 	}
 	before, after := p.text[p.span.Start-1:p.span.Start], p.text[p.span.End:p.span.End+1]
-	if before == ":" && after == "@" && strings.Contains(p.Label(), "//") {
+	if p.isInURL() {
 		// A URL says where its password is, whatever someone has made of that.
 		return p.findOnce(`//[^\s:/@]*:([^\s@]+)@`, other)
 	}
@@ -333,52 +365,6 @@ func (p Pattern) findOnce(source, other string) (Span, bool) {
 		return all[0], !Apart(own, p.text, NewPattern(other, all[0], nil).Address(), other)
 	}
 	return Span{}, false
-}
-
-// Changed returns the part of a text that another version of it has otherwise, exactly and in whole words.
-func Changed(text, other string) (exact, span Span) {
-	span = Span{End: len(text)}
-	for span.Start < min(len(text), len(other)) && text[span.Start] == other[span.Start] {
-		span.Start++
-	}
-	for rest := len(other); span.End > span.Start && rest > span.Start && text[span.End-1] == other[rest-1]; rest-- {
-		span.End--
-	}
-	// Two random texts may begin or end alike by chance, and in base64 with a sign.
-	exact = span
-	isPart := isWord
-	if strings.Trim(text, "+/=0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz") == "" && len(text)%4 == 0 && span.Start < 3 {
-		isPart = func(byte) bool { return true }
-	}
-	for span.Start > 0 && isPart(text[span.Start-1]) {
-		span.Start--
-	}
-	for span.End < len(text) && isPart(text[span.End]) {
-		span.End++
-	}
-	return exact, span
-}
-
-// Repeated returns the places where another version of a text differs, if they are several and each has the same short value, on a line of its own.
-func Repeated(text, other string) (spans []Span) {
-	if len(text) != len(other) || text == other {
-		return nil
-	}
-	for i := range len(text) {
-		switch last := len(spans) - 1; {
-		case text[i] == other[i]:
-		case last >= 0 && spans[last].End == i:
-			spans[last].End++
-		case last >= 0 && !strings.Contains(text[spans[last].End:i], "\n"):
-			return nil
-		default:
-			spans = append(spans, Span{Start: i, End: i + 1})
-		}
-	}
-	if len(spans) < 2 || slices.ContainsFunc(spans, func(s Span) bool { return s.In(text) != spans[0].In(text) || s.End-s.Start >= Distinctive }) {
-		return nil
-	}
-	return spans
 }
 
 func isWord(c byte) bool { return c >= '0' && c <= '9' || c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z' }

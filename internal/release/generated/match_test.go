@@ -34,6 +34,7 @@ func TestFind(t *testing.T) {
 		"a list of another length":        {text: "{aaaa},[bbbb]", other: "cccc,dddd,eeee"},
 		"another host":                    {text: "db://app:{fresh}@two/x", other: "db://app:old@one/x", want: "old"},
 		"another host and user":           {text: "db://new:{freshest}@two/x", other: "db://app:oldvalue@one/y", want: "oldvalue"},
+		"another user before a password":  {text: "new:{fresh}", other: "app:old", want: "old"},
 		"a line that has moved":           {text: "a=[x]\nb={y}\n", other: "b=old\nc=other\na=more\n", want: "old"},
 		"a line that is new":              {text: "a=[x]\nb={y}\n", other: "a=old\nab=other\n"},
 		"a user whose name is in another": {text: "ann:{x}\n", subject: "ann", other: "anna:hers\njoann:theirs\n"},

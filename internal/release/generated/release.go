@@ -85,6 +85,9 @@ func (x index) of(ref release.Ref) Fields {
 
 func (x index) field(place release.Place) (Field, bool) {
 	field, ok := x.of(place.Object)[place.Path]
+	if place.Encoded {
+		field.Text = Decode(field.Text)
+	}
 	return field, ok
 }
 

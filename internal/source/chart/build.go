@@ -35,6 +35,8 @@ type Install struct {
 	Applied   []*unstructured.Unstructured
 	// Earlier is the last Result's Chart, if the record has it.
 	Earlier *release.Chart
+	// EarlierValues is what the last Result was made with, if the record has no Earlier and is known to have had these.
+	EarlierValues *values.Tree
 	// Draws is those of the last Release, which may have other charts too.
 	Draws []release.Draw
 	// Unfinished means that no run has yet installed the chart to the end.
@@ -62,6 +64,8 @@ type Result struct {
 	Findings finding.List
 	// Chart is for the Component's field of that name.
 	Chart *release.Chart
+
+	kept []release.Draw
 }
 
 // The keys of Generated that say which run it is from.
@@ -86,6 +90,7 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 		return nil, err
 	}
 	in.Values = cmp.Or(in.Values, &values.Tree{})
+	in.Draws = c.recall(ctx, in)
 	state, rerun := c.stamp(in)
 	revision, _ := strconv.Atoi(state[revisionKey])
 	asked := newLookups(in)
@@ -134,7 +139,7 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 	return &Result{
 		Component: component, Generated: state, Draws: result.generated, Rerun: rerun, Fingerprint: fingerprint,
 		Stamp: stamp, Notes: result.Notes, Findings: found.Sorted(),
-		Chart: j.describe(result.Output),
+		Chart: j.describe(result.Output), kept: result.kept,
 	}, nil
 }
 

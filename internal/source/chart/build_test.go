@@ -3,7 +3,6 @@ package chart
 import (
 	"context"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -257,18 +256,7 @@ func TestMissingSubchartIsRefused(t *testing.T) {
 
 func TestAdoptionKeepsWhatHelmGenerated(t *testing.T) {
 	theirs := secretive.build(t, nil, Install{})
-	var text strings.Builder
-	for _, o := range theirs.Component.Objects {
-		text.WriteString("---\n" + toYAML(o.Manifest.Object) + "\n")
-	}
-	text.WriteString("---\n" + object("Service", "dropped", ""))
-	record, _ := json.Marshal(map[string]any{
-		"version": 1, "manifest": text.String(), "chart": map[string]any{"metadata": map[string]any{"name": "app", "version": "1.0.0"}},
-	})
-	helm, err := DecodeHelmRelease(base64.StdEncoding.AppendEncode(nil, record))
-	if err != nil {
-		t.Fatal(err)
-	}
+	helm := helmRecordOf(t, theirs, object("Service", "dropped", ""))
 	adopted := secretive.build(t, nil, Install{Adopting: helm})
 	if got, want := len(adopted.Component.Inherited), len(theirs.Component.Objects)+1; got != want {
 		t.Errorf("%d of Helm's manifests are inherited, want %d", got, want)

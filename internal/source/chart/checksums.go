@@ -17,7 +17,7 @@ func (g *generation) dataHash(result *settled) string {
 		}
 		for path, field := range result.fieldsOf(i) {
 			if _, isKey := generated.KeyOf(path); isKey {
-				data[ref.String()+":"+path] = field.Text
+				data[ref.String()+":"+path] = generated.Encode(field.Text)
 			}
 		}
 	}

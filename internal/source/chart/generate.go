@@ -25,7 +25,7 @@ type generation struct {
 // generate renders the chart for a cluster, and adds what the next run needs to state.
 func (j *job) generate(ctx context.Context, in Install, asked *lookups, state map[string]string, rerun bool) (*settled, string, error) {
 	g := &generation{in: in, rerun: rerun, own: map[release.Ref]bool{}, settler: settler{
-		job: j, past: newPast(in, asked), adopting: in.Adopting != nil, regenerate: in.Regenerate,
+		job: j, past: newPast(in, asked, j.encoded), adopting: in.Adopting != nil, regenerate: in.Regenerate,
 		fresh: map[string]string{}, fixed: map[string]string{},
 	}}
 	g.quiet = rerun || in.Adopting != nil && state[adoptedKey] == adoptedAsItWas
@@ -49,6 +49,7 @@ func (j *job) generate(ctx context.Context, in Install, asked *lookups, state ma
 		return nil, "", err
 	}
 	g.noteLeftBehind(result)
+	result.kept = g.past.having(result.generated)
 	if len(result.calls)+len(asked.answers) > 0 || in.Adopting != nil || in.Generated[dataKey] != "" {
 		state[dataKey] = g.dataHash(result)
 	}
@@ -170,7 +171,7 @@ func (g *generation) keepMadeOnce(result *settled, anew *survey) {
 	}
 	if added {
 		// The survey may be the same render, and its landings go by the order.
-		result.rendering = &rendering{Output: &Output{Documents: slices.Clone(result.Documents), Notes: result.Notes}, draws: result.draws, namespace: result.namespace}
+		result.rendering = &rendering{Output: &Output{Documents: slices.Clone(result.Documents), Notes: result.Notes}, draws: result.draws, namespace: result.namespace, encoded: result.encoded}
 		sortForInstall(result.Documents)
 	}
 }
@@ -190,9 +191,9 @@ func (g *generation) noteLookedUp(result *settled, anew *survey, redrawn map[pla
 			if !found {
 				continue
 			}
-			at := release.Place{Object: l.object, Path: l.path, Label: pattern.Label(), Section: pattern.Address().Section, Text: []byte(span.In(text)), Start: span.Start, Derived: l.form == nil}
+			at := release.Place{Object: l.object, Path: l.path, Label: pattern.Label(), Section: pattern.Address().Section, Text: []byte(span.In(text)), Start: span.Start, Derived: l.form == nil, Encoded: g.job.encoded[l.place]}
 			if redrawn[l.place] != "" {
-				at.Replaced = generated.Hash(generated.FieldsOf(g.past.lookups.seen[l.object])[l.path].Text)
+				at.Replaced = generated.Hash(g.past.lookedUp(l.place))
 				if c.isAuthority() {
 					draw.Value = c.value
 				}

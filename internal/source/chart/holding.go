@@ -127,7 +127,7 @@ func (p *past) stillHas(at place, value string) bool {
 // mayHave reports whether a field may have a landing's value although it was not found there.
 func (p *past) mayHave(s *survey, c *call, l landing) bool {
 	pattern, text, records := s.pattern(l), p.text(l.place), p.recorded[l.place]
-	if len(records) == 0 {
+	if !slices.ContainsFunc(records, func(r record) bool { return r.draw.Function != generated.UnknownFunction }) {
 		return !pattern.Named() && (pattern.Label() == "" || !p.isAsRendered(l.place) && (p.hasUnfound(s, l) || pattern.Resembles(text)))
 	}
 	return slices.ContainsFunc(records, func(r record) bool {

@@ -96,6 +96,8 @@ func (p *past) fromText(c *call, written []holding, ch *choice) {
 		}) {
 			// However each place escapes it, they have the recorded value.
 			text, against = partsOf(r.draw.Value)[""], nil
+		} else if c.hasSigns() {
+			text = unescaped(text, len(partsOf(c.value)[""]))
 		}
 		if against != nil {
 			ch.findings = append(ch.findings, disagreement(all[0], *against))
@@ -159,6 +161,17 @@ func isEscaped(text, value string) bool {
 		}
 	}
 	return slices.Contains([]string{value, url.QueryEscape(value), toYAML(value)}, text)
+}
+
+// unescaped returns the value of a given length that a text is a quoted form of, or else the text.
+func unescaped(text string, length int) string {
+	query, _ := url.QueryUnescape(text) // An error gives no value of that length.
+	for _, value := range []string{text, query, partsOf(text)[""], partsOf(`"` + text + `"`)[""]} {
+		if len(value) == length && isEscaped(text, value) {
+			return value
+		}
+	}
+	return text
 }
 
 // fromRecord is for a value that only the record can give again. Where that fails, its places get their texts back.

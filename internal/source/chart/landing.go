@@ -19,6 +19,7 @@ type rendering struct {
 	*Output
 	*draws
 	namespace string
+	encoded   encodedPlaces
 	fields    []generated.Fields
 }
 
@@ -28,7 +29,7 @@ func (j *job) render(ctx context.Context, choose func(*call) (string, error)) (*
 	if err != nil {
 		return nil, err
 	}
-	return &rendering{Output: out, draws: d, namespace: j.Namespace}, nil
+	return &rendering{Output: out, draws: d, namespace: j.Namespace, encoded: j.encoded}, nil
 }
 
 func (r *rendering) fieldsOf(document int) generated.Fields {
@@ -37,6 +38,12 @@ func (r *rendering) fieldsOf(document int) generated.Fields {
 	}
 	if r.fields[document] == nil {
 		r.fields[document] = generated.FieldsOf(r.Documents[document].Object)
+	}
+	for at := range r.encoded {
+		if field, has := r.fields[document][at.path]; has && at.object == r.ref(document) {
+			field.Text = generated.Decode(field.Text)
+			r.fields[document][at.path] = field
+		}
 	}
 	return r.fields[document]
 }
@@ -148,7 +155,10 @@ func (j *job) survey(ctx context.Context, choose func(*call) (string, error), wi
 	if err := s.probe(ctx, unseen); err != nil {
 		return nil, err
 	}
-	return s, s.probe(ctx, seen)
+	if err := s.probe(ctx, seen); err != nil || !s.noteEncoded() {
+		return s, err
+	}
+	return j.survey(ctx, choose, withTimes)
 }
 
 // withoutSign makes a value one that no quoting or escaping changes, so that it can be found by its text.
@@ -171,6 +181,7 @@ func (s *survey) seek(c *call) {
 		}
 	}
 	slices.SortStableFunc(s.landings[c], compareLandings)
+	s.deriveEncodedCopies(c)
 }
 
 func (s *survey) seekText(c *call, text string, l landing) {

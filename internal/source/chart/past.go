@@ -24,7 +24,8 @@ type past struct {
 	// sameChart means that only values can have changed, so a label that is new is no old one renamed.
 	sameChart bool
 	// chart is a hash of the one that is being rendered.
-	chart string
+	chart   string
+	encoded encodedPlaces
 
 	recorded                  map[place][]record
 	liveFields, appliedFields map[release.Ref]generated.Fields
@@ -36,9 +37,9 @@ type record struct {
 	release.Place
 }
 
-func newPast(in Install, asked *lookups) *past {
+func newPast(in Install, asked *lookups, encoded encodedPlaces) *past {
 	p := &past{
-		lookups: asked, draws: in.Draws, earlier: in.Earlier, applied: map[release.Ref]*unstructured.Unstructured{}, recorded: map[place][]record{},
+		lookups: asked, encoded: encoded, draws: in.Draws, earlier: in.Earlier, applied: map[release.Ref]*unstructured.Unstructured{}, recorded: map[place][]record{},
 		liveFields: map[release.Ref]generated.Fields{}, appliedFields: map[release.Ref]generated.Fields{},
 	}
 	if in.Adopting != nil {
@@ -60,6 +61,9 @@ func (p *past) learn(draws []release.Draw) {
 		for _, at := range draw.Places {
 			key := place{at.Object, at.Path}
 			p.recorded[key] = append(p.recorded[key], record{draw: &draws[i], Place: at})
+			if at.Encoded {
+				p.encoded[key] = true
+			}
 		}
 	}
 }
@@ -108,15 +112,34 @@ func (p *past) appliedText(at place) string {
 	if p.appliedFields[at.object] == nil {
 		p.appliedFields[at.object] = generated.FieldsOf(p.applied[at.object])
 	}
-	return p.appliedFields[at.object][at.path].Text
+	return p.encoded.text(at, p.appliedFields[at.object][at.path].Text)
 }
 
 // text returns what a place holds, or held before someone deleted it. The object must have been read.
 func (p *past) text(at place) string {
 	if text := p.liveFields[at.object][at.path].Text; text != "" {
-		return text
+		return p.encoded.text(at, text)
 	}
 	return p.appliedText(at)
+}
+
+// lookedUp returns what a place held when a template looked it up.
+func (p *past) lookedUp(at place) string {
+	return p.encoded.text(at, generated.FieldsOf(p.lookups.seen[at.object])[at.path].Text)
+}
+
+// having returns those places of some draws that have their texts already.
+func (p *past) having(draws []release.Draw) (kept []release.Draw) {
+	for _, draw := range draws {
+		draw.Places = slices.DeleteFunc(slices.Clone(draw.Places), func(at release.Place) bool {
+			here := place{at.Object, at.Path}
+			return at.Replaced != "" || !strings.Contains(p.text(here), string(at.Text)) && !strings.Contains(p.lookedUp(here), string(at.Text))
+		})
+		if len(draw.Places) > 0 {
+			kept = append(kept, draw)
+		}
+	}
+	return kept
 }
 
 // partOfName finds what a call gave to the name of an object that was applied, for a record that does not say.

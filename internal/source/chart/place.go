@@ -17,7 +17,7 @@ func (r *settled) place(c, made *call, ch choice, draw *release.Draw) (found fin
 			continue
 		}
 		address := r.survey.pattern(h.landing).Address()
-		at := release.Place{Object: h.object, Path: h.path, Label: address.Label, Section: address.Section, Derived: h.form == nil}
+		at := release.Place{Object: h.object, Path: h.path, Label: address.Label, Section: address.Section, Derived: h.form == nil, Encoded: r.encoded[h.place]}
 		text := r.textAt(h, made, field.Text)
 		// A certificate or a hash that stands there has been kept or made again by its own call.
 		keeps := slices.ContainsFunc(ch.kept, func(k holding) bool { return k.landing == h.landing }) &&
@@ -30,7 +30,7 @@ func (r *settled) place(c, made *call, ch choice, draw *release.Draw) (found fin
 		}
 		if keeps {
 			field = field.AsNumber(r.survey.fieldsOf(h.document)[h.path].Number)
-			field.Set(strings.Replace(field.Text, text, h.text, 1))
+			field.Set(r.survey.pattern(h.landing).Replace(field.Text, text, h.text))
 			r.fields[h.document], text = nil, h.text
 			if !strings.Contains(r.fieldsOf(h.document)[h.path].Text, text) {
 				found = append(found, conflict(h, "has a generated value that the chart's text has no room for", setThem))
@@ -58,7 +58,7 @@ func (r *settled) textAt(h holding, made *call, text string) string {
 	}
 	// A value with signs may have been quoted.
 	switch span, found := r.survey.pattern(h.landing).Find(text); {
-	case found && (!intact || strings.Contains(span.In(text), written)):
+	case found && (!intact || strings.Contains(span.In(text), written) || isEscaped(span.In(text), written)):
 		return span.In(text)
 	case intact:
 		return written

@@ -150,15 +150,13 @@ func (s *survey) differences(other *rendering) (changed []landing, reshaped bool
 		}
 		fields, others := s.fieldsOf(i), other.fieldsOf(i)
 		for path, field := range fields {
-			if now, has := others[path]; !has {
+			now, has := others[path]
+			if !has {
 				reshaped = true
-			} else if spans := generated.Repeated(field.Text, now.Text); len(spans) > 0 {
-				for _, span := range spans {
-					changed = append(changed, landing{place: place{s.ref(i), path}, document: i, span: span, exact: span})
-				}
-			} else if now.Text != field.Text {
-				exact, span := generated.Changed(field.Text, now.Text)
-				changed = append(changed, landing{place: place{s.ref(i), path}, document: i, span: span, exact: exact})
+				continue
+			}
+			for _, change := range generated.Changes(field.Text, now.Text) {
+				changed = append(changed, landing{place: place{s.ref(i), path}, document: i, span: change.Words, exact: change.Exact})
 			}
 		}
 	}

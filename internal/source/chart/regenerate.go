@@ -67,7 +67,7 @@ func (g *generation) redraw(texts map[place]string, anew *survey, fresh *renderi
 				if !generated.HoldsKeys(l.object) || drawn[l.place] || replaced[l.place] {
 					continue
 				}
-				now := cmp.Or(texts[l.place], generated.FieldsOf(g.past.lookups.seen[l.object])[l.path].Text)
+				now := cmp.Or(texts[l.place], g.past.lookedUp(l.place))
 				next, pattern := fresh.fieldsOf(l.document)[l.path].Text, anew.pattern(l)
 				old, had := pattern.Find(now)
 				if value, has := pattern.Find(next); had && has && !pattern.Alone() {
@@ -94,7 +94,7 @@ func (g *generation) authority(anew *survey, c *call) (value string) {
 		if !c.isAuthority() || asked(g.regenerate, l.place) {
 			return ""
 		}
-		live := generated.FieldsOf(g.past.lookups.seen[l.object])[l.path].Text
+		live := g.past.lookedUp(l.place)
 		for _, r := range g.past.recorded[l.place] {
 			if parts := partsOf(r.draw.Value); r.draw.Function == c.function && parts["Key"] != "" && l.form != nil && strings.Contains(live, l.form.write(parts[l.part])) {
 				value = r.draw.Value

@@ -77,10 +77,11 @@ type job struct {
 	static func() ([]Document, error)
 	// coalesced is the values over the defaults.
 	coalesced map[string]any
+	encoded   encodedPlaces
 }
 
 func (c *Chart) prepare(o Options) (*job, error) {
-	j := &job{Options: o, chart: clone(c.helm)}
+	j := &job{Options: o, chart: clone(c.helm), encoded: encodedPlaces{}}
 	err := chartutil.ProcessDependencies(j.chart, o.Values)
 	if err == nil {
 		j.coalesced, err = commonutil.CoalesceValues(j.chart, o.Values)

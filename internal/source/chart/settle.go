@@ -37,7 +37,9 @@ type settled struct {
 	*rendering
 	survey    *survey
 	generated []release.Draw
-	findings  finding.List
+	// kept is the generated values that were there before the run.
+	kept     []release.Draw
+	findings finding.List
 	// drew means that some value in it is new, so that another plan would have another.
 	drew bool
 	// found means that some place had a value.

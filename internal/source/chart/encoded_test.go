@@ -1,0 +1,148 @@
+package chart
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
+)
+
+// helmRecordOf returns the release that Helm would have, had it rendered a Result and some more documents.
+func helmRecordOf(t *testing.T, r *Result, more ...string) *HelmRelease {
+	t.Helper()
+	var text strings.Builder
+	for _, o := range r.Component.Objects {
+		text.WriteString("---\n" + toYAML(o.Manifest.Object) + "\n")
+	}
+	for _, document := range more {
+		text.WriteString("---\n" + document)
+	}
+	record, _ := json.Marshal(map[string]any{
+		"version": 1, "manifest": text.String(), "config": r.Chart.Values,
+		"chart": map[string]any{"metadata": map[string]any{"name": "app", "version": "1.0.0"}},
+	})
+	helm, err := DecodeHelmRelease(base64.StdEncoding.AppendEncode(nil, record))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return helm
+}
+
+func releaseOf(r *Result) *release.Release {
+	return &release.Release{Components: []release.Component{r.Component}, Draws: r.Draws, Generated: r.Generated}
+}
+
+// histories turn a first install into what the next run knows of it.
+var histories = map[string]func(*testing.T, *Result) (*Result, Install){
+	"recorded": func(_ *testing.T, first *Result) (*Result, Install) { return first, Install{} },
+	"lost":     func(*testing.T, *Result) (*Result, Install) { return nil, Install{} },
+	"Helm's": func(t *testing.T, first *Result) (*Result, Install) {
+		return nil, Install{Adopting: helmRecordOf(t, first)}
+	},
+	"format 1": func(t *testing.T, first *Result) (*Result, Install) {
+		old := &release.Release{Components: []release.Component{first.Component}, Generated: map[string]string{"revision": "1"}}
+		for i, draw := range first.Draws {
+			old.Generated[fmt.Sprintf("draw|%s|$raw|#%d|app/templates/s.yaml", draw.Function, i)] = draw.Value
+		}
+		return nil, Install{Generated: old.Generated, Draws: generated.DrawsOf(old), Applied: manifestsOf(first), EarlierValues: valuesOf(t, toYAML(first.Chart.Values))}
+	},
+}
+
+func TestSettingsBesideAValueFollowWhileItStays(t *testing.T) {
+	const before, after = "{user: admin, host: one.example}", "{user: operator, host: second.example}"
+	for _, draw := range [][2]string{
+		{`randAlphaNum 24`, ``}, {`randAlphaNum 13`, ``}, {`randAlphaNum 20`, `| sha256sum | trunc 16`}, {`randAscii 24`, `| urlquery`}, {`uuidv4`, `| replace "-" ""`},
+	} {
+		for _, text := range []string{
+			`printf "%s:%s" .Values.user $v`,
+			`printf "postgres://%s:%s@%s/db" .Values.user $v .Values.host`,
+			`printf "Basic %s" (printf "%s:%s" .Values.user $v | b64enc)`,
+			`dict "host" .Values.host "token" $v "user" .Values.user | toJson | b64enc`,
+			`printf "config: %s\nhost: %s\n" (printf "user=%s\npassword=%s\n" .Values.user $v | b64enc) .Values.host`,
+			`dict "auths" (dict .Values.host (dict "auth" (printf "%s:%s" .Values.user $v | b64enc))) | toJson | b64enc`,
+			`printf "[main]\nsecret = %s\nhost = %s\nagain = %s\n" $v .Values.host $v`,
+		} {
+			chart := files{"values.yaml": before, "templates/s.yaml": object("Secret", "s", `{{ $raw := .Values.fixed | default (`+draw[0]+`) }}{{ $v := $raw `+draw[1]+" }}\ndata:\n  k: {{ "+text+" | b64enc }}")}
+			first := chart.build(t, nil, Install{Values: valuesOf(t, before)})
+			fixed := func(values string) any {
+				given := valuesOf(t, strings.Replace(values, "}", ", fixed: "+first.Draws[0].Value+"}", 1))
+				return field(t, chart.build(t, nil, Install{Values: given}), "s", "data.k")
+			}
+			for name, history := range histories {
+				t.Run(name, func(t *testing.T) {
+					last, in := history(t, first)
+					live := cluster{}
+					live.apply(first)
+					in.Lookup = live.lookup
+					for _, values := range []string{after, after, before} {
+						in.Values = valuesOf(t, values)
+						last = chart.build(t, last, in)
+						if got := field(t, last, "s", "data.k"); got != fixed(values) || len(last.Findings) > 0 {
+							shown := func(text any) string { return generated.Decode(fmt.Sprint(text)) }
+							t.Fatalf("%s in %s, with %s: %v\n got %q\nwant %q", draw, text, values, last.Findings, shown(got), shown(fixed(values)))
+						}
+						live.apply(last)
+						in = Install{Lookup: live.lookup}
+					}
+				})
+			}
+		}
+	}
+}
+
+func TestAnEncodedValueIsRegeneratedAndRolledBackAlone(t *testing.T) {
+	w := newWorld(t, `stringData: {auth: 'Basic {{ printf "%s:%s" .Values.user (randAlphaNum 16) | b64enc }}'}`)
+	pair := func(header string) (user, password string) {
+		text, _ := fromBase64(strings.TrimPrefix(header, "Basic "))
+		user, password, _ = strings.Cut(text, ":")
+		return user, password
+	}
+	w.run("user: ann")
+	first := releaseOf(w.last)
+	_, old := pair(w.key("auth"))
+	w.run("user: bob", "Secret/s:auth")
+	user, password := pair(w.key("auth"))
+	if user != "bob" || password == old || len(password) != 16 {
+		t.Fatalf("after regenerating: %s:%s", user, password)
+	}
+	generated.Restore(first, releaseOf(w.last), false, nil)
+	if user, back := pair(generated.FieldsOf(first.Components[0].Objects[0].Manifest)["data.auth"].Text); user != "ann" || back != password {
+		t.Errorf("the rollback gives %s:%s, want ann:%s", user, back, password)
+	}
+}
+
+func TestAnEncodedCopyFollowsAnEditedPassword(t *testing.T) {
+	w := newWorld(t, `{{ $p := randAlphaNum 24 }}
+stringData: {password: {{ $p }}, auth: {{ printf "%s:%s" .Values.user $p | b64enc }}}`)
+	w.run("user: admin")
+	w.edit("password", "rotated")
+	if w.run("user: bob"); w.key("auth") != toBase64("bob:rotated") {
+		t.Errorf("got %q", generated.Decode(w.key("auth")))
+	}
+}
+
+func TestAdoptionGivesAListsOnlyPasswordToNoOtherUser(t *testing.T) {
+	w := newWorld(t, `stringData: {all: "{{ range .Values.users }}{{ randAlphaNum 12 }}{{ end }}"}`)
+	w.run("users: [ann]")
+	adopted := w.chart.build(t, nil, Install{Adopting: helmRecordOf(t, w.last), Lookup: w.live.lookup, Values: valuesOf(t, "users: [bob]")})
+	if field(t, adopted, "s", "stringData.all") == w.key("all") {
+		t.Error("bob has ann's password")
+	}
+}
+
+func TestANewPlaceGetsTheValueBehindAnEscapedOne(t *testing.T) {
+	for _, filter := range []string{"urlquery", "toJson"} {
+		w := newWorld(t, `{{ $p := randAscii 40 }}
+data: {escaped: {{ $p | `+filter+` | b64enc }}{{ if .Values.plain }}, plain: {{ $p | b64enc }}{{ end }}}`)
+		w.run("")
+		want, escaped := partsOf(w.last.Draws[0].Value)[""], w.key("escaped")
+		w.last = nil
+		if w.run("plain: true"); w.key("plain") != want || w.key("escaped") != escaped {
+			t.Errorf("%s: got %q and %q, want %q and %q", filter, w.key("plain"), w.key("escaped"), want, escaped)
+		}
+	}
+}
