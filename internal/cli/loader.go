@@ -87,10 +87,10 @@ func deniedClusterRole(ctx context.Context, client *kube.Client, name string) bo
 // refresh brings a Loader's facts up to date. The catalogs that it has opened stay as they were.
 func (a *app) refresh(ctx context.Context, l *source.Loader, e *engine.Engine, client *kube.Client, namespace string) error {
 	var records []*record.Record
+	var unreadable []error
 	var listing errgroup.Group
 	listing.Go(func() (err error) {
-		// An unreadable record stops only a run that is about that install.
-		records, _, err = e.List(ctx)
+		records, unreadable, err = e.List(ctx)
 		return err
 	})
 	cluster, err := client.Cluster(ctx)
@@ -108,6 +108,10 @@ func (a *app) refresh(ctx context.Context, l *source.Loader, e *engine.Engine, c
 			l.Installed, l.Unfinished[r.Install] = append(l.Installed, info), r.Working() == nil
 		}
 		elsewhere[r.Install] = leaving || !info.Serves(namespace)
+	}
+	if len(unreadable) > 0 {
+		// Such a record stops only a run that is about that install, so each run reads its own.
+		listed = nil
 	}
 	l.Served = func(gvk schema.GroupVersionKind) bool {
 		api, served := cluster.APIs[gvk]

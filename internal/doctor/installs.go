@@ -27,7 +27,7 @@ type install struct {
 	*record.Record
 	latest  *record.Revision
 	running bool
-	// troubled is the objects of a finished install that are edited, missing or not ready.
+	// troubled is the objects of an install whose last run has ended that are edited, missing or not ready.
 	troubled []*plan.ObjectStanding
 	// awaited is the missing ones that are someone else's to install.
 	awaited []release.Ref
@@ -104,7 +104,7 @@ func (i *install) read(ctx context.Context, e *engine.Engine) (err error) {
 	if i.running, err = e.Running(ctx, i.Install); err != nil || i.running {
 		return err
 	}
-	if i.repeats, err = e.RepeatedValues(ctx, i.Record); err != nil || i.latest.Status != record.Deployed {
+	if i.repeats, err = e.RepeatedValues(ctx, i.Record); err != nil || i.latest.Status != record.Deployed && i.latest.Status != record.Failed {
 		return err
 	}
 	status, err := e.Status(ctx, i.Install)
@@ -171,10 +171,14 @@ func (e *exam) reportInterrupted(i *install) *Finding {
 
 func (e *exam) reportFailedRun(i *install) {
 	f := e.report(RunFailed, i.ref(), "", "its %s (revision %d) failed: %s", i.latest.Operation, i.latest.Number, i.latest.Message)
+	now := ""
+	if o := first(i.troubled, func(o *plan.ObjectStanding) bool { return !o.Ready && len(o.Details) > 0 }); o != nil {
+		now = fmt.Sprintf("%s is still not ready: %s. ", o.Ref, o.Details[0])
+	}
 	if previous := i.Previous(); previous != nil {
-		f.fix("Remove that cause and run it again.").adviseGoingBack(i, previous)
+		f.fix("%sRemove that cause and run it again.", now).adviseGoingBack(i, previous)
 	} else {
-		f.fix("Remove that cause.").advise("Running it again", "Then run it again.", i.reapply())
+		f.fix("%sRemove that cause.", now).advise("Running it again", "Then run it again.", i.reapply())
 	}
 	for _, entry := range i.Inventory {
 		f.after(entry.Ref, ImagePullFailing)

@@ -370,3 +370,41 @@ func TestACRDIsNotDeletedUnderAnotherInstallsObject(t *testing.T) {
 	w.install(other)
 	w.refused(w.planUninstall(w.id(), plan.Options{DeleteCRDs: true, Backup: t.TempDir() + "/backup"}), plan.StillNeeded, "other")
 }
+
+func TestAPlanNamesWhatGoesAlongOfAnyKindAnywhere(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", configMap("c", "a: b"), "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}}"))
+	owned := func(apiVersion, kind, name, uid string) string {
+		return fmt.Sprintf("ownerReferences: [{apiVersion: %s, kind: %s, name: %s, uid: %s}]", apiVersion, kind, name, uid)
+	}
+	role := must(w.admin.Typed.RbacV1().ClusterRoles().Get(t.Context(), w.ns, metav1.GetOptions{}))(t)
+	w.at("/v1/services", "front").apply("operator", "{apiVersion: v1, kind: Service, metadata: {name: front, "+
+		owned("rbac.authorization.k8s.io/v1", "ClusterRole", w.ns, string(role.UID))+"}, spec: {ports: [{port: 80}]}}")
+	w.at("/v1/pods", "worker").apply("operator", "{apiVersion: v1, kind: Pod, metadata: {name: worker, "+
+		owned("v1", "ConfigMap", "c", w.configMap("c").field("metadata.uid"))+"}, spec: {containers: [{name: c, image: worker}]}}")
+	w.wantNotes(w.planUninstall(w.id()), "takes along Service", "stops 1 pod; takes along Pod")
+}
+
+func TestANewWorkloadDoesNotTakeOthersPodsUnasked(t *testing.T) {
+	w := newWorld(t)
+	orphan := func(name string) {
+		w.at("apps/v1/replicasets", name).apply("kubectl", `{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: `+name+`, labels: {app: web, pod-template-hash: abc}},
+  spec: {selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {containers: [{name: c, image: old}]}}}}`)
+	}
+	rel := w.release("1", deployment("web:1", ""))
+	orphan("web-abc")
+	if change := w.plan(rel); change.Findings.Err() != nil {
+		t.Errorf("what its former self left is refused: %v", change.Findings)
+	}
+	orphan("legacy")
+	w.refused(w.plan(rel), plan.NotAdopted, "ReplicaSet legacy")
+	w.wantNotes(w.install(rel, adopting), "takes over ReplicaSet legacy")
+}
+
+func TestAKeptWorkloadKeepsWhatItReads(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", strings.Replace(deployment("web:1", ""), "env: [", "envFrom: [{secretRef: {name: needed}}], env: [", 1), secret("needed", "a: b")))
+	w.deployment().patch("admin", `{"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}`)
+	w.apply(w.planUninstall(w.id()))
+	w.secret("needed").want("kind", "Secret")
+}

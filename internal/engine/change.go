@@ -25,7 +25,7 @@ type Request struct {
 	// Read is the objects that the Releases were rendered from; nil stands for one that does not exist. Planning from
 	// the same reading spares a request for each.
 	Read map[release.Ref]*unstructured.Unstructured
-	// Records is those that the Releases were rendered from. A plan starts from the same, so that a run which came in between is noticed.
+	// Records, if set, is all that there were when the Releases were rendered. A plan starts from the same, so that a run which came in between is noticed.
 	Records map[release.ID]*record.Record
 }
 
@@ -122,7 +122,11 @@ func (e *Engine) withUnfinished(ctx context.Context, releases []*release.Release
 
 func (e *Engine) planOne(ctx context.Context, request Request, rel *release.Release, earlier []*release.Release) (*plan.Plan, error) {
 	options := request.Options
-	state, err := e.begin(ctx, rel.ID, request.Records[rel.ID])
+	known := request.Records[rel.ID]
+	if known == nil && request.Records != nil {
+		known = &record.Record{Install: rel.ID}
+	}
+	state, err := e.begin(ctx, rel.ID, known)
 	if err != nil {
 		return nil, err
 	}

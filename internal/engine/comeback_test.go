@@ -101,3 +101,23 @@ func TestARotatedPasswordIsSavedAlthoughTheSourceHasRepeatedIt(t *testing.T) {
 	words := strings.Fields(change.Findings[0].Cause)
 	w.at("/v1/secrets", words[len(words)-1]).want("data.password", "bmV3")
 }
+
+func TestATargetLeavesAnAutoscalerThatChangesItsVersion(t *testing.T) {
+	for _, tt := range [][3]string{
+		{"1", "targetCPUUtilizationPercentage: 20", "2"},
+		{"2", "metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 20}}}]", "1"},
+	} {
+		t.Run("from v"+tt[0], func(t *testing.T) {
+			w := newWorld(t)
+			scaler := func(version, spec string) *release.Release {
+				return w.release(version, `{apiVersion: autoscaling/v`+version+`, kind: HorizontalPodAutoscaler, metadata: {name: web},
+  spec: {maxReplicas: 5, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, `+spec+`}}`)
+			}
+			w.install(scaler(tt[0], tt[1]))
+			w.install(scaler(tt[2], ""))
+			if spec := w.at("autoscaling/v2/horizontalpodautoscalers", "web").field("spec"); strings.Contains(spec, "20") {
+				t.Errorf("spec = %s", spec)
+			}
+		})
+	}
+}

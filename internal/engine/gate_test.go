@@ -253,3 +253,16 @@ func TestAFieldChangesInACRDAndInItsOwnObjectAtOnce(t *testing.T) {
 	w.widget("v1").patch("author", `{"spec": {"new": "mine"}}`)
 	w.refused(w.plan(w.release("3", crd("", version("v1", true, "size")), widget("v1", "size: small"))), check.ValueDropped, "spec.new")
 }
+
+func TestAHiddenValueIsFoundAfterTheServerHasDroppedTheManagers(t *testing.T) {
+	w := newWorld(t)
+	defaulted := strings.Replace(version("v1", true, "title", "body", "tone"), "tone: {type: string", "tone: {default: plain, type: string", 1)
+	w.crd().apply("someone", crd("", defaulted, version("v2", false, "title")))
+	w.eventuallyServed(widget("v2", ""))
+	w.install(w.release("1", anchor, widget("v2", "title: a")))
+	w.widget("v1").patch("author", `{"spec": {"body": "precious"}, "metadata": {"managedFields": [{}]}}`)
+	w.widget("v1").want("spec", "map[body:precious title:a tone:plain]")
+	w.refused(w.plan(w.release("2", anchor, widget("v2", "title: b"))), effect.FieldLost, "erase spec.body, which")
+	w.widget("v1").patch("author", `{"spec": {"body": null}}`)
+	w.install(w.release("2", anchor, widget("v2", "title: b")))
+}

@@ -36,6 +36,9 @@ func TestARolloutDoesNotFinishAClaimsDeletion(t *testing.T) {
 	w.claim("data-db-0").deleteInUse()
 	w.settled(w.database("db:1", ""))
 	w.refused(w.plan(w.database("db:2", "")), effect.Terminating, "data-db-0")
+	if status := must(w.engine.Status(t.Context(), w.id()))(t); status.Ready() || !strings.Contains(status.Objects[0].Message, "data-db-0") {
+		t.Errorf("the status is %+v", status.Objects[0])
+	}
 	if found := w.planUninstall(w.id()).Findings; !found.Has(effect.Terminating) || found.Err() != nil {
 		t.Errorf("got %v", found)
 	}

@@ -73,6 +73,15 @@ func compile(external *props, prunes bool) (*validator, error) {
 	return v, nil
 }
 
+// Defaulter returns a function that adds a version's defaults to an object. It adds none if the schema cannot be read.
+func Defaulter(crd *versions.CRD, version string) func(map[string]any) {
+	return func(object map[string]any) {
+		if v, err := newValidator(crd, version); err == nil {
+			defaulting.Default(object, v.structure)
+		}
+	}
+}
+
 // decode prunes and defaults an object in place, as reading it from etcd does.
 func (v *validator) decode(object map[string]any) {
 	v.prune(object)

@@ -24,7 +24,7 @@ func (r *Run) gate(ctx context.Context, t *task, place plan.Place, w effect.Writ
 	backsUp := r.plan.Options.Backup != ""
 	scope, needed := w.Needs()
 	if backsUp {
-		scope, _ = w.Shows(true)
+		scope, _ = w.Shows(effect.Saved)
 	}
 	var graph effect.Graph
 	if needed {

@@ -113,9 +113,9 @@ func (w Write) reachesData() bool {
 	return w.cascades() || w.creates || w.scalesCustomResource() || len(w.droppedOrdinals()) > 0 && retention(w.After, "whenScaled") == "Delete"
 }
 
-// Shows is Needs for a plan, which also lists what goes along and does not block. Controllers
-// hang objects of every kind on custom resources, and little but configuration on anything else.
-func (w Write) Shows(backup bool) (Scope, bool) {
+// Shows is Needs for a plan, which also lists what goes along and does not block. For a deletion it is no narrower
+// than least. Controllers hang objects of every kind on custom resources, and little but configuration on anything else.
+func (w Write) Shows(least Breadth) (Scope, bool) {
 	scope, needed := w.Needs()
 	scope.Endpoints = w.dropsEndpoints()
 	needed = needed || scope.Endpoints
@@ -123,8 +123,8 @@ func (w Write) Shows(backup bool) (Scope, bool) {
 	case w.Orphans && w.After != nil:
 		scope.Breadth, needed = Values, true
 	case !w.cascades():
-	case backup:
-		scope.Breadth = Saved
+	case least >= Everything:
+		scope.Breadth = least
 	case !w.ref().IsBuiltIn() || w.ref().IsCRD() || w.ref().Kind == "CronJob":
 		scope.Breadth = Everything
 	case scope.Namespace != "":

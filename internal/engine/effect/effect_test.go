@@ -46,6 +46,7 @@ func graphOf(objects string) effect.Graph {
 		}
 		for owner := range strings.FieldsFuncSeq(owners, func(r rune) bool { return r == ',' }) {
 			reference := metav1.OwnerReference{Name: owner, UID: types.UID(owner)}
+			reference.Controller = new(name == "pod")
 			if strings.HasPrefix(owner, "pod") {
 				reference.Kind, reference.Controller = "Pod", new(true)
 			}
@@ -78,6 +79,7 @@ func TestWhatADeletionTakesAlong(t *testing.T) {
 	}{
 		{name: "nothing", graph: "Claim/free Secret/other Secret/theirs<other"},
 		{name: "what is no data", graph: "Secret/key<root Pod/pod<root", want: "key 1 pods"},
+		{name: "a pod that nothing makes again", graph: "Pod/bare<root", want: "bare 1 pods"},
 		{name: "a claim far down", graph: "Widget/a<root Widget/b<a Claim/c<b", want: "c a b VolumesLost"},
 		{name: "a claim with an owner that stays", graph: "Widget/other Claim/c<root,other"},
 		{name: "a claim whose other owner is gone", graph: "Claim/c<root,gone", want: "c VolumesLost"},

@@ -61,7 +61,8 @@ func (o Object) isServingPod() bool {
 // isRemade is true of what Kubernetes makes again from its owner.
 func (o Object) isRemade() bool {
 	remade := []string{"Pod", "ReplicaSet", "ControllerRevision", "Endpoints", "EndpointSlice", "Lease", "Event"}
-	return o.Terminating || o.isScratch() || o.IsBuiltIn() && !o.written && slices.Contains(remade, o.Kind)
+	bare := o.IsCore("Pod") && metav1.GetControllerOfNoCopy(&metav1.ObjectMeta{OwnerReferences: o.Owners}) == nil
+	return o.Terminating || o.isScratch() || o.IsBuiltIn() && !o.written && !bare && slices.Contains(remade, o.Kind)
 }
 
 func (o Object) definedBy(crd release.Ref) bool {

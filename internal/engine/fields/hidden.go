@@ -2,6 +2,7 @@ package fields
 
 import (
 	"encoding/json"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -24,6 +25,49 @@ func (o Owners) OtherVersions() []string {
 func (o Owners) HiddenIn(view *unstructured.Unstructured) []string {
 	gone := o.lacking(view.GetAPIVersion(), view)
 	return slices.DeleteFunc(o.lacking(view.GetAPIVersion(), o.live), func(path string) bool { return slices.Contains(gone, path) })
+}
+
+// Untracked reports whether the server has dropped the object's managers. It does so when a write sets a field that a manager's version lacks.
+func (o Owners) Untracked() bool { return len(o.entries) == 0 }
+
+// OnlyIn is HiddenIn for an object that is Untracked: it returns the values of another version that no manifest of the
+// install's has set. fill adds that version's defaults to an object, since those come back by themselves.
+func (o Owners) OnlyIn(view *unstructured.Unstructured, fill func(map[string]any)) []string {
+	kept := o.live.DeepCopy().Object
+	fill(kept)
+	var paths []string
+	for _, key := range keysOf(view.Object, nil) {
+		if key != "metadata" && key != "status" {
+			paths = append(paths, beyond(view.Object[key], kept[key], o.root().field(key))...)
+		}
+	}
+	return paths
+}
+
+func beyond(value, kept any, at cursor) (paths []string) {
+	fields, isMap := value.(map[string]any)
+	items, _ := value.([]any)
+	keptFields, _ := kept.(map[string]any)
+	keptItems, _ := kept.([]any)
+	switch {
+	case value == nil, at.path == "apiVersion", at.isPrior(value), reflect.DeepEqual(value, kept):
+	case isMap:
+		for _, key := range keysOf(fields, nil) {
+			paths = append(paths, beyond(fields[key], keptFields[key], at.field(key))...)
+		}
+	case len(items) > 0 && len(items) == len(keptItems):
+		for i, item := range items {
+			element := cursor{path: at.path + subscript(item, i)}
+			for _, prior := range at.priors {
+				list, _ := prior.([]any)
+				element.priors = append(element.priors, counterpart(list, item, i))
+			}
+			paths = append(paths, beyond(item, keptItems[i], element)...)
+		}
+	default:
+		paths = []string{at.path}
+	}
+	return paths
 }
 
 // lacking returns the fields that others own in a version, and that an object does not have.
@@ -59,14 +103,24 @@ func absent(path string, owned map[string]any, value any) []string {
 	return paths
 }
 
-// Annotated returns the annotations in which autoscaling/v1 shows what the install has set through a later version.
-func (o Owners) Annotated() map[string]string {
-	shown := map[string]string{}
+// Converted returns what the install has set on an autoscaler through another API version, as live's version shows it.
+// The server does not remove that when it leaves the manifest.
+func (o Owners) Converted() (annotations map[string]string, spec map[string]any) {
+	annotations, spec = map[string]string{}, map[string]any{}
+	owned := func(field string) bool { return o.root().field("spec").field(field).ownedBy(applier, inherited) }
 	for _, field := range []string{"metrics", "behavior"} {
 		key := "autoscaling.alpha.kubernetes.io/" + field
-		if value := o.live.GetAnnotations()[key]; value != "" && o.root().field("spec").field(field).ownedBy(applier, inherited) {
-			shown[key] = value
+		if value := o.live.GetAnnotations()[key]; value != "" && owned(field) {
+			annotations[key] = value
 		}
 	}
-	return shown
+	const target = "targetCPUUtilizationPercentage"
+	for shown, set := range map[string]string{"metrics": target, target: "metrics"} {
+		value := mapAt(o.live.Object, "spec")[shown]
+		// A second metric is someone else's.
+		if list, _ := value.([]any); value != nil && owned(set) && len(list) < 2 {
+			spec[shown] = value
+		}
+	}
+	return annotations, spec
 }

@@ -47,7 +47,8 @@ func (g *ignored) walk(path string, want, before, after any) {
 			}
 		}
 	default:
-		if !within(want, after) && (after == nil || reflect.DeepEqual(before, after)) && !sameButForSpace(want, after) {
+		// An empty text asks for the server's default.
+		if want != "" && !within(want, after) && (after == nil || reflect.DeepEqual(before, after)) && !sameButForSpace(want, after) {
 			*g = append(*g, strings.TrimPrefix(path, "."))
 		}
 	}

@@ -68,8 +68,8 @@ func (w *overwriter) walk(live, after any, at cursor) {
 	case at.ownedBy(applier), at.isPrior(live), at.asPrior(live) && (!w.edited || !isMap && !isList):
 		// It is the source's own value, perhaps with the server's defaults.
 	case at.asPrior(live) && isMap && keepsAdded(have, after, at):
-	case w.known || isMap || isList:
-		// An object that is adopted with no manifest is expected to get other values, but not to lose any.
+	case w.known || w.edited || isMap || isList:
+		// An object that is adopted with no manifest is expected to get other values, but not to lose any, nor a person's.
 		w.paths = append(w.paths, at.path)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/engine/effect"
@@ -23,7 +24,7 @@ const scans = 4
 func Ask(ctx context.Context, client, writer *kube.Client, q plan.Questions) (plan.Answers, error) {
 	answers := plan.Answers{
 		Verdicts: map[release.Ref]plan.Verdict{}, CRDs: map[string]plan.CRDFacts{}, Hidden: map[release.Ref]plan.Hidden{},
-		Graphs: map[string]effect.Graph{}, Claims: map[release.Ref][]plan.ClaimFacts{},
+		Graphs: map[string]effect.Graph{}, Claims: map[release.Ref][]plan.ClaimFacts{}, Orphans: map[plan.Orphans][]metav1.PartialObjectMetadata{},
 	}
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(ctx)
@@ -70,6 +71,12 @@ func Ask(ctx context.Context, client, writer *kube.Client, q plan.Questions) (pl
 		group.Go(func() error {
 			claims, err := claimsOf(ctx, client, writer, remade)
 			return store(&mu, answers.Claims, release.RefOf(remade.Live), claims, err)
+		})
+	}
+	for _, question := range q.Orphans {
+		group.Go(func() error {
+			found, err := orphans(ctx, client, question)
+			return store(&mu, answers.Orphans, question, found, err)
 		})
 	}
 	return answers, group.Wait()

@@ -278,7 +278,9 @@ func (c *Claim) spentMarks(live *unstructured.Unstructured, strays []metav1.Owne
 		_ = unstructured.SetNestedField(spent.Object, stopped, "metadata", "annotations", fields.StoppedAnnotation)
 	}
 	if c.Group == "autoscaling" {
-		for key, value := range c.Owners(live).Annotated() {
+		annotations, spec := c.Owners(live).Converted()
+		spent.Object["spec"] = spec
+		for key, value := range annotations {
 			_ = unstructured.SetNestedField(spent.Object, value, "metadata", "annotations", key)
 		}
 	}

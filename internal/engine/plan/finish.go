@@ -12,7 +12,7 @@ import (
 
 // Questions returns what must be asked before Review.
 func (d *Draft) Questions() Questions {
-	q := Questions{Outcome: d.plan.Outcome}
+	q := Questions{Outcome: d.plan.Outcome, Orphans: d.orphanQuestions()}
 	for o := range d.reviewed {
 		if o.write.After != nil && !o.IsBuiltIn() {
 			q.Views = append(q.Views, View{Place: o.Place, Owners: o.Owners(o.live)})
@@ -65,6 +65,7 @@ func (d *Draft) Review(answers Answers) Questions {
 		if d.review(o, answers.Verdicts[o.Ref]); o.orphans {
 			q.Remade = append(q.Remade, Remade{Live: o.live, After: o.write.After})
 		}
+		d.reviewOrphans(o, answers.Orphans)
 	}
 	d.noteSpentHooks()
 	d.reviewLeaving(answers)

@@ -95,8 +95,8 @@ func (d *Draft) scopes() map[string]effect.Scope {
 			// Its claims may yet show that the pods cannot stay.
 			g.Orphans = false
 		}
-		scope, needed := g.Shows(d.plan.Options.Backup != "")
-		if g.row.Objects != nil && *g.row.Objects == 0 && scope.Breadth == effect.Everything {
+		scope, needed := g.Shows(d.breadth())
+		if g.row.Objects != nil && *g.row.Objects == 0 && scope.Breadth > d.breadth() {
 			// A CRD with no objects owns no more than any other definition does.
 			scope.Breadth = effect.Data
 		}
@@ -105,6 +105,17 @@ func (d *Draft) scopes() map[string]effect.Scope {
 		}
 	}
 	return scopes
+}
+
+// breadth is how far a plan looks for what a deletion takes along. Nobody reads the rows of a controller's plan, and it makes many.
+func (d *Draft) breadth() effect.Breadth {
+	switch {
+	case d.plan.Options.Backup != "":
+		return effect.Saved
+	case d.plan.Options.Door != "":
+		return effect.Data
+	}
+	return effect.Everything
 }
 
 // gate shows the effect of each write, and blocks on all of it that is data.

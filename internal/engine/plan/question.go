@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/crd/versions"
@@ -38,8 +39,9 @@ type Questions struct {
 	// Views is the objects that may have values in another API version than the one in which they are written.
 	Views []View
 	// Scopes is where to look for what the writes take along, by namespace.
-	Scopes map[string]effect.Scope
-	Remade []Remade
+	Scopes  map[string]effect.Scope
+	Remade  []Remade
+	Orphans []Orphans
 }
 
 // DryRun asks what the server would make of an apply.
@@ -98,6 +100,7 @@ type Answers struct {
 	Hidden   map[release.Ref]Hidden
 	Graphs   map[string]effect.Graph
 	Claims   map[release.Ref][]ClaimFacts
+	Orphans  map[Orphans][]metav1.PartialObjectMetadata
 }
 
 // Verdict is the outcome of a DryRun. With every field empty, nothing was learnt.

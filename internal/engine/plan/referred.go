@@ -14,7 +14,7 @@ import (
 // subscripts also matches the hyphen of service-account.
 var subscripts = regexp.MustCompile(`\[[^\]]*\]|-`)
 
-// userOf names an object that the install still wants and that cannot do without a Secret, a ConfigMap, an account or a
+// userOf names an object that the install still wants, or a workload that it keeps, and that cannot do without a Secret, a ConfigMap, an account or a
 // class, or returns "". A chart stops rendering its own Secret when it is told to use an existing one, even if that is the same.
 func (d *Draft) userOf(ref release.Ref) string {
 	isClass := ref.IsBuiltIn() && strings.HasSuffix(ref.Kind, "Class")
@@ -25,6 +25,13 @@ func (d *Draft) userOf(ref release.Ref) string {
 		after := cmp.Or(o.write.After, o.live, o.Manifest)
 		if (isClass || o.Namespace == ref.Namespace) && !o.IsCRD() && (refersTo(after, ref) || keepsOldPods(after) && refersTo(o.live, ref)) {
 			return o.String()
+		}
+	}
+	for _, entry := range d.state.Record.Inventory {
+		live := d.state.Live[entry.Ref]
+		kept := live != nil && entry.IsWorkload() && !entry.Hook && !d.plan.Options.DeleteKept && d.find(entry.Ref) == nil && (entry.Keep || keptByPolicy(live))
+		if kept && (isClass || entry.Namespace == ref.Namespace) && refersTo(live, ref) {
+			return entry.String()
 		}
 	}
 	return ""

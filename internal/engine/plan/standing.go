@@ -5,9 +5,11 @@ import (
 	"strings"
 
 	"github.com/davit-k8s/davit/internal/engine/certs"
+	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/ready"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -53,7 +55,26 @@ func (s Standing) Drifted() bool {
 func NewSurvey(target *Target, state State) (*Draft, error) {
 	d := newDraft(state, Options{})
 	d.target, d.by = target, claimant(target.Given, state, Options{}, false)
-	return d, d.claim()
+	err := d.claim()
+	for o := range d.objects {
+		if _, listed := state.Claims[o.Namespace]; !listed && o.live != nil && effect.UsesClaims(o.live) {
+			d.lack.add(Lack{Claims: []string{o.Namespace}})
+		}
+	}
+	return d, err
+}
+
+// deletedClaims returns the claims that last only while a workload's pods do.
+func (d *Draft) deletedClaims(o *object) (names []string) {
+	for _, claim := range d.state.Claims[o.Namespace] {
+		if claim.DeletionTimestamp == nil || o.live == nil || !o.IsWorkload() {
+			continue
+		}
+		if _, _, made := effect.ClaimOf(o.live, claim.Name); made || slices.Contains(effect.MountedClaims(o.live), claim.Name) {
+			names = append(names, claim.Name)
+		}
+	}
+	return names
 }
 
 // Standing returns what a survey has found.
@@ -68,7 +89,12 @@ func (d *Draft) Standing() Standing {
 	}
 	for _, c := range d.components {
 		for _, o := range c.objects {
-			s.Objects = append(s.Objects, o.standing(c))
+			standing := o.standing(c)
+			if deleted := d.deletedClaims(o); len(deleted) > 0 && standing.Ready {
+				standing.Ready = false
+				standing.Message = "someone has deleted claim " + prose.Some(deleted, 3) + ", which goes when its pod stops. " + effect.RetainFirst
+			}
+			s.Objects = append(s.Objects, standing)
 			d.note(slices.DeleteFunc(o.write.Findings, func(f finding.Finding) bool { return f.Code == SharedObjectKept })...)
 		}
 	}

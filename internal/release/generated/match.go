@@ -296,7 +296,8 @@ func (p Pattern) wildcard(span Span) string {
 	signs := span.Signs || strings.ContainsFunc(value, func(r rune) bool { return r > 127 || !isName(byte(r)) })
 	switch quote := p.text[span.End:min(span.End+1, len(p.text))]; {
 	case p.inSpan(span.End) || p.inSpan(span.Start-1):
-		return sameLength + "|" + delimited
+		// A colon would let the parts reach back over a user's name.
+		return sameLength + `|[^:` + stops + `]+`
 	case signs && quote == `"`:
 		return `(?:\\.|[^"\\\n])+|` + sameLength
 	case signs && (quote == "" || quote == "\n"):

@@ -146,3 +146,34 @@ data: {escaped: {{ $p | `+filter+` | b64enc }}{{ if .Values.plain }}, plain: {{ 
 		}
 	}
 }
+
+func TestOnePasswordInAListOfRoutesStaysWhenTheyChange(t *testing.T) {
+	chart := files{"templates/s.yaml": object("Secret", "s", `{{ $raw := print (randAlpha 1) (randAlphaNum 9) }}
+stringData:
+  conf: |
+    cluster {
+      authorization {
+        user: "{{ .Values.user }}"
+        password: "{{ $raw }}"
+      }
+      routes = [
+        {{- range $i := until (int .Values.count) }}
+        nats://{{ $.Values.user }}:{{ $raw }}@nats-{{ $i }}.headless:6222
+        {{- end }}
+      ]
+    }`)}
+	first := chart.build(t, nil, Install{Values: valuesOf(t, "{user: cluster, count: 3}")})
+	password := partsOf(first.Draws[0].Value)[""] + partsOf(first.Draws[1].Value)[""]
+	for name, history := range histories {
+		for values, copies := range map[string]int{"{user: x, count: 5}": 6, "{user: cluster, count: 1}": 2, "{user: x, count: 3}": 4} {
+			last, in := history(t, first)
+			live := cluster{}
+			live.apply(first)
+			in.Lookup, in.Values = live.lookup, valuesOf(t, values)
+			next := chart.with("README", "newer").build(t, last, in)
+			if text := field(t, next, "s", "stringData.conf").(string); len(next.Findings) > 0 || strings.Count(text, password) != copies {
+				t.Errorf("%s, with %s: %v\n%s", name, values, next.Findings, text)
+			}
+		}
+	}
+}
