@@ -49,7 +49,7 @@ const (
 	releaseAnnotation = `metadata.annotations.meta\.helm\.sh/release-name`
 )
 
-var mark = regexp.MustCompile(`^metadata\.(labels\.(install\\\.davit\\\.dev/.*|app\\\.kubernetes\\\.io/managed-by)|annotations\.(davit\\\.dev/(package|installs|hash|left-by)|meta\\\.helm\\\.sh/.*))$`)
+var mark = regexp.MustCompile(`^metadata\.(labels\.(install\\\.davit\\\.dev/.*|app\\\.kubernetes\\\.io/managed-by)|annotations\.(davit\\\.dev/(package|installs|hash|left-by|generated-for)|meta\\\.helm\\\.sh/.*))$`)
 
 func isMark(path string) bool { return mark.MatchString(path) }
 

@@ -37,14 +37,13 @@ func (r *Run) saveCopy(ctx context.Context, t *task, place plan.Place, live, sav
 	return nil
 }
 
-// saveGenerated keeps the generated values of an object that goes while its volume stays.
+// saveGenerated keeps the generated values that would go while their volume stays.
 func (r *Run) saveGenerated(ctx context.Context, d *plan.Departure) error {
-	if d.Saves == nil {
-		return nil
-	}
-	secrets := r.Client.In(corev1.SchemeGroupVersion.WithResource("secrets"), d.Namespace)
-	if _, err := secrets.Apply(ctx, d.Saves.GetName(), d.Saves, metav1.ApplyOptions{FieldManager: fields.Carrier, Force: true}); err != nil {
-		return fmt.Errorf("save its generated values in %s: %w", release.RefOf(d.Saves), err)
+	for _, secret := range d.Saves {
+		secrets := r.Client.In(corev1.SchemeGroupVersion.WithResource("secrets"), secret.GetNamespace())
+		if _, err := secrets.Apply(ctx, secret.GetName(), secret, metav1.ApplyOptions{FieldManager: fields.Carrier, Force: true}); err != nil {
+			return fmt.Errorf("save generated values in %s: %w", release.RefOf(secret), err)
+		}
 	}
 	return nil
 }

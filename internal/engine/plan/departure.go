@@ -28,8 +28,8 @@ type Departure struct {
 	Successor *Claim
 	// SavesEdits has the keys that others wrote in a ConfigMap copied first.
 	SavesEdits bool
-	// Saves, if set, is a Secret with its generated values, which is applied first.
-	Saves *unstructured.Unstructured
+	// Saves is the Secrets with generated values that are applied first.
+	Saves []*unstructured.Unstructured
 	// Orphans leaves what it owns to the successor.
 	Orphans bool
 }

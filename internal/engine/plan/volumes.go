@@ -61,12 +61,36 @@ func (d *Draft) leaveVolumes() {
 			l.row.Action, l.row.Note = l.write.Action, "has generated values, which a volume that stays may need"
 		}
 	}
+	if d.plan.Operation == record.Uninstall {
+		d.saveGenerated()
+	}
+}
+
+// saveGenerated saves the values that no Secret or ConfigMap will have after an uninstall. Some are only in the record, since their places left earlier.
+func (d *Draft) saveGenerated() {
+	staying := map[release.Ref]*unstructured.Unstructured{}
 	for _, l := range d.leaving {
-		if d.plan.Operation != record.Uninstall || l.write.Action != Delete && !slices.Contains(keys, l) {
+		if l.write.Action != Delete && generated.HoldsKeys(l.Ref) {
+			staying[l.Ref] = l.live
+		}
+	}
+	var refs []release.Ref
+	for _, draw := range d.state.Holders.Draws {
+		for _, place := range draw.Places {
+			refs = append(refs, place.Object)
+		}
+	}
+	slices.SortFunc(refs, release.Ref.Compare)
+	for _, ref := range slices.Compact(refs) {
+		i := slices.IndexFunc(d.leaving, func(l *leaver) bool { return l.Ref == ref })
+		// A prune has left such a Secret beside the volume already, and a workload that stays has its values still.
+		if i < 0 && generated.HoldsKeys(ref) || i >= 0 && !generated.HoldsKeys(ref) && d.leaving[i].write.Action != Delete {
 			continue
 		}
-		if l.Saves = generated.Save(l.Ref, d.state.Holders.Draws); l.Saves != nil {
-			l.row.remark("Secret " + l.Saves.GetName() + " saves its generated values for the next install")
+		if secret := generated.Save(ref, d.state.Holders.Draws, staying); secret != nil && !d.isGone(ref.Namespace) {
+			l := d.leaving[max(i, 0)]
+			l.Saves = append(l.Saves, secret)
+			l.row.remark("Secret " + secret.GetName() + " saves generated values for the next install")
 		}
 	}
 }

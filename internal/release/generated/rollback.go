@@ -91,7 +91,11 @@ func (r restoration) borrowed() []release.Draw {
 		for _, place := range draw.Places {
 			now, _ := r.applied.field(place)
 			was, _ := r.target.field(place)
-			if pattern, ok := patternOf(now.Text, place, draw.Subject, r.current); ok && (pattern.Named() || pattern.Label() != "" || pattern.Whole()) {
+			if entry, isEntry := entryLike(string(place.Text), was.Text); isEntry {
+				if place.Text, place.Replaced = []byte(entry), ""; entry != "" {
+					places = append(places, place)
+				}
+			} else if pattern, ok := patternOf(now.Text, place, draw.Subject, r.current); ok && (pattern.Named() || pattern.Label() != "" || pattern.Whole()) {
 				if span, found := pattern.Find(was.Text); found && !r.isNeighbours(draw, span.In(was.Text)) {
 					place.Text, place.Start, place.Replaced = []byte(span.In(was.Text)), span.Start, ""
 					places = append(places, place)
@@ -130,7 +134,7 @@ func (r restoration) restore(draw *release.Draw, moved bool) bool {
 	}
 	texts, renamed := make([]string, len(draw.Places)), map[string]string{}
 	for n, place := range draw.Places {
-		if texts[n] = r.present(*draw, place, current); !place.Derived && texts[n] != "" && texts[n] != string(place.Text) {
+		if texts[n] = withUserOf(string(place.Text), r.present(*draw, place, current)); !place.Derived && texts[n] != "" && texts[n] != string(place.Text) {
 			renamed[string(place.Text)] = texts[n]
 		}
 	}

@@ -20,25 +20,19 @@ func SavedName(ref release.Ref) string {
 	return fmt.Sprintf("%.200s-%s-generated", ref.Name, strings.ToLower(ref.Kind))
 }
 
-// Save returns that Secret, or nil if the next install needs none: the object's values are in a
-// Secret or a ConfigMap that stays, and none of those is a list that does not say whose they are.
-func Save(ref release.Ref, draws []release.Draw) *unstructured.Unstructured {
+// Save returns that Secret, or nil if the next install needs none. Staying has the Secrets and ConfigMaps that the uninstall leaves.
+func Save(ref release.Ref, draws []release.Draw, staying map[release.Ref]*unstructured.Unstructured) *unstructured.Unstructured {
 	var own []release.Draw
-	listed, subjects := false, map[string]string{}
+	left := indexOf(staying)
 	for _, draw := range draws {
-		kept := slices.ContainsFunc(draw.Places, func(place release.Place) bool { return place.Object != ref && HoldsKeys(place.Object) })
+		kept := slices.ContainsFunc(draw.Places, func(place release.Place) bool {
+			_, stays := left.field(place)
+			return stays
+		})
 		draw.Places = slices.DeleteFunc(slices.Clone(draw.Places), func(place release.Place) bool { return place.Object != ref })
-		if len(draw.Places) == 0 || kept && !HoldsKeys(ref) || strings.HasPrefix(draw.Function, "gen") {
-			continue
+		if len(draw.Places) > 0 && !kept && !strings.HasPrefix(draw.Function, "gen") {
+			own = append(own, draw)
 		}
-		own = append(own, draw)
-		for _, place := range draw.Places {
-			listed = listed || place.Label == "" && subjects[place.Path] != "" && subjects[place.Path] != draw.Subject
-			subjects[place.Path] = draw.Subject
-		}
-	}
-	if HoldsKeys(ref) && !listed {
-		return nil
 	}
 	if len(own) == 0 {
 		return nil

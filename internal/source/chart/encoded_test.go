@@ -36,6 +36,14 @@ func releaseOf(r *Result) *release.Release {
 	return &release.Release{Components: []release.Component{r.Component}, Draws: r.Draws, Generated: r.Generated}
 }
 
+func asFormat1(r *Result) *release.Release {
+	old := &release.Release{Components: []release.Component{r.Component}, Generated: map[string]string{"revision": "1"}}
+	for i, draw := range r.Draws {
+		old.Generated[fmt.Sprintf("draw|%s|$raw|#%d|app/templates/s.yaml", draw.Function, i)] = draw.Value
+	}
+	return old
+}
+
 // histories turn a first install into what the next run knows of it.
 var histories = map[string]func(*testing.T, *Result) (*Result, Install){
 	"recorded": func(_ *testing.T, first *Result) (*Result, Install) { return first, Install{} },
@@ -44,10 +52,7 @@ var histories = map[string]func(*testing.T, *Result) (*Result, Install){
 		return nil, Install{Adopting: helmRecordOf(t, first)}
 	},
 	"format 1": func(t *testing.T, first *Result) (*Result, Install) {
-		old := &release.Release{Components: []release.Component{first.Component}, Generated: map[string]string{"revision": "1"}}
-		for i, draw := range first.Draws {
-			old.Generated[fmt.Sprintf("draw|%s|$raw|#%d|app/templates/s.yaml", draw.Function, i)] = draw.Value
-		}
+		old := asFormat1(first)
 		return nil, Install{Generated: old.Generated, Draws: generated.DrawsOf(old), Applied: manifestsOf(first), EarlierValues: valuesOf(t, toYAML(first.Chart.Values))}
 	},
 }
@@ -175,5 +180,37 @@ stringData:
 				t.Errorf("%s, with %s: %v\n%s", name, values, next.Findings, text)
 			}
 		}
+	}
+}
+
+func TestARollbackGivesEachHashItsEarlierUser(t *testing.T) {
+	auth := func(rel *release.Release) string {
+		return generated.FieldsOf(rel.Components[0].Objects[0].Manifest)["data.auth"].Text
+	}
+	w := newWorld(t, `{{ $p := randAlphaNum 12 }}
+stringData: {password: {{ $p }}, auth: "{{ htpasswd .Values.user $p }}"}`)
+	w.run("user: admin")
+	first := releaseOf(w.last)
+	w.run("user: root", "Secret/s:password")
+	if generated.Restore(first, releaseOf(w.last), false, nil); auth(first) != strings.Replace(w.key("auth"), "root:", "admin:", 1) {
+		t.Errorf("got %s after %s", auth(first), w.key("auth"))
+	}
+
+	w = newWorld(t, `stringData:{{ $all := list }}{{ range .Values.users }}{{ $p := randAlphaNum 12 }}{{ $all = append $all (htpasswd . $p) }}
+  {{ . }}: {{ $p }}{{ end }}
+  auth: {{ join "\n" $all | quote }}`)
+	w.run("users: [ann, bob]")
+	first, want := asFormat1(w.last), w.key("auth")
+	w.run("users: [bob, cy]")
+	if generated.Restore(first, releaseOf(w.last), false, nil); auth(first) != want {
+		t.Errorf("got %s, want %s", auth(first), want)
+	}
+}
+
+func TestAValueThatMayHaveMovedToAnotherObjectIsNamed(t *testing.T) {
+	w := &world{T: t, live: cluster{}, chart: files{"templates/s.yaml": object("Secret", "{{ .Values.name }}", "stringData: {k: {{ randAlpha 12 }}}")}}
+	w.run("name: one")
+	if found := w.plan("name: two").Findings; !found.Has(GeneratedValueDropped) {
+		t.Errorf("findings = %v", found)
 	}
 }

@@ -49,6 +49,12 @@ func (j *job) generate(ctx context.Context, in Install, asked *lookups, state ma
 		return nil, "", err
 	}
 	g.noteLeftBehind(result)
+	g.noteRosters(result)
+	for at, doubt := range g.past.doubts {
+		if !slices.ContainsFunc(g.regenerate, func(r Regenerate) bool { return r.Names(at.object, at.path) }) {
+			result.findings = append(result.findings, doubt)
+		}
+	}
 	result.kept = g.past.having(result.generated)
 	if len(result.calls)+len(asked.answers) > 0 || in.Adopting != nil || in.Generated[dataKey] != "" {
 		state[dataKey] = g.dataHash(result)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
@@ -27,37 +28,46 @@ func (p *past) followContainer(s *survey, l landing) {
 	}
 }
 
-// exchanged warns of each object that loses a generated value and gains a new one. It may be one value
+// exchanged warns when a chart loses a generated value and gains a new one. It may be one value
 // that the chart has moved or renamed, and nothing shows that. Items of a list come and go by their names.
 func (p *past) exchanged(s *survey, choices map[*call]choice) (found finding.List) {
-	kept, fresh := map[string]bool{}, map[place]string{}
+	var fresh []holding
+	kept := map[string]bool{}
 	for _, c := range s.calls {
 		for _, h := range choices[c].holdings {
 			if kept[h.text] = true; h.record != nil {
 				kept[string(h.record.Text)] = true
 			}
 			if h.text == "" && h.record == nil && !h.unclear && c.subject == "" && !c.isBound() && choices[c].value == "" {
-				fresh[place{object: h.object}] = describePlace(h.path, s.pattern(h.landing).Label())
+				fresh = append(fresh, h)
 			}
 		}
 	}
 	for _, draw := range p.draws {
 		for _, at := range draw.Places {
-			gained, here := fresh[place{object: at.Object}], place{at.Object, at.Path}
-			if gained == "" || kept[string(at.Text)] || draw.Subject != "" || draw.Function == generated.UnknownFunction ||
-				p.appliedText(here) == "" || containsText(s.fieldsOf(s.documentsByRef()[at.Object]), string(at.Text)) {
+			if len(fresh) == 0 || kept[string(at.Text)] || draw.Subject != "" || draw.Function == generated.UnknownFunction ||
+				p.appliedText(place{at.Object, at.Path}) == "" || s.hasText(at) {
 				continue
 			}
-			delete(fresh, place{object: at.Object})
-			found = append(found, GeneratedValueDropped.On(at.Object.String(), "the chart no longer generates %s, and draws a new value for %s", describePlace(at.Path, at.Label), gained).
-				WithFix("If they are one and the same, copy the value to its new place in the object first."))
+			gained := fresh[max(slices.IndexFunc(fresh, func(h holding) bool { return h.object == at.Object }), 0)]
+			fresh = slices.DeleteFunc(fresh, func(h holding) bool { return h.object == gained.object })
+			where := describePlace(gained.path, s.pattern(gained.landing).Label())
+			if gained.object != at.Object {
+				where += " of " + gained.object.Kind + "/" + gained.object.Name
+			}
+			found = append(found, GeneratedValueDropped.On(at.Object.String(), "the chart no longer generates %s, and draws a new value for %s", describePlace(at.Path, at.Label), where).
+				WithFix("If they are one and the same, copy the value to its new place first, or set it in the chart's values."))
 		}
 	}
 	return found
 }
 
-func containsText(fields generated.Fields, text string) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(fields)), func(field generated.Field) bool { return strings.Contains(field.Text, text) })
+// hasText reports whether a recorded value is in its object still, as when the chart looks it up or is given it.
+func (s *survey) hasText(at release.Place) bool {
+	i, rendered := s.documentsByRef()[at.Object]
+	return rendered && slices.ContainsFunc(slices.Collect(maps.Values(s.fieldsOf(i))), func(field generated.Field) bool {
+		return strings.Contains(field.Text, string(at.Text))
+	})
 }
 
 // describePlace gives only a label's last word, since the rest of its line may be secret.

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
@@ -29,6 +30,8 @@ type past struct {
 
 	recorded                  map[place][]record
 	liveFields, appliedFields map[release.Ref]generated.Fields
+	// doubts is the lists whose items are taken in their order for want of anything better.
+	doubts map[place]finding.Finding
 }
 
 // record is one place of a recorded draw.
@@ -40,7 +43,7 @@ type record struct {
 func newPast(in Install, asked *lookups, encoded encodedPlaces) *past {
 	p := &past{
 		lookups: asked, encoded: encoded, draws: in.Draws, earlier: in.Earlier, applied: map[release.Ref]*unstructured.Unstructured{}, recorded: map[place][]record{},
-		liveFields: map[release.Ref]generated.Fields{}, appliedFields: map[release.Ref]generated.Fields{},
+		liveFields: map[release.Ref]generated.Fields{}, appliedFields: map[release.Ref]generated.Fields{}, doubts: map[place]finding.Finding{},
 	}
 	if in.Adopting != nil {
 		for _, documents := range [][]Document{in.Adopting.hooks, in.Adopting.documents} {

@@ -157,8 +157,15 @@ func TestAListOfPasswordsKeepsEachWithItsUser(t *testing.T) {
 		t.Errorf("regenerating ann's gave %s, where bob had %s", w.key("all"), bob)
 	}
 	w.last = nil
-	if !w.plan("users: [bob]").Findings.Has(GeneratedValueConflict) {
-		t.Error("with nothing to say which password is bob's, the run goes on")
+	if w.run("users: [bob, dee]"); !strings.HasPrefix(w.key("all"), bob+",") {
+		t.Errorf("after a lost record bob and dee have %s, where bob had %s", w.key("all"), bob)
+	}
+	w.last = nil
+	w.live["Secret/s"].SetAnnotations(nil)
+	for _, values := range []string{"users: [bob]", "users: [dee, bob]"} {
+		if !w.plan(values).Findings.Has(GeneratedValueConflict) {
+			t.Errorf("%s: with nothing to say which password is bob's, the run goes on", values)
+		}
 	}
 }
 

@@ -2,15 +2,22 @@ package chart
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
+// rosterAnnotation has, as JSON, the subjects of each field that is a bare list of generated values. It is stored.
+const rosterAnnotation = "davit.dev/generated-for"
+
 // learnLists works out whom the items of a bare list of values were drawn for, where no record says.
-// The application must be given the names too, in some field, and what that field had gives their order.
+// The object may say. If not, the application must be given the names too, in some field, and what that field had gives their order.
 func (p *past) learnLists(ctx context.Context, s *survey) error {
 	lists := map[place][]*call{}
 	var places []landing
@@ -44,10 +51,7 @@ func (p *past) learnList(ctx context.Context, s *survey, l landing, calls []*cal
 		return nil
 	}
 	items := generated.Items(p.text(l.place))
-	if len(items) == 0 || len(items) == 1 && len(calls) == 1 || len(calls) == 1 && len(items[0]) != l.span.End-l.span.Start {
-		return nil
-	}
-	names, err := p.formerSubjects(ctx, s, calls, len(items))
+	names, err := p.namesOf(ctx, s, l, calls, items)
 	if err != nil {
 		return err
 	}
@@ -61,6 +65,60 @@ func (p *past) learnList(ctx context.Context, s *survey, l landing, calls []*cal
 		}
 	}
 	return nil
+}
+
+// namesOf returns whom the items of a list were drawn for, or nil.
+func (p *past) namesOf(ctx context.Context, s *survey, l landing, calls []*call, items []string) ([]string, error) {
+	var noted map[string][]string
+	_ = json.Unmarshal([]byte(p.liveFields[l.object]["metadata.annotations."+rosterAnnotation].Text), &noted) // Most objects have none.
+	if len(noted[l.path]) == len(items) {
+		return noted[l.path], nil
+	}
+	if len(items) == 1 && len(calls) == 1 || len(calls) == 1 && len(items[0]) != l.span.End-l.span.Start {
+		return nil, nil
+	}
+	names, err := p.formerSubjects(ctx, s, calls, len(items))
+	if names == nil && len(p.applied) == 0 && len(items) == len(calls) {
+		p.doubts[l.place] = GeneratedValueConflict.On(l.object.String(), "%s is a list of generated values, and nothing says whom each was drawn for", l.path).
+			WithFix("If it was for %s, in that order, add %s. Otherwise set the values that are in use in the chart's values.",
+				prose.Some(subjectsOf(calls), 5), GeneratedValueConflict.Allow(l.object.String()))
+	}
+	return names, err
+}
+
+func subjectsOf(calls []*call) (subjects []string) {
+	for _, c := range calls {
+		subjects = append(subjects, c.subject)
+	}
+	return subjects
+}
+
+// noteRosters writes on each object whom the items of its bare lists are for, so that this outlives the record.
+// A rerun adds none, since it must write nothing.
+func (g *generation) noteRosters(result *settled) {
+	rosters := map[release.Ref]map[string][]string{}
+	for _, draw := range result.generated {
+		for _, at := range draw.Places {
+			if draw.Subject == "" || at.Label != "" || at.Derived || draw.Args != "" || strings.Contains(at.Object.Name+at.Path, draw.Subject) {
+				continue
+			}
+			if rosters[at.Object] == nil {
+				rosters[at.Object] = map[string][]string{}
+			}
+			rosters[at.Object][at.Path] = append(rosters[at.Object][at.Path], draw.Subject)
+		}
+	}
+	for ref, i := range result.documentsByRef() {
+		applied := g.past.applied[ref]
+		if rosters[ref] == nil || g.rerun && applied != nil && applied.GetAnnotations()[rosterAnnotation] == "" {
+			continue
+		}
+		object := result.Documents[i].Object
+		if annotations, _, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", "annotations"); annotations == nil {
+			object.SetAnnotations(map[string]string{})
+		}
+		_ = unstructured.SetNestedField(object.Object, toJSON(rosters[ref]), "metadata", "annotations", rosterAnnotation) // Malformed metadata is reported later.
+	}
 }
 
 // placesOf returns the places that have the results of some calls as they are, each once.
@@ -78,10 +136,7 @@ func (s *survey) placesOf(calls []*call) []place {
 
 // formerSubjects finds a field that lists the calls' subjects, and returns what it listed before if those were count many.
 func (p *past) formerSubjects(ctx context.Context, s *survey, calls []*call, count int) ([]string, error) {
-	var subjects []string
-	for _, c := range calls {
-		subjects = append(subjects, c.subject)
-	}
+	subjects := subjectsOf(calls)
 	for i := range s.Documents {
 		for path, field := range s.fieldsOf(i) {
 			if !strings.Contains(field.Text, subjects[0]) || !slices.Equal(generated.Items(field.Text), subjects) {
