@@ -408,3 +408,20 @@ func TestAKeptWorkloadKeepsWhatItReads(t *testing.T) {
 	w.apply(w.planUninstall(w.id()))
 	w.secret("needed").want("kind", "Secret")
 }
+
+func TestAPlanCountsThePodsThatAnAutoscalersMaximumStops(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", deployment("web:1", "replicas: 4,")))
+	w.wantNotes(w.plan(w.release("2", deployment("web:1", "replicas: 4,"), `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web},
+  spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}`)), "stops 2 pods")
+}
+
+func TestAMisspeltFieldIsRefusedAsThatWithNoValueQuoted(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", secret("s", "p: first-value")))
+	w.secret("s").patch("kubectl", `{"stringData": {"other": "theirs"}, "metadata": {"annotations": {"note": "earlier-value"}}}`)
+	change := w.plan(w.release("2", "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringdata: {p: next-value}}"))
+	if w.refused(change, plan.Rejected, "stringdata"); strings.Contains(fmt.Sprint(change.Findings), "-value") {
+		t.Errorf("got %v", change.Findings)
+	}
+}

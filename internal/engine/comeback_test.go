@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -120,4 +121,18 @@ func TestATargetLeavesAnAutoscalerThatChangesItsVersion(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAKeyThatAnInstallLeftBehindIsEmptiedWhenItComesBack(t *testing.T) {
+	w := newWorld(t)
+	with := func(token string) *release.Release {
+		return w.release("1", `{apiVersion: v1, kind: Secret, metadata: {name: s, annotations: {helm.sh/resource-policy: keep}}, stringData: {token: "`+token+`", filled: ""}}`)
+	}
+	w.install(with("old"))
+	w.secret("s").patch("admin", `{"stringData": {"filled": "mine"}}`)
+	w.apply(w.planUninstall(w.id()))
+	if change := w.install(with("")); !change.Findings.Has(plan.ValueReplaced) {
+		t.Errorf("the old value is not saved: %v", change.Findings)
+	}
+	w.secret("s").want("data", "map[filled:bWluZQ== token:]")
 }

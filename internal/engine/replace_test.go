@@ -211,3 +211,17 @@ func TestAChangeThatTheServerIgnoresIsReported(t *testing.T) {
 		t.Errorf("findings = %v", got)
 	}
 }
+
+func TestAStatefulSetThatIsMadeAgainKeepsItsPullPolicyAndShowsWhatIsStored(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.database("db:latest", ""))
+	w.install(w.database("db:2", ""))
+	pods := w.pods()
+	next := w.database("db:2", "podManagementPolicy: Parallel, minReadySeconds: 0,")
+	if diff := w.install(next).Plans[0].Changes[0].Diff; len(diff) != 1 || diff[0].Path != "spec.podManagementPolicy" {
+		t.Errorf("the diff is %v", diff)
+	}
+	if now := w.pods(); !slices.Equal(now, pods) {
+		t.Errorf("the pods %v became %v", pods, now)
+	}
+}

@@ -3,6 +3,8 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"strconv"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -76,7 +78,19 @@ func (c *Client) Patch(ctx context.Context, resource schema.GroupVersionResource
 		return nil, err
 	}
 	options.FieldValidation = metav1.FieldValidationStrict
-	return c.In(resource, from.GetNamespace()).Patch(ctx, from.GetName(), types.MergePatchType, body, options)
+	patched, err := c.In(resource, from.GetNamespace()).Patch(ctx, from.GetName(), types.MergePatchType, body, options)
+	return patched, withoutDump(err)
+}
+
+// withoutDump keeps only the reason of a refusal to decode a patched object. The server quotes that object whole, secrets included.
+func withoutDump(err error) error {
+	cause, invalid := apierrors.StatusCause(err, metav1.CauseTypeFieldValueInvalid)
+	if !invalid || cause.Field != "patch" {
+		return err
+	}
+	rest := strings.TrimPrefix(cause.Message, "Invalid value: ")
+	dump, _ := strconv.QuotedPrefix(rest) // With no dump, all of it is the reason.
+	return apierrors.NewBadRequest(strings.TrimPrefix(rest[len(dump):], ": "))
 }
 
 // EnsureNamespace creates a namespace unless it exists.

@@ -2,10 +2,14 @@ package fields
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
@@ -15,8 +19,11 @@ func Redact(message string, about *unstructured.Unstructured) string {
 	if !isSecret(about) {
 		return message
 	}
-	for _, part := range []string{"data", "stringData"} {
-		for _, value := range mapAt(about.Object, part) {
+	// A misspelt field has values too, and kubectl keeps the earlier ones in an annotation.
+	var applied map[string]any
+	_ = json.Unmarshal([]byte(about.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) // Most have none.
+	for _, object := range []map[string]any{about.Object, applied} {
+		for _, value := range entriesOf(object) {
 			text := fmt.Sprint(value)
 			decoded, _ := base64.StdEncoding.DecodeString(text)
 			quoted := strconv.Quote(string(decoded))
@@ -29,4 +36,13 @@ func Redact(message string, about *unstructured.Unstructured) string {
 		}
 	}
 	return message
+}
+
+func entriesOf(secret map[string]any) (values []any) {
+	for _, part := range keysOf(secret, nil) {
+		if part != "metadata" {
+			values = slices.AppendSeq(values, maps.Values(mapAt(secret, part)))
+		}
+	}
+	return values
 }

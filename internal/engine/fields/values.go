@@ -86,7 +86,7 @@ func (y *yielder) values() {
 }
 
 // Dropped returns a manifest of the labels, annotations and values that the last apply alone set and
-// that a manifest lacks. It stands for the record of an object that its install had let go of.
+// that a manifest lacks or empties. It stands for the record of an object that its install had let go of.
 func (o Owners) Dropped(manifest *unstructured.Unstructured) *unstructured.Unstructured {
 	o.Foreign = false
 	dropped, root := map[string]any{}, o.root()
@@ -96,7 +96,8 @@ func (o Owners) Dropped(manifest *unstructured.Unstructured) *unstructured.Unstr
 			at = at.field(name)
 		}
 		for key, value := range mapAt(o.live.Object, path...) {
-			if _, wanted := mapAt(manifest.Object, path...)[key]; !wanted && at.field(key).ownedBy(applier) && !at.field(key).foreign() {
+			want, wanted := mapAt(manifest.Object, path...)[key]
+			if (!wanted || want == "" && value != "") && at.field(key).ownedBy(applier) && !at.field(key).foreign() {
 				_ = unstructured.SetNestedField(dropped, value, append(path, key)...)
 			}
 		}

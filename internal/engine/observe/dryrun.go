@@ -44,6 +44,9 @@ func dryRun(ctx context.Context, client *kube.Client, run plan.DryRun) plan.Verd
 		create := func(object *unstructured.Unstructured) error { return r.create(ctx, object) }
 		asNew := create(fresh)
 		r.verdict.Immutable = asNew == nil || isInvalid(asNew) && r.clear(asNew, fresh, create)
+		if r.verdict.Immutable && run.IsStatefulSet() {
+			r.verdict.Successor = r.defaulted(ctx, fields.Without(fresh, r.verdict.Cleared))
+		}
 	}
 	if err == nil {
 		return r.verdict
@@ -113,6 +116,18 @@ func (r *rehearsal) create(ctx context.Context, object *unstructured.Unstructure
 		return errors.New("nothing of its name is in the way")
 	}
 	return err
+}
+
+// defaulted returns an object as the server would store it, or nil. Its own name is taken, so it is asked under another.
+func (r *rehearsal) defaulted(ctx context.Context, object *unstructured.Unstructured) *unstructured.Unstructured {
+	object = unversioned(object)
+	object.SetName("")
+	object.SetGenerateName("davit-")
+	stored, err := r.client.In(r.Resource, object.GetNamespace()).Create(ctx, object, metav1.CreateOptions{DryRun: dry})
+	if err != nil {
+		return nil
+	}
+	return stored
 }
 
 // ask keeps the result and the warnings of a request that is accepted.

@@ -60,8 +60,7 @@ func scaleTarget(cluster *release.Cluster, manifest *unstructured.Unstructured) 
 	most, capped := cmp.Or(valueAt(manifest, "spec", "maxReplicas"), valueAt(manifest, "spec", "maxReplicaCount")).(int64)
 	group := schema.FromAPIVersionAndKind(cmp.Or(target.GetAPIVersion(), "apps/v1"), "").Group
 	ref := release.Ref{Group: group, Kind: target.GetKind(), Namespace: manifest.GetNamespace(), Name: text(target, "name")}
-	// Fewer replicas of Kubernetes' other workloads delete nothing.
-	if places := Locate(cluster, ref); capped && len(places) > 0 && (ref.IsStatefulSet() || !ref.IsBuiltIn()) {
+	if places := Locate(cluster, ref); capped && len(places) > 0 {
 		return &scaling{Place: places[0], most: most}
 	}
 	return nil

@@ -144,6 +144,10 @@ func (c *Claim) Against(live *unstructured.Unstructured) Write {
 	owners := c.Owners(live)
 	w.Lack.Priors = w.Lack.Priors || c.lacksPriors(live, owners)
 	w.Lack.History = c.By.History == nil && !w.Lack.Priors && c.mayBeUndone(live, owners)
+	if dropped := c.dropped(live); len(fields.KeysIn(dropped)) > 0 {
+		// What the install itself had set has filled no placeholder.
+		owners.Priors = append(slices.Clip(owners.Priors), dropped)
+	}
 	yielded := owners.Yield(c.Manifest, c.policy())
 	if c.lacksAutoscalers(live, owners) {
 		w.Lack.Autoscalers = []string{c.Namespace}
@@ -213,6 +217,9 @@ func (c *Claim) create(mark release.Mark) Write {
 	owners.Priors = append(slices.Clip(owners.Priors), c.spentMarks(c.Former, c.strayOwners(c.Former, mark)), c.dropped(c.Former))
 	w.Carried = fields.Without(owners.Carry(c.stamped(c.Manifest, c.Former, mark, ""), c.policy()), c.cleared)
 	rollForService(c.Former, w.Carried)
+	if c.IsStatefulSet() && hasTemplateOf(c.Former, c.Manifest) && !slices.ContainsFunc(owners.Merge(c.Manifest, c.policy()).Removed, isPullPolicy) {
+		keepPullPolicies(c.Former, w.Carried)
+	}
 	if c.Group == "apps" && valueAt(c.Manifest, "spec", "paused") == nil {
 		// Someone paused a rollout that is now gone. A Deployment that is created paused starts no pod.
 		unstructured.RemoveNestedField(w.Carried.Object, "spec", "paused")

@@ -63,7 +63,9 @@ func (d *Draft) writes() []gated {
 			if target := d.find(o.scales.Ref); target != nil {
 				after = cmp.Or(target.write.After, live)
 			}
-			all = append(all, gated{o.ScalingOf(live, after), o.scales.Place, &o.row})
+			if replicas, _ := valueAt(after, "spec", "replicas").(int64); replicas > o.scales.most {
+				all = append(all, gated{o.ScalingOf(live, after), o.scales.Place, &o.row})
+			}
 		}
 	}
 	for _, c := range d.components {

@@ -110,6 +110,8 @@ type Verdict struct {
 	Refusal string
 	// Immutable means that the refused manifest would be accepted as a new object.
 	Immutable bool
+	// Successor is what the server would then make of a StatefulSet, if it has said.
+	Successor *unstructured.Unstructured
 	// Cleared is the least that had to be taken out of the object for the server to accept it.
 	Cleared []fields.Sibling
 	// Exclusive means that the server forbids those beside what the manifest sets, whatever their values.

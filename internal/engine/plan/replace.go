@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"path"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -35,6 +37,38 @@ func (d *Draft) replace(o *object, refusal string) {
 		d.note(ImmutableField.On(o.String(), "%s", refusal).
 			WithFix("Keep the old value. Or add %s, to delete it and create it again%s.", ImmutableField.Allow(o.String()), costOfReplacing(o.Ref)))
 	}
+}
+
+// showSuccessor makes the row's diff that of the spec which the server would store.
+func (o *object) showSuccessor(successor *unstructured.Unstructured) {
+	if successor != nil {
+		after := withOwnMetadata(o.write.After)
+		after.Object["spec"] = successor.Object["spec"]
+		o.row.Diff = fields.Diff(o.live, after)
+	}
+}
+
+// keepPullPolicies spares pods a restart. The server chose the policy by the image's tag at the time, and might choose another now.
+func keepPullPolicies(former, successor *unstructured.Unstructured) {
+	for _, list := range []string{"containers", "initContainers"} {
+		for _, was := range itemsAt(former, "spec", "template", "spec", list) {
+			for _, now := range itemsAt(successor, "spec", "template", "spec", list) {
+				if text(now, "name") == text(was, "name") && text(now, "imagePullPolicy") == "" && text(was, "imagePullPolicy") != defaultPullPolicy(text(now, "image")) {
+					now.Object["imagePullPolicy"] = text(was, "imagePullPolicy")
+				}
+			}
+		}
+	}
+}
+
+func isPullPolicy(field string) bool { return strings.HasSuffix(field, ".imagePullPolicy") }
+
+func defaultPullPolicy(image string) string {
+	name, _, pinned := strings.Cut(path.Base(image), "@")
+	if strings.HasSuffix(name, ":latest") || !pinned && !strings.Contains(name, ":") {
+		return "Always"
+	}
+	return "IfNotPresent"
 }
 
 func costOfReplacing(ref release.Ref) string {

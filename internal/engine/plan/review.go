@@ -34,6 +34,7 @@ func (d *Draft) review(o *object, verdict Verdict) {
 		o.row.Action, o.row.Note = Replace, "it is being deleted"
 	case verdict.Immutable && !o.HoldsData():
 		d.replace(o, verdict.Refusal)
+		o.showSuccessor(verdict.Successor)
 	case verdict.Refusal != "":
 		d.note(Rejected.On(o.String(), "%s", verdict.Refusal).
 			WithFix("Correct the source, or the rights or policy that refuse it."))

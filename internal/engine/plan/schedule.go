@@ -46,7 +46,7 @@ func (o *object) tier() tier {
 	if o.Late {
 		return late
 	}
-	if o.scales != nil {
+	if o.scales != nil && (o.scales.IsStatefulSet() || !o.scales.IsBuiltIn()) {
 		// The target's new retention policy must be in force first.
 		return customResources
 	}
