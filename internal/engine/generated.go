@@ -93,6 +93,7 @@ func (e *Engine) holders(ctx context.Context, r *record.Record) (*plan.Holders, 
 			return nil, err
 		default:
 			holders.Refs, holders.Draws = append(holders.Refs, generated.Holders(rel)...), generated.DrawsOf(rel)
+			holders.Manifests = generated.Objects(rel)
 		}
 	}
 	return holders, nil

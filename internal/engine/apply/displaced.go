@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -39,10 +40,10 @@ func (r *Run) saveCopy(ctx context.Context, t *task, place plan.Place, live, sav
 
 // saveGenerated keeps the generated values that would go while their volume stays.
 func (r *Run) saveGenerated(ctx context.Context, d *plan.Departure) error {
-	for _, secret := range d.Saves {
-		secrets := r.Client.In(corev1.SchemeGroupVersion.WithResource("secrets"), secret.GetNamespace())
-		if _, err := secrets.Apply(ctx, secret.GetName(), secret, metav1.ApplyOptions{FieldManager: fields.Carrier, Force: true}); err != nil {
-			return fmt.Errorf("save generated values in %s: %w", release.RefOf(secret), err)
+	for _, object := range d.Saves {
+		objects := r.Client.In(corev1.SchemeGroupVersion.WithResource(strings.ToLower(object.GetKind())+"s"), object.GetNamespace())
+		if _, err := objects.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: fields.Carrier, Force: true}); err != nil {
+			return fmt.Errorf("save generated values in %s: %w", release.RefOf(object), err)
 		}
 	}
 	return nil

@@ -28,7 +28,7 @@ type Departure struct {
 	Successor *Claim
 	// SavesEdits has the keys that others wrote in a ConfigMap copied first.
 	SavesEdits bool
-	// Saves is the Secrets with generated values that are applied first.
+	// Saves is the Secrets and ConfigMaps with generated values that are applied first.
 	Saves []*unstructured.Unstructured
 	// Orphans leaves what it owns to the successor.
 	Orphans bool

@@ -22,6 +22,8 @@ type Holders struct {
 	Refs []release.Ref
 	// Draws is those of the latest revision.
 	Draws []release.Draw
+	// Manifests is the latest revision's, by the names that its draws have for them.
+	Manifests map[release.Ref]*unstructured.Unstructured
 	// Unknown means that its record is lost, so any Secret may be one.
 	Unknown bool
 }
@@ -83,16 +85,32 @@ func (d *Draft) saveGenerated() {
 	slices.SortFunc(refs, release.Ref.Compare)
 	for _, ref := range slices.Compact(refs) {
 		i := slices.IndexFunc(d.leaving, func(l *leaver) bool { return l.Ref == ref })
-		// A prune has left such a Secret beside the volume already, and a workload that stays has its values still.
-		if i < 0 && generated.HoldsKeys(ref) || i >= 0 && !generated.HoldsKeys(ref) && d.leaving[i].write.Action != Delete {
-			continue
-		}
-		if secret := generated.Save(ref, d.state.Holders.Draws, staying); secret != nil && !d.isGone(ref.Namespace) {
-			l := d.leaving[max(i, 0)]
+		l, secret := d.leaving[max(i, 0)], generated.Save(ref, d.state.Holders.Draws, staying)
+		switch {
+		case secret == nil || d.isGone(ref.Namespace):
+		case i < 0 && generated.HoldsKeys(ref):
+			// If a prune has not left it beside the volume, someone has deleted it.
+			if restored := d.leftBehind(ref); restored != nil {
+				l.Saves = append(l.Saves, restored)
+				l.row.remark("puts back " + ref.Kind + " " + ref.Name + ", whose generated values only the record has")
+			}
+		case i < 0 || generated.HoldsKeys(ref) || l.write.Action == Delete:
 			l.Saves = append(l.Saves, secret)
 			l.row.remark("Secret " + secret.GetName() + " saves generated values for the next install")
 		}
 	}
+}
+
+// leftBehind returns an object of the install's that is missing, as an uninstall would have left it, or nil.
+func (d *Draft) leftBehind(ref release.Ref) *unstructured.Unstructured {
+	listed := slices.ContainsFunc(d.plan.Inventory, func(entry record.Entry) bool { return entry.Ref == ref && !entry.Hook })
+	if !listed || d.state.Live[ref] != nil || d.state.Holders.Manifests[ref] == nil {
+		return nil
+	}
+	object := withOwnMetadata(d.state.Holders.Manifests[ref])
+	object.SetNamespace(ref.Namespace)
+	release.Mark{Package: d.by.Package, LeftBy: d.by.String()}.Stamp(object)
+	return object
 }
 
 func usesClaims(ref release.Ref, live *unstructured.Unstructured) bool {

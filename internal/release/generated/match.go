@@ -70,7 +70,17 @@ func (p Pattern) Alone() bool { return len(p.spans) == 1 }
 // Label returns the words between the value and the start of its line, or the value before it.
 func (p Pattern) Label() string { return p.address.Label }
 
+// isItem reports whether the value is a whole item of a list on one line. What precedes it is then another's value, and no label.
+func (p Pattern) isItem() bool {
+	edged := "," + strings.TrimSpace(p.text) + ","
+	return p.span.Subject != "" && len(edged) == len(p.text)+2 && !strings.Contains(p.text, "\n") && !p.Named() &&
+		strings.IndexByte(",;|", edged[p.span.Start]) >= 0 && strings.IndexByte(",;|", edged[p.span.End+1]) >= 0
+}
+
 func (p Pattern) label() string {
+	if p.isItem() {
+		return ""
+	}
 	start := p.lineStart()
 	end := p.span.Start
 	for _, span := range slices.Backward(p.spans) {

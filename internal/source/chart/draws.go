@@ -39,8 +39,12 @@ type call struct {
 	draw func() (string, error)
 }
 
-func (c *call) isBound() bool   { return slices.Contains(boundFuncs, c.function) }
-func (c *call) tellsTime() bool { return slices.Contains(timeFuncs, c.function) }
+func (c *call) isBound() bool { return slices.Contains(boundFuncs, c.function) }
+
+// tellsTime is false for a hash of the time, which a chart may take for a random value.
+func (c *call) tellsTime() bool { return c.readsClock() && !c.hashed }
+
+func (c *call) readsClock() bool { return slices.Contains(timeFuncs, c.function) }
 
 func (c *call) isAuthority() bool { return strings.HasPrefix(c.function, "genCA") }
 
@@ -160,11 +164,15 @@ func (s site) subject(key, dot any) string {
 	switch name, isName := dot.(string); {
 	case isName:
 		return name
-	case isMap && !s.inLoop:
-		// A helper's "name" is as likely that of a host or a database.
-		return generated.NameOf(map[string]any{"username": fields["username"], "user": fields["user"]})
+	case !isMap:
+		return ""
 	}
-	return generated.NameOf(dot)
+	// A "name" is as likely that of a host or a database, so it counts only for a loop's item that has no user.
+	user := generated.NameOf(map[string]any{"username": fields["username"], "user": fields["user"]})
+	if user == "" && s.inLoop {
+		return generated.NameOf(dot)
+	}
+	return user
 }
 
 // scalarsOf tells apart the calls of one helper, which is given the key that it draws for.

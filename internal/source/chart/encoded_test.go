@@ -214,3 +214,54 @@ func TestAValueThatMayHaveMovedToAnotherObjectIsNamed(t *testing.T) {
 		t.Errorf("findings = %v", found)
 	}
 }
+
+func TestAListOfGivenAndGeneratedPasswordsKeepsEachWithItsUser(t *testing.T) {
+	w := newWorld(t, `{{ $all := list }}{{ range .Values.users }}{{ $all = append $all (.password | default (randAlphaNum 12)) }}{{ end }}
+stringData: {all: {{ join "," $all | quote }}}`)
+	w.run("users: [{name: ann, password: given-one}, {name: bob}, {name: cy}]")
+	was := strings.Split(w.key("all"), ",")
+	w.last = nil
+	if w.run("users: [{name: ann, password: given-one}, {name: cy}, {name: bob}]"); w.key("all") != "given-one,"+was[2]+","+was[1] {
+		t.Errorf("got %s after %s", w.key("all"), was)
+	}
+	if found := w.plan("users: [{name: bob}, {name: cy}, {name: ann}]").Findings; !found.Has(GeneratedValueDropped) {
+		t.Errorf("ann's password goes with the findings %v", found)
+	}
+}
+
+func TestAPasswordGoesByAnItemsUserBeforeItsName(t *testing.T) {
+	w := newWorld(t, `stringData:
+  sql: |{{ range .Values.dbs }}
+    CREATE USER {{ .user }} PASSWORD '{{ randAlphaNum 12 }}'; CREATE DATABASE {{ .name }};{{ end }}`)
+	w.run("dbs: [{name: shop, user: ann}, {name: blog, user: bob}]")
+	was := strings.Split(w.key("sql"), "'")
+	w.run("dbs: [{name: shop, user: zed}, {name: news, user: bob}]")
+	if now := strings.Split(w.key("sql"), "'"); now[1] == was[1] || now[3] != was[3] {
+		t.Errorf("got %s after %s", now, was)
+	}
+}
+
+func TestAKeyWithAnIndexSaysWhenItPassesToAnotherUser(t *testing.T) {
+	w := newWorld(t, `stringData:{{ range $i, $user := .Values.users }}
+  password-{{ $i }}: {{ randAlphaNum 12 }}{{ end }}`)
+	w.run("users: [ann, bob]")
+	if found := w.plan("users: [bob]").Findings; !found.Has(GeneratedValueKept) {
+		t.Errorf("findings = %v", found)
+	}
+}
+
+func TestAHashOfTheTimeStaysOnlyInASecretsKey(t *testing.T) {
+	w := newWorld(t, `stringData: {key: {{ now | toString | sha256sum | quote }}, at: {{ now | toString | quote }}}`)
+	w.chart["templates/c.yaml"] = object("ConfigMap", "c", `data: {run: {{ now | toString | sha256sum | quote }}}`)
+	w.run("")
+	key, at, run := w.key("key"), w.key("at"), field(t, w.last, "c", "data.run")
+	if w.run(""); field(t, w.last, "c", "data.run") != run {
+		t.Error("a rerun moved the time")
+	}
+	for _, values := range []string{"a: 1", "a: 2"} {
+		if w.run(values); w.key("key") != key || w.key("at") == at || field(t, w.last, "c", "data.run") == run {
+			t.Errorf("%s: got %v", values, w.live)
+		}
+		w.last = nil
+	}
+}

@@ -26,6 +26,8 @@ type site struct {
 	// label is the YAML key or the variable that starts its line.
 	function, label      string
 	inLoop, inDefinition bool
+	// hashed means that its action goes on to take a checksum.
+	hashed bool
 	// position is its template and its offset there.
 	position string
 }
@@ -110,7 +112,11 @@ func (o outline) renameCalls(file, text string) string {
 				line := text[strings.LastIndexByte(text[:call.Pos], '\n')+1 : call.Pos]
 				label := strings.Trim(labelPattern().FindString(line), "\": \t")
 				renamed := fmt.Sprintf("%s_%d", call.Ident, len(o.sites))
-				o.sites[renamed] = site{function: call.Ident, label: label, inLoop: at.loop != nil, inDefinition: name != top, position: fmt.Sprint(file, ":", call.Pos)}
+				rest, _, _ := strings.Cut(text[call.Pos:], "}}")
+				o.sites[renamed] = site{
+					function: call.Ident, label: label, inLoop: at.loop != nil, inDefinition: name != top,
+					hashed: strings.Contains(rest, "sum"), position: fmt.Sprint(file, ":", call.Pos),
+				}
 				renames[call] = at.withContext(renamed)
 			}
 		})

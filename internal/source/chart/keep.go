@@ -195,7 +195,7 @@ func fromRecord(c *call, derived []holding, ch *choice) {
 // copyKept gives the new places of a value that is known only by what was made of it the same text as the old have.
 // One that would have something else made of it cannot agree with them.
 func (s *survey) copyKept(c *call, ch *choice) {
-	if len(ch.kept) == 0 || c.isBound() || c.tellsTime() {
+	if len(ch.kept) == 0 || c.isBound() || c.readsClock() {
 		return
 	}
 	first := ch.kept[0]
@@ -238,6 +238,10 @@ func keptInstead(h holding) finding.Finding {
 	if h.given {
 		f = GeneratedValueKept.On(h.object.String(), "%s keeps the value that it was given, although the chart now generates one", h.path)
 	}
+	return withRegenerate(f, h)
+}
+
+func withRegenerate(f finding.Finding, h holding) finding.Finding {
 	if key, isKey := generated.KeyOf(h.path); isKey && generated.HoldsKeys(h.object) {
 		return f.WithFix("To draw a new one: --regenerate %s", suggest.ShellWord(Regenerate{Object: h.object, Key: key}.String()))
 	}

@@ -254,7 +254,10 @@ func (s *survey) isTransient(c *call) bool {
 		return l.object.Kind == "Job" || l.object.IsCore("Pod") || isHook(s.Documents[l.document].Object)
 	}
 	switch {
-	case c.tellsTime():
+	case c.tellsTime(), c.readsClock() && !slices.ContainsFunc(landings, func(l landing) bool {
+		_, isKey := generated.KeyOf(l.path)
+		return isKey && l.object.IsCore("Secret")
+	}):
 		return true
 	case len(names) > 0:
 		return !slices.ContainsFunc(names, func(l landing) bool { return !runsOnce(l) })

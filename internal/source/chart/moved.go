@@ -62,6 +62,29 @@ func (p *past) exchanged(s *survey, choices map[*call]choice) (found finding.Lis
 	return found
 }
 
+// passedOn warns of what a change to a list of users does unseen: a key that an index names goes to another user
+// with its value, or a user draws afresh while a value that was given leaves the same list.
+func (p *past) passedOn(s *survey, choices map[*call]choice) (found finding.List) {
+	for _, c := range s.calls {
+		for _, h := range choices[c].holdings {
+			if h.anothers() && slices.Contains(choices[c].kept, h) {
+				f := GeneratedValueKept.On(h.object.String(), "%s was drawn for %s, and stays although it is now for %s", h.path, h.record.draw.Subject, c.subject)
+				found = append(found, withRegenerate(f, h))
+			} else if h.text == "" && !h.unclear && h.form != nil && c.subject != "" && p.losesGivenItem(s, h.landing) {
+				found = append(found, GeneratedValueDropped.On(h.object.String(), "%s loses an item that was given, and gets a new value for %s", h.path, c.subject).
+					WithFix("If that was the value of %s, keep it in the chart's values.", c.subject))
+			}
+		}
+	}
+	return found
+}
+
+func (p *past) losesGivenItem(s *survey, l landing) bool {
+	return s.pattern(l).Label() == "" && !s.pattern(l).Named() && p.isAsRendered(l.place) && slices.ContainsFunc(generated.Items(p.text(l.place)), func(item string) bool {
+		return !strings.Contains(s.text(l), item) && p.wasGiven(l.place, item)
+	})
+}
+
 // hasText reports whether a recorded value is in its object still, as when the chart looks it up or is given it.
 func (s *survey) hasText(at release.Place) bool {
 	i, rendered := s.documentsByRef()[at.Object]

@@ -24,7 +24,7 @@ func (r *settled) place(c, made *call, ch choice, draw *release.Draw) (found fin
 			!slices.ContainsFunc(r.survey.calls, func(other *call) bool { return other.isBound() && r.survey.covers(other, h.landing) })
 		if keeps && text != h.text && h.form == nil {
 			at.Rendered = generated.Hash(text)
-			if h.record != nil && h.record.Rendered != "" && h.record.Rendered != at.Rendered && !h.edited() && ch.recorded != nil && !c.tellsTime() {
+			if h.record != nil && h.record.Rendered != "" && h.record.Rendered != at.Rendered && !h.edited() && ch.recorded != nil && !c.readsClock() {
 				found = append(found, conflict(h, "was made from a generated value that is recorded nowhere, and the chart now makes it otherwise", setThem))
 			}
 		}

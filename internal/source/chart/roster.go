@@ -13,7 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
-// rosterAnnotation has, as JSON, the subjects of each field that is a bare list of generated values. It is stored.
+// rosterAnnotation has, as JSON, the subjects of each field that is a bare list of generated values, with "" for an item that was given. It is stored.
 const rosterAnnotation = "davit.dev/generated-for"
 
 // learnLists works out whom the items of a bare list of values were drawn for, where no record says.
@@ -56,6 +56,9 @@ func (p *past) learnList(ctx context.Context, s *survey, l landing, calls []*cal
 		return err
 	}
 	for i, name := range names {
+		if name == "" {
+			continue
+		}
 		draw := &release.Draw{Function: calls[0].function, Subject: name}
 		for _, at := range s.placesOf(calls) {
 			if at == l.place || p.text(at) == items[i] || p.appliedText(at) == items[i] {
@@ -78,7 +81,7 @@ func (p *past) namesOf(ctx context.Context, s *survey, l landing, calls []*call,
 		return nil, nil
 	}
 	names, err := p.formerSubjects(ctx, s, calls, len(items))
-	if names == nil && len(p.applied) == 0 && len(items) == len(calls) {
+	if names == nil && len(p.applied) == 0 && len(items) == len(generated.Items(s.text(l))) {
 		p.doubts[l.place] = GeneratedValueConflict.On(l.object.String(), "%s is a list of generated values, and nothing says whom each was drawn for", l.path).
 			WithFix("If it was for %s, in that order, add %s. Otherwise set the values that are in use in the chart's values.",
 				prose.Some(subjectsOf(calls), 5), GeneratedValueConflict.Allow(l.object.String()))
@@ -96,19 +99,27 @@ func subjectsOf(calls []*call) (subjects []string) {
 // noteRosters writes on each object whom the items of its bare lists are for, so that this outlives the record.
 // A rerun adds none, since it must write nothing.
 func (g *generation) noteRosters(result *settled) {
-	rosters := map[release.Ref]map[string][]string{}
+	rosters, rendered := map[release.Ref]map[string][]string{}, result.documentsByRef()
 	for _, draw := range result.generated {
 		for _, at := range draw.Places {
 			if draw.Subject == "" || at.Label != "" || at.Derived || draw.Args != "" || strings.Contains(at.Object.Name+at.Path, draw.Subject) {
 				continue
 			}
+			items := generated.Items(result.fieldsOf(rendered[at.Object])[at.Path].Text)
+			i := slices.Index(items, string(at.Text))
+			if i < 0 {
+				continue
+			}
 			if rosters[at.Object] == nil {
 				rosters[at.Object] = map[string][]string{}
 			}
-			rosters[at.Object][at.Path] = append(rosters[at.Object][at.Path], draw.Subject)
+			if rosters[at.Object][at.Path] == nil {
+				rosters[at.Object][at.Path] = make([]string, len(items))
+			}
+			rosters[at.Object][at.Path][i] = draw.Subject
 		}
 	}
-	for ref, i := range result.documentsByRef() {
+	for ref, i := range rendered {
 		applied := g.past.applied[ref]
 		if rosters[ref] == nil || g.rerun && applied != nil && applied.GetAnnotations()[rosterAnnotation] == "" {
 			continue

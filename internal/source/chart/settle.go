@@ -71,7 +71,7 @@ func (s *settler) settle(ctx context.Context) (*settled, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &settled{rendering: final, survey: first, findings: s.past.exchanged(first, choices)}
+	result := &settled{rendering: final, survey: first, findings: append(s.past.exchanged(first, choices), s.past.passedOn(first, choices)...)}
 	names := s.callNames(first)
 	for _, c := range first.calls {
 		ch, made := choices[c], cmp.Or(final.byID[c.id], c)
@@ -122,7 +122,7 @@ func (s *settler) fix(first *survey) bool {
 		}
 		if i := slices.IndexFunc(s.past.draws, func(d release.Draw) bool { return d.Call == names[c] }); i >= 0 {
 			s.fixed[c.id] = s.past.draws[i].Value
-		} else if part := s.past.partOfName(first, c, taken); part != "" && !c.tellsTime() {
+		} else if part := s.past.partOfName(first, c, taken); part != "" && !c.readsClock() {
 			s.fixed[c.id] = valueOf(c, map[string]string{"": part})
 		}
 	}
@@ -135,7 +135,7 @@ func (s *settler) chooseAll(ctx context.Context, first *survey) (map[*call]choic
 	}
 	choices := map[*call]choice{}
 	for _, c := range first.calls {
-		if first.shaping[c] && !c.tellsTime() || first.isTransient(c) && !s.quiet {
+		if first.shaping[c] && !c.readsClock() || first.isTransient(c) && !s.quiet {
 			continue
 		}
 		ch, err := s.choose(ctx, first, c)
