@@ -401,6 +401,49 @@ func TestANewWorkloadDoesNotTakeOthersPodsUnasked(t *testing.T) {
 	w.wantNotes(w.install(rel, adopting), "takes over ReplicaSet legacy")
 }
 
+func TestAWorkloadWithNoReplicasKeepsItsOrphansRunning(t *testing.T) {
+	w := newWorld(t)
+	rel := w.release("1", deployment("web:1", ""), statefulSet("", "{name: data}", "1Gi"))
+	w.install(rel)
+	for _, workload := range []target{w.deployment(), w.statefulSet()} {
+		workload.patch("kubectl", `{"spec": {"replicas": 3}}`, "scale")
+		workload.eventually("status.readyReplicas", "3")
+		if err := w.admin.In(workload.resource, w.ns).Delete(t.Context(), workload.name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}); err != nil {
+			t.Fatal(err)
+		}
+		workload.eventuallyGone()
+	}
+	pods := w.pods()
+	w.wantNotes(w.plan(w.release("2", deployment("web:1", "replicas: 1,"))), "stops 2 pods")
+	w.wantNotes(w.install(rel), "keeps 3 replicas")
+	if w.settled(rel); !slices.Equal(w.pods(), pods) {
+		t.Errorf("the pods %v became %v", pods, w.pods())
+	}
+}
+
+func TestAnExportedVolumeBindsToItsNewClaim(t *testing.T) {
+	w := newWorld(t)
+	rel := w.release("1", `{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
+  storageClassName: $NS, hostPath: {path: /data}, claimRef: {name: data, namespace: $NS, uid: gone, resourceVersion: "7"}}}`,
+		`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, annotations: {pv.kubernetes.io/bind-completed: "yes"}},
+  spec: {storageClassName: $NS, volumeName: $NS, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
+	w.install(rel)
+	w.claim("data").eventually("status.phase", "Bound")
+	w.settled(rel)
+}
+
+func TestALimitOnAJobIsJudgedByWhatItEnds(t *testing.T) {
+	w := newWorld(t)
+	with := func(spec string) *release.Release {
+		return w.release("1", `{apiVersion: batch/v1, kind: Job, metadata: {name: load}, spec: {`+spec+`
+  template: {spec: {restartPolicy: Never, containers: [{name: c, image: load}]}}}}`)
+	}
+	w.install(with(""))
+	w.wantNotes(w.plan(with("activeDeadlineSeconds: 5,")), "stops its pods once it has run for 5 s")
+	w.claim("loaded").apply("operator", claim("loaded", w.at("batch/v1/jobs", "load")))
+	w.refused(w.plan(with("ttlSecondsAfterFinished: 0,")), effect.VolumesLost, "time to live")
+}
+
 func TestAKeptWorkloadKeepsWhatItReads(t *testing.T) {
 	w := newWorld(t)
 	w.install(w.release("1", strings.Replace(deployment("web:1", ""), "env: [", "envFrom: [{secretRef: {name: needed}}], env: [", 1), secret("needed", "a: b")))

@@ -110,7 +110,7 @@ func (w Write) Needs() (Scope, bool) {
 
 // reachesData reports whether the write can take data along other than through the pods that it ends.
 func (w Write) reachesData() bool {
-	return w.cascades() || w.creates || w.scalesCustomResource() || len(w.droppedOrdinals()) > 0 && retention(w.After, "whenScaled") == "Delete"
+	return w.cascades() || w.expires() || w.creates || w.scalesCustomResource() || len(w.droppedOrdinals()) > 0 && retention(w.After, "whenScaled") == "Delete"
 }
 
 // Shows is Needs for a plan, which also lists what goes along and does not block. For a deletion it is no narrower
@@ -182,6 +182,8 @@ func (e *Effect) findData(graph Graph, doomed []types.UID) {
 	switch {
 	case w.cascades():
 		e.going = append(e.going, graph.collected(doomed, Object{Ref: w.ref(), UID: w.Live.GetUID()})...)
+	case w.expires():
+		e.going = append(e.going, slices.DeleteFunc(graph.collected(doomed, Object{Ref: w.ref(), UID: w.Live.GetUID()}), func(o Object) bool { return !o.IsData() })...)
 	case w.endsPods():
 		// Whatever else a pod owns is made for that pod, and again for the next.
 		e.going = append(e.going, slices.DeleteFunc(graph.collected(doomed, graph.endedPods(w)...), func(o Object) bool { return !o.IsData() })...)

@@ -1,6 +1,7 @@
 package effect
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/davit-k8s/davit/internal/finding"
@@ -108,6 +109,8 @@ func (w Write) doing() string {
 		return "taking up an earlier StatefulSet's pods and scaling them down"
 	case w.cascades():
 		return "replacing it"
+	case w.expires():
+		return "its new time to live"
 	case w.unbinds():
 		return "its new claimRef"
 	case w.givesAway():
@@ -129,7 +132,7 @@ func (w Write) remedy() string {
 		return "Leave a released volume's reclaim policy at Retain."
 	case !w.reachesData():
 		return "To keep them, remove the ownerReferences that lead from them to its pods."
-	case !w.cascades():
+	case !w.cascades() && !w.expires():
 		return "Set persistentVolumeClaimRetentionPolicy.whenScaled to Retain in the source, or keep the replicas."
 	case w.ref().IsStatefulSet() && retention(w.Live, "whenDeleted") == "Delete":
 		return "Set spec.persistentVolumeClaimRetentionPolicy.whenDeleted to Retain first."
@@ -159,6 +162,9 @@ func (e Effect) Notes() []string {
 	}
 	if e.write.evicts() {
 		notes = append(notes, "stops its pods at once on any node that no longer suits")
+	}
+	if e.write.tightens("activeDeadlineSeconds") {
+		notes = append(notes, fmt.Sprintf("stops its pods once it has run for %d s", count(e.write.After, "spec", "activeDeadlineSeconds")))
 	}
 	if others := slices.DeleteFunc(slices.Clone(e.Objects), func(ref release.Ref) bool { return ref == e.write.ref() }); len(others) > 0 {
 		notes = append(notes, "takes along "+describe(others))

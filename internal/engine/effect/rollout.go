@@ -60,7 +60,7 @@ func (g Graph) endedPods(w Write) []Object {
 	}
 	isLive := func(owner metav1.OwnerReference) bool { return owner.UID == w.Live.GetUID() }
 	return slices.DeleteFunc(slices.Clone(g.Objects), func(o Object) bool {
-		if ordinal, ok := ordinalOf(w.Live, o.Name); w.ref().IsStatefulSet() {
+		if ordinal, ok := OrdinalOf(w.Live, o.Name); w.ref().IsStatefulSet() {
 			return !o.IsCore("Pod") || !ok || w.spares(ordinal)
 		}
 		// A Deployment's pods hang on it through a ReplicaSet.

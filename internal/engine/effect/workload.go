@@ -44,7 +44,10 @@ func (w Write) stoppedPods() int {
 	case w.After == nil:
 		return 0
 	case ref.Kind == "Job":
-		allowed := count(w.After, "spec", "parallelism")
+		allowed, set := valueAt(w.After, "spec", "parallelism").(int64)
+		if !set {
+			allowed = 1
+		}
 		if suspended, _, _ := unstructured.NestedBool(w.After.Object, "spec", "suspend"); suspended {
 			allowed = 0
 		}
@@ -54,6 +57,19 @@ func (w Write) stoppedPods() int {
 	}
 	return int(max(0, replicas(w.Live)-replicas(w.After)))
 }
+
+// tightens reports whether an update gives a limit in seconds to an object that had none, or a longer one.
+func (w Write) tightens(field string) bool {
+	if w.After == nil || w.Deletes || w.ref().Group != "batch" && !w.ref().IsCore("Pod") {
+		return false
+	}
+	limit, set := valueAt(w.After, "spec", field).(int64)
+	had, was := valueAt(w.Live, "spec", field).(int64)
+	return set && (!was || limit < had)
+}
+
+// expires reports whether an update has Kubernetes delete a Job, with all that it owns.
+func (w Write) expires() bool { return w.tightens("ttlSecondsAfterFinished") }
 
 // scalesCustomResource reports whether an operator is asked for fewer replicas, which it may pass on to a StatefulSet.
 func (w Write) scalesCustomResource() bool {
@@ -80,8 +96,8 @@ func outside(statefulSet *unstructured.Unstructured, start, wanted int64) []int6
 
 func isOutside(ordinal, start, wanted int64) bool { return ordinal < start || ordinal >= start+wanted }
 
-// ordinalOf returns the pod of a StatefulSet that a name stands for, if any.
-func ordinalOf(statefulSet *unstructured.Unstructured, pod string) (int64, bool) {
+// OrdinalOf returns the pod of a StatefulSet that a name stands for, if any.
+func OrdinalOf(statefulSet *unstructured.Unstructured, pod string) (int64, bool) {
 	suffix, named := strings.CutPrefix(pod, statefulSet.GetName()+"-")
 	ordinal, err := strconv.ParseInt(suffix, 10, 32)
 	return ordinal, named && err == nil && ordinal >= 0
@@ -124,7 +140,7 @@ func (g Graph) claimsOfOrphans(statefulSet *unstructured.Unstructured) (claims [
 	surplus := func(ordinal int64) bool { return isOutside(ordinal, start, replicas(statefulSet)) }
 	orphans := map[int64]bool{}
 	for _, o := range g.Objects {
-		if ordinal, named := ordinalOf(statefulSet, o.Name); named && o.IsCore("Pod") && surplus(ordinal) &&
+		if ordinal, named := OrdinalOf(statefulSet, o.Name); named && o.IsCore("Pod") && surplus(ordinal) &&
 			metav1.GetControllerOf(&metav1.ObjectMeta{OwnerReferences: o.Owners}) == nil {
 			orphans[ordinal] = true
 		}
@@ -152,7 +168,7 @@ func ClaimOf(statefulSet *unstructured.Unstructured, claim string) (template str
 		object, _ := item.(map[string]any)
 		template, _, _ = unstructured.NestedString(object, "metadata", "name")
 		if pod, found := strings.CutPrefix(claim, template+"-"); found {
-			if ordinal, named := ordinalOf(statefulSet, pod); named {
+			if ordinal, named := OrdinalOf(statefulSet, pod); named {
 				return template, ordinal, true
 			}
 		}

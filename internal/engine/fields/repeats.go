@@ -32,6 +32,7 @@ func podLists(workload, live map[string]any, root cursor, visit func(want, have 
 			at = at.field(name)
 		}
 		visit(pod, livePod, "imagePullSecrets", at.field("imagePullSecrets"), withoutRepeats)
+		visit(pod, livePod, "hostAliases", at.field("hostAliases"), onePerAddress)
 		for _, kind := range []string{"containers", "initContainers"} {
 			containers, _ := pod[kind].([]any)
 			existing, _ := livePod[kind].([]any)
@@ -88,6 +89,24 @@ func withoutRepeats(list []any) []any {
 		if !slices.ContainsFunc(kept, func(other any) bool { return reflect.DeepEqual(item, other) }) {
 			kept = append(kept, item)
 		}
+	}
+	return kept
+}
+
+// onePerAddress joins the host names of the aliases that have one address.
+func onePerAddress(aliases []any) []any {
+	var kept []any
+	first := map[string]map[string]any{}
+	for _, item := range aliases {
+		alias, _ := item.(map[string]any)
+		address, _ := alias["ip"].(string)
+		if first[address] == nil {
+			kept, first[address] = append(kept, item), alias
+			continue
+		}
+		names, _ := first[address]["hostnames"].([]any)
+		more, _ := alias["hostnames"].([]any)
+		first[address]["hostnames"] = slices.Concat(names, more)
 	}
 	return kept
 }

@@ -74,6 +74,9 @@ func (o Owners) yield(manifest *unstructured.Unstructured, policy Policy, fill b
 	}
 	y.Manifest = manifest.DeepCopy()
 	spec := mapAt(y.Manifest.Object, "spec")
+	if kind == "PersistentVolume" {
+		FollowClaim(y.Manifest, o.live)
+	}
 	switch {
 	case hasValues(manifest):
 		y.values()

@@ -59,6 +59,8 @@ type Claim struct {
 	lost    []string
 	// replaced means that this run deletes the object first.
 	replaced bool
+	// replicas, if set, is how many a workload starts with whose manifest says nothing, since that many of its pods run already.
+	replicas int64
 	// scales is set for an autoscaler.
 	scales *scaling
 	// format is that of the source which the object comes from.
@@ -207,7 +209,7 @@ func (c *Claim) create(mark release.Mark) Write {
 	if c.Former == nil {
 		t := c.lostSharers()
 		mark.Holders = append(mark.Holders, t.sharers...)
-		return Write{Action: Create, Manifest: c.stamped(c.Manifest, nil, mark, createOnly), Lack: t.Lack}
+		return Write{Action: Create, Manifest: c.stamped(c.asNew(), nil, mark, createOnly), Lack: t.Lack}
 	}
 	owners := c.Owners(c.Former)
 	mark.Holders = append(mark.Holders, c.sharers(c.Former)...)
@@ -228,6 +230,19 @@ func (c *Claim) create(mark release.Mark) Write {
 	mark.Stamp(w.Carried)
 	w.Carried.SetResourceVersion(createOnly)
 	return w
+}
+
+// asNew returns the manifest for an object that does not exist.
+func (c *Claim) asNew() *unstructured.Unstructured {
+	if c.replicas == 0 && !c.IsCore("PersistentVolume") {
+		return c.Manifest
+	}
+	manifest := c.Manifest.DeepCopy()
+	fields.FollowClaim(manifest, nil)
+	if c.replicas > 0 {
+		_ = unstructured.SetNestedField(manifest.Object, c.replicas, "spec", "replicas")
+	}
+	return manifest
 }
 
 // Succeeding returns the claim to an object that takes the place of one that was deleted, which may be nil.

@@ -40,6 +40,11 @@ func tidy(manifest *unstructured.Unstructured) error {
 	// A manifest exported from a cluster must not bring its old owner along.
 	release.Mark{}.Stamp(manifest)
 
+	// A new claim that says it has been bound is taken for one that has lost its volume.
+	if release.RefOf(manifest).IsCore("PersistentVolumeClaim") {
+		unstructured.RemoveNestedField(manifest.Object, "metadata", "annotations", "pv.kubernetes.io/bind-completed")
+	}
+
 	// The server does not serve a CRD whose CA bundle is the placeholder.
 	caBundle := []string{"spec", "conversion", "webhook", "clientConfig", "caBundle"}
 	if value, _, _ := unstructured.NestedString(manifest.Object, caBundle...); value == fields.PlaceholderCABundle && release.RefOf(manifest).IsCRD() {
