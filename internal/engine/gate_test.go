@@ -266,3 +266,29 @@ func TestAHiddenValueIsFoundAfterTheServerHasDroppedTheManagers(t *testing.T) {
 	w.widget("v1").patch("author", `{"spec": {"body": null}}`)
 	w.install(w.release("2", anchor, widget("v2", "title: b")))
 }
+
+func TestARunsOwnCRDErasesNothingInItsObjects(t *testing.T) {
+	const keyed = "x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [name],"
+	v1 := func(list string) string {
+		return strings.Replace(version("v1", true, "title", "body", "users"), "users: {type: string}",
+			"users: {type: array, "+list+" items: {type: object, required: [name], properties: {name: {type: string}}}}", 1)
+	}
+	w := newWorld(t)
+	w.install(w.release("1", crd("", v1(keyed)), widget("v1", "title: a, users: [{name: admin}]")))
+	w.widget("v1").apply("team", widget("v1", "body: precious, users: [{name: bob}]"))
+	w.refused(w.plan(w.release("2", crd("", v1(keyed), version("v2", false, "title")), widget("v2", "title: b"))), effect.FieldLost, "spec.body")
+
+	w.fails(w.plan(w.release("2", crd("", v1("")), widget("v1", "title: b, users: [{name: admin}]"))), "FieldLost", "spec.users")
+	w.widget("v1").want("spec.users", "[map[name:admin] map[name:bob]]")
+}
+
+func TestAnEditAfterThePlanIsNotOverwrittenUnseen(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", deployment("web:1", "replicas: 1,")))
+	next := w.release("2", deployment("web:2", "replicas: 1,"))
+	planned := w.plan(next)
+	w.deployment().patch("kubectl", `{"spec": {"replicas": 3}}`, "scale")
+	w.fails(planned, "ChangedMeanwhile", "spec.replicas")
+	w.deployment().want("spec.replicas", "3")
+	w.wantNotes(w.install(next), "overwrites edits to spec.replicas")
+}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"k8s.io/apiserver/pkg/cel/common"
@@ -80,6 +81,16 @@ func Defaulter(crd *versions.CRD, version string) func(map[string]any) {
 			defaulting.Default(object, v.structure)
 		}
 	}
+}
+
+// Pruned returns an object without the fields that a version lacks, as that version. It is whole if the schema cannot be read.
+func Pruned(crd *versions.CRD, version string, object *unstructured.Unstructured) *unstructured.Unstructured {
+	pruned := object.DeepCopy()
+	pruned.SetAPIVersion(crd.Spec.Group + "/" + version)
+	if v, err := newValidator(crd, version); err == nil {
+		v.prune(pruned.Object)
+	}
+	return pruned
 }
 
 // decode prunes and defaults an object in place, as reading it from etcd does.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -58,16 +59,26 @@ func (r *Run) reread(ctx context.Context, place plan.Place) error {
 
 func (r *Run) claim(ctx context.Context, t *task, c *plan.Claim) (*Wait, error) {
 	c = c.Under(r.known(release.CRDRef(c.CollectedWith))).Succeeding(r.former(c.Ref))
+	if c.Patient && r.known(c.Ref) != nil {
+		// It was read under the earlier CRD. A read that fails leaves the error to the write.
+		if live, _ := r.Client.Get(ctx, c.Resource, c.Namespace, c.Name); live != nil {
+			r.learn(c.Ref, live)
+		}
+	}
 	err := r.fresh(ctx, c.Place, func(live *unstructured.Unstructured) (err error) {
 		var w plan.Write
 		if c, w, err = r.decide(ctx, c, live); err != nil || w.Action == "" {
 			return err
 		}
-		if blocking := w.Findings.Waive(r.plan.Options.Waivers, false).Blocking(); len(blocking) > 0 {
+		unplanned := c.Unplanned(r.plan.Live[c.Ref], live, w)
+		if blocking := slices.Concat(w.Findings, unplanned).Waive(r.plan.Options.Waivers, false).Blocking(); len(blocking) > 0 {
 			return &ChangedError{blocking}
 		}
 		if err := r.write(ctx, t, c, w, live); err != nil {
 			return err
+		}
+		for _, f := range unplanned {
+			r.report(t, Event{Kind: Notice, Object: c.Ref, Message: f.Cause + ", so that is overwritten"})
 		}
 		r.report(t, Event{Kind: Written, Object: c.Ref, Action: w.Action})
 		return nil
@@ -147,6 +158,12 @@ func (r *Run) gateUpdate(ctx context.Context, t *task, c *plan.Claim, w plan.Wri
 	hidden, err := observe.Hidden(ctx, r.Client, plan.View{Place: c.Place, Owners: c.Owners(live)})
 	if err != nil {
 		return err
+	}
+	if c.Patient && !c.Owners(live).Exclusive() {
+		// The plan could not ask the server, and the new CRD may have made a list or a map one that is replaced whole.
+		if result := observe.Result(ctx, r.writerOf(c.Ref), plan.DryRun{Place: c.Place, Manifest: w.Manifest, Manager: c.By.Manager}); result != nil {
+			hidden.Fields = append(hidden.Fields, c.Unforeseen(live, result, w)...)
+		}
 	}
 	return r.gate(ctx, t, hidden.Place(c.Place), w.EffectOn(live, hidden.Fields))
 }

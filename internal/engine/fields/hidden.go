@@ -22,7 +22,11 @@ func (o Owners) OtherVersions() []string {
 
 // HiddenIn returns the fields that others have set, that live lacks, and that another version of it has.
 // Unless a webhook converts them, any write in live's version erases them.
-func (o Owners) HiddenIn(view *unstructured.Unstructured) []string {
+// fill adds that version's defaults to an object, since those come back by themselves.
+func (o Owners) HiddenIn(view *unstructured.Unstructured, fill func(map[string]any)) []string {
+	if o.Untracked() {
+		return o.onlyIn(view, fill)
+	}
 	gone := o.lacking(view.GetAPIVersion(), view)
 	return slices.DeleteFunc(o.lacking(view.GetAPIVersion(), o.live), func(path string) bool { return slices.Contains(gone, path) })
 }
@@ -30,9 +34,8 @@ func (o Owners) HiddenIn(view *unstructured.Unstructured) []string {
 // Untracked reports whether the server has dropped the object's managers. It does so when a write sets a field that a manager's version lacks.
 func (o Owners) Untracked() bool { return len(o.entries) == 0 }
 
-// OnlyIn is HiddenIn for an object that is Untracked: it returns the values of another version that no manifest of the
-// install's has set. fill adds that version's defaults to an object, since those come back by themselves.
-func (o Owners) OnlyIn(view *unstructured.Unstructured, fill func(map[string]any)) []string {
+// onlyIn returns the values of another version that no manifest of the install's has set.
+func (o Owners) onlyIn(view *unstructured.Unstructured, fill func(map[string]any)) []string {
 	kept := o.live.DeepCopy().Object
 	fill(kept)
 	var paths []string

@@ -76,6 +76,10 @@ func (o Owners) yield(manifest *unstructured.Unstructured, policy Policy, fill b
 	spec := mapAt(y.Manifest.Object, "spec")
 	if kind == "PersistentVolume" {
 		FollowClaim(y.Manifest, o.live)
+		if bound := mapAt(o.live.Object, "spec", "claimRef"); spec != nil && spec["claimRef"] == nil && bound != nil && y.root().field("spec").field("claimRef").wasSet() {
+			// The binding is Kubernetes' own, although an export once repeated it.
+			spec["claimRef"] = bound
+		}
 	}
 	switch {
 	case hasValues(manifest):

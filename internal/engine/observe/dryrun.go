@@ -64,6 +64,11 @@ func dryRun(ctx context.Context, client *kube.Client, run plan.DryRun) plan.Verd
 	return r.verdict
 }
 
+// Result returns what the server would make of an apply, or nil if it refuses.
+func Result(ctx context.Context, client *kube.Client, run plan.DryRun) *unstructured.Unstructured {
+	return dryRun(ctx, client, run).Result
+}
+
 func unversioned(object *unstructured.Unstructured) *unstructured.Unstructured {
 	copied := &unstructured.Unstructured{Object: maps.Clone(object.Object)}
 	metadata, _ := copied.Object["metadata"].(map[string]any)

@@ -34,11 +34,7 @@ func Hidden(ctx context.Context, client *kube.Client, view plan.View) (plan.Hidd
 	var hidden plan.Hidden
 	for _, other := range others {
 		version := other.GroupVersionKind().Version
-		paths := view.Owners.HiddenIn(other)
-		if view.Owners.Untracked() {
-			paths = view.Owners.OnlyIn(other, check.Defaulter(crd, version))
-		}
-		if len(paths) > 0 {
+		if paths := view.Owners.HiddenIn(other, check.Defaulter(crd, version)); len(paths) > 0 {
 			hidden = plan.Hidden{Fields: slices.Compact(slices.Sorted(slices.Values(append(hidden.Fields, paths...)))), Version: version}
 		}
 	}

@@ -122,7 +122,7 @@ var (
 	})
 	ChangedMeanwhile = finding.Define(finding.Definition{
 		Code: "ChangedMeanwhile", Severity: finding.Blocking,
-		Meaning: "Someone edited, undid or deleted an object of the install while the run was waiting. The run's own writes are made, and it exits with status 1. A controller's edit is a warning.",
+		Meaning: "Someone edited, undid or deleted an object of the install after the plan was made. The run does not overwrite that, and exits with status 1. A controller's edit is a warning.",
 	})
 	GeneratedValueOutdated = finding.Define(finding.Definition{
 		Code: "GeneratedValueOutdated", Severity: finding.Warning,

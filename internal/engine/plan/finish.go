@@ -61,7 +61,9 @@ func (d *Draft) Review(answers Answers) Questions {
 		if facts, asked := answers.CRDs[o.Name]; o.crd != nil && asked {
 			d.routeCRD(o, facts)
 		}
-		o.hidden = answers.Hidden[o.Ref]
+		if o.hidden = answers.Hidden[o.Ref]; len(o.hidden.Fields) == 0 {
+			o.hidden = d.hiddenByNewVersion(o)
+		}
 		if d.review(o, answers.Verdicts[o.Ref]); o.orphans {
 			q.Remade = append(q.Remade, Remade{Live: o.live, After: o.write.After})
 		}

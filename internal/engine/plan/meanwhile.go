@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -13,6 +14,32 @@ import (
 
 // Claims returns the decision on each object that the install wants.
 func (p *Plan) Claims() []*Claim { return slices.Collect(maps.Values(p.claims)) }
+
+// Unplanned reports the edits that a write would overwrite and that came after the plan, which could not name them.
+// A person's stop the run. A controller's may come again in every run, and a value that is saved first is not lost, so those only warn.
+func (c *Claim) Unplanned(planned, now *unstructured.Unstructured, w Write) finding.List {
+	if planned == nil || w.After == nil || c.IsCRD() || c.By.Options.Door != "" || planned.GetResourceVersion() == now.GetResourceVersion() {
+		return nil
+	}
+	paths := c.Owners(now).Overwritten(w.After)
+	if len(paths) > 0 {
+		paths = minus(paths, c.Owners(planned).Overwritten(cmp.Or(c.Against(planned).After, planned)))
+	}
+	if len(paths) == 0 {
+		return nil
+	}
+	f := ChangedMeanwhile.On(c.String(), "someone changed %s after the plan was made, and the source sets it otherwise", prose.Some(paths, 3)).
+		WithFix("To keep that, put it in the source. To overwrite it, run the same command again.")
+	if w.Copy != nil || c.Owners(now).EditedByProgram(planned) {
+		f = f.As(finding.Warning)
+	}
+	return finding.List{f}
+}
+
+// Unforeseen returns the values of others that the server's result of a write lacks, although the decision kept them.
+func (c *Claim) Unforeseen(live, result *unstructured.Unstructured, w Write) []string {
+	return minus(c.Owners(live).Overwritten(result), c.Owners(live).Overwritten(w.After))
+}
 
 // Since reports how an object has left its manifest since a run made it match. A controller's
 // edit only warns: it may come again after every run, and would then fail them all.

@@ -122,7 +122,8 @@ func (d *Draft) reviewClaims(o *object, claims []ClaimFacts) {
 	}
 	if o.orphans {
 		o.row.Note = "made again around its running pods, because " + o.row.Note
-		if !hasTemplateOf(o.live, o.write.After) || text(o.live, "spec", "serviceName") != text(o.write.After, "spec", "serviceName") {
+		changes := !hasTemplateOf(o.live, o.write.After) || text(o.live, "spec", "serviceName") != text(o.write.After, "spec", "serviceName")
+		if changes && text(o.write.After, "spec", "updateStrategy", "type") != "OnDelete" {
 			o.row.remark("then they roll")
 		}
 	}
