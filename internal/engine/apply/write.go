@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -78,7 +79,7 @@ func (r *Run) claim(ctx context.Context, t *task, c *plan.Claim) (*Wait, error) 
 			return err
 		}
 		for _, f := range unplanned {
-			r.report(t, Event{Kind: Notice, Object: c.Ref, Message: f.Cause + ", so that is overwritten"})
+			r.report(t, Event{Kind: Notice, Object: c.Ref, Message: fmt.Sprintf("%s: %s, so that is overwritten", c.Ref, f.Cause)})
 		}
 		r.report(t, Event{Kind: Written, Object: c.Ref, Action: w.Action})
 		return nil
