@@ -136,3 +136,20 @@ func TestAKeyThatAnInstallLeftBehindIsEmptiedWhenItComesBack(t *testing.T) {
 	}
 	w.secret("s").want("data", "map[filled:bWluZQ== token:]")
 }
+
+func TestAnEditIsNamedHoweverTheInstallComesByTheObject(t *testing.T) {
+	w := newWorld(t)
+	with := func(level string) *release.Release {
+		return w.release("1", "{apiVersion: v1, kind: ConfigMap, metadata: {name: c, annotations: {helm.sh/resource-policy: keep}}, data: {level: "+level+"}}")
+	}
+	w.install(with("info"))
+	w.configMap("c").patch("kubectl-edit", `{"data": {"level": "mine"}}`)
+	second := with("info")
+	second.Name = "second"
+	w.wantNotes(w.plan(second), "puts back data.level")
+	w.apply(w.planUninstall(w.id()))
+	w.wantNotes(w.install(with("info")), "data.level")
+
+	w.configMap("c").patch("kubectl-edit", `{"data": {"level": "mine"}, "metadata": {"managedFields": [{}]}}`)
+	w.wantNotes(w.plan(with("debug")), "overwrites edits to data.level")
+}

@@ -103,3 +103,22 @@ func TestATenantsRolloutIsJudgedAsFarAsItCanSee(t *testing.T) {
 	w.grant("persistentvolumeclaims")
 	says("db-0, which cannot be read", true)
 }
+
+func TestAWorkloadsHistoryDoesNotTakeAClaimAlong(t *testing.T) {
+	w := newWorld(t)
+	with := func(image, limit string) *release.Release {
+		return w.release("1", deployment(image, ""), `{apiVersion: batch/v1, kind: CronJob, metadata: {name: nightly}, spec: {schedule: "0 0 1 1 *", successfulJobsHistoryLimit: `+limit+`,
+  jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: dump}]}}}}}}`)
+	}
+	w.install(with("web:1", "3"))
+	job := w.at("batch/v1/jobs", "last-night")
+	job.apply("kubectl", `{apiVersion: batch/v1, kind: Job, metadata: {name: last-night, ownerReferences: [{apiVersion: batch/v1, kind: CronJob, name: nightly, uid: `+
+		w.at("batch/v1/cronjobs", "nightly").uid()+`}]}, spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: dump}]}}}}`)
+	w.claim("dump").apply("operator", claim("dump", job))
+	w.refused(w.plan(with("web:1", "0")), effect.VolumesLost, "dump")
+	w.install(with("web:1", "5"))
+
+	sets := must(w.admin.Typed.AppsV1().ReplicaSets(w.ns).List(t.Context(), metav1.ListOptions{}))(t)
+	w.claim("cache").apply("operator", claim("cache", w.at("apps/v1/replicasets", sets.Items[0].Name)))
+	w.refused(w.plan(with("web:2", "5")), effect.VolumesLost, "cache")
+}

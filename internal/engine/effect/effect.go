@@ -83,7 +83,7 @@ func (s Scope) With(other Scope) Scope {
 type Breadth int
 
 const (
-	// Claims is a namespace's claims, and the owners of those that a pod owns.
+	// Claims is a namespace's claims, and the owners of those that a pod, a ReplicaSet or a Job owns.
 	Claims Breadth = iota
 	// Data is the kinds whose loss blocks a run, and their owners.
 	Data
@@ -105,12 +105,12 @@ func (w Write) Needs() (Scope, bool) {
 	if w.reachesData() {
 		scope.Breadth = Data
 	}
-	return scope, w.reachesData() || w.endsPods()
+	return scope, w.reachesData() || w.endsPods() || w.expires()
 }
 
 // reachesData reports whether the write can take data along other than through the pods that it ends.
 func (w Write) reachesData() bool {
-	return w.cascades() || w.expires() || w.creates || w.scalesCustomResource() || len(w.droppedOrdinals()) > 0 && retention(w.After, "whenScaled") == "Delete"
+	return w.cascades() || w.creates || w.scalesCustomResource() || len(w.droppedOrdinals()) > 0 && retention(w.After, "whenScaled") == "Delete"
 }
 
 // Shows is Needs for a plan, which also lists what goes along and does not block. For a deletion it is no narrower
@@ -176,21 +176,19 @@ func (e *Effect) findData(graph Graph, doomed []types.UID) {
 		e.going, e.Unseen = graph.claimsOfOrphans(w.After)
 	case w.reachesData():
 		e.going, e.Unseen, e.broken = graph.claimsOf(w), graph.Unseen, graph.Broken
-	case w.endsPods():
-		e.Unseen, e.unchecked = graph.UnseenPods, graph.lacksClaims() && UsesClaims(w.Live)
+	case w.endsPods() || w.expires():
+		e.Unseen, e.unchecked = graph.UnseenPods, graph.lacksClaims() && UsesClaims(w.Live) && w.endsPods()
 	}
 	switch {
 	case w.cascades():
 		e.going = append(e.going, graph.collected(doomed, Object{Ref: w.ref(), UID: w.Live.GetUID()})...)
-	case w.expires():
-		e.going = append(e.going, slices.DeleteFunc(graph.collected(doomed, Object{Ref: w.ref(), UID: w.Live.GetUID()}), func(o Object) bool { return !o.IsData() })...)
-	case w.endsPods():
-		// Whatever else a pod owns is made for that pod, and again for the next.
-		e.going = append(e.going, slices.DeleteFunc(graph.collected(doomed, graph.endedPods(w)...), func(o Object) bool { return !o.IsData() })...)
+	case w.endsPods() || w.expires():
+		// Whatever else a pod or a Job owns is made for it, and again for the next.
+		e.going = append(e.going, slices.DeleteFunc(graph.collected(doomed, graph.retired(w)...), func(o Object) bool { return !o.IsData() })...)
 	default:
 		return
 	}
-	if w.ref().IsWorkload() {
+	if w.ref().IsWorkload() && (w.cascades() || w.endsPods()) {
 		e.deleted = graph.deletedClaims(w)
 	}
 }

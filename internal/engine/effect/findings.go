@@ -110,7 +110,7 @@ func (w Write) doing() string {
 	case w.cascades():
 		return "replacing it"
 	case w.expires():
-		return "its new time to live"
+		return "its new time to live or history limit"
 	case w.unbinds():
 		return "its new claimRef"
 	case w.givesAway():
@@ -131,8 +131,8 @@ func (w Write) remedy() string {
 	case w.givesAway():
 		return "Leave a released volume's reclaim policy at Retain."
 	case !w.reachesData():
-		return "To keep them, remove the ownerReferences that lead from them to its pods."
-	case !w.cascades() && !w.expires():
+		return "To keep them, remove the ownerReferences that lead from them to it, its pods or its history."
+	case !w.cascades():
 		return "Set persistentVolumeClaimRetentionPolicy.whenScaled to Retain in the source, or keep the replicas."
 	case w.ref().IsStatefulSet() && retention(w.Live, "whenDeleted") == "Delete":
 		return "Set spec.persistentVolumeClaimRetentionPolicy.whenDeleted to Retain first."

@@ -58,9 +58,9 @@ func (w Write) stoppedPods() int {
 	return int(max(0, replicas(w.Live)-replicas(w.After)))
 }
 
-// tightens reports whether an update gives a limit in seconds to an object that had none, or a longer one.
+// tightens reports whether an update gives a limit to an object that had none, or a higher one.
 func (w Write) tightens(field string) bool {
-	if w.After == nil || w.Deletes || w.ref().Group != "batch" && !w.ref().IsCore("Pod") {
+	if w.After == nil || w.Deletes || !w.ref().IsWorkload() {
 		return false
 	}
 	limit, set := valueAt(w.After, "spec", field).(int64)
@@ -68,8 +68,28 @@ func (w Write) tightens(field string) bool {
 	return set && (!was || limit < had)
 }
 
-// expires reports whether an update has Kubernetes delete a Job, with all that it owns.
-func (w Write) expires() bool { return w.tightens("ttlSecondsAfterFinished") }
+// expires reports whether an update has Kubernetes delete a Job, or some of the Jobs or ReplicaSets that a workload keeps as its history.
+func (w Write) expires() bool {
+	return slices.ContainsFunc([]string{"ttlSecondsAfterFinished", "successfulJobsHistoryLimit", "failedJobsHistoryLimit", "revisionHistoryLimit"}, w.tightens)
+}
+
+// retired returns what Kubernetes deletes sooner or later because of an update: the pods that it ends, and the history that it pushes out.
+func (g Graph) retired(w Write) []Object {
+	var roots []Object
+	if w.endsPods() {
+		roots = g.endedPods(w)
+	}
+	if w.expires() && w.ref().Kind == "Job" {
+		return append(roots, Object{Ref: w.ref(), UID: w.Live.GetUID()})
+	}
+	for _, o := range g.Objects {
+		isHistory := o.Kind == "ReplicaSet" || o.Kind == "Job"
+		if isHistory && (w.expires() || w.rolls()) && slices.ContainsFunc(o.Owners, func(owner metav1.OwnerReference) bool { return owner.UID == w.Live.GetUID() }) {
+			roots = append(roots, o)
+		}
+	}
+	return roots
+}
 
 // scalesCustomResource reports whether an operator is asked for fewer replicas, which it may pass on to a StatefulSet.
 func (w Write) scalesCustomResource() bool {

@@ -45,7 +45,7 @@ type overwriter struct {
 }
 
 func (w *overwriter) walk(live, after any, at cursor) {
-	if !at.ownedBy(other) || within(live, after) {
+	if !at.foreign() || within(live, after) {
 		return
 	}
 	have, isMap := live.(map[string]any)

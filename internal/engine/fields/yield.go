@@ -76,9 +76,9 @@ func (o Owners) yield(manifest *unstructured.Unstructured, policy Policy, fill b
 	spec := mapAt(y.Manifest.Object, "spec")
 	if kind == "PersistentVolume" {
 		FollowClaim(y.Manifest, o.live)
-		if bound := mapAt(o.live.Object, "spec", "claimRef"); spec != nil && spec["claimRef"] == nil && bound != nil && y.root().field("spec").field("claimRef").wasSet() {
+		if spec != nil && spec["claimRef"] == nil && mapAt(o.live.Object, "status")["phase"] == "Bound" && y.root().field("spec").field("claimRef").wasSet() {
 			// The binding is Kubernetes' own, although an export once repeated it.
-			spec["claimRef"] = bound
+			spec["claimRef"] = mapAt(o.live.Object, "spec", "claimRef")
 		}
 	}
 	switch {

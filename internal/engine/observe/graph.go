@@ -184,13 +184,16 @@ type owner struct {
 	of  release.Ref
 }
 
-func isPod(owner metav1.OwnerReference) bool { return owner.Kind == "Pod" }
+// isPassing is true of the kinds that an update of a workload may have Kubernetes delete.
+func isPassing(owner metav1.OwnerReference) bool {
+	return owner.Kind == "Pod" || owner.Kind == "ReplicaSet" || owner.Kind == "Job"
+}
 
 // climb follows the owner references of all data upwards, a generation at a time.
 func (s *survey) climb(ctx context.Context) error {
 	var generation []owner
 	for _, object := range s.objects {
-		if object.IsData() && (s.scope.Breadth > effect.Claims || slices.ContainsFunc(object.Owners, isPod)) {
+		if object.IsData() && (s.scope.Breadth > effect.Claims || slices.ContainsFunc(object.Owners, isPassing)) {
 			generation = append(generation, owner{Ref: object.Ref, uid: object.UID, of: object.Ref})
 		}
 	}

@@ -161,7 +161,7 @@ func (c *Claim) Against(live *unstructured.Unstructured) Write {
 		if w.Drift = owners.Drift(yielded.Manifest); len(w.Drift) == 0 {
 			return marking(w, mark)
 		}
-		w.Note = cmp.Or(w.Note, "puts back "+prose.Some(w.Drift, 3))
+		w.Note = joinNotes(w.Note, "puts back "+prose.Some(w.Drift, 3))
 	}
 	w.Action = cmp.Or(w.Action, Update)
 	w.Manifest = c.stamped(yielded.Manifest, live, mark, live.GetResourceVersion())
@@ -186,7 +186,7 @@ func (c *Claim) merged(w Write, live *unstructured.Unstructured, owners fields.O
 		}
 	}
 	if len(merged.Along) > 0 {
-		w.Note = cmp.Or(w.Note, "removes "+prose.Some(merged.Along, 3)+", with what others have set there")
+		w.Note = joinNotes(w.Note, "removes "+prose.Some(merged.Along, 3)+", with what others have set there")
 	}
 	w.After, w.Patch = fields.Without(merged.Object, c.cleared), merged.NeedsPatch || len(c.cleared) > 0
 	// An apply fails on a stored value that no longer has the type which the CRD gives it.

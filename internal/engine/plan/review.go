@@ -127,6 +127,8 @@ func (o *object) staysHeadless() bool {
 }
 
 // remark adds to a row's note.
-func (c *Change) remark(notes ...string) {
-	c.Note = strings.Join(slices.DeleteFunc(append([]string{c.Note}, notes...), func(note string) bool { return note == "" }), "; ")
+func (c *Change) remark(notes ...string) { c.Note = joinNotes(append([]string{c.Note}, notes...)...) }
+
+func joinNotes(notes ...string) string {
+	return strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "; ")
 }
