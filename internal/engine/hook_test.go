@@ -289,3 +289,17 @@ func TestRecordingTestsRunsNoHook(t *testing.T) {
 	w.wantRows(w.install(rel))
 	w.wantRows(w.apply(must(w.planTests())(t)), "hook Job")
 }
+
+func TestAChangeToAnInstallHooksObjectIsNotIgnoredSilently(t *testing.T) {
+	w := newWorld(t)
+	at := func(version, size string) *release.Release {
+		return w.hooked(version, w.hook(configMap("settings", "size: "+size), release.PreInstall, 0), w.hook(secret("key", "a: b"), release.PreInstall, 0))
+	}
+	w.install(at("1", "small"))
+	if found := w.install(at("2", "small")).Findings; len(found) > 0 {
+		t.Errorf("with no change: %v", found)
+	}
+	if found := w.plan(at("3", "large")).Findings; len(found) != 1 || found[0].Code != plan.HookNotRun || !strings.Contains(found[0].Cause, "data.size") {
+		t.Errorf("findings = %v", found)
+	}
+}

@@ -114,7 +114,7 @@ var (
 	})
 	HookNotRun = finding.Define(finding.Definition{
 		Code: "HookNotRun", Severity: finding.Warning,
-		Meaning: "A hook has no effect: its finished Job is there and its delete policy keeps it, the chart has an ordinary object of the same name, or it is a delete hook of an install with no hooks.",
+		Meaning: "A hook has no effect: its finished Job is there and its delete policy keeps it, the chart has an ordinary object of the same name, the run does not reach one whose object has changed, or it is a delete hook of an install with no hooks.",
 	})
 	NotRemoved = finding.Define(finding.Definition{
 		Code: "NotRemoved", Severity: finding.Blocking,

@@ -203,6 +203,7 @@ func (d *Draft) claim() error {
 		}
 		c.hooks = d.hooksOf(given)
 		c.objects = append(c.objects, d.staleHooks(c)...)
+		d.noteUnreached(c)
 		d.components = append(d.components, c)
 		d.plan.Components = append(d.plan.Components, Node{Name: given.Name, DependsOn: given.DependsOn, Objects: len(c.objects)})
 	}

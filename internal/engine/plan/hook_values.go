@@ -2,9 +2,11 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
@@ -35,4 +37,21 @@ func (d *Draft) staleHooks(c *component) []*object {
 		}
 	}
 	return stale
+}
+
+// noteUnreached tells of each object that a hook made at install, that the chart now has otherwise, and that this run leaves as it is.
+func (d *Draft) noteUnreached(c *component) {
+	for _, spec := range c.Hooks {
+		ref := release.RefOf(spec.Manifest)
+		live := d.state.Live[ref]
+		if !d.by.Revised || live == nil || ref.RunsToCompletion() || release.MarkOf(live).Hash == hashOf(spec.Manifest) ||
+			slices.ContainsFunc(c.hooks, func(h *hook) bool { return h.Ref == ref }) || slices.ContainsFunc(c.objects, func(o *object) bool { return o.Ref == ref }) {
+			continue
+		}
+		paths := slices.DeleteFunc(fields.Ignored(spec.Manifest, live, live), func(path string) bool { return strings.HasPrefix(path, "metadata.") })
+		if len(paths) > 0 {
+			d.note(HookNotRun.On(ref.String(), "the chart has another %s, but this run does not reach the hook, so the object stays as it is", prose.Some(paths, 3)).
+				WithFix("Change the object yourself, or have the chart run the hook on upgrades too."))
+		}
+	}
 }
