@@ -302,8 +302,11 @@ func (w *wave) insist(ctx context.Context, c *trial, s stage, mended <-chan stru
 	case !struck:
 		return errors.New("the command failed with no fault")
 	case rollback && c.fault == killAfter && strings.Contains(c.target.request, "DELETE leases/davit"):
-		// It had made its last write. Another rollback would be a new one.
-		return nil
+		// It had made its last write, and another rollback would be a new one. The lock stays if a renewal overtook its deletion.
+		if len(locks) == 0 {
+			return nil
+		}
+		line += " 1"
 	case c.fault == interrupt && (status != 1 || len(locks) > 0 || !strings.Contains(first.output.String(), "Run the same command again")):
 		return fmt.Errorf("it must stop with status 1, no lock and the next step; it had %d and %v", status, locks)
 	}
