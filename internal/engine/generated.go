@@ -49,6 +49,7 @@ func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, number int
 			WithFix("Afterwards, run: davit upgrade %s -n %s", r.Install.Name, r.Install.Namespace))
 	}
 	generated.Restore(rel, latest, failed, live)
+	rel.Concealed = generated.Exposed(latest, rel)
 	return found, nil
 }
 

@@ -38,6 +38,8 @@ type Release struct {
 	Generated map[string]string `json:"generated,omitempty"`
 	// Draws is the generated values. In a record of format 1 they are in Generated, with no places.
 	Draws []Draw `json:"draws,omitempty"`
+	// Concealed is the generated values that a plan must not show: its own, and those of the revision that it follows.
+	Concealed []string `json:"-"`
 	// Repeats, if set, is the last revision, since which no chart and no chart's values have changed.
 	Repeats *Release `json:"-"`
 	// Fingerprint stands for the objects in a plan's digest. A renderer that

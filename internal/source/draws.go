@@ -36,6 +36,7 @@ func carryDraws(rel, last *release.Release, regenerate []chart.Regenerate) error
 		last = &release.Release{}
 	}
 	rel.Draws = append(rel.Draws, generated.Retired(last, rel)...)
+	rel.Concealed = generated.Exposed(last, rel)
 	generated.Roll(rel, last, replaced)
 	return nil
 }

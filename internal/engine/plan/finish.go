@@ -8,6 +8,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
 // Questions returns what must be asked before Review.
@@ -96,5 +97,19 @@ func (d *Draft) Finish(answers Answers) *Plan {
 		d.schedule()
 	}
 	d.plan.Changes = append(d.plan.Changes, d.volumes...)
+	d.plan.conceal()
 	return d.plan
+}
+
+// conceal hides the generated values that a chart puts outside its Secrets, as a diff hides those inside.
+func (p *Plan) conceal() {
+	if p.Release == nil || len(p.Release.Concealed) == 0 {
+		return
+	}
+	for _, change := range p.Changes {
+		for i, d := range change.Diff {
+			change.Diff[i].From = generated.Conceal(d.From, p.Release.Concealed, fields.Hidden)
+			change.Diff[i].To = generated.Conceal(d.To, p.Release.Concealed, fields.Hidden)
+		}
+	}
 }
