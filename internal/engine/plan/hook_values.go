@@ -12,10 +12,11 @@ import (
 )
 
 // staleHooks returns the Secrets and ConfigMaps that hooks have made and that must be applied although this run
-// does not reach those hooks: one whose generated value is replaced, one that had such a value and is missing, and one whose
-// keys an upgrade has changed that is being rolled back.
+// does not reach those hooks: one whose generated value is replaced, one that had such a value and is missing, and in a
+// rollback one whose generated value goes back, or whose keys an upgrade has changed.
 func (d *Draft) staleHooks(c *component) []*object {
 	var stale []*object
+	rollsBack := d.plan.Options.RollbackTo > 0
 	for _, spec := range c.Hooks {
 		ref := release.RefOf(spec.Manifest)
 		if !generated.HoldsKeys(ref) || spec.Deletes(release.OnSuccess) || manifestIn(c.Component, ref) != nil ||
@@ -26,11 +27,11 @@ func (d *Draft) staleHooks(c *component) []*object {
 		made := slices.ContainsFunc(d.state.Record.Inventory, func(e record.Entry) bool { return e.Ref == ref })
 		due := slices.ContainsFunc(d.target.Given.Draws, func(draw release.Draw) bool {
 			return slices.ContainsFunc(draw.Places, func(place release.Place) bool {
-				return place.Object == ref && (live == nil && made || live != nil && place.Replaced != "")
+				return place.Object == ref && (live == nil && made || live != nil && (place.Replaced != "" || rollsBack && made && !generated.Has(live, place)))
 			})
 		})
 		upgraded := slices.Contains(spec.Events, release.PreUpgrade) || slices.Contains(spec.Events, release.PostUpgrade)
-		if due || d.plan.Options.RollbackTo > 0 && upgraded && made && live != nil && !fields.Has(valueAt(live, "data"), valueAt(spec.Manifest, "data")) {
+		if due || rollsBack && upgraded && made && live != nil && !fields.Has(valueAt(live, "data"), valueAt(spec.Manifest, "data")) {
 			o := &object{Claim: newClaim(d.by, d.target.placeOf(spec.Manifest), release.Object{Manifest: spec.Manifest}), live: live, ofHook: true}
 			o.decide()
 			stale = append(stale, o)

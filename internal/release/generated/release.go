@@ -91,6 +91,12 @@ func (x index) field(place release.Place) (Field, bool) {
 	return field, ok
 }
 
+// Has reports whether an object has a place's text there.
+func Has(object *unstructured.Unstructured, place release.Place) bool {
+	field, _ := indexOf(map[release.Ref]*unstructured.Unstructured{place.Object: object}).field(place)
+	return strings.Contains(field.Text, string(place.Text))
+}
+
 // hasVolumes counts any mention of a claim, since a chart may mount the user's or ask an operator for one.
 func (x index) hasVolumes() bool {
 	for ref := range x.objects {

@@ -128,7 +128,9 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 	component, skipped := sortOut(result.Documents, in.NoHooks)
 	component.Name, component.Namespace = in.Name, in.Namespace
 	if adopted := state[adoptedKey]; adopted != "" {
-		component.Hooks = afterAdoption(component.Hooks, adopted == adoptedUpgraded, len(in.Regenerate) > 0)
+		component.Hooks = afterAdoption(component.Hooks, adopted == adoptedUpgraded, func(hook *unstructured.Unstructured) bool {
+			return in.holdsValues(hook, result.generated)
+		})
 	}
 	found = slices.Concat(found, skipped, result.findings)
 	if in.Adopting != nil {

@@ -66,6 +66,8 @@ type draws struct {
 	byID    map[string]*call
 	// frames is the templates being executed, the outermost first.
 	frames []frame
+	// counted has the lists whose lengths bound loops, by the position of their len.
+	counted map[string]reflect.Value
 }
 
 type frame struct {
@@ -100,7 +102,7 @@ func (d *draws) wrap(name string, at site, original any) any {
 			c.args = append(c.args, arg.Interface())
 		}
 		if context > 0 {
-			c.subject = at.subject(args[0].Interface(), args[1].Interface())
+			c.subject = at.subject(args[0].Interface(), d.itemOf(at, args[1].Interface()))
 			c.purpose = scalarsOf(args[1].Interface())
 			c.id += "|" + c.subject + "|" + c.purpose
 		}

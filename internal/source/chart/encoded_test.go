@@ -4,9 +4,11 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
@@ -86,7 +88,9 @@ func TestSettingsBesideAValueFollowWhileItStays(t *testing.T) {
 					for _, values := range []string{after, after, before} {
 						in.Values = valuesOf(t, values)
 						last = chart.build(t, last, in)
-						if got := field(t, last, "s", "data.k"); got != fixed(values) || len(last.Findings) > 0 {
+						// The one finding is that the user's name changes.
+						others := slices.DeleteFunc(slices.Clone(last.Findings), func(f finding.Finding) bool { return strings.HasSuffix(f.Cause, "the name before it changes") })
+						if got := field(t, last, "s", "data.k"); got != fixed(values) || len(others) > 0 {
 							shown := func(text any) string { return generated.Decode(fmt.Sprint(text)) }
 							t.Fatalf("%s in %s, with %s: %v\n got %q\nwant %q", draw, text, values, last.Findings, shown(got), shown(fixed(values)))
 						}

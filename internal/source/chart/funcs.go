@@ -34,6 +34,7 @@ func (f *funcs) funcMap(ctx context.Context, lookup Lookup) template.FuncMap {
 			return ""
 		},
 		holdFunc:        f.toYAML,
+		lengthFunc:      f.draws.length,
 		"fromYaml":      f.fromYAML,
 		"fromYamlArray": fromYAMLArray,
 		// Sprig's give Go's random order, which would change objects on a rerun.

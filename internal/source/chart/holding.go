@@ -193,6 +193,22 @@ func (p *past) isClaimed(s *survey, l landing, text, value string) bool {
 	})
 }
 
+// isSpokenFor reports whether the field has a value yet at each address like a record's, as when its user has moved to another line.
+func (p *past) isSpokenFor(s *survey, r record) bool {
+	at, was, open := place{r.Object, r.Path}, p.addressOf(r), 0
+	for _, other := range p.recorded[at] {
+		if p.addressOf(other) == was && other.draw.Subject == r.draw.Subject {
+			open++
+		}
+	}
+	return was != generated.Address{} && s.lands(at, func(c *call, l landing) bool {
+		if s.pattern(l).Address() == was && c.subject == r.draw.Subject {
+			open--
+		}
+		return open == 0
+	})
+}
+
 // lands reports whether any landing in a field passes a test.
 func (s *survey) lands(at place, test func(*call, landing) bool) bool {
 	return slices.ContainsFunc(s.calls, func(c *call) bool {
@@ -239,7 +255,7 @@ func (p *past) recordOf(s *survey, c *call, l landing) *record {
 		var found []*record
 		for i, r := range records {
 			was := identity{p.addressOf(r), r.draw.Subject, r.draw.Site}
-			if r.draw.Function != c.function || r.Derived != (l.form == nil) || key(was) != key(own) {
+			if r.draw.Function != c.function || r.Derived != (l.form == nil) || key(was) != key(own) || was.Address != own.Address && p.isSpokenFor(s, r) {
 				continue
 			}
 			// One helper may draw for several settings. A label that the template does not spell out comes from the values.

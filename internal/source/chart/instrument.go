@@ -30,6 +30,8 @@ type site struct {
 	hashed bool
 	// position is its template and its offset there.
 	position string
+	// bound is the position of the len that its loop counts up to, if there is one.
+	bound string
 }
 
 // outline is what instrumenting learnt of a chart.
@@ -113,11 +115,15 @@ func (o outline) renameCalls(file, text string) string {
 				label := strings.Trim(labelPattern().FindString(line), "\": \t")
 				renamed := fmt.Sprintf("%s_%d", call.Ident, len(o.sites))
 				rest, _, _ := strings.Cut(text[call.Pos:], "}}")
-				o.sites[renamed] = site{
+				s := site{
 					function: call.Ident, label: label, inLoop: at.loop != nil, inDefinition: name != top,
 					hashed: strings.Contains(rest, "sum"), position: fmt.Sprint(file, ":", call.Pos),
 				}
-				renames[call] = at.withContext(renamed)
+				if bound := boundOf(at.loop, tree.Root); bound != nil {
+					s.bound = fmt.Sprint(file, ":", bound.Pos)
+					renames[bound] = fmt.Sprintf("%s %q", lengthFunc, s.bound)
+				}
+				o.sites[renamed], renames[call] = s, at.withContext(renamed)
 			}
 		})
 	}

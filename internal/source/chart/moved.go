@@ -70,10 +70,43 @@ func (p *past) passedOn(s *survey, choices map[*call]choice) (found finding.List
 			if h.anothers() && slices.Contains(choices[c].kept, h) {
 				f := GeneratedValueKept.On(h.object.String(), "%s was drawn for %s, and stays although it is now for %s", h.path, h.record.draw.Subject, c.subject)
 				found = append(found, withRegenerate(f, h))
+			} else if p.isRelabelled(s, c, h) && slices.Contains(choices[c].kept, h) {
+				f := GeneratedValueKept.On(h.object.String(), "%s keeps a generated value, although the name before it changes", h.path)
+				found = append(found, withRegenerate(f, h))
 			} else if h.text == "" && !h.unclear && h.form != nil && c.subject != "" && p.losesGivenItem(s, h.landing) {
 				found = append(found, GeneratedValueDropped.On(h.object.String(), "%s loses an item that was given, and gets a new value for %s", h.path, c.subject).
 					WithFix("If that was the value of %s, keep it in the chart's values.", c.subject))
 			}
+		}
+	}
+	return found
+}
+
+// isRelabelled reports whether the chart's values have changed the word before a value, which is likely a user's name.
+func (p *past) isRelabelled(s *survey, c *call, h holding) bool {
+	if h.record == nil || c.subject != "" || h.record.draw.Site != p.siteOf(c) {
+		return false
+	}
+	was, now := lastWord.FindString(h.record.Label), lastWord.FindString(s.pattern(h.landing).Label())
+	return was != now && was != "" && now != ""
+}
+
+// repeated blocks where two calls would take one value that a text had once. Whose it is, is then a guess.
+func (p *past) repeated(s *survey, choices map[*call]choice) (found finding.List) {
+	type claim struct {
+		place
+		text string
+	}
+	taken := map[claim]holding{}
+	for _, c := range s.calls {
+		for _, h := range choices[c].kept {
+			if h.form == nil || len(h.text) < generated.Distinctive || strings.Count(p.text(h.place), h.text) != 1 {
+				continue
+			}
+			if first, has := taken[claim{h.place, h.text}]; has && !slices.Contains(choices[c].kept, first) {
+				found = append(found, conflict(h, "has one generated value where the chart now wants two, and davit cannot tell whose it is", setThem))
+			}
+			taken[claim{h.place, h.text}] = h
 		}
 	}
 	return found

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -110,7 +111,7 @@ func parseStatic(crds []helm.CRD, bare bool) ([]Document, error) {
 }
 
 func (j *job) run(ctx context.Context, d *draws) (*Output, error) {
-	d.outline, d.byID = j.outline, map[string]*call{}
+	d.outline, d.byID, d.counted = j.outline, map[string]*call{}, map[string]reflect.Value{}
 	f := &funcs{parsed: map[string]any{}, held: newHeldCRDs(), draws: d}
 	revision := cmp.Or(j.Revision, 1)
 	top := common.Values{

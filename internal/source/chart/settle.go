@@ -71,7 +71,7 @@ func (s *settler) settle(ctx context.Context) (*settled, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &settled{rendering: final, survey: first, findings: append(s.past.exchanged(first, choices), s.past.passedOn(first, choices)...)}
+	result := &settled{rendering: final, survey: first, findings: slices.Concat(s.past.exchanged(first, choices), s.past.passedOn(first, choices), s.past.repeated(first, choices))}
 	names := s.callNames(first)
 	for _, c := range first.calls {
 		ch, made := choices[c], cmp.Or(final.byID[c.id], c)

@@ -1,0 +1,65 @@
+package chart
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestALoopThatCountsAListDrawsForItsItems(t *testing.T) {
+	for _, loop := range []string{
+		`range until (len .Values.users)`, `range $i := .Values.users | len | until`, `range $i, $_ := untilStep 0 (len $.Values.users) 1`,
+		`$n := len .Values.users }}{{ range until $n`,
+	} {
+		for _, lost := range []bool{false, true} {
+			w := newWorld(t, `{{ $all := list }}{{ `+loop+` }}{{ $all = append $all (randAlphaNum 12) }}{{ end }}
+stringData:
+  users: {{ join "," .Values.users }}
+  passwords: {{ join "," $all }}`)
+			w.run("users: [alice, bob]")
+			before := strings.Split(w.key("passwords"), ",")
+			if lost {
+				w.last = nil
+			}
+			w.run("users: [bob, carl]")
+			if after := strings.Split(w.key("passwords"), ","); after[0] != before[1] || slices.Contains(before, after[1]) {
+				t.Errorf("%s, record lost: %t: %v became %v", loop, lost, before, after)
+			}
+		}
+	}
+}
+
+const twoAccounts = `stringData:
+  users: |
+    "{{ .Values.writer }}" "{{ randAlphaNum 16 }}"
+    "{{ .Values.reader }}" "{{ randAlphaNum 16 }}"`
+
+func TestAUserWhoMovesToAnotherLineTakesThePasswordAlong(t *testing.T) {
+	for _, lost := range []bool{false, true} {
+		w := newWorld(t, twoAccounts)
+		w.run("{writer: bob, reader: alice}")
+		before := strings.Fields(w.key("users"))
+		if lost {
+			w.last = nil
+		}
+		if w.plan("{writer: carl, reader: bob}").Findings.Has(GeneratedValueConflict) && lost {
+			continue
+		}
+		w.run("{writer: carl, reader: bob}")
+		if after := strings.Fields(w.key("users")); after[3] != before[1] || slices.Contains(before, after[1]) {
+			t.Errorf("record lost: %t: %v became %v", lost, before, after)
+		}
+	}
+}
+
+func TestAPasswordThatStaysUnderAnotherNameIsReported(t *testing.T) {
+	w := newWorld(t, twoAccounts)
+	w.run("{writer: bob, reader: alice}")
+	want := strings.Replace(w.key("users"), "alice", "carl", 1)
+	if w.run("{writer: bob, reader: carl}"); w.key("users") != want || !w.last.Findings.Has(GeneratedValueKept) {
+		t.Errorf("got %q with %v, want %q", w.key("users"), w.last.Findings, want)
+	}
+	if w.run("{writer: bob, reader: carl}"); len(w.last.Findings) > 0 {
+		t.Errorf("a rerun says %v", w.last.Findings)
+	}
+}
