@@ -29,6 +29,33 @@ stringData:
 	}
 }
 
+func TestAHelperDrawsForTheItemOfItsCallersLoop(t *testing.T) {
+	for _, call := range []string{`{{ include "draw" $ }}`, `{{- template "draw" -}}`, `{{ $p := include "outer" $ }}{{ $p }}`} {
+		w := newWorld(t, `stringData:
+  passwords: "{{ range $i, $_ := .Values.users }}{{ if $i }},{{ end }}`+call+`{{ end }}"
+  admin: {{ include "outer" . }}`)
+		w.chart["templates/_draw.tpl"] = `{{ define "draw" }}{{ randAlphaNum 12 }}{{ end }}`
+		w.chart["templates/_a.tpl"] = `{{ define "outer" }}{{ include "draw" . }}{{ end }}`
+		w.run("users: [alice, bob]")
+		before, admin := strings.Split(w.key("passwords"), ","), w.key("admin")
+		w.run("users: [bob, carl]")
+		if after := strings.Split(w.key("passwords"), ","); after[0] != before[1] || slices.Contains(before, after[1]) || w.key("admin") != admin {
+			t.Errorf("%s: %v and %s became %v and %s", call, before, admin, after, w.key("admin"))
+		}
+	}
+}
+
+func TestAValueThatAHelperSharesIsNobodysOwn(t *testing.T) {
+	w := newWorld(t, `stringData:{{ range .Values.users }}{{ $_ := include "shared" $ }}{{ end }}
+  password: {{ include "shared" . }}`)
+	w.chart["templates/_shared.tpl"] = `{{ define "shared" }}{{ if not .Values.kept }}{{ $_ := set .Values "kept" (randAlphaNum 12) }}{{ end }}{{ .Values.kept }}{{ end }}`
+	w.run("users: [alice, bob]")
+	want := w.key("password")
+	if w.run("users: [bob]"); w.key("password") != want {
+		t.Errorf("got %s, want %s", w.key("password"), want)
+	}
+}
+
 const twoAccounts = `stringData:
   users: |
     "{{ .Values.writer }}" "{{ randAlphaNum 16 }}"

@@ -35,8 +35,8 @@ func declarationOf(variable *parse.VariableNode, root *parse.ListNode) *parse.Pi
 	return last
 }
 
-func identifierIn(pipe *parse.PipeNode, names ...string) (first *parse.IdentifierNode) {
-	walk(pipe, position{}, func(node parse.Node, _ position) {
+func identifierIn(root parse.Node, names ...string) (first *parse.IdentifierNode) {
+	walk(root, position{}, func(node parse.Node, _ position) {
 		if identifier, ok := node.(*parse.IdentifierNode); ok && first == nil && slices.Contains(names, identifier.Ident) {
 			first = identifier
 		}

@@ -73,6 +73,8 @@ type draws struct {
 type frame struct {
 	file   string
 	counts map[string]int
+	// caller is the item of the loop from which a helper was last called.
+	caller string
 }
 
 // enter starts a template. One that another includes in order to hash it repeats its calls, so that the hash is of what is applied.
@@ -85,6 +87,13 @@ func (d *draws) enter(file string) {
 }
 
 func (d *draws) leave() { d.frames = d.frames[:len(d.frames)-1] }
+
+func (d *draws) noteCaller(key, dot any) string {
+	d.frames[len(d.frames)-1].caller = site{inLoop: true}.subject(key, dot)
+	return ""
+}
+
+func (d *draws) caller() string { return d.frames[len(d.frames)-1].caller }
 
 // wrap returns a template function that stands for original. The result's type, for certificates, cannot be named.
 // At a site that instrumenting has renamed, two more arguments come first: the key of the loop, and the dot.
@@ -103,6 +112,9 @@ func (d *draws) wrap(name string, at site, original any) any {
 		}
 		if context > 0 {
 			c.subject = at.subject(args[0].Interface(), d.itemOf(at, args[1].Interface()))
+			if caller := d.caller(); c.subject == "" && at.inHelper && !at.inLoop && caller != "" {
+				c.subject, c.inLoop = caller, true
+			}
 			c.purpose = scalarsOf(args[1].Interface())
 			c.id += "|" + c.subject + "|" + c.purpose
 		}

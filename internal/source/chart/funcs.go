@@ -34,6 +34,7 @@ func (f *funcs) funcMap(ctx context.Context, lookup Lookup) template.FuncMap {
 			return ""
 		},
 		holdFunc:        f.toYAML,
+		callerFunc:      f.draws.noteCaller,
 		lengthFunc:      f.draws.length,
 		"fromYaml":      f.fromYAML,
 		"fromYamlArray": fromYAMLArray,

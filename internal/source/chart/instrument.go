@@ -1,8 +1,9 @@
 package chart
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
-	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -26,6 +27,8 @@ type site struct {
 	// label is the YAML key or the variable that starts its line.
 	function, label      string
 	inLoop, inDefinition bool
+	// inHelper means that its definition is among the outline's helpers.
+	inHelper bool
 	// hashed means that its action goes on to take a checksum.
 	hashed bool
 	// position is its template and its offset there.
@@ -41,13 +44,28 @@ type outline struct {
 	// printing is the lines that include a template by its path, and do not hash it.
 	printing map[string]bool
 	// texts is each template as it was written.
-	texts map[string][]byte
+	texts   map[string][]byte
+	helpers helpers
 }
 
 func instrument(chart *helm.Chart) outline {
 	o := outline{sites: map[string]site{}, printing: map[string]bool{}, texts: map[string][]byte{}}
+	o.helpers = drawingHelpers(definingTemplates(chart))
 	o.add(chart)
 	return o
+}
+
+// definingTemplates returns the templates of a chart and its subcharts that may have definitions.
+func definingTemplates(chart *helm.Chart) (texts []string) {
+	for _, file := range chart.Templates {
+		if bytes.Contains(file.Data, []byte("define")) {
+			texts = append(texts, string(file.Data))
+		}
+	}
+	for _, sub := range chart.Dependencies() {
+		texts = append(texts, definingTemplates(sub)...)
+	}
+	return texts
 }
 
 func (o outline) add(chart *helm.Chart) {
@@ -92,45 +110,59 @@ func (o outline) prints(file string) bool {
 
 var labelPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[\w.$/-]+"?\s*:`) })
 
+// edit replaces a part of a template.
+type edit struct {
+	start, end int
+	text       string
+}
+
+func renaming(call *parse.IdentifierNode, to string) edit {
+	return edit{start: int(call.Pos), end: int(call.Pos) + len(call.Ident), text: to}
+}
+
+func mentionsDraw(code string) bool {
+	return slices.ContainsFunc(randomFuncs, func(function string) bool { return strings.Contains(code, function) })
+}
+
 func (o outline) renameCalls(file, text string) string {
 	code := codeOf(text)
-	mentions := func(word string) bool { return strings.Contains(code, word) }
-	if !slices.ContainsFunc(randomFuncs, mentions) && (!mentions("fromYaml") || !mentions("toYaml")) {
+	if !mentionsDraw(code) && !o.helpers.mentionedIn(text) && (!strings.Contains(code, "fromYaml") || !strings.Contains(code, "toYaml")) {
 		return text
 	}
-	const top = "\x00"
-	tree, trees := parse.New(top), map[string]*parse.Tree{}
-	tree.Mode = parse.SkipFuncCheck
-	if _, err := tree.Parse(text, "", "", trees); err != nil {
-		return text // Helm reports it.
-	}
-	renames := map[*parse.IdentifierNode]string{}
-	for name, tree := range trees {
+	var edits []edit
+	for name, tree := range parseTemplate(text) {
 		walk(tree.Root, position{}, func(node parse.Node, at position) {
-			if call := printedYAML(node); call != nil && name == top {
-				renames[call] = holdFunc
+			if call := printedYAML(node); call != nil && name == topLevel {
+				edits = append(edits, renaming(call, holdFunc))
+			}
+			if e, calls := o.helpers.noteCaller(text, node, at, name != topLevel); calls {
+				edits = append(edits, e)
 			}
 			if call, ok := node.(*parse.IdentifierNode); ok && slices.Contains(randomFuncs, call.Ident) {
-				line := text[strings.LastIndexByte(text[:call.Pos], '\n')+1 : call.Pos]
-				label := strings.Trim(labelPattern().FindString(line), "\": \t")
-				renamed := fmt.Sprintf("%s_%d", call.Ident, len(o.sites))
-				rest, _, _ := strings.Cut(text[call.Pos:], "}}")
-				s := site{
-					function: call.Ident, label: label, inLoop: at.loop != nil, inDefinition: name != top,
-					hashed: strings.Contains(rest, "sum"), position: fmt.Sprint(file, ":", call.Pos),
-				}
+				renamed, s := fmt.Sprintf("%s_%d", call.Ident, len(o.sites)), siteAt(file, text, call)
+				s.inLoop, s.inDefinition, s.inHelper = at.loop != nil, name != topLevel, slices.Contains(o.helpers, name)
 				if bound := boundOf(at.loop, tree.Root); bound != nil {
 					s.bound = fmt.Sprint(file, ":", bound.Pos)
-					renames[bound] = fmt.Sprintf("%s %q", lengthFunc, s.bound)
+					edits = append(edits, renaming(bound, fmt.Sprintf("%s %q", lengthFunc, s.bound)))
 				}
-				o.sites[renamed], renames[call] = s, at.withContext(renamed)
+				o.sites[renamed], edits = s, append(edits, renaming(call, at.withContext(renamed)))
 			}
 		})
 	}
-	for _, call := range slices.SortedFunc(maps.Keys(renames), func(a, b *parse.IdentifierNode) int { return int(b.Pos - a.Pos) }) {
-		text = text[:call.Pos] + renames[call] + text[int(call.Pos)+len(call.Ident):]
+	slices.SortFunc(edits, func(a, b edit) int { return cmp.Or(b.start-a.start, b.end-a.end) })
+	for _, e := range slices.Compact(edits) {
+		text = text[:e.start] + e.text + text[e.end:]
 	}
 	return text
+}
+
+func siteAt(file, text string, call *parse.IdentifierNode) site {
+	line := text[strings.LastIndexByte(text[:call.Pos], '\n')+1 : call.Pos]
+	rest, _, _ := strings.Cut(text[call.Pos:], "}}")
+	return site{
+		function: call.Ident, label: strings.Trim(labelPattern().FindString(line), "\": \t"),
+		hashed: strings.Contains(rest, "sum"), position: fmt.Sprint(file, ":", call.Pos),
+	}
 }
 
 // printedYAML returns the toYaml that ends an action whose result is printed.
