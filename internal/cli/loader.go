@@ -107,7 +107,7 @@ func (a *app) refresh(ctx context.Context, l *source.Loader, e *engine.Engine, c
 		if !leaving {
 			l.Installed, l.Unfinished[r.Install] = append(l.Installed, info), r.Working() == nil
 		}
-		elsewhere[r.Install] = leaving || !info.Serves(namespace)
+		elsewhere[r.Install] = leaving || !info.Operates(namespace)
 	}
 	if len(unreadable) > 0 {
 		// Such a record stops only a run that is about that install, so each run reads its own.
@@ -120,7 +120,7 @@ func (a *app) refresh(ctx context.Context, l *source.Loader, e *engine.Engine, c
 	return nil
 }
 
-// isTended is false for a CRD that an uninstall left behind, or whose holders all serve elsewhere.
+// isTended is false for a CRD that an uninstall left behind, or whose installs all run nothing for the namespace.
 func isTended(ctx context.Context, client *kube.Client, name string, elsewhere map[release.ID]bool) bool {
 	crds := apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
 	crd, err := client.Metadata.Resource(crds).Get(ctx, name, metav1.GetOptions{})

@@ -57,7 +57,7 @@ func (s *statusOutput) nextStep(ctx context.Context, previewer *doctor.Previewer
 		return fmt.Sprintf("%s is gone, so nothing upgrades or repairs it. A new one for the package takes it as it is. ", s.Driver.Ref) +
 			cmp.Or(doctor.Objection("Removing it", refusal, err), fmt.Sprintf("To remove it: davit uninstall %s --allow %s", target, plan.DrivenElsewhere))
 	case s.Driver != nil:
-		return "The controller upgrades and repairs it. To see what holds it up, if anything: " + plan.Kubectl("describe", s.Driver.Handle())
+		return "The controller upgrades and repairs it. To see what holds it up, if anything: " + release.Kubectl("describe", s.Driver.Handle())
 	case s.Status == record.Uninstalling:
 		return "Its removal is not finished. " + uninstall("Finishing it", "To finish it")
 	case len(s.awaited) > 0:

@@ -9,7 +9,6 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/olm"
@@ -47,7 +46,7 @@ func blocked(ctx context.Context, client *kube.Client, ref release.Ref) (finding
 	if said == nil {
 		return nil, nil
 	}
-	return finding.List{UpgradeBlocked.On(ref.String(), "%s", oneLine(explained(said.Reason, said.Message))).WithFix("See all that it says: %s", plan.Kubectl("describe", ref))}, nil
+	return finding.List{UpgradeBlocked.On(ref.String(), "%s", oneLine(explained(said.Reason, said.Message))).WithFix("See all that it says: %s", release.Kubectl("describe", ref))}, nil
 }
 
 // obstacleOf returns the condition that says why an object gets no further, or nil.

@@ -50,7 +50,7 @@ func StateOf(ctx context.Context, client *kube.Client, driver *release.Driver) (
 		return state, fmt.Errorf("read %s: %w", driver.Ref, err)
 	case refusal != "":
 		state.Findings = finding.List{UninstallBlocked.On(driver.Ref.String(), "%s", oneLine(refusal)).
-			WithFix("%s See all that it says: %s", removeCause, plan.Kubectl("describe", driver.Ref))}
+			WithFix("%s See all that it says: %s", removeCause, release.Kubectl("describe", driver.Ref))}
 	case !state.Leaving:
 		state.Findings, err = blocked(ctx, client, driver.Handle())
 	}

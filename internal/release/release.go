@@ -104,6 +104,9 @@ func (i Info) YieldsTo(door string) bool {
 	return i.Driver != nil && door != "" && i.Driver.Successor == door
 }
 
+// Operates reports whether the install runs something for a namespace, as it must to meet a dependency there.
+func (i Info) Operates(namespace string) bool { return !i.OnlyCRDs && i.Serves(namespace) }
+
 // Serves reports whether the install watches a namespace.
 func (i Info) Serves(namespace string) bool {
 	return len(i.Watch) == 0 || slices.Contains(i.Watch, namespace)

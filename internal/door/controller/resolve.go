@@ -46,5 +46,5 @@ func (m *Manager) tended(api release.API, request resolve.Request) bool {
 	if len(mark.Holders) == 0 {
 		return mark.LeftBy == ""
 	}
-	return slices.ContainsFunc(request.Installed, func(i release.Info) bool { return mark.HeldBy(i.ID) && i.Serves(request.ID.Namespace) })
+	return slices.ContainsFunc(request.Installed, func(i release.Info) bool { return mark.HeldBy(i.ID) && i.Operates(request.ID.Namespace) })
 }

@@ -63,7 +63,7 @@ func (a Allowance) Advise(findings finding.List) finding.List {
 			crd := strings.TrimPrefix(f.Object, "CustomResourceDefinition/")
 			advised[i].Fix = fmt.Sprintf("No annotation allows a loss of data. An administrator can save the objects, and then move or clear the values: davit crd backup %s --to FILE", crd)
 		case byFlag && a.permits(f.Code):
-			advised[i].Fix = fmt.Sprintf("Mend that, or go ahead all the same: %s --overwrite %s=%s@%s", plan.Kubectl("annotate", a.On), AllowAnnotation, f.Code, a.Version)
+			advised[i].Fix = fmt.Sprintf("Mend that, or go ahead all the same: %s --overwrite %s=%s@%s", release.Kubectl("annotate", a.On), AllowAnnotation, f.Code, a.Version)
 		case byFlag:
 			advised[i].Fix = "Choose another version, or ask an administrator."
 		}

@@ -9,7 +9,6 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 
 	"github.com/davit-k8s/davit/internal/door/controller"
-	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/olm"
@@ -152,5 +151,5 @@ func heldBack(sub *subscription, installed *csv, offered *catalog.Package, found
 	}
 	// doctor reads the version from the end of this message.
 	return resolve.UpgradeEdgeMissing, fmt.Sprintf("%s, but no replaces, skips or skipRange leads on from it. Ask the publisher to add one, or skip the versions between: %s --overwrite %s=%s@%s",
-		onOffer, plan.Kubectl("annotate", refTo(v1alpha1.SubscriptionKind, sub)), olm.AllowAnnotation, resolve.UpgradeEdgeMissing, bundles[0].Version)
+		onOffer, release.Kubectl("annotate", refTo(v1alpha1.SubscriptionKind, sub)), olm.AllowAnnotation, resolve.UpgradeEdgeMissing, bundles[0].Version)
 }

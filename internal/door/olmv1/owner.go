@@ -6,7 +6,6 @@ import (
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 
-	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 )
@@ -15,14 +14,14 @@ import (
 func installedElsewhere(owner release.Info) finding.List {
 	if owner.Driver == nil {
 		return finding.List{InstalledElsewhere.On(owner.Package, "it was installed from the command line, as %s", owner.ID).
-			WithFix("This installs once that is gone: davit uninstall %s -n %s", owner.Name, owner.Namespace)}
+			WithFix("This installs once that is gone: %s", owner.UninstallCommand())}
 	}
 	handle := owner.Driver.Handle()
 	f := InstalledElsewhere.On(owner.Package, "%s has it", handle)
 	if handle.Kind == v1alpha1.SubscriptionKind {
 		return finding.List{f.WithFix("To move it to OLM v1 as it runs: davit olm migrate %s -n %s", handle.Name, handle.Namespace)}
 	}
-	return finding.List{f.WithFix("This installs once that is gone: %s", plan.Kubectl("delete", handle))}
+	return finding.List{f.WithFix("This installs once that is gone: %s", owner.UninstallCommand())}
 }
 
 // claims is the first installs that are planned and not yet on record, so that

@@ -62,13 +62,13 @@ func NewUninstall(target *Target, state State, options Options) *Draft {
 	for _, other := range state.Others {
 		if latest := other.Latest(); latest.Status != record.Uninstalling && slices.Contains(latest.Info.DependsOn, d.plan.Install) {
 			d.note(StillNeeded.On(d.plan.Install.String(), "%s depends on it", other.Install).
-				WithFix("Remove that first: davit uninstall %s -n %s", other.Install.Name, other.Install.Namespace))
+				WithFix("Remove that first: %s", latest.Info.UninstallCommand()))
 		} else if latest.Info.Package == d.plan.Package && !latest.Info.OnlyCRDs && d.deletesCRDs() {
 			d.note(StillNeeded.On(d.plan.Install.String(), "%s runs the same package, and uses the CRDs that would be deleted", other.Install).
-				WithFix("Remove that first: davit uninstall %s -n %s", other.Install.Name, other.Install.Namespace))
+				WithFix("Remove that first: %s", latest.Info.UninstallCommand()))
 		} else if i := slices.IndexFunc(other.Inventory, d.deletesKindOf); i >= 0 && latest.Status != record.Uninstalling {
 			d.note(StillNeeded.On(d.plan.Install.String(), "%s has %s, which would go with its CRD", other.Install, other.Inventory[i].Ref).
-				WithFix("Remove that first: davit uninstall %s -n %s", other.Install.Name, other.Install.Namespace))
+				WithFix("Remove that first: %s", latest.Info.UninstallCommand()))
 		}
 	}
 	return d

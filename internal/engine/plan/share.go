@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -178,8 +179,9 @@ func (c *Claim) differs(other release.ID, pkg string, paths []string) finding.Fi
 		where = " in " + prose.Some(paths, 3)
 	}
 	if pkg != c.By.Package {
+		owner := cmp.Or(c.By.Sharers[other].Info, &release.Info{ID: other})
 		return OwnedByOther.On(c.String(), "belongs to package %s, installed as %s, which wants other content%s", pkg, other, where).
-			WithFix("Give one of the two another name, or uninstall the other first: davit uninstall %s -n %s", other.Name, other.Namespace)
+			WithFix("Give one of the two another name, or uninstall the other first: %s", owner.UninstallCommand())
 	}
 	return SharedObjectDiffers.On(c.String(), "%s has it too, and wants other content%s", other, where).
 		WithFix("If you meant that install, give its name and namespace. For a second one, choose names that do not clash. To change it for both, add --allow %s, and change the other next.", SharedObjectDiffers)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/suggest"
 )
@@ -89,21 +90,35 @@ func (w *world) mismatch(ctx context.Context, n *need, installed *node) finding.
 		return DependencyMismatch.On("", "%s is installed as %s, and no catalog has a version that fits", installed, id).
 			WithFix("Add a catalog that has one with --catalog, or go without it with --no-deps.")
 	}
-	goal := fitting[0]
-	if i := slices.IndexFunc(fitting, func(c candidate) bool { return c.Compare(installed.Bundle) > 0 }); i >= 0 {
-		goal = fitting[i]
-	} else {
+	newer := slices.IndexFunc(fitting, func(c candidate) bool { return c.Compare(installed.Bundle) > 0 })
+	if newer < 0 {
 		return DependencyMismatch.On("", "the installed %s (%s) is too new", installed, id).
-			WithFix("Choose a version of %s that accepts it, or go back to %s with: %s", w.Package, goal.Version, command("rollback", id))
+			WithFix("Choose a version of %s that accepts it, or go back to %s with: %s", w.Package, fitting[0].Version, move("rollback", installed.install, ""))
 	}
-	fix := command("upgrade", id) + " --version " + goal.Version.String()
-	loses := func(dependent *node) bool {
-		return dependent != nil && len(w.needsLost(dependent, installed, goal.node)) > 0
+	goal := fitting[newer]
+	cause, flags := fmt.Sprintf("the installed %s (%s) is too old", installed, id), " --version "+goal.Version.String()
+	var broken []string
+	for _, dependent := range w.others {
+		if lost := w.needsLost(dependent, installed, goal.node); len(lost) > 0 {
+			broken = append(broken, fmt.Sprintf("%s (%s) needs %s", dependent, dependent.install.ID, lost[0]))
+		}
 	}
-	if loses(w.current) || slices.ContainsFunc(w.others, loses) {
-		fix += " --allow " + string(BreaksDependent)
+	if len(broken) > 0 || w.current != nil && len(w.needsLost(w.current, installed, goal.node)) > 0 {
+		flags += " --allow " + string(BreaksDependent)
 	}
-	return DependencyMismatch.On("", "the installed %s (%s) is too old", installed, id).WithFix("First run: %s", fix)
+	if len(broken) > 0 {
+		return DependencyMismatch.On("", "%s, and the installed %s", cause, prose.Some(broken, 3)).
+			WithFix("Upgrade or remove what holds it back, or choose another version of %s. To leave that need unmet, first run: %s", w.Package, move("upgrade", installed.install, flags))
+	}
+	return DependencyMismatch.On("", "%s", cause).WithFix("First run: %s", move("upgrade", installed.install, flags))
+}
+
+// move is the command that changes an install's version. Where a controller manages the install, its object does that.
+func move(verb string, install *release.Info, flags string) string {
+	if install.Driver != nil {
+		return release.Kubectl("edit", install.Driver.Handle())
+	}
+	return command(verb, install.ID) + flags
 }
 
 func conflict(subject *node, f *failure) finding.Finding {
@@ -114,7 +129,7 @@ func conflict(subject *node, f *failure) finding.Finding {
 		rival += fmt.Sprintf(" (chosen because %s needs %s)", f.rival.by, f.rival.need)
 	case f.rival.install != nil:
 		rival = fmt.Sprintf("the installed %s (%s)", rival, f.rival.install)
-		fix = "Use that install, or remove it with: " + command("uninstall", f.rival.install.ID)
+		fix = "Use that install, or remove it with: " + f.rival.install.UninstallCommand()
 	}
 	if f.api != nil {
 		return DependencyConflict.On("", "%s and %s both provide the %s", subject, rival, f.api).WithFix("%s", fix)

@@ -121,7 +121,7 @@ func (w *world) breaks(next *node) finding.List {
 		for _, n := range w.needsLost(dependent, w.current, next) {
 			broken = append(broken, BreaksDependent.On(dependent.install.String(),
 				"the installed %s needs %s, which %s does not meet", dependent, n, next).
-				WithFix("To move both, add --allow %s here, then run: %s", BreaksDependent, command("upgrade", dependent.install.ID)))
+				WithFix("To move both, add --allow %s here, then run: %s", BreaksDependent, move("upgrade", dependent.install, "")))
 		}
 	}
 	return broken

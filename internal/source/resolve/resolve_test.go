@@ -110,6 +110,8 @@ func TestDependencies(t *testing.T) {
 		{name: "served", catalogs: "a@1.0.0 needsAPI=X; b@1.0.0 api=X", served: "X", want: "a@1.0.0"},
 		{name: "too old", catalogs: "a@1.0.0 needs=b@>=2.0.0; b@1.0.0; b@2.0.0", installed: "b@1.0.0 as=ops/b",
 			findings: says("but the installed b 1.0.0 (ops/b) is too old. First run: davit upgrade b -n ops --version 2.0.0")},
+		{name: "held back", catalogs: "a@1.0.0 needs=b@>=2.0.0; b@1.0.0; b@2.0.0", installed: "b@1.0.0; c@1.0.0 needs=b@<2.0.0",
+			findings: says("is too old, and the installed c 1.0.0 (ns/c) needs b <2.0.0")},
 		{name: "too new", catalogs: "a@1.0.0 needs=b@1.0.0; b@1.0.0; b@2.0.0", installed: "b@2.0.0", findings: says("is too new")},
 		{name: "a name that is taken", catalogs: "a@1.0.0 needs=b@1.0.0; b@1.0.0", installed: "c@1.0.0 as=ns/b", findings: says("the name ns/b belongs to an install of another package")},
 		{name: "spares a dependent", catalogs: "a@1.0.0; a@2.0.0", installed: "a@1.0.0; b@1.0.0 needs=a@<2.0.0", want: "a@1.0.0", findings: says("chose 1.0.0, not 2.0.0: the installed b 1.0.0 needs a <2.0.0")},

@@ -15,7 +15,6 @@ import (
 	"github.com/davit-k8s/davit/internal/door/olmv1"
 	"github.com/davit-k8s/davit/internal/door/olmv1/api"
 	"github.com/davit-k8s/davit/internal/door/olmv1/convert"
-	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/engine/rights"
 	"github.com/davit-k8s/davit/internal/kube"
@@ -106,7 +105,7 @@ func (p *Plan) checkHold(ctx context.Context, sub *unstructured.Unstructured, in
 		return err
 	}
 	if condition, err := typed[operatorsv2.OperatorCondition](live); err != nil || olmv0.HoldsUpgrades(condition) {
-		p.say(UpgradeHoldLost, sub, fmt.Sprintf("Wait until it is, or pin it first: %s %s=%s", plan.Kubectl("annotate --overwrite", release.RefOf(sub)), olm.VersionAnnotation, installed.Version),
+		p.say(UpgradeHoldLost, sub, fmt.Sprintf("Wait until it is, or pin it first: %s %s=%s", release.Kubectl("annotate --overwrite", release.RefOf(sub)), olm.VersionAnnotation, installed.Version),
 			"OperatorCondition %s says that it is not upgradeable, and a ClusterExtension would not heed that", live.GetName())
 	}
 	return nil

@@ -21,7 +21,6 @@ import (
 	"github.com/davit-k8s/davit/internal/door/olmv1/convert"
 	"github.com/davit-k8s/davit/internal/door/steps"
 	"github.com/davit-k8s/davit/internal/engine"
-	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
@@ -135,7 +134,7 @@ func (p *Plan) standing(ctx context.Context, about *unstructured.Unstructured, i
 	}
 	latest := r.Latest()
 	if latest.Info.AsFound {
-		fix := "Have davit render it first, which may restart its pods: " + plan.Kubectl("annotate", latest.Info.Driver.Ref) + " " + olm.AsFoundAnnotation + "-"
+		fix := "Have davit render it first, which may restart its pods: " + release.Kubectl("annotate", latest.Info.Driver.Ref) + " " + olm.AsFoundAnnotation + "-"
 		p.say(NotAtRest, about, fix, "the install %s is still as upstream OLM left it", id)
 		return nil, nil
 	}
@@ -190,7 +189,7 @@ func (p *Plan) await(about release.Ref, id release.ID, note string, reached func
 			return err == nil && (r.Latest().Status != record.Deployed || !reached(r.Latest().Info)), err
 		})
 		if err != nil {
-			return fmt.Errorf("%w\nThe operator runs on. Check that the controller does too, and see what holds it up: %s", err, plan.Kubectl("describe", about))
+			return fmt.Errorf("%w\nThe operator runs on. Check that the controller does too, and see what holds it up: %s", err, release.Kubectl("describe", about))
 		}
 		return nil
 	})
