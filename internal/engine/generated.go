@@ -49,6 +49,14 @@ func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, number int
 			WithFix("Afterwards, run: davit upgrade %s -n %s", r.Install.Name, r.Install.Namespace))
 	}
 	generated.Restore(rel, latest, failed, live)
+	for _, draw := range rel.Draws {
+		for _, at := range draw.Places {
+			if at.Stale {
+				found = append(found, plan.GeneratedHashStale.On(at.Object.String(), "%s is made from a generated value that has changed since revision %d, and from settings that go back", at.Path, number).
+					WithFix("Go back with davit install, and that revision's source and values. Or add %s, and then run that.", plan.GeneratedHashStale.Allow(at.Object.String())))
+			}
+		}
+	}
 	rel.Concealed = generated.Exposed(latest, rel)
 	return found, nil
 }

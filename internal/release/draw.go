@@ -34,6 +34,10 @@ type Place struct {
 	Start int `json:"start,omitempty"`
 	// Derived means that Text is made from the draw in a way that cannot be reversed, as a hash is.
 	Derived bool `json:"derived,omitempty"`
+	// Recipe, for a hash of a generated value, identifies all else that goes into it.
+	Recipe string `json:"recipe,omitempty"`
+	// Stale means that a rollback has put in the Text of a revision with another Recipe.
+	Stale bool `json:"-"`
 	// Rendered, if set, is a hash of what the chart rendered there, for which Text was put in.
 	Rendered string `json:"rendered,omitempty"`
 	// Replaced, if set, is a hash of the text that this revision replaced.

@@ -124,6 +124,10 @@ var (
 		Code: "ChangedMeanwhile", Severity: finding.Blocking,
 		Meaning: "Someone edited, undid or deleted an object of the install after the plan was made. The run does not overwrite that, and exits with status 1. A controller's edit is a warning.",
 	})
+	GeneratedHashStale = finding.Define(finding.Definition{
+		Code: "GeneratedHashStale", Severity: finding.Blocking,
+		Meaning: "A rollback keeps a generated value, and needs a hash of it with earlier settings, such as a user's name. No revision has that hash, and a rollback does not render.",
+	})
 	GeneratedValueOutdated = finding.Define(finding.Definition{
 		Code: "GeneratedValueOutdated", Severity: finding.Warning,
 		Meaning: "A generated value was edited after the last run. A rollback keeps it, and does not render, so what the chart makes of it may be stale until the next upgrade.",

@@ -120,6 +120,16 @@ func startOf(place release.Place, text string) int {
 	return strings.Index(text, string(place.Text))
 }
 
+// Counterpart returns what another version of a field's text has where one has a place's value.
+func Counterpart(text, other string, place release.Place, draw release.Draw, draws []release.Draw) (string, bool) {
+	pattern, ok := patternOf(text, place, draw.Subject, draws)
+	if !ok {
+		return "", false
+	}
+	span, found := pattern.Find(other)
+	return span.In(other), found
+}
+
 // patternOf returns a place's pattern in the text of its field, given all the draws of the Release.
 func patternOf(text string, place release.Place, subject string, draws []release.Draw) (Pattern, bool) {
 	spanOf := func(place release.Place, subject string) (Span, bool) {

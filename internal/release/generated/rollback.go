@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -13,8 +14,14 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// DataKey has, in a chart's Generated, a hash of the data that its pods' checksums are of.
-const DataKey = "data"
+// Keys of a chart's Generated.
+const (
+	// DataKey has a hash of the data that its pods' checksums are of.
+	DataKey = "data"
+	// RevisionKey has the revision that its templates saw, and HighestKey a later one that was rolled back.
+	RevisionKey = "revision"
+	HighestKey  = "highest"
+)
 
 // Restore changes an earlier Release, to which an install is rolled back, so that each place that
 // is generated both there and in the latest keeps the value that it has now. Live has the objects
@@ -51,9 +58,30 @@ func Restore(earlier, latest *release.Release, failed bool, live map[release.Ref
 			return len(draw.Places) > 0 && slices.ContainsFunc(retired, func(newer release.Draw) bool { return lands(newer, draw.Places[0]) })
 		}))
 	}
+	keepRevisions(earlier, latest)
 	if !failed {
 		Roll(earlier, latest, nil)
 	}
+}
+
+// keepRevisions notes the highest revision that each chart's templates have seen, so that none is used twice.
+func keepRevisions(earlier, latest *release.Release) {
+	state := maps.Clone(earlier.Generated)
+	for key := range earlier.Generated {
+		if prefix, isRevision := strings.CutSuffix(key, RevisionKey); isRevision && path.Base(key) == RevisionKey {
+			if highest := HighestRevision(latest.Generated, prefix); highest > HighestRevision(state, prefix) {
+				state[prefix+HighestKey] = strconv.Itoa(highest)
+			}
+		}
+	}
+	earlier.Generated = state
+}
+
+// HighestRevision returns the highest revision that a chart's templates have seen. In a stack, its keys have a prefix.
+func HighestRevision(state map[string]string, prefix string) int {
+	revision, _ := strconv.Atoi(state[prefix+RevisionKey]) // A key that is missing is 0.
+	highest, _ := strconv.Atoi(state[prefix+HighestKey])
+	return max(revision, highest)
 }
 
 // Outdated returns the keys that are made from a value which someone has edited since a Release was applied. Only a render can mend them.
@@ -146,13 +174,16 @@ func (r restoration) restore(draw *release.Draw, moved bool) bool {
 			texts[n] = renamed[string(place.Text)]
 		}
 		// What is derived may differ for another reason, such as a user's name that was hashed with it.
-		same := place.Derived && len(renamed) == 0 && current.Value == draw.Value && slices.ContainsFunc(current.Places, func(p release.Place) bool { return string(p.Text) == texts[n] && p.Rendered == "" })
+		same := place.Derived && !place.Stale && len(renamed) == 0 && current.Value == draw.Value && slices.ContainsFunc(current.Places, func(p release.Place) bool { return string(p.Text) == texts[n] && p.Rendered == "" })
 		if !has || same || texts[n] == "" || texts[n] == string(place.Text) {
 			continue
 		}
 		field.Set(replace(field.Text, place, texts[n]))
 		delete(r.target.fields, place.Object)
 		places[n].Text, changed = []byte(texts[n]), true
+		places[n].Stale = place.Recipe != "" && slices.ContainsFunc(current.Places, func(p release.Place) bool {
+			return p.Object == place.Object && p.Path == place.Path && p.Recipe != "" && p.Recipe != place.Recipe
+		})
 	}
 	r.renameCopies(renamed)
 	if changed {
@@ -255,10 +286,8 @@ func (r restoration) present(draw release.Draw, place release.Place, current rel
 	case now.Text == applied.Text:
 		return asEarlier(draw, place, current, current.Places[i])
 	}
-	if pattern, ok := patternOf(applied.Text, current.Places[i], current.Subject, r.current); ok {
-		if span, found := pattern.Find(now.Text); found {
-			return span.In(now.Text)
-		}
+	if edited, found := Counterpart(applied.Text, now.Text, current.Places[i], current, r.current); found {
+		return edited
 	}
 	return text
 }

@@ -56,6 +56,41 @@ func TestAValueThatAHelperSharesIsNobodysOwn(t *testing.T) {
 	}
 }
 
+func TestAnItemOfAMapIsItsUser(t *testing.T) {
+	w := newWorld(t, `stringData:
+  users: |{{ range $role, $u := .Values.users }}
+    {{ $u.username }} {{ randAlphaNum 12 }}{{ end }}`)
+	w.run("users: {app: {username: al}, ro: {username: bo}}")
+	before := strings.Fields(w.key("users"))
+	w.run("users: {app: {username: bo}, ro: {username: eve}}")
+	if after := strings.Fields(w.key("users")); after[1] != before[3] || slices.Contains(before, after[3]) {
+		t.Errorf("%v became %v", before, after)
+	}
+}
+
+func TestAKeyThatAnItemNamesKeepsItsValueForAnotherUser(t *testing.T) {
+	w := newWorld(t, `stringData:{{ range $db, $_ := .Values.databases }}
+  {{ $db }}-password: {{ randAlphaNum 12 }}{{ end }}`)
+	w.run("databases: {shop: {user: al}}")
+	want := w.key("shop-password")
+	if w.run("databases: {shop: {user: bo}}"); w.key("shop-password") != want || !w.last.Findings.Has(GeneratedValueKept) {
+		t.Errorf("got %s with %v, want %s", w.key("shop-password"), w.last.Findings, want)
+	}
+}
+
+func TestAPasswordThatStaysBesideAnotherUserIsReported(t *testing.T) {
+	w := newWorld(t, `stringData:
+  app-user: {{ .Values.owner }}
+  app-password: {{ randAlphaNum 12 }}
+  root-password: {{ randAlphaNum 12 }}`)
+	w.run("owner: al")
+	want := w.key("app-password")
+	w.run("owner: bo")
+	if found := w.last.Findings; w.key("app-password") != want || len(found) != 1 || !strings.Contains(found[0].Fix, "Secret/s:app-password") {
+		t.Errorf("got %s with %v, want %s", w.key("app-password"), found, want)
+	}
+}
+
 const twoAccounts = `stringData:
   users: |
     "{{ .Values.writer }}" "{{ randAlphaNum 16 }}"

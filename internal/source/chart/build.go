@@ -72,7 +72,7 @@ type Result struct {
 const (
 	inputsKey   = "inputs"
 	chartKey    = "chart"
-	revisionKey = "revision"
+	revisionKey = generated.RevisionKey
 	adoptedKey  = "adopted"
 	dataKey     = generated.DataKey
 )
@@ -169,11 +169,14 @@ func (c *Chart) stamp(in Install) (state map[string]string, rerun bool) {
 	case in.Unfinished && in.Generated[adoptedKey] == "":
 		revision = 1
 	case !rerun:
-		revision++
+		revision = generated.HighestRevision(in.Generated, "") + 1
 	case in.Generated[adoptedKey] != "":
 		state[adoptedKey] = in.Generated[adoptedKey]
 	}
 	state[revisionKey] = strconv.Itoa(revision)
+	if highest := in.Generated[generated.HighestKey]; rerun && highest != "" {
+		state[generated.HighestKey] = highest
+	}
 	return state, rerun
 }
 

@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -30,6 +31,8 @@ type call struct {
 	id string
 	// file is the template that was being rendered, and subject the element of the loop that the call is in.
 	file, subject string
+	// item is that element's key or name. It differs from the subject if the element has a user too.
+	item string
 	// purpose is what a helper was told that it draws for, and origin a hash of that and of where the call stands.
 	purpose, origin string
 	args            []any
@@ -74,7 +77,7 @@ type frame struct {
 	file   string
 	counts map[string]int
 	// caller is the item of the loop from which a helper was last called.
-	caller string
+	caller struct{ subject, item string }
 }
 
 // enter starts a template. One that another includes in order to hash it repeats its calls, so that the hash is of what is applied.
@@ -89,11 +92,19 @@ func (d *draws) enter(file string) {
 func (d *draws) leave() { d.frames = d.frames[:len(d.frames)-1] }
 
 func (d *draws) noteCaller(key, dot any) string {
-	d.frames[len(d.frames)-1].caller = site{inLoop: true}.subject(key, dot)
+	caller := &d.frames[len(d.frames)-1].caller
+	caller.subject, caller.item = site{inLoop: true}.subject(key, dot), nameOfItem(key, dot)
 	return ""
 }
 
-func (d *draws) caller() string { return d.frames[len(d.frames)-1].caller }
+// attribute says whom a call draws for, given the key of its loop and its dot.
+func (d *draws) attribute(c *call, key, dot any) {
+	dot = d.itemOf(c.site, dot)
+	c.subject, c.item = c.site.subject(key, dot), nameOfItem(key, dot)
+	if caller := d.frames[len(d.frames)-1].caller; c.subject == "" && c.inHelper && !c.inLoop && caller.subject != "" {
+		c.subject, c.item, c.inLoop = caller.subject, caller.item, true
+	}
+}
 
 // wrap returns a template function that stands for original. The result's type, for certificates, cannot be named.
 // At a site that instrumenting has renamed, two more arguments come first: the key of the loop, and the dot.
@@ -111,10 +122,7 @@ func (d *draws) wrap(name string, at site, original any) any {
 			c.args = append(c.args, arg.Interface())
 		}
 		if context > 0 {
-			c.subject = at.subject(args[0].Interface(), d.itemOf(at, args[1].Interface()))
-			if caller := d.caller(); c.subject == "" && at.inHelper && !at.inLoop && caller != "" {
-				c.subject, c.inLoop = caller, true
-			}
+			d.attribute(c, args[0].Interface(), args[1].Interface())
 			c.purpose = scalarsOf(args[1].Interface())
 			c.id += "|" + c.subject + "|" + c.purpose
 		}
@@ -168,25 +176,30 @@ func setConstant(result reflect.Value) {
 
 // subject says whom a call draws for, given the key of its loop and its dot.
 func (s site) subject(key, dot any) string {
-	if name, isName := key.(string); isName {
-		return name
-	}
 	if !s.inLoop && !s.inDefinition {
 		return ""
 	}
-	fields, isMap := dot.(map[string]any)
-	switch name, isName := dot.(string); {
-	case isName:
-		return name
-	case !isMap:
-		return ""
+	fields, _ := dot.(map[string]any)
+	for _, field := range []string{"username", "userName", "user", "login"} {
+		if user, _ := fields[field].(string); user != "" {
+			return user
+		}
+	}
+	for _, value := range []any{key, dot} {
+		if name, isName := value.(string); isName {
+			return name
+		}
 	}
 	// A "name" is as likely that of a host or a database, so it counts only for a loop's item that has no user.
-	user := generated.NameOf(map[string]any{"username": fields["username"], "user": fields["user"]})
-	if user == "" && s.inLoop {
+	if s.inLoop {
 		return generated.NameOf(dot)
 	}
-	return user
+	return ""
+}
+
+func nameOfItem(key, dot any) string {
+	name, _ := key.(string)
+	return cmp.Or(name, generated.NameOf(dot))
 }
 
 // scalarsOf tells apart the calls of one helper, which is given the key that it draws for.

@@ -50,6 +50,7 @@ func (j *job) generate(ctx context.Context, in Install, asked *lookups, state ma
 	}
 	g.noteLeftBehind(result)
 	g.noteRosters(result)
+	g.noteRecipes(ctx, result)
 	for at, doubt := range g.past.doubts {
 		if !slices.ContainsFunc(g.regenerate, func(r Regenerate) bool { return r.Names(at.object, at.path) }) {
 			result.findings = append(result.findings, doubt)
@@ -104,13 +105,7 @@ func (g *generation) withLookedUp(ctx context.Context, result *settled) (*settle
 		g.carry(result)
 		return result, nil
 	}
-	first := *g.job
-	first.Revision, first.Lookup = 1, g.past.lookups.edited(func(ref release.Ref, object *unstructured.Unstructured) *unstructured.Unstructured {
-		if g.own[ref] {
-			return nil
-		}
-		return object
-	})
+	first := g.firstInstall()
 	anew, err := first.survey(ctx, g.draw, false)
 	if err != nil {
 		// The chart cannot be installed anew with these values, which says nothing against this run.
@@ -137,6 +132,18 @@ func (g *generation) withLookedUp(ctx context.Context, result *settled) (*settle
 	}
 	g.noteLookedUp(result, anew, texts)
 	return result, nil
+}
+
+// firstInstall returns the job as it would be if the install's objects did not exist.
+func (g *generation) firstInstall() *job {
+	first := *g.job
+	first.Revision, first.Lookup = 1, g.past.lookups.edited(func(ref release.Ref, object *unstructured.Unstructured) *unstructured.Unstructured {
+		if g.own[ref] {
+			return nil
+		}
+		return object
+	})
+	return &first
 }
 
 // settleWith renders as if the places that the chart looks up had some texts.
@@ -271,7 +278,7 @@ func (g *generation) fingerprint(ctx context.Context, result *settled, inputs st
 		return ""
 	}
 	// A chart that chokes on constants is known by its inputs alone.
-	constant, err := g.job.render(ctx, func(*call) (string, error) { return "", nil })
+	constant, err := g.job.render(ctx, constantResult)
 	if err != nil {
 		return hashOf(inputs, g.regenerate)
 	}

@@ -111,9 +111,10 @@ func (r *record) asAt(l landing, label string) string {
 	return string(r.Text)
 }
 
-// isNewAccount reports whether a loop's only item has given way to another, in a key that no index names.
+// isNewAccount reports whether a loop's only item has given way to another, in a key that neither an index nor the item names.
 func (p *past) isNewAccount(s *survey, c *call, h holding) bool {
-	return c.inLoop && h.anothers() && !strings.ContainsAny(h.path, "0123456789") &&
+	named := c.item != "" && c.item != c.subject && strings.Contains(h.object.Name+"/"+h.path, c.item)
+	return c.inLoop && h.anothers() && !named && !strings.ContainsAny(h.path, "0123456789") &&
 		!slices.ContainsFunc(p.draws, func(draw release.Draw) bool { return draw.Subject == c.subject }) &&
 		!slices.ContainsFunc(s.calls, func(other *call) bool { return other.subject == h.record.draw.Subject })
 }

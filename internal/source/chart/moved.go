@@ -73,6 +73,8 @@ func (p *past) passedOn(s *survey, choices map[*call]choice) (found finding.List
 			} else if p.isRelabelled(s, c, h) && slices.Contains(choices[c].kept, h) {
 				f := GeneratedValueKept.On(h.object.String(), "%s keeps a generated value, although the name before it changes", h.path)
 				found = append(found, withRegenerate(f, h))
+			} else if user := p.renamedUser(s, h); user != "" && !c.isBound() && slices.Contains(choices[c].kept, h) {
+				found = append(found, withRegenerate(GeneratedValueKept.On(h.object.String(), "%s keeps its generated value, although %s changes", h.path, user), h))
 			} else if h.text == "" && !h.unclear && h.form != nil && c.subject != "" && p.losesGivenItem(s, h.landing) {
 				found = append(found, GeneratedValueDropped.On(h.object.String(), "%s loses an item that was given, and gets a new value for %s", h.path, c.subject).
 					WithFix("If that was the value of %s, keep it in the chart's values.", c.subject))
@@ -84,11 +86,30 @@ func (p *past) passedOn(s *survey, choices map[*call]choice) (found finding.List
 
 // isRelabelled reports whether the chart's values have changed the word before a value, which is likely a user's name.
 func (p *past) isRelabelled(s *survey, c *call, h holding) bool {
-	if h.record == nil || c.subject != "" || h.record.draw.Site != p.siteOf(c) {
+	if h.record == nil || h.record.draw.Site != p.siteOf(c) {
 		return false
 	}
 	was, now := lastWord.FindString(h.record.Label), lastWord.FindString(s.pattern(h.landing).Label())
 	return was != now && was != "" && now != ""
+}
+
+var userKey = regexp.MustCompile(`(?i)(user(name)?|login|owner)$`)
+
+// renamedUser returns the key beside a value that says whose it is, if the run changes that. Its name begins as the value's does.
+func (p *past) renamedUser(s *survey, h holding) string {
+	own, isKey := generated.KeyOf(h.path)
+	if !isKey || !s.pattern(h.landing).Whole() {
+		return ""
+	}
+	fields := s.fieldsOf(h.document)
+	for _, path := range slices.Sorted(maps.Keys(fields)) {
+		key, _ := generated.KeyOf(path)
+		prefix, was := userKey.ReplaceAllString(key, ""), p.text(place{h.object, path})
+		if prefix != key && strings.HasPrefix(own, prefix) && was != "" && was != fields[path].Text && !s.lands(place{h.object, path}, func(*call, landing) bool { return true }) {
+			return path
+		}
+	}
+	return ""
 }
 
 // repeated blocks where two calls would take one value that a text had once. Whose it is, is then a guess.
