@@ -47,7 +47,7 @@ func (l *Loader) loadChart(ctx context.Context, j *job) (*Result, error) {
 	id := j.id(c.Name())
 	meant := *j
 	meant.values, meant.global = c.Interpret(nil, j.values), c.Interpret(values.Keys("global"), j.global)
-	in, findings, err := l.chartInstall(ctx, &meant, id)
+	in, findings, err := l.chartInstall(ctx, &meant, c, id)
 	if j.last = meant.last; err != nil {
 		return nil, err
 	}
@@ -112,7 +112,7 @@ type chartInstall struct {
 	helmValues string
 }
 
-func (l *Loader) chartInstall(ctx context.Context, j *job, id release.ID) (chartInstall, finding.List, error) {
+func (l *Loader) chartInstall(ctx context.Context, j *job, c *chart.Chart, id release.ID) (chartInstall, finding.List, error) {
 	in := chartInstall{Install: chart.Install{
 		Name: id.Name, Namespace: id.Namespace, Values: values.New(),
 		Cluster: l.Cluster, Coming: j.coming, Lookup: l.Lookup, NoHooks: j.NoHooks,
@@ -141,6 +141,7 @@ func (l *Loader) chartInstall(ctx context.Context, j *job, id release.ID) (chart
 	var findings finding.List
 	switch recorded := last.Generated[helmValuesKey]; {
 	case in.Adopting != nil:
+		c.TypeNumbers(ctx, in.Install)
 		in.Values.Add(in.Adopting.Layer())
 		// What the user gives too is theirs from now on, and goes when they take it out.
 		untyped := in.Adopting.Layer()

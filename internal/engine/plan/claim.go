@@ -81,6 +81,8 @@ type Write struct {
 	// Mark, if set, is all that changes, but for the owners that Relabel takes off.
 	Mark   *release.Mark
 	strays []metav1.OwnerReference
+	// fromHelm has Relabel take off the annotations of a Helm release that is being adopted.
+	fromHelm bool
 
 	// Manifest is what is applied.
 	Manifest *unstructured.Unstructured
@@ -325,6 +327,13 @@ func marking(w Write, mark release.Mark) Write {
 // Relabel makes the edit that a Write with a Mark stands for.
 func (w Write) Relabel(object metav1.Object) {
 	w.Mark.Stamp(object)
+	if w.fromHelm {
+		annotations := object.GetAnnotations()
+		for key := range release.HelmAnnotations(release.ID{}) {
+			delete(annotations, key)
+		}
+		object.SetAnnotations(annotations)
+	}
 	if len(w.strays) > 0 {
 		object.SetOwnerReferences(slices.DeleteFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
 			return slices.ContainsFunc(w.strays, func(stray metav1.OwnerReference) bool { return stray.UID == owner.UID })

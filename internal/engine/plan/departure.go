@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -22,6 +23,8 @@ type Departure struct {
 	Named bool
 	// Unmarked lets it go although it is not yet the install's.
 	Unmarked bool
+	// MarksLeftover has an unmarked object that stays marked as left by the install, which will want it back.
+	MarksLeftover bool
 	// Hook means that a hook's delete policy asks for it, which outranks a resource policy, as in Helm.
 	Hook bool
 	// Successor, if set, creates it again, so other holders lose nothing.
@@ -66,10 +69,11 @@ func (d *Departure) Against(live *unstructured.Unstructured) Write {
 	default:
 		return d.deletion(live, owners)
 	}
-	if !held {
+	if !held && !d.MarksLeftover {
 		return Write{}
 	}
-	mark.Holders, mark.LeftBy = nil, d.By.String()
+	w.fromHelm = !held
+	mark.Package, mark.Holders, mark.LeftBy = cmp.Or(mark.Package, d.By.Package), nil, d.By.String()
 	return w
 }
 

@@ -48,6 +48,7 @@ func (d *Draft) leaveVolumes() {
 		for o := range d.objects {
 			left = left || o.live != nil && (usesClaims(o.Ref, o.live) || o.IsCore("PersistentVolumeClaim"))
 		}
+		left = left || d.plan.Operation != record.Uninstall && len(d.hookClaims()) > 0
 	}
 	if !left || !generates || len(keys) == 0 && d.plan.Operation != record.Uninstall {
 		return
@@ -58,7 +59,7 @@ func (d *Draft) leaveVolumes() {
 	}
 	for _, l := range keys {
 		if d.state.Holders.include(l.Ref) {
-			l.Keep = true
+			l.Keep, l.MarksLeftover = true, true
 			l.write = l.Against(l.live)
 			l.row.Action, l.row.Note = l.write.Action, "has generated values, which a volume that stays may need"
 		}
@@ -143,10 +144,25 @@ func (d *Draft) listClaims(l *leaver) bool {
 	return found
 }
 
-// leftEarlier reports whether a claim is the install's although nothing that goes now mounts it: an
-// earlier run left it behind, or an operator made it and labelled it as the chart labels its own objects.
+// hookClaims returns the names of the claims that a chart's hooks make or mount, even those that only Helm has run.
+func (d *Draft) hookClaims() (names []string) {
+	if d.target == nil {
+		return nil
+	}
+	for _, c := range d.target.Given.Components {
+		for _, hook := range cmp.Or(c.Chart, &release.Chart{}).Hooks {
+			if names = append(names, effect.MountedClaims(hook)...); release.RefOf(hook).IsCore("PersistentVolumeClaim") {
+				names = append(names, hook.GetName())
+			}
+		}
+	}
+	return names
+}
+
+// leftEarlier reports whether a claim is the install's although nothing that goes now mounts it: an earlier run or
+// Helm left it behind, a hook uses it, or an operator made it and labelled it as the chart labels its own objects.
 func (d *Draft) leftEarlier(l *leaver, claim metav1.Object) bool {
 	const instance = "app.kubernetes.io/instance"
-	return release.MarkOf(claim).LeftBy == d.by.String() ||
+	return release.MarkOf(claim).LeftBy == d.by.String() || release.HelmReleaseOf(claim) == d.by.ID || slices.Contains(d.hookClaims(), claim.GetName()) ||
 		len(claim.GetOwnerReferences()) == 0 && claim.GetLabels()[instance] == cmp.Or(l.live.GetLabels()[instance], d.by.Name)
 }

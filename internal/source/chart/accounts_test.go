@@ -91,6 +91,17 @@ func TestAPasswordThatStaysBesideAnotherUserIsReported(t *testing.T) {
 	}
 }
 
+func TestAListOfShortNamesOutlivesItsRecord(t *testing.T) {
+	w := newWorld(t, `stringData:
+  passwords: "{{ range $i, $_ := .Values.users }}{{ if $i }},{{ end }}{{ randAlphaNum 12 }}{{ end }}"`)
+	w.run("users: [a, s]")
+	before := strings.Split(w.key("passwords"), ",")
+	w.last = nil
+	if w.run("users: [s, a]"); w.key("passwords") != before[1]+","+before[0] {
+		t.Errorf("%v became %s", before, w.key("passwords"))
+	}
+}
+
 const twoAccounts = `stringData:
   users: |
     "{{ .Values.writer }}" "{{ randAlphaNum 16 }}"

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"compress/gzip"
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
 	"math"
+	"reflect"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -34,6 +36,8 @@ type HelmRelease struct {
 	values    map[string]any
 	documents []Document
 	hooks     []Document
+	// integers means that the chart renders only if they stay so.
+	integers bool
 	// failed means that the revision did not finish, so its hooks may not have run.
 	failed bool
 	// templates is a hash of the chart's, if the record has them. defaults may have its subcharts' too.
@@ -92,11 +96,22 @@ func (h *HelmRelease) Layer() values.Layer {
 	tree := values.New(values.Layer{Values: h.values})
 	values.WalkLeaves(nil, h.values, func(path values.Path, value any) {
 		integer, ok := value.(int64)
-		if number := float64(integer); ok && (math.Abs(number) < 1e6 || bytes.Contains(printed, fmt.Append(nil, number))) {
+		if number := float64(integer); ok && !h.integers && (math.Abs(number) < 1e6 || bytes.Contains(printed, fmt.Append(nil, number))) {
 			_ = tree.Set(values.Assignment{Path: path, Value: number}) // The path exists.
 		}
 	})
 	return values.Layer{Origin: values.Origin{Layer: "Helm release " + h.Name}, Values: tree.Map()}
+}
+
+// TypeNumbers works out whether the release's whole numbers came from --set. A chart that compares one with an integer fails on a file's float.
+func (c *Chart) TypeNumbers(ctx context.Context, in Install) {
+	h := in.Adopting
+	renders := func(given map[string]any) bool {
+		_, err := c.Render(ctx, Options{Name: in.Name, Namespace: in.Namespace, Values: given, Cluster: in.Cluster, Coming: in.Coming, Lookup: in.Lookup, Revision: h.Revision})
+		return err == nil
+	}
+	floats := h.Layer().Values
+	h.integers = h.integers || !reflect.DeepEqual(floats, h.values) && !renders(floats) && renders(h.values)
 }
 
 func (h *HelmRelease) equals(c *Chart, given *values.Tree) bool {

@@ -74,21 +74,20 @@ func (g *generation) sameData(ctx context.Context, result *settled, data string)
 	if recorded := g.in.Generated[dataKey]; recorded != "" {
 		return recorded == data, nil
 	}
+	// An adoption is no occasion to restart pods for what someone has edited since Helm's last run.
+	byCluster := len(g.past.applied) == 0 || g.adopting
 	for ref, i := range result.documentsByRef() {
 		if !generated.HoldsKeys(ref) || isHook(result.Documents[i].Object) {
 			continue
 		}
-		if len(g.past.applied) == 0 {
+		if byCluster {
 			if err := g.past.read(ctx, result.rendering, i); err != nil {
 				return false, err
 			}
 		}
 		for path, field := range result.fieldsOf(i) {
-			before := g.past.appliedText(place{ref, path})
-			if len(g.past.applied) == 0 {
-				before = g.past.text(place{ref, path})
-			}
-			if _, isKey := generated.KeyOf(path); isKey && field.Text != "" && before != field.Text {
+			at := place{ref, path}
+			if _, isKey := generated.KeyOf(path); isKey && field.Text != "" && g.past.appliedText(at) != field.Text && (!byCluster || g.past.text(at) != field.Text) {
 				return false, nil
 			}
 		}

@@ -36,6 +36,16 @@ func (j *job) generate(ctx context.Context, in Install, asked *lookups, state ma
 		// A chart may refuse an upgrade without the Secret that this run puts back.
 		result, err = g.settle(ctx)
 	}
+	if err != nil && !rerun && slices.ContainsFunc(slices.Collect(maps.Values(asked.seen)), g.wasLeft) {
+		// A chart may refuse a Secret that lacks a key, where Helm would have deleted it. Its values stay by their places.
+		j.Lookup = asked.edited(func(_ release.Ref, object *unstructured.Unstructured) *unstructured.Unstructured {
+			if g.wasLeft(object) {
+				return nil
+			}
+			return object
+		})
+		result, err = g.settle(ctx)
+	}
 	if err != nil && rerun && j.Revision == 1 && len(asked.seen) > 0 {
 		// A chart may refuse a first install over its own objects. To Helm, a rerun is an upgrade.
 		j.Revision++
@@ -64,6 +74,11 @@ func (j *job) generate(ctx context.Context, in Install, asked *lookups, state ma
 		return nil, "", err
 	}
 	return result, g.fingerprint(ctx, result, state[inputsKey]), context.Cause(ctx)
+}
+
+// wasLeft reports whether an object is a Secret or a ConfigMap that this install has left beside a volume.
+func (g *generation) wasLeft(object *unstructured.Unstructured) bool {
+	return generated.HoldsKeys(release.RefOf(object)) && release.MarkOf(object).LeftBy == g.in.Owner.String()
 }
 
 func (g *generation) findOwn(result *settled) {

@@ -3,6 +3,7 @@ package chart
 import (
 	"context"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -102,12 +103,12 @@ func (g *generation) noteRosters(result *settled) {
 	rosters, rendered := map[release.Ref]map[string][]string{}, result.documentsByRef()
 	for _, draw := range result.generated {
 		for _, at := range draw.Places {
-			if draw.Subject == "" || at.Label != "" || at.Derived || draw.Args != "" || strings.Contains(at.Object.Name+at.Path, draw.Subject) {
+			if draw.Subject == "" || at.Label != "" || at.Derived || draw.Args != "" {
 				continue
 			}
 			items := generated.Items(result.fieldsOf(rendered[at.Object])[at.Path].Text)
 			i := slices.Index(items, string(at.Text))
-			if i < 0 {
+			if i < 0 || len(items) == 1 && namesSubject(at, draw.Subject) {
 				continue
 			}
 			if rosters[at.Object] == nil {
@@ -130,6 +131,11 @@ func (g *generation) noteRosters(result *settled) {
 		}
 		_ = unstructured.SetNestedField(object.Object, toJSON(rosters[ref]), "metadata", "annotations", rosterAnnotation) // Malformed metadata is reported later.
 	}
+}
+
+// namesSubject reports whether a place has a subject as a word in its key or in its object's name.
+func namesSubject(at release.Place, subject string) bool {
+	return regexp.MustCompile(`(?:^|[^[:alnum:]])` + regexp.QuoteMeta(strings.ToValidUTF8(subject, "")) + `(?:$|[^[:lower:][:digit:]])`).MatchString(at.Object.Name + "/" + at.Path)
 }
 
 // placesOf returns the places that have the results of some calls as they are, each once.
