@@ -34,7 +34,7 @@ type app struct {
 
 	// started is false while an error can only be the command line's fault.
 	started bool
-	// lookedUp has the Secrets that charts have read, by their Refs.
+	// lookedUp has the Secrets and workloads that charts have read, by their Refs.
 	lookedUp sync.Map
 	// listed has the records that the last Loader was given.
 	listed atomic.Pointer[map[release.ID]*record.Record]

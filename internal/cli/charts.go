@@ -17,17 +17,18 @@ import (
 	"github.com/davit-k8s/davit/internal/source/helmrecord"
 )
 
-// serveCharts lets a Loader's charts read the cluster, and notes the Secrets that they read for the plan.
+// serveCharts lets a Loader's charts read the cluster, and notes the Secrets and workloads that they read for the plan.
 func (a *app) serveCharts(loader *source.Loader, client *kube.Client) {
 	a.lookedUp.Clear()
 	loader.Lookup = func(ctx context.Context, q chart.Query) (map[string]any, error) {
 		answer, err := lookUp(ctx, client, q)
-		if err == nil && q.APIVersion == "v1" && q.Kind == "Secret" && q.Namespace != "" && q.Name != "" {
-			var secret *unstructured.Unstructured
+		ref := release.Ref{Group: schema.FromAPIVersionAndKind(q.APIVersion, q.Kind).Group, Kind: q.Kind, Namespace: q.Namespace, Name: q.Name}
+		if err == nil && (q.APIVersion == "v1" && q.Kind == "Secret" || q.APIVersion == "apps/v1") && q.Namespace != "" && q.Name != "" {
+			var object *unstructured.Unstructured
 			if answer != nil {
-				secret = &unstructured.Unstructured{Object: runtime.DeepCopyJSON(answer)}
+				object = &unstructured.Unstructured{Object: runtime.DeepCopyJSON(answer)}
 			}
-			a.lookedUp.Store(release.Ref{Kind: q.Kind, Namespace: q.Namespace, Name: q.Name}, secret)
+			a.lookedUp.Store(ref, object)
 		}
 		return answer, err
 	}
@@ -36,14 +37,14 @@ func (a *app) serveCharts(loader *source.Loader, client *kube.Client) {
 	}
 }
 
-// takeLookedUp returns the Secrets that charts have read since the last plan.
+// takeLookedUp returns those that charts have read since the last plan.
 func (a *app) takeLookedUp() map[release.Ref]*unstructured.Unstructured {
-	secrets := map[release.Ref]*unstructured.Unstructured{}
-	for ref, secret := range a.lookedUp.Range {
-		secrets[ref.(release.Ref)] = secret.(*unstructured.Unstructured)
+	objects := map[release.Ref]*unstructured.Unstructured{}
+	for ref, object := range a.lookedUp.Range {
+		objects[ref.(release.Ref)] = object.(*unstructured.Unstructured)
 	}
 	a.lookedUp.Clear()
-	return secrets
+	return objects
 }
 
 // lookUp is Helm's lookup. Nothing exists of a kind that is not served: its CRD

@@ -1,9 +1,14 @@
 package source
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"sync"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
@@ -12,7 +17,7 @@ import (
 
 // carryDraws finishes the generated values of a whole install, since one chart of a stack may read another's.
 // The last Release may be nil.
-func carryDraws(rel, last *release.Release, regenerate []chart.Regenerate) error {
+func (l *Loader) carryDraws(ctx context.Context, rel, last *release.Release, regenerate []chart.Regenerate) error {
 	var keys []string
 	var replaced []release.Place
 	unmatched := slices.Clone(regenerate)
@@ -37,6 +42,28 @@ func carryDraws(rel, last *release.Release, regenerate []chart.Regenerate) error
 	}
 	rel.Draws = append(rel.Draws, generated.Retired(last, rel)...)
 	rel.Concealed = generated.Exposed(last, rel)
-	generated.Roll(rel, last, replaced)
+	running, err := l.readWorkloads(ctx, generated.NewWorkloads(rel, last))
+	if err != nil {
+		return err
+	}
+	generated.Roll(rel, last, running, replaced)
 	return nil
+}
+
+// readWorkloads returns those that exist. They may run on from an install whose record is gone.
+func (l *Loader) readWorkloads(ctx context.Context, refs []release.Ref) (map[release.Ref]*unstructured.Unstructured, error) {
+	running := map[release.Ref]*unstructured.Unstructured{}
+	if l.Lookup == nil {
+		return running, nil
+	}
+	var mu sync.Mutex
+	return running, kube.Each(ctx, refs, func(ctx context.Context, ref release.Ref) error {
+		live, err := l.Lookup(ctx, chart.Query{APIVersion: "apps/v1", Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name})
+		mu.Lock()
+		defer mu.Unlock()
+		if len(live) > 0 {
+			running[ref] = &unstructured.Unstructured{Object: live}
+		}
+		return err
+	})
 }

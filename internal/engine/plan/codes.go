@@ -126,7 +126,7 @@ var (
 	})
 	GeneratedHashStale = finding.Define(finding.Definition{
 		Code: "GeneratedHashStale", Severity: finding.Blocking,
-		Meaning: "A rollback keeps a generated value, and needs a hash of it with earlier settings, such as a user's name. No revision has that hash, and a rollback does not render.",
+		Meaning: "A rollback keeps a generated value, and needs a hash of it with earlier settings, such as a salt. No revision has that hash, and a rollback does not render.",
 	})
 	GeneratedValueOutdated = finding.Define(finding.Definition{
 		Code: "GeneratedValueOutdated", Severity: finding.Warning,

@@ -1,7 +1,7 @@
 package generated
 
 import (
-	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,21 +14,26 @@ import (
 // rollAnnotation counts, on a pod template, how often a value that the pods read was regenerated.
 const rollAnnotation = "davit.dev/regenerated"
 
+func rolls(ref release.Ref) bool { return ref.Group == "apps" && ref.IsWorkload() }
+
+// NewWorkloads returns the workloads of a Release with charts that the last one lacks, so that only the cluster can have their counts.
+func NewWorkloads(rel, last *release.Release) []release.Ref {
+	if !slices.ContainsFunc(rel.Components, func(c release.Component) bool { return c.Chart != nil }) {
+		return nil
+	}
+	before := Objects(last)
+	return slices.DeleteFunc(slices.Collect(maps.Keys(Objects(rel))), func(ref release.Ref) bool { return !rolls(ref) || ref.Name == "" || before[ref] != nil })
+}
+
 // Roll changes the pod template of each workload that reads one of some keys of Secrets and ConfigMaps, so that
-// its pods start again. The others keep what the last Release had there, so that theirs do not.
-func Roll(rel, last *release.Release, regenerated []release.Place) {
+// its pods start again. The others keep what the last Release had there, or else what is running, so that theirs do not.
+func Roll(rel, last *release.Release, running map[release.Ref]*unstructured.Unstructured, regenerated []release.Place) {
 	path := []string{"spec", "template", "metadata", "annotations"}
 	before := Objects(last)
-	for _, c := range rel.Components {
-		// Helm has kept the count of an install that was handed to it.
-		for _, object := range c.Inherited {
-			ref := RefOf(object, cmp.Or(c.Namespace, rel.Namespace))
-			before[ref] = cmp.Or(before[ref], object)
-		}
-	}
+	maps.Copy(before, running)
 	regenerated = withCopies(regenerated, Objects(rel))
 	for ref, workload := range Objects(rel) {
-		if ref.Group != "apps" || !ref.IsWorkload() {
+		if !rolls(ref) {
 			continue
 		}
 		count := 0

@@ -60,7 +60,7 @@ func Restore(earlier, latest *release.Release, failed bool, live map[release.Ref
 	}
 	keepRevisions(earlier, latest)
 	if !failed {
-		Roll(earlier, latest, nil)
+		Roll(earlier, latest, nil, nil)
 	}
 }
 
@@ -152,7 +152,7 @@ func (r restoration) isNeighbours(draw release.Draw, value string) bool {
 // restore gives a draw's places their present texts, and reports whether any has another. Moved means that a draw which it may follow has.
 func (r restoration) restore(draw *release.Draw, moved bool) bool {
 	current, found := r.successor(*draw)
-	if !found {
+	if !found || r.isAnothers(*draw, current) {
 		return false
 	}
 	// A certificate for other names, or a hash of another of the user's passwords, goes back.
@@ -190,6 +190,16 @@ func (r restoration) restore(draw *release.Draw, moved bool) bool {
 		draw.Places, draw.Value, draw.Args = places, current.Value, current.Args
 	}
 	return changed
+}
+
+// isAnothers reports whether a place has had a new password and a new user since an earlier draw, whose user then gets that draw back.
+func (r restoration) isAnothers(draw, current release.Draw) bool {
+	return slices.ContainsFunc(draw.Places, func(place release.Place) bool {
+		earlier, now := r.target.of(place.Object), r.applied.of(place.Object)
+		user := release.Place{Object: place.Object, Path: UserBeside(earlier, place.Path)}
+		return user.Path != "" && now[user.Path].Text != "" && now[user.Path].Text != earlier[user.Path].Text && lands(current, place) &&
+			now[place.Path].Text != earlier[place.Path].Text && !slices.ContainsFunc(r.draws, func(other release.Draw) bool { return lands(other, user) })
+	})
 }
 
 // renameCopies gives the present values to the fields that no draw has, and that got them by a lookup.

@@ -102,6 +102,20 @@ func TestAListOfShortNamesOutlivesItsRecord(t *testing.T) {
 	}
 }
 
+func TestARollbackGivesAnEarlierUserTheirOwnPassword(t *testing.T) {
+	w := newWorld(t, `stringData:
+  username: {{ .Values.user }}
+  password: {{ randAlphaNum 12 }}
+  root-password: {{ randAlphaNum 12 }}`)
+	w.run("user: alice")
+	first, alices := w.last, w.key("password")
+	w.run("user: bob", "Secret/s")
+	root := w.key("root-password")
+	if w.rollBack(first, false); w.key("password") != alices || w.key("root-password") != root {
+		t.Errorf("got %s and %s, want %s and %s", w.key("password"), w.key("root-password"), alices, root)
+	}
+}
+
 const twoAccounts = `stringData:
   users: |
     "{{ .Values.writer }}" "{{ randAlphaNum 16 }}"

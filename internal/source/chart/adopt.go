@@ -12,6 +12,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -107,7 +108,7 @@ func (h *HelmRelease) Layer() values.Layer {
 func (c *Chart) TypeNumbers(ctx context.Context, in Install) {
 	h := in.Adopting
 	renders := func(given map[string]any) bool {
-		_, err := c.Render(ctx, Options{Name: in.Name, Namespace: in.Namespace, Values: given, Cluster: in.Cluster, Coming: in.Coming, Lookup: in.Lookup, Revision: h.Revision})
+		_, err := c.Render(ctx, Options{Name: in.Name, Namespace: in.Namespace, Values: given, Cluster: in.Cluster, Coming: in.Coming, Lookup: in.Lookup, Revision: h.renderedAs()})
 		return err == nil
 	}
 	floats := h.Layer().Values
@@ -116,6 +117,14 @@ func (c *Chart) TypeNumbers(ctx context.Context, in Install) {
 
 func (h *HelmRelease) equals(c *Chart, given *values.Tree) bool {
 	return !h.failed && h.Chart == c.Name() && h.Version == c.Version() && hashOf(h.values) == hashOf(given.Map())
+}
+
+// renderedAs is the revision that the templates saw. Helm's rollback renders nothing, and says only in its description what it went back to.
+func (h *HelmRelease) renderedAs() int {
+	if number, err := strconv.Atoi(strings.TrimPrefix(h.Description, "Rollback to ")); err == nil && number > 0 && number < h.Revision {
+		return number
+	}
+	return h.Revision
 }
 
 // nextRevision is the number that Helm would give an upgrade.

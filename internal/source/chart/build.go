@@ -160,7 +160,9 @@ func (c *Chart) stamp(in Install) (state map[string]string, rerun bool) {
 	rerun = in.Generated[inputsKey] == inputs
 	switch {
 	case in.Adopting != nil && in.Adopting.equals(c, in.Values):
-		revision, state[adoptedKey] = in.Adopting.Revision, adoptedAsItWas
+		if revision, state[adoptedKey] = in.Adopting.renderedAs(), adoptedAsItWas; revision < in.Adopting.Revision {
+			state[generated.HighestKey] = strconv.Itoa(in.Adopting.Revision)
+		}
 	case in.Adopting != nil && rerun:
 		// A run that stopped may have archived the later revisions.
 		revision, state[adoptedKey] = max(revision, in.Adopting.nextRevision()), adoptedUpgraded

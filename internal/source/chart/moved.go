@@ -93,23 +93,14 @@ func (p *past) isRelabelled(s *survey, c *call, h holding) bool {
 	return was != now && was != "" && now != ""
 }
 
-var userKey = regexp.MustCompile(`(?i)(user(name)?|login|owner)$`)
-
-// renamedUser returns the key beside a value that says whose it is, if the run changes that. Its name begins as the value's does.
+// renamedUser returns the key beside a value that says whose it is, if the run changes that.
 func (p *past) renamedUser(s *survey, h holding) string {
-	own, isKey := generated.KeyOf(h.path)
-	if !isKey || !s.pattern(h.landing).Whole() {
+	fields := s.fieldsOf(h.document)
+	user := place{h.object, generated.UserBeside(fields, h.path)}
+	if was := p.text(user); was == "" || was == fields[user.path].Text || s.lands(user, func(*call, landing) bool { return true }) {
 		return ""
 	}
-	fields := s.fieldsOf(h.document)
-	for _, path := range slices.Sorted(maps.Keys(fields)) {
-		key, _ := generated.KeyOf(path)
-		prefix, was := userKey.ReplaceAllString(key, ""), p.text(place{h.object, path})
-		if prefix != key && strings.HasPrefix(own, prefix) && was != "" && was != fields[path].Text && !s.lands(place{h.object, path}, func(*call, landing) bool { return true }) {
-			return path
-		}
-	}
-	return ""
+	return user.path
 }
 
 // repeated blocks where two calls would take one value that a text had once. Whose it is, is then a guess.
