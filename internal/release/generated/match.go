@@ -141,6 +141,9 @@ func (p Pattern) Find(other string) (Span, bool) {
 			return found, true
 		}
 	}
+	if found, ok := p.findBySetting(other); ok {
+		return found, true
+	}
 	found, ok := p.findByShape(other)
 	return found, ok && (p.text[p.span.End] == '@' || p.Address().HasLabelLike(NewPattern(other, found, nil).Address()))
 }
@@ -337,6 +340,20 @@ func (p Pattern) findInLogin(other string) (Span, bool) {
 		return p.findOnce(loginPassword, other)
 	}
 	return Span{}, false
+}
+
+// findBySetting goes by the name that the value is assigned to, however either is quoted and whatever comes before.
+func (p Pattern) findBySetting(other string) (Span, bool) {
+	length := p.span.End - p.span.Start
+	name := p.Label()[strings.LastIndexFunc(p.Label(), func(r rune) bool { return r < 128 && !isName(byte(r)) })+1:]
+	if name == "" || p.span.Subject != "" || length < Distinctive || length > 1000 {
+		return Span{}, false
+	}
+	assignment := fmt.Sprintf(`(?:\A|[^\w.-])%s["']?[ \t]*[:=][ \t]*["']?([[:alnum:]]{%d})(?:["';,\s]|\z)`, regexp.QuoteMeta(name), length)
+	if own, ok := p.findOnce(assignment, p.text); !ok || own.Start != p.span.Start {
+		return Span{}, false
+	}
+	return p.findOnce(assignment, other)
 }
 
 // findByShape is for a text with one value, all of whose words have changed, as a URL's may.

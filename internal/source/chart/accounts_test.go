@@ -116,6 +116,53 @@ func TestARollbackGivesAnEarlierUserTheirOwnPassword(t *testing.T) {
 	}
 }
 
+func TestAnUpgradeKeepsOrReportsAValueWhoeverMadeIt(t *testing.T) {
+	const draw = `{{ randAlphaNum 20 }}`
+	for _, from := range []string{"davit", "Helm", "nobody"} {
+		upgrade := func(before, after string) (*world, string) {
+			w := newWorld(t, "stringData:\n"+before)
+			w.run("")
+			old, last, in := w.key("env"), w.last, Install{Lookup: w.live.lookup}
+			if from == "Helm" {
+				in.Adopting = helmRecordOf(t, last)
+				in.Adopting.Version = "0.0.1"
+			}
+			if from != "davit" {
+				last = nil
+			}
+			w.last = newWorld(t, "stringData:\n"+after).chart.build(t, last, in)
+			w.live.apply(w.last)
+			return w, old
+		}
+		w, old := upgrade("  env: |\n    PASSWORD="+draw+"\n    JWT="+draw, "  env: |\n    TOKEN="+draw+"\n    export PASSWORD=\""+draw+"\"\n    JWT="+draw)
+		if password := strings.TrimPrefix(strings.Fields(old)[0], "PASSWORD="); !strings.Contains(w.key("env"), `PASSWORD="`+password) || len(w.last.Findings) > 0 {
+			t.Errorf("from %s: %q became %q, with %v", from, old, w.key("env"), w.last.Findings)
+		}
+		if w, _ = upgrade("  env: "+draw, "  renamed: "+draw); !w.last.Findings.Has(GeneratedValueDropped) {
+			t.Errorf("from %s: a renamed key gives %v", from, w.last.Findings)
+		}
+	}
+}
+
+func TestAValueThatStaysAgainstTheValuesIsReported(t *testing.T) {
+	for _, text := range []string{`"[{{ .Values.word }}]\npassword = {{ randAlpha 12 }}"`, `{{ genPrivateKey .Values.word | quote }}`} {
+		w := newWorld(t, "stringData:\n  k: "+text)
+		w.run("word: ecdsa")
+		if w.run("word: ed25519"); !w.last.Findings.Has(GeneratedValueKept) {
+			t.Errorf("%s gives %v", text, w.last.Findings)
+		}
+	}
+}
+
+func TestAJobsCopyFollowsAnEditedValue(t *testing.T) {
+	w := newWorld(t, "{{ $p := randAlpha 12 }}\nstringData:\n  password: {{ $p }}\n---\n"+object("Pod", "hook", "spec: {containers: [{name: c, args: [{{ $p }}]}]}"))
+	w.run("")
+	w.edit("password", "rotated")
+	if w.run(""); w.key("password") != "rotated" || !strings.Contains(toJSON(w.live["Pod/hook"]), "rotated") {
+		t.Errorf("got %s", toJSON(w.live))
+	}
+}
+
 const twoAccounts = `stringData:
   users: |
     "{{ .Values.writer }}" "{{ randAlphaNum 16 }}"

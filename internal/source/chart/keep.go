@@ -72,6 +72,10 @@ func claims(all []holding) []holding {
 	if slices.ContainsFunc(all, func(h holding) bool { return !h.anothers() }) {
 		held = slices.DeleteFunc(held, holding.anothers)
 	}
+	// A Job's copy is as old as its last run, and cannot be edited.
+	if ran := func(h holding) bool { return h.object.RunsToCompletion() }; slices.ContainsFunc(held, func(h holding) bool { return !ran(h) && h.form != nil }) {
+		held = slices.DeleteFunc(held, ran)
+	}
 	if slices.ContainsFunc(held, func(h holding) bool { return !h.stale() }) {
 		held = slices.DeleteFunc(held, holding.stale)
 	}

@@ -31,15 +31,11 @@ func (p *past) followContainer(s *survey, l landing) {
 // exchanged warns when a chart loses a generated value and gains a new one. It may be one value
 // that the chart has moved or renamed, and nothing shows that. Items of a list come and go by their names.
 func (p *past) exchanged(s *survey, choices map[*call]choice) (found finding.List) {
-	var fresh []holding
-	kept := map[string]bool{}
+	fresh, kept := freshHoldings(s, choices), map[string]bool{}
 	for _, c := range s.calls {
 		for _, h := range choices[c].holdings {
 			if kept[h.text] = true; h.record != nil {
 				kept[string(h.record.Text)] = true
-			}
-			if h.text == "" && h.record == nil && !h.unclear && c.subject == "" && !c.isBound() && choices[c].value == "" {
-				fresh = append(fresh, h)
 			}
 		}
 	}
@@ -49,17 +45,36 @@ func (p *past) exchanged(s *survey, choices map[*call]choice) (found finding.Lis
 				p.appliedText(place{at.Object, at.Path}) == "" || s.hasText(at) {
 				continue
 			}
-			gained := fresh[max(slices.IndexFunc(fresh, func(h holding) bool { return h.object == at.Object }), 0)]
-			fresh = slices.DeleteFunc(fresh, func(h holding) bool { return h.object == gained.object })
-			where := describePlace(gained.path, s.pattern(gained.landing).Label())
-			if gained.object != at.Object {
-				where += " of " + gained.object.Kind + "/" + gained.object.Name
-			}
-			found = append(found, GeneratedValueDropped.On(at.Object.String(), "the chart no longer generates %s, and draws a new value for %s", describePlace(at.Path, at.Label), where).
-				WithFix("If they are one and the same, copy the value to its new place first, or set it in the chart's values."))
+			var f finding.Finding
+			f, fresh = dropped(s, at, fresh)
+			found = append(found, f)
 		}
 	}
 	return found
+}
+
+// freshHoldings returns the places that get a new value, apart from the items of a loop.
+func freshHoldings(s *survey, choices map[*call]choice) (fresh []holding) {
+	for _, c := range s.calls {
+		for _, h := range choices[c].holdings {
+			if h.text == "" && h.record == nil && !h.unclear && c.subject == "" && !c.isBound() && choices[c].value == "" {
+				fresh = append(fresh, h)
+			}
+		}
+	}
+	return fresh
+}
+
+// dropped pairs a place that is lost with the likeliest of some new ones, and returns those of other objects.
+func dropped(s *survey, lost release.Place, fresh []holding) (finding.Finding, []holding) {
+	gained := fresh[max(slices.IndexFunc(fresh, func(h holding) bool { return h.object == lost.Object }), 0)]
+	where := describePlace(gained.path, s.pattern(gained.landing).Label())
+	if gained.object != lost.Object {
+		where += " of " + gained.object.Kind + "/" + gained.object.Name
+	}
+	f := GeneratedValueDropped.On(lost.Object.String(), "the chart no longer generates %s, and draws a new value for %s", describePlace(lost.Path, lost.Label), where).
+		WithFix("If they are one and the same, copy the value to its new place first, or set it in the chart's values.")
+	return f, slices.DeleteFunc(fresh, func(h holding) bool { return h.object == gained.object })
 }
 
 // passedOn warns of what a change to a list of users does unseen: a key that an index names goes to another user
@@ -75,6 +90,8 @@ func (p *past) passedOn(s *survey, choices map[*call]choice) (found finding.List
 				found = append(found, withRegenerate(f, h))
 			} else if user := p.renamedUser(s, h); user != "" && !c.isBound() && slices.Contains(choices[c].kept, h) {
 				found = append(found, withRegenerate(GeneratedValueKept.On(h.object.String(), "%s keeps its generated value, although %s changes", h.path, user), h))
+			} else if c.function == "genPrivateKey" && h.form == forms[0] && firstLine(h.text) != firstLine(h.written(c)) && slices.Contains(choices[c].kept, h) {
+				found = append(found, withRegenerate(GeneratedValueKept.On(h.object.String(), "%s keeps its key, although the chart now generates another type", h.path), h))
 			} else if h.text == "" && !h.unclear && h.form != nil && c.subject != "" && p.losesGivenItem(s, h.landing) {
 				found = append(found, GeneratedValueDropped.On(h.object.String(), "%s loses an item that was given, and gets a new value for %s", h.path, c.subject).
 					WithFix("If that was the value of %s, keep it in the chart's values.", c.subject))
@@ -84,13 +101,18 @@ func (p *past) passedOn(s *survey, choices map[*call]choice) (found finding.List
 	return found
 }
 
-// isRelabelled reports whether the chart's values have changed the word before a value, which is likely a user's name.
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
+}
+
+// isRelabelled reports whether the chart's values have changed the word before a value or its heading, which is likely a user's name.
 func (p *past) isRelabelled(s *survey, c *call, h holding) bool {
 	if h.record == nil || h.record.draw.Site != p.siteOf(c) {
 		return false
 	}
 	was, now := lastWord.FindString(h.record.Label), lastWord.FindString(s.pattern(h.landing).Label())
-	return was != now && was != "" && now != ""
+	return was != now && was != "" && now != "" || differ(h.record.Section, s.pattern(h.landing).Address().Section)
 }
 
 // renamedUser returns the key beside a value that says whose it is, if the run changes that.

@@ -95,6 +95,7 @@ func (s *settler) settle(ctx context.Context) (*settled, error) {
 		result.found = result.found || slices.ContainsFunc(ch.holdings, func(h holding) bool { return h.text != "" })
 		result.drew = result.drew || made.value != ch.value && made.value != s.fixed[c.id] || len(first.landings[c]) > len(ch.holdings)
 	}
+	result.findings = append(result.findings, s.past.vanished(result, choices, s.job.coalesced)...)
 	return result, context.Cause(ctx)
 }
 
