@@ -42,6 +42,9 @@ func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, number int
 	if err != nil {
 		return nil, err
 	}
+	if number == r.Latest().Number && !generated.Edited(rel, live) {
+		return nil, nil
+	}
 	failed := r.Latest().Status != record.Deployed
 	var found finding.List
 	if outdated := generated.Outdated(latest, live); len(outdated) > 0 && !failed {

@@ -43,7 +43,7 @@ func (e *Engine) PlanRollback(ctx context.Context, request Request, id release.I
 		// A revision from before a hand-over does not undo it.
 		rel.Driver = nil
 	}
-	if revision != r.Latest() {
+	if revision != r.Latest() || revision.Status == record.Deployed {
 		found, err := e.keepGenerated(ctx, r, revision.Number, rel)
 		if err != nil {
 			return nil, err

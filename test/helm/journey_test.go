@@ -108,7 +108,7 @@ func thereAndBack(t *testing.T, c chart, p *plane, start state, generated map[pl
 	}
 
 	returned := p.step(t, davit("uninstall", c.name, "-n", c.name, "--to-helm", "-y"))()
-	wantUntouched(t, "--to-helm", start, returned, func(string) bool { return false })
+	wantUntouched(t, "--to-helm", start, returned, func(path string) bool { return strings.HasSuffix(path, "/generated-for") })
 	counts["round trips"]++
 	counts["round trips: pods"] += len(start.pods)
 	for ref := range start.objects {

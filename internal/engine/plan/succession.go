@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -26,7 +27,7 @@ var (
 	})
 	HelmWouldDelete = finding.Define(finding.Definition{
 		Code: "HelmWouldDelete", Severity: finding.Warning,
-		Meaning: "After `--to-helm`, `helm uninstall` deletes a CRD, a Namespace or a volume from the chart's templates, which davit would have kept.",
+		Meaning: "After `--to-helm`, `helm uninstall` or a hook's delete policy deletes a CRD, a Namespace or a volume from the chart's templates, which davit would have kept.",
 	})
 	HelmRendersOtherwise = finding.Define(finding.Definition{
 		Code: "HelmRendersOtherwise", Severity: finding.Warning,
@@ -88,6 +89,7 @@ func (s *Succession) revision(state State, target *Target, c release.Component, 
 	for _, hook := range hooks {
 		if fitted := target.fitOne(hook, id.Namespace, true); fitted != nil {
 			s.leaveUnmarked(release.RefOf(fitted))
+			s.Findings = append(s.Findings, hookUnderHelm(fitted)...)
 		}
 	}
 	for _, object := range c.Objects {
@@ -139,6 +141,16 @@ func hooksForHelm(c release.Component) []*unstructured.Unstructured {
 		}
 	}
 	return append(recorded, rendered...)
+}
+
+// hookUnderHelm warns of a hook with data that Helm deletes on an upgrade or a rollback. Its default policy does, before the hook runs again.
+func hookUnderHelm(hook *unstructured.Unstructured) finding.List {
+	ref, events, policy := release.RefOf(hook), hook.GetAnnotations()[helmHookAnnotation], hook.GetAnnotations()["helm.sh/hook-delete-policy"]
+	if !ref.HoldsData() || ref.IsCRD() || strings.TrimSpace(policy) == string(release.OnFailure) || !strings.Contains(events, "upgrade") && !strings.Contains(events, "rollback") {
+		return nil
+	}
+	return finding.List{HelmWouldDelete.On(ref.String(), "it is a hook, and Helm will delete it with all that it holds when that next runs").
+		WithFix("To prevent that, have the chart make it an ordinary object first.")}
 }
 
 // underHelm says what Helm does to an object that davit would not.

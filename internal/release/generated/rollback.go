@@ -84,15 +84,22 @@ func HighestRevision(state map[string]string, prefix string) int {
 	return max(revision, highest)
 }
 
+// Edited reports whether someone has changed a generated value since a Release was applied.
+func Edited(rel *release.Release, live map[release.Ref]*unstructured.Unstructured) bool {
+	return slices.ContainsFunc(DrawsOf(rel), indexOf(live).hasEdited)
+}
+
+func (x index) hasEdited(draw release.Draw) bool {
+	return slices.ContainsFunc(draw.Places, func(place release.Place) bool {
+		field, has := x.field(place)
+		return has && !place.Derived && !strings.Contains(field.Text, string(place.Text))
+	})
+}
+
 // Outdated returns the keys that are made from a value which someone has edited since a Release was applied. Only a render can mend them.
 func Outdated(latest *release.Release, live map[release.Ref]*unstructured.Unstructured) []release.Place {
 	cluster := indexOf(live)
-	edited := func(draw release.Draw) bool {
-		return slices.ContainsFunc(draw.Places, func(place release.Place) bool {
-			field, has := cluster.field(place)
-			return has && !place.Derived && !strings.Contains(field.Text, string(place.Text))
-		})
-	}
+	edited := cluster.hasEdited
 	var outdated []release.Place
 	for _, draw := range latest.Draws {
 		follows := draw.Follows && !edited(draw) && slices.ContainsFunc(latest.Draws, edited)

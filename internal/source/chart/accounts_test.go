@@ -45,6 +45,28 @@ func TestAHelperDrawsForTheItemOfItsCallersLoop(t *testing.T) {
 	}
 }
 
+func TestAHelperThatIsCalledAfterALoopDrawsForNoItem(t *testing.T) {
+	w := newWorld(t, `stringData: {conf: {{ include "conf" . | quote }}}`)
+	w.chart["templates/_conf.tpl"] = `{{ define "draw" }}{{ randAlphaNum 12 }}{{ end }}
+{{- define "conf" }}{{ range .Values.users }}{{ . }}: {{ default (include "draw" $) "" -}}  ;{{ end }}
+cluster: {{ include "draw" . }}{{ end }}`
+	w.run("users: [alice]")
+	_, want, _ := strings.Cut(w.key("conf"), ";\n")
+	if w.run("users: [alice, bob]"); want == "" || !strings.HasSuffix(w.key("conf"), want) {
+		t.Errorf("got %q, want it to end in %q", w.key("conf"), want)
+	}
+}
+
+func TestATimeOnAPodTemplateOutlivesTheRecord(t *testing.T) {
+	w := newWorld(t, "---\n"+object("Deployment", "app", `spec: {template: {metadata: {annotations: {at: "{{ now.UnixNano }}"}}}}`))
+	w.run("")
+	want := toJSON(w.live)
+	w.last = nil
+	if w.run(""); toJSON(w.live) != want {
+		t.Errorf("got %s, want %s", toJSON(w.live), want)
+	}
+}
+
 func TestAValueThatAHelperSharesIsNobodysOwn(t *testing.T) {
 	w := newWorld(t, `stringData:{{ range .Values.users }}{{ $_ := include "shared" $ }}{{ end }}
   password: {{ include "shared" . }}`)

@@ -76,9 +76,11 @@ type draws struct {
 type frame struct {
 	file   string
 	counts map[string]int
-	// caller is the item of the loop from which a helper was last called.
-	caller struct{ subject, item string }
+	// callers is the items of the loops whose calls of helpers are under way, the outermost first.
+	callers []caller
 }
+
+type caller struct{ subject, item string }
 
 // enter starts a template. One that another includes in order to hash it repeats its calls, so that the hash is of what is applied.
 func (d *draws) enter(file string) {
@@ -92,8 +94,14 @@ func (d *draws) enter(file string) {
 func (d *draws) leave() { d.frames = d.frames[:len(d.frames)-1] }
 
 func (d *draws) noteCaller(key, dot any) string {
-	caller := &d.frames[len(d.frames)-1].caller
-	caller.subject, caller.item = site{inLoop: true}.subject(key, dot), nameOfItem(key, dot)
+	top := &d.frames[len(d.frames)-1]
+	top.callers = append(slices.Clip(top.callers), caller{subject: site{inLoop: true}.subject(key, dot), item: nameOfItem(key, dot)})
+	return ""
+}
+
+func (d *draws) noteReturn() string {
+	top := &d.frames[len(d.frames)-1]
+	top.callers = top.callers[:len(top.callers)-1]
 	return ""
 }
 
@@ -101,8 +109,10 @@ func (d *draws) noteCaller(key, dot any) string {
 func (d *draws) attribute(c *call, key, dot any) {
 	dot = d.itemOf(c.site, dot)
 	c.subject, c.item = c.site.subject(key, dot), nameOfItem(key, dot)
-	if caller := d.frames[len(d.frames)-1].caller; c.subject == "" && c.inHelper && !c.inLoop && caller.subject != "" {
-		c.subject, c.item, c.inLoop = caller.subject, caller.item, true
+	for _, from := range slices.Backward(d.frames[len(d.frames)-1].callers) {
+		if c.subject == "" && c.inHelper && !c.inLoop && from.subject != "" {
+			c.subject, c.item, c.inLoop = from.subject, from.item, true
+		}
 	}
 }
 

@@ -35,6 +35,7 @@ func (f *funcs) funcMap(ctx context.Context, lookup Lookup) template.FuncMap {
 		},
 		holdFunc:        f.toYAML,
 		callerFunc:      f.draws.noteCaller,
+		returnFunc:      f.draws.noteReturn,
 		lengthFunc:      f.draws.length,
 		"fromYaml":      f.fromYAML,
 		"fromYamlArray": fromYAMLArray,

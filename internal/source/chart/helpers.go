@@ -1,15 +1,17 @@
 package chart
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"text/template/parse"
 )
 
-// callerFunc goes before a call of a helper that draws. It notes the item that the caller's loop is at, which the helper may not be given.
-const callerFunc = "davitCaller"
+// These go around a loop's call of a helper that draws. They note the item that the loop is at, which the helper may not be given.
+const (
+	callerFunc = "davitCaller"
+	returnFunc = "davitReturn"
+)
 
 // topLevel names the part of a template that is in no definition.
 const topLevel = "\x00"
@@ -63,22 +65,28 @@ func (h helpers) calledIn(root parse.Node) (called bool) {
 	return called
 }
 
-// noteCaller returns the edit that puts callerFunc before an action. A definition's own calls outside a loop keep the item of its caller.
-func (h helpers) noteCaller(text string, node parse.Node, at position, inDefinition bool) (edit, bool) {
+// noteCaller returns the edits that put callerFunc and returnFunc around an action in a loop, if it calls a helper.
+func (h helpers) noteCaller(text string, node parse.Node, at position) []edit {
 	start := int(node.Position())
 	switch node.(type) {
 	case *parse.ActionNode:
 	case *parse.TemplateNode:
-		start = max(strings.LastIndex(text[:start], "template"), strings.LastIndex(text[:start], "block"))
+		before, isCall := strings.CutSuffix(strings.TrimRight(text[:start], " \t\r\n"), "template")
+		if start = len(before); !isCall {
+			return nil
+		}
 	default:
-		return edit{}, false
+		return nil
 	}
-	if inDefinition && at.loop == nil || !h.calledIn(node) {
-		return edit{}, false
+	if at.loop == nil || !h.calledIn(node) {
+		return nil
 	}
-	call := callerFunc + " nil nil"
-	if at.loop != nil {
-		call = position{loop: at.loop}.withContext(callerFunc)
+	end := start
+	for !strings.HasPrefix(text[end:], "}}") && !strings.HasPrefix(text[end:], "-}}") {
+		end += max(quotedLength(text[end:]), 1)
 	}
-	return edit{start: start, end: start, text: fmt.Sprintf("%s }}{{ ", call)}, true
+	return []edit{
+		{start: start, end: start, text: position{loop: at.loop}.withContext(callerFunc) + " }}{{ "},
+		{start: end, end: end, text: " }}{{ " + returnFunc + " "},
+	}
 }

@@ -135,9 +135,7 @@ func (o outline) renameCalls(file, text string) string {
 			if call := printedYAML(node); call != nil && name == topLevel {
 				edits = append(edits, renaming(call, holdFunc))
 			}
-			if e, calls := o.helpers.noteCaller(text, node, at, name != topLevel); calls {
-				edits = append(edits, e)
-			}
+			edits = append(edits, o.helpers.noteCaller(text, node, at)...)
 			if call, ok := node.(*parse.IdentifierNode); ok && slices.Contains(randomFuncs, call.Ident) {
 				renamed, s := fmt.Sprintf("%s_%d", call.Ident, len(o.sites)), siteAt(file, text, call)
 				s.inLoop, s.inDefinition, s.inHelper = at.loop != nil, name != topLevel, slices.Contains(o.helpers, name)

@@ -56,9 +56,11 @@ func (s *settler) draw(c *call) (value string, err error) {
 }
 
 func (s *settler) settle(ctx context.Context) (*settled, error) {
-	first, err := s.job.survey(ctx, s.draw, s.quiet)
+	// With no record, a time on a pod template may be one to keep.
+	withTimes := s.quiet || len(s.past.applied) == 0
+	first, err := s.job.survey(ctx, s.draw, withTimes)
 	if err == nil && s.fix(first) {
-		first, err = s.job.survey(ctx, s.draw, s.quiet)
+		first, err = s.job.survey(ctx, s.draw, withTimes)
 	}
 	if err != nil {
 		return nil, err
