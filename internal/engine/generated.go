@@ -11,6 +11,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
@@ -48,10 +49,23 @@ func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, number int
 	failed := r.Latest().Status != record.Deployed
 	var found finding.List
 	if outdated := generated.Outdated(latest, live); len(outdated) > 0 && !failed {
-		found = append(found, plan.GeneratedValueOutdated.On(outdated[0].Object.String(), "someone has edited a generated value, and a rollback cannot make %s from it again", outdated[0].Path).
+		var paths []string
+		for _, at := range outdated {
+			paths = append(paths, at.Path)
+		}
+		found = append(found, plan.GeneratedValueOutdated.On(outdated[0].Object.String(), "someone has edited a generated value, and a rollback cannot make %s from it again", prose.Some(slices.Compact(paths), 5)).
 			WithFix("Afterwards, run: davit upgrade %s -n %s", r.Install.Name, r.Install.Namespace))
 	}
 	generated.Restore(rel, latest, failed, live)
+	// An object that has left the install may have been edited since. Only the earlier revision says where its values stand.
+	if generated.Edited(&release.Release{Draws: generated.Departed(rel, latest)}, live) {
+		recorded, err := e.records.Release(ctx, r.Install, r.Revision(number))
+		if err != nil {
+			return nil, err
+		}
+		recorded.Draws = generated.Departed(recorded, latest)
+		generated.KeepEdits(rel, recorded, live)
+	}
 	for _, draw := range rel.Draws {
 		for _, at := range draw.Places {
 			if at.Stale {

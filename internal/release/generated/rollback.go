@@ -84,6 +84,24 @@ func HighestRevision(state map[string]string, prefix string) int {
 	return max(revision, highest)
 }
 
+// Departed returns the draws of an earlier Release whose objects the latest lacks.
+func Departed(earlier, latest *release.Release) []release.Draw {
+	objects := Objects(latest)
+	return slices.DeleteFunc(slices.Clone(DrawsOf(earlier)), func(draw release.Draw) bool {
+		return !slices.ContainsFunc(draw.Places, func(place release.Place) bool { return objects[place.Object] == nil })
+	})
+}
+
+// KeepEdits gives a Release what the cluster has at the places of some of its draws. Recorded is another copy of it, with just those.
+func KeepEdits(rel, recorded *release.Release, live map[release.Ref]*unstructured.Unstructured) {
+	r := restoration{draws: slices.Clone(DrawsOf(rel)), current: recorded.Draws, target: newIndex(rel), applied: newIndex(recorded), cluster: indexOf(live)}
+	for i := range r.draws {
+		if r.cluster.hasEdited(r.draws[i]) && r.restore(&r.draws[i], false) {
+			rel.Draws = r.draws
+		}
+	}
+}
+
 // Edited reports whether someone has changed a generated value since a Release was applied.
 func Edited(rel *release.Release, live map[release.Ref]*unstructured.Unstructured) bool {
 	return slices.ContainsFunc(DrawsOf(rel), indexOf(live).hasEdited)
