@@ -75,6 +75,16 @@ func TestAnAPIPassesFromOneOperatorToAnother(t *testing.T) {
 	n.want("App/mine", "{.spec.size}", "big")
 }
 
+func TestARivalIsRemovedThroughItsSubscription(t *testing.T) {
+	n := newTenant(t)
+	n.group(ownNamespace)
+	n.publish(app1, operator{pkg: "db", version: "1.0.0", owns: "app"})
+	n.subscribe("app")
+	n.phase("app.v1.0.0", "Succeeded")
+	n.subscribe("db")
+	n.says("db", v1alpha1.SubscriptionResolutionFailed, "…kubectl delete subscription.operators.coreos.com/app clusterserviceversion.operators.coreos.com/app.v1.0.0 -n $NS…")
+}
+
 func TestAGroupCanShutOutTheGlobalCatalogs(t *testing.T) {
 	n := soleTenant(t)
 	global := &tenant{t: t, ns: "olm", id: n.id}

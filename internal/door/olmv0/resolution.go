@@ -94,7 +94,13 @@ func (w *world) installs(own release.ID, records map[release.ID]*record.Record) 
 		}
 		seen[id] = true
 		if newest := w.newest(id, records[id]); newest != nil && (id == own || w.exclusion(newest) == nil) {
-			all = append(all, infoOf(id, newest, w.propertiesOf(newest), w.seatIn(id.Namespace), pickOf(newest, records[id])))
+			info := infoOf(id, newest, w.propertiesOf(newest), w.seatIn(id.Namespace), pickOf(newest, records[id]))
+			// A finding's advice names the objects to change or delete.
+			info.Driver = &release.Driver{Ref: refTo(kindCSV, newest)}
+			if r := records[id]; r != nil && r.Latest() != nil && r.Latest().Info.Door() == kindCSV {
+				info.Driver.Source = r.Latest().Info.Driver.Source
+			}
+			all = append(all, info)
 		}
 	}
 	for id, r := range records {
