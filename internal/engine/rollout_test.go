@@ -83,25 +83,39 @@ func TestResumingARolloutIsOne(t *testing.T) {
 	w.refused(w.plan(w.database("db:2", "updateStrategy: {rollingUpdate: {partition: 0}},")), effect.VolumesLost, "$NS/work")
 }
 
-func TestATenantsRolloutIsJudgedAsFarAsItCanSee(t *testing.T) {
+func TestARolloutBlocksOnClaimsThatCannotBeSeen(t *testing.T) {
 	w := newWorld(t)
 	w.install(w.database("db:1", ""))
 	tenant := w.tenant()
-	says := func(words string, blocks bool) {
+	says := func(words string) {
 		t.Helper()
 		testkit.Eventually(t, func() error {
 			change, err := tenant.Plan(t.Context(), engine.Request{}, w.database("db:2", ""))
-			if err == nil && (!strings.Contains(fmt.Sprint(change.Findings), words) || blocks != (change.Findings.Err() != nil)) {
+			if err == nil && !strings.Contains(fmt.Sprint(change.Findings.Err()), words) {
 				err = fmt.Errorf("findings = %v, want %q", change.Findings, words)
 			}
 			return err
 		})
 	}
 	w.grant("secrets", "leases", "statefulsets")
-	says("its claims cannot be listed", false)
+	says("its claims cannot be listed")
 	w.claim("work").apply("controller", claim("work", w.at("/v1/pods", "db-0")))
 	w.grant("persistentvolumeclaims")
-	says("db-0, which cannot be read", true)
+	says("db-0, which cannot be read")
+}
+
+func TestPodsWithNoClaimRollWithoutTheRightToListClaims(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", deployment("web:1", "")))
+	w.grant("secrets", "leases", "deployments")
+	tenant := w.tenant()
+	testkit.Eventually(t, func() error {
+		change, err := tenant.Plan(t.Context(), engine.Request{}, w.release("2", deployment("web:2", "")))
+		if err != nil {
+			return err
+		}
+		return change.Findings.Err()
+	})
 }
 
 func TestAWorkloadsHistoryDoesNotTakeAClaimAlong(t *testing.T) {

@@ -56,8 +56,6 @@ type Effect struct {
 	installed []release.Ref
 	// deleted is the claims that someone has deleted, and that only the pods which go still keep.
 	deleted []string
-	// unchecked means that the pods which go use claims, and those cannot be listed.
-	unchecked bool
 }
 
 // Scope is where to look for what a write takes along.
@@ -177,7 +175,10 @@ func (e *Effect) findData(graph Graph, doomed []types.UID) {
 	case w.reachesData():
 		e.going, e.Unseen, e.broken = graph.claimsOf(w), graph.Unseen, graph.Broken
 	case w.endsPods() || w.expires():
-		e.Unseen, e.unchecked = graph.UnseenPods, graph.lacksClaims() && UsesClaims(w.Live) && w.endsPods()
+		if e.Unseen = graph.UnseenPods; graph.lacksClaims() && UsesClaims(w.Live) && w.endsPods() {
+			// A claim that its pod owns, or that someone has deleted, goes with the pod.
+			e.Unseen = append(slices.Clip(e.Unseen), "its claims cannot be listed")
+		}
 	}
 	switch {
 	case w.cascades():

@@ -29,7 +29,7 @@ var (
 	})
 	EffectUnknown = finding.Define(finding.Definition{
 		Code: "EffectUnknown", Severity: finding.Blocking,
-		Meaning: "davit cannot read what a deletion or a scale-down might take along, usually for lack of a right. A warning for a rollout whose claims cannot be listed, and where a backup lacks a kind that the server itself cannot list.",
+		Meaning: "davit cannot read what a deletion, a rollout or a scale-down might take along, usually for lack of a right. A warning where a backup lacks a kind that the server itself cannot list.",
 	})
 )
 
@@ -87,10 +87,6 @@ func (e Effect) Findings() finding.List {
 func (e Effect) claimFindings() finding.List {
 	object, claims := e.write.ref().String(), prose.Some(e.deleted, listed)
 	switch {
-	case e.unchecked:
-		// Any eviction would do what a rollout does, and to refuse would stop every upgrade of a tenant's.
-		return finding.List{EffectUnknown.On(object, "its claims cannot be listed, so it is not known whether they outlast its pods").As(finding.Warning).
-			WithFix("Get the right to list PersistentVolumeClaims.")}
 	case len(e.deleted) == 0:
 		return nil
 	case e.write.After == nil:
