@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
-	"github.com/davit-k8s/davit/internal/door/olminstall"
+	"github.com/davit-k8s/davit/internal/olm/install"
 )
 
 // image is the controller's image for every architecture that was built.
@@ -58,7 +58,7 @@ func (r *release) writeImage(binaries []string, folder string) (*image, error) {
 func indexOf(binaries []string) (v1.ImageIndex, error) {
 	var images []mutate.IndexAddendum
 	for _, file := range binaries {
-		binary, err := olminstall.ReadBinary(file)
+		binary, err := install.ReadBinary(file)
 		if err != nil {
 			return nil, err
 		}

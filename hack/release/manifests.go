@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/davit-k8s/davit/internal/door/olminstall"
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/olm/install"
 )
 
 // applyLimit is the largest object that "kubectl apply" can copy into an
@@ -18,7 +18,7 @@ const applyLimit = validation.TotalAnnotationSizeLimitB - 8<<10
 
 // writeManifests keeps the CRDs apart, because the rest has objects of their kinds.
 func (r *release) writeManifests(image string) error {
-	install, err := olminstall.Release(olminstall.Options{Image: image, Version: r.version})
+	install, err := install.Release(install.Options{Image: image, Version: r.version})
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,10 @@ package cli
 
 import (
 	"fmt"
+	"os"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -13,10 +16,10 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
-	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/istio/charts"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/ops"
 	"github.com/davit-k8s/davit/internal/release"
-	"github.com/davit-k8s/davit/internal/source/fetch"
 )
 
 // app is one run's streams and global flags. Each command is a method of it.
@@ -29,24 +32,29 @@ type app struct {
 	recordNamespace string
 	output          outputFormat
 
-	pull  pullFlags
-	fetch *fetch.Fetcher
+	pull pullFlags
+	// self is how this program was started: davit, or kubectl davit.
+	self string
+	// ops returns the run's one client.
+	ops      func() *ops.Client
+	activity activity
+	// lanes is set while a plan's installs are being applied.
+	lanes atomic.Pointer[lanes]
 
 	// started is false while an error can only be the command line's fault.
 	started bool
-	// lookedUp has the Secrets and workloads that charts have read, by their Refs.
-	lookedUp sync.Map
-	// listed has the records that the last Loader was given.
-	listed atomic.Pointer[map[release.ID]*record.Record]
 }
 
 func newApp(streams Streams) *app {
-	return &app{
+	a := &app{
+		self:       "davit",
 		streams:    streams,
 		out:        term.NewWriter(streams.Out),
 		log:        term.NewWriter(streams.Err),
 		connection: genericclioptions.NewConfigFlags(true),
 	}
+	a.ops, a.activity.log = sync.OnceValue(a.newClient), a.log
+	return a
 }
 
 func (a *app) addGlobalFlags(root *cobra.Command) {
@@ -130,10 +138,37 @@ func (a *app) client() (*kube.Client, error) {
 	return kube.New(config)
 }
 
-// fetcher returns the run's one Fetcher, which reports downloads as progress.
-func (a *app) fetcher() *fetch.Fetcher {
-	if a.fetch == nil {
-		a.fetch = fetch.New(a.fetchOptions())
+func (a *app) newClient() *ops.Client {
+	// A command has ended on this error already. A completion has not, and gets a Pull that admits no image.
+	pull, _ := a.pull.read()
+	detectGKE, err := strconv.ParseBool(os.Getenv("AUTO_GKE_DETECTION"))
+	config := ops.Config{
+		Connect: a.client, RecordNamespace: a.recordNamespace, Pull: pull, DefaultCatalog: os.Getenv("DAVIT_DEFAULT_CATALOG"),
+		IstioMirror: os.Getenv(charts.MirrorVariable), IgnoreGKE: err == nil && !detectGKE, Stdin: a.streams.In, Report: a.report,
 	}
-	return a.fetch
+	for location := range strings.SplitSeq(os.Getenv("DAVIT_CATALOG"), ",") {
+		if location = strings.TrimSpace(location); location != "" {
+			config.Catalogs = append(config.Catalogs, location)
+		}
+	}
+	return ops.New(config)
+}
+
+// cluster returns the operations on the cluster. It makes no request.
+func (a *app) cluster() (*ops.Cluster, error) {
+	if a.recordNamespace != "" {
+		if err := checkName("namespace for records", a.recordNamespace); err != nil {
+			return nil, err
+		}
+	}
+	return a.ops().Cluster()
+}
+
+// installID returns the install that a NAME argument means.
+func (a *app) installID(name string) (release.ID, error) {
+	if name == "" || strings.Contains(name, "/") {
+		return release.ID{}, usagef("%q is not the name of an install\nGive its name alone, and its namespace with -n.", name)
+	}
+	namespace, err := a.namespace()
+	return release.ID{Namespace: namespace, Name: name}, err
 }

@@ -3,18 +3,13 @@ package cli
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/ops"
 	"github.com/davit-k8s/davit/internal/prose"
-	"github.com/davit-k8s/davit/internal/source/bundle"
-	"github.com/davit-k8s/davit/internal/source/catalog"
-	"github.com/davit-k8s/davit/internal/source/catalog/build"
-	"github.com/davit-k8s/davit/internal/source/catalog/registry"
-	"github.com/davit-k8s/davit/internal/source/fetch"
 )
 
 func (a *app) catalogCommand() *cobra.Command {
@@ -26,14 +21,6 @@ func (a *app) catalogCommand() *cobra.Command {
 	}
 	cmd.AddCommand(a.catalogBuildCommand(), a.catalogLintCommand(), a.catalogGraphCommand(), a.catalogServeCommand())
 	return cmd
-}
-
-func (a *app) openCatalog(ctx context.Context, location string) (catalog.Catalog, error) {
-	opened, err := a.openCatalogs(ctx, []string{location})
-	if err != nil {
-		return nil, err
-	}
-	return opened[0], nil
 }
 
 // printCatalogFindings keeps each part on its line, so that a name in a catalog cannot pose as a finding or a fix.
@@ -48,7 +35,7 @@ func printCatalogFindings(w *term.Writer, findings finding.List) {
 }
 
 func (a *app) catalogBuildCommand() *cobra.Command {
-	var options build.Options
+	var request ops.BuildRequest
 	cmd := &cobra.Command{
 		Use:   "build DIR|TEMPLATE|IMAGE... --out DIR",
 		Short: "Make a file-based catalog from bundles, package manifests or a template",
@@ -67,24 +54,21 @@ it, the catalog holds their manifests, so it installs with no registry.`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			return exactArgs("the input")(cmd, args[:min(len(args), 1)])
 		},
-		RunE: func(cmd *cobra.Command, args []string) error { return a.buildCatalog(cmd.Context(), args, options) },
+		RunE: func(cmd *cobra.Command, args []string) error { return a.buildCatalog(cmd.Context(), args, request) },
 	}
-	cmd.Flags().StringVar(&options.Out, "out", "", "The `folder` to write: a new one, or the result of an earlier build")
-	cmd.Flags().StringVar(&options.Push, "push", "", "Publish the bundles, and the catalog as this `image`")
+	cmd.Flags().StringVar(&request.Out, "out", "", "The `folder` to write: a new one, or the result of an earlier build")
+	cmd.Flags().StringVar(&request.Push, "push", "", "Publish the bundles, and the catalog as this `image`")
 	return cmd
 }
 
-func (a *app) buildCatalog(ctx context.Context, locations []string, options build.Options) error {
-	if options.Out == "" {
+func (a *app) buildCatalog(ctx context.Context, inputs []string, request ops.BuildRequest) error {
+	if request.Inputs = inputs; request.Out == "" {
 		return usagef("--out is required: the folder to write the catalog to")
 	}
-	if _, err := fetch.Repository(options.Push); err != nil && options.Push != "" {
-		return usageError{err}
+	result, err := a.ops().BuildCatalog(ctx, request)
+	if result != nil {
+		result.Findings = a.worded(result.Findings)
 	}
-	options.Pusher = a.fetcher()
-	a.log.Live(term.Faint.Of("Building…"))
-	result, err := a.buildFrom(ctx, locations, options)
-	a.log.Live()
 	if result != nil && (err != nil || a.output == outputText) {
 		printCatalogFindings(a.log, result.Findings)
 	}
@@ -92,35 +76,9 @@ func (a *app) buildCatalog(ctx context.Context, locations []string, options buil
 		return err
 	}
 	return a.print(result, func(w *term.Writer) {
-		w.Printf("Wrote %s with %s to %s.\n", prose.Count(result.Packages, "package"), prose.Count(result.Bundles, "bundle"), options.Out)
+		w.Printf("Wrote %s with %s to %s.\n", prose.Count(result.Packages, "package"), prose.Count(result.Bundles, "bundle"), request.Out)
 		if result.Image != "" {
-			w.Printf("Pushed %s as %s\n", options.Push, result.Image)
+			w.Printf("Pushed %s as %s\n", request.Push, result.Image)
 		}
 	})
-}
-
-// buildFrom tells the kinds of input apart by content.
-func (a *app) buildFrom(ctx context.Context, locations []string, options build.Options) (*build.Result, error) {
-	if len(locations) > 1 {
-		if i := slices.IndexFunc(locations, func(l string) bool { return fetch.KindOf(l) != fetch.Image }); i >= 0 {
-			return nil, usagef("%s is not an image\nGive one folder or template, or any number of bundle images.", locations[i])
-		}
-		return build.FromImages(ctx, locations, a.pullBundle, options)
-	}
-	if location := locations[0]; !strings.HasPrefix(location, registry.Scheme) {
-		files, err := a.fetcher().Open(ctx, location)
-		switch {
-		case err != nil:
-			return nil, err
-		case files.Kind == fetch.Image && bundle.Detect(files.FS):
-			return build.FromImages(ctx, locations, a.pullBundle, options)
-		case files.File != "" && build.IsTemplate(files.FS, files.File):
-			return build.FromTemplate(ctx, files.FS, files.File, a.pullBundle, options)
-		}
-	}
-	from, err := a.openCatalog(ctx, locations[0])
-	if err != nil {
-		return nil, err
-	}
-	return build.Build(ctx, from, options)
 }

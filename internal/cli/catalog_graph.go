@@ -3,24 +3,17 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/blang/semver/v4"
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
-	"github.com/davit-k8s/davit/internal/engine/record"
-	"github.com/davit-k8s/davit/internal/finding"
-	"github.com/davit-k8s/davit/internal/source/catalog"
-	"github.com/davit-k8s/davit/internal/source/catalog/graph"
+	"github.com/davit-k8s/davit/internal/ops"
+	"github.com/davit-k8s/davit/internal/prose"
 )
-
-// installsTimeout is short because a graph is worth having without the cluster.
-const installsTimeout = 10 * time.Second
 
 type catalogGraphFlags struct {
 	catalogs                   []string
@@ -63,28 +56,15 @@ too, each with the fewest hops to the head of its channel.`,
 }
 
 func (a *app) drawGraph(ctx context.Context, name string, flags *catalogGraphFlags) error {
-	choice, _, _, err := a.preferred(ctx, flags.catalogs, name, flags.channel, "")
-	if err != nil {
-		return err
-	}
-	p := choice.Package
-	printCatalogFindings(a.log, p.Findings)
-	g := graph.New(p)
-	if flags.installed == "" {
-		if err := a.markInstalls(ctx, g, p.DefaultChannel); err != nil && !errors.Is(err, errNoCluster) {
-			a.log.Printf("Installs are not shown, because the cluster could not be read: %v\n", err)
-		}
-	}
-	g.Channels = slices.DeleteFunc(g.Channels, func(c *graph.Channel) bool { return flags.channel != "" && c.Name != flags.channel })
+	var from *semver.Version
 	if version, err := semver.ParseTolerant(flags.installed); err == nil {
-		supposed := &catalog.Bundle{Name: p.Name + ".v" + version.String(), Version: version}
-		if i := slices.IndexFunc(p.Bundles, func(b *catalog.Bundle) bool { return b.Version.String() == version.String() }); i >= 0 {
-			supposed = p.Bundles[i]
-		}
-		for _, c := range g.Channels {
-			c.AddInstall("", supposed)
-		}
+		from = &version
 	}
+	g, err := a.ops().Graph(ctx, ops.PackageRequest{Name: name, Channel: flags.channel, Catalogs: flags.catalogs}, from)
+	if err != nil {
+		return a.packageError(err)
+	}
+	printCatalogFindings(a.log, a.worded(g.Findings))
 	return a.print(g, func(w *term.Writer) {
 		switch flags.format {
 		case "mermaid":
@@ -102,42 +82,15 @@ func (a *app) drawGraph(ctx context.Context, name string, flags *catalogGraphFla
 	})
 }
 
-func (a *app) markInstalls(ctx context.Context, g *graph.Graph, defaultChannel string) error {
-	e, _, err := a.engine()
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, installsTimeout)
-	defer cancel()
-	records, unreadable, err := e.List(ctx)
-	for _, r := range records {
-		info := cmp.Or(r.Working(), r.Latest()).Info
-		version, err := semver.ParseTolerant(info.Version)
-		if info.Package != g.Package || err != nil {
-			continue
-		}
-		channel := cmp.Or(info.Origin.Channel, defaultChannel)
-		if c := g.Channel(channel); c != nil {
-			c.AddInstall(r.Install.String(), &catalog.Bundle{Name: info.Origin.Bundle, Version: version})
-		} else {
-			a.log.Printf("%s is at %s in channel %s, which the catalog lacks.\n", r.Install, info.Version, graph.Plain(channel))
-		}
-	}
-	for _, err := range unreadable {
-		printFindings(a.log, finding.List{record.Unreadable.On("", "%v", err)})
-	}
-	return err
-}
-
-func printChannel(w *term.Writer, c *graph.Channel) {
+func printChannel(w *term.Writer, c *ops.Channel) {
 	// An edge may name a bundle that the channel lacks, and so has no version.
 	versionOf := func(name string) string {
 		if v := c.Version(name); v != nil {
 			return v.Version
 		}
-		return graph.Plain(name)
+		return prose.Printable(name)
 	}
-	w.Printf("Channel %s\n", term.Bold.Of(graph.Plain(c.Title())))
+	w.Printf("Channel %s\n", term.Bold.Of(prose.Printable(c.Title())))
 	table := term.NewTable("VERSION", "STATUS", "REPLACES", "SKIP RANGE", "SKIPS")
 	table.Indent, table.Compact, table.Clip = "  ", true, true
 	for i, lanes := range c.Lanes() {
@@ -164,6 +117,6 @@ func printChannel(w *term.Writer, c *graph.Channel) {
 		} else if len(install.Path) == 0 {
 			way += " is the head"
 		}
-		w.Paragraph("  ", cmp.Or(install.Name, "Installed")+": "+graph.Plain(way))
+		w.Paragraph("  ", cmp.Or(install.Name, "Installed")+": "+prose.Printable(way))
 	}
 }

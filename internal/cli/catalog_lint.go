@@ -3,28 +3,17 @@ package cli
 import (
 	"context"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/ops"
 	"github.com/davit-k8s/davit/internal/prose"
-	"github.com/davit-k8s/davit/internal/source/catalog"
-	"github.com/davit-k8s/davit/internal/source/catalog/lint"
 )
 
-type catalogLintFlags struct {
-	from  string
-	with  []string
-	pull  bool
-	allow waiversFlag
-}
-
 func (a *app) catalogLintCommand() *cobra.Command {
-	var flags catalogLintFlags
+	var request ops.LintRequest
 	cmd := &cobra.Command{
 		Use:   "lint CATALOG [--from OLD]",
 		Short: "Find what is wrong with a catalog, before its users do",
@@ -37,88 +26,34 @@ one strands. The exit status is 3 if there are problems; notes alone are not pro
 		Example: `  davit catalog lint ./operators
   davit catalog lint ./catalog --from registry.example.com/acme/catalog:latest --pull`,
 		Args: exactArgs("CATALOG"),
-		RunE: func(cmd *cobra.Command, args []string) error { return a.lintCatalog(cmd.Context(), args[0], &flags) },
+		RunE: func(cmd *cobra.Command, args []string) error { return a.lintCatalog(cmd.Context(), args[0], request) },
 	}
-	cmd.Flags().StringVar(&flags.from, "from", "", "The `catalog` that this one takes the place of")
-	cmd.Flags().StringArrayVar(&flags.with, "with", nil, "Another `catalog` that may meet dependencies; repeatable")
-	cmd.Flags().BoolVar(&flags.pull, "pull", false, "Pull the bundles that are images, to compare their CRDs")
-	cmd.Flags().Var(&flags.allow, "allow", "Do not count a finding as a problem: `CODE[:OBJECT]`; repeatable")
+	cmd.Flags().StringVar(&request.From, "from", "", "The `catalog` that this one takes the place of")
+	cmd.Flags().StringArrayVar(&request.With, "with", nil, "Another `catalog` that may meet dependencies; repeatable")
+	cmd.Flags().BoolVar(&request.Pull, "pull", false, "Pull the bundles that are images, to compare their CRDs")
+	cmd.Flags().Var((*waiversFlag)(&request.Waivers), "allow", "Do not count a finding as a problem: `CODE[:OBJECT]`; repeatable")
 	return cmd
 }
 
-func (a *app) lintOptions(ctx context.Context, flags *catalogLintFlags) (options lint.Options, err error) {
-	options.Progress = func(done, total int) {
-		a.log.Live(term.Faint.Of(fmt.Sprintf("Checked %d of %d packages…", done, total)))
-	}
-	if flags.pull {
-		options.Pull = a.pullBundle
-	}
-	if flags.from != "" {
-		if options.From, err = a.openCatalog(ctx, flags.from); err != nil {
-			return options, err
-		}
-	}
-	if len(flags.with) > 0 {
-		options.With, err = a.openCatalogs(ctx, flags.with)
-	}
-	return options, err
-}
-
-func (a *app) pullBundle(ctx context.Context, image string) (fs.FS, error) {
-	files, err := a.fetcher().Image(ctx, image)
-	if err != nil {
-		return nil, err
-	}
-	return files.FS, nil
-}
-
-func (a *app) lintCatalog(ctx context.Context, location string, flags *catalogLintFlags) error {
-	checked, err := a.openCatalog(ctx, location)
+func (a *app) lintCatalog(ctx context.Context, location string, request ops.LintRequest) error {
+	request.Location = location
+	result, err := a.ops().LintCatalog(ctx, request)
 	if err != nil {
 		return err
 	}
-	options, err := a.lintOptions(ctx, flags)
-	if err != nil {
-		return err
-	}
-	result, err := lint.Lint(ctx, checked, options)
-	if a.log.Live(); err != nil {
-		return err
-	}
-	root := folderOf(location, catalog.WrittenOf(checked).BlobFiles)
-	for i, f := range result.Findings {
-		if f.File != "" {
-			result.Findings[i].File = filepath.Join(root, f.File)
-		}
-	}
-	var problems bool
-	result.Findings, problems = flags.allow.excuse(result.Findings)
+	result.Findings = a.worded(result.Findings)
 	err = a.print(result, func(w *term.Writer) {
 		printCatalogFindings(w, result.Findings)
 		verdict := term.Green.Of("no problems")
-		if problems {
+		if result.Problems {
 			verdict = term.Red.Of(tally(result.Findings))
 		}
 		w.Printf("Checked %s with %s: %s.\n", prose.Count(result.Packages, "package"), prose.Count(result.Bundles, "bundle"), verdict)
 	})
-	if err == nil && problems {
+	if err == nil && result.Problems {
 		return errProblems
 	}
 	return err
-}
-
-// folderOf returns what to put before a catalog's files so that an editor can
-// open them. It is empty for an archive or an image.
-func folderOf(location string, blobFiles []string) string {
-	switch info, err := os.Stat(location); {
-	case err != nil:
-		return ""
-	case info.IsDir():
-		return location
-	case len(blobFiles) == 1 && blobFiles[0] == info.Name():
-		return filepath.Dir(location)
-	}
-	return ""
 }
 
 func tally(findings finding.List) string {

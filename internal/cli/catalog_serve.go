@@ -5,15 +5,11 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
-	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/davit-k8s/davit/internal/prose"
-	"github.com/davit-k8s/davit/internal/source/catalog"
-	"github.com/davit-k8s/davit/internal/source/catalog/catalogd"
-	"github.com/davit-k8s/davit/internal/source/catalog/registry"
+	"github.com/davit-k8s/davit/internal/server"
 )
 
 type serveFlags struct{ grpc, http, name string }
@@ -59,7 +55,7 @@ func (a *app) serveCatalog(ctx context.Context, location string, f serveFlags) e
 	if err := f.check(); err != nil {
 		return err
 	}
-	served, err := a.openCatalog(ctx, location)
+	served, err := a.ops().OpenCatalog(ctx, location)
 	if err != nil {
 		return err
 	}
@@ -67,40 +63,28 @@ func (a *app) serveCatalog(ctx context.Context, location string, f serveFlags) e
 	if err != nil {
 		return err
 	}
-	printFindings(a.log, findings)
-	servers, ctx := errgroup.WithContext(ctx)
-	start := func(flag, address, scheme, path string, serve func(net.Listener) error) {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-		if err != nil {
-			servers.Go(func() error { return fmt.Errorf("%w\nChoose another address with %s", err, flag) })
-			return
-		}
-		a.log.Printf("Serving %s at %s%s%s\n", prose.Count(len(summaries), "package"), scheme, listener.Addr().String(), path)
-		servers.Go(func() error { return serve(listener) })
+	a.warn(findings)
+	options := server.CatalogOptions{Name: f.name, Serving: func(url string) { a.log.Printf("Serving %s at %s\n", prose.Count(len(summaries), "package"), url) }}
+	if folder, err := filepath.Abs(location); f.name == "" && err == nil {
+		options.Name = filepath.Base(folder)
 	}
-	if f.http != "" {
-		name, find, err := soleCatalog(ctx, served, location, f.name)
-		if err != nil {
-			return err
-		}
-		start("--http", f.http, "http://", "/catalogs/"+name+"/api/v1/all", func(l net.Listener) error { return catalogd.Serve(ctx, l, find) })
+	if options.HTTP, err = listen(ctx, "--http", f.http); err != nil {
+		return err
 	}
-	if f.grpc != "" {
-		start("--grpc", f.grpc, registry.Scheme, "", func(l net.Listener) error { return registry.Serve(ctx, l, served) })
+	if options.GRPC, err = listen(ctx, "--grpc", f.grpc); err != nil {
+		return err
 	}
-	return servers.Wait()
+	return server.ServeCatalog(ctx, served, options)
 }
 
-// soleCatalog returns the name under which a catalog is served, and the finder that knows no other.
-func soleCatalog(ctx context.Context, served catalog.Catalog, location, name string) (string, catalogd.Finder, error) {
-	if folder, err := filepath.Abs(location); name == "" && err == nil {
-		name = filepath.Base(folder)
+// listen returns nil if a flag gives no address.
+func listen(ctx context.Context, flag, address string) (net.Listener, error) {
+	if address == "" {
+		return nil, nil
 	}
-	dump, err := catalogd.NewDump(ctx, served, time.Now())
-	return name, func(_ context.Context, wanted string) (*catalogd.Dump, error) {
-		if wanted != name {
-			return nil, nil
-		}
-		return dump, nil
-	}, err
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w\nChoose another address with %s", err, flag)
+	}
+	return listener, nil
 }

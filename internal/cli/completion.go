@@ -64,16 +64,7 @@ func (a *app) completePackages(named *[]string) cobra.CompletionFunc {
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
-		loader := a.offlineLoader()
-		loader.Catalogs.Fallback = ""
-		// What cannot be read offers nothing.
-		catalogs, _ := loader.OpenCatalogs(ctx, *named)
-		var names []string
-		for _, c := range catalogs {
-			more, _ := c.Names(ctx)
-			names = append(names, more...)
-		}
-		return withPrefix(names, prefix), cobra.ShellCompDirectiveDefault
+		return withPrefix(a.ops().PackageNames(ctx, *named), prefix), cobra.ShellCompDirectiveDefault
 	}
 }
 
@@ -82,11 +73,13 @@ func (a *app) completeInstalls(cmd *cobra.Command, args []string, prefix string)
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
 	var names []string
-	if e, _, err := a.engine(); err == nil && len(args) == 0 {
+	if cluster, err := a.cluster(); err == nil && len(args) == 0 {
 		// What cannot be read offers nothing.
 		namespace, _ := a.namespace()
-		records, _, _ := e.List(ctx)
-		names = namesIn(records, namespace)
+		list, _ := cluster.List(ctx, namespace)
+		for _, install := range list.Installs {
+			names = append(names, install.Name)
+		}
 	}
 	return withPrefix(names, prefix), cobra.ShellCompDirectiveNoFileComp
 }

@@ -2,24 +2,19 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"io"
 	"log/slog"
 
 	"github.com/go-logr/logr"
-	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/davit-k8s/davit/internal/door/adopt"
-	"github.com/davit-k8s/davit/internal/door/catalogs"
-	"github.com/davit-k8s/davit/internal/door/controller"
-	"github.com/davit-k8s/davit/internal/door/olmv0"
-	"github.com/davit-k8s/davit/internal/door/olmv0/catalogsource"
-	"github.com/davit-k8s/davit/internal/door/olmv1"
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/olm"
+	"github.com/davit-k8s/davit/internal/release/relocate"
+	"github.com/davit-k8s/davit/internal/server"
+	"github.com/davit-k8s/davit/internal/server/catalogs"
+	"github.com/davit-k8s/davit/internal/server/controller"
 )
 
 var errOtherRecords = usagef("the controller reads no records but those in davit-system; leave out --record-namespace")
@@ -45,8 +40,8 @@ standard error. "davit olm install" runs it in a cluster.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.runController(cmd.Context(), &f) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.GlobalNamespace, "global-namespace", controller.DefaultGlobalNamespace, "The namespace whose catalogs every namespace sees")
-	flags.BoolVar(&f.LeaderElection, "leader-elect", true, "Work only while holding the Lease "+controller.LeaderLease+" in the global namespace")
+	flags.StringVar(&f.GlobalNamespace, "global-namespace", olm.DefaultGlobalNamespace, "The namespace whose catalogs every namespace sees")
+	flags.BoolVar(&f.LeaderElection, "leader-elect", true, "Work only while owning the Lease "+olm.Controller+" in the global namespace")
 	flags.StringVar(&f.MetricsAddress, "metrics-address", "", "Serve Prometheus metrics at this HOST:PORT, under /metrics")
 	flags.StringVar(&f.ProbeAddress, "probe-address", "", "Serve /healthz and /readyz at this HOST:PORT")
 	flags.StringVar(&f.ProfileAddress, "profile-address", "", "Serve Go's profiles at this HOST:PORT, under /debug/pprof, to anyone who can reach it")
@@ -79,8 +74,7 @@ func (a *app) runController(ctx context.Context, f *controllerFlags) (err error)
 		return errOtherRecords
 	}
 	limitHeapGrowth(serverHeapGrowth)
-	f.Mirrors = a.pull.settings.Rules()
-	store := a.catalogStore(f.Logger)
+	f.Mirrors = a.mirrors()
 	config, err := a.restConfig()
 	if err != nil {
 		return err
@@ -89,39 +83,16 @@ func (a *app) runController(ctx context.Context, f *controllerFlags) (err error)
 	if err != nil {
 		return err
 	}
-	client, err := a.client()
-	if err != nil {
-		return err
-	}
-	return adopt.RunGuarded(ctx, client, func(ctx context.Context) error {
-		if err := needOLMAPIs(ctx, client); err != nil {
-			return err
-		}
-		m, err := newController(config, f.Options, store, content)
-		if err != nil {
-			return err
-		}
-		return m.Start(ctx)
-	})
+	return server.RunController(ctx, config, f.Options, a.catalogStore(f.Logger), content)
 }
 
-// needOLMAPIs stops a controller that would otherwise log for ever that it cannot take its lease.
-func needOLMAPIs(ctx context.Context, client *kube.Client) error {
-	cluster, err := client.Cluster(ctx)
-	if err != nil {
-		return err
-	}
-	if _, served := cluster.APIs[v1alpha1.SchemeGroupVersion.WithKind(v1alpha1.SubscriptionKind)]; !served {
-		return errors.New("this cluster does not have OLM's CRDs\nAdd them with: davit olm install --no-controller")
-	}
-	return nil
+// catalogStore returns an empty store of catalogs, for a server. The command has ended if the settings cannot be read.
+func (a *app) catalogStore(logger logr.Logger) *catalogs.Store {
+	pull, _ := a.pull.read()
+	return catalogs.New(pull.Fetcher(func(message string) { logger.Info(message) }))
 }
 
-// newController returns a manager with every door's reconcilers.
-func newController(config *rest.Config, options controller.Options, store *catalogs.Store, content *olmv1.ContentServer) (*controller.Manager, error) {
-	m, err := controller.New(config, options)
-	if err != nil {
-		return nil, err
-	}
-	return m, errors.Join(catalogsource.Register(m, m.Kube, store), olmv0.Setup(m, store), olmv1.Setup(m, store, content))
+func (a *app) mirrors() relocate.Rules {
+	pull, _ := a.pull.read()
+	return pull.Mirrors()
 }

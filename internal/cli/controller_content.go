@@ -3,13 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net"
 	"net/url"
 
 	"github.com/spf13/pflag"
 
-	"github.com/davit-k8s/davit/internal/door/olmv1"
+	"github.com/davit-k8s/davit/internal/server/olmv1"
 )
 
 // contentFlags say where the controller serves the content of ClusterCatalogs.
@@ -31,9 +30,9 @@ func (f *contentFlags) listen(ctx context.Context) (*olmv1.ContentServer, error)
 	case err != nil || base.Scheme != "https" || base.Hostname() == "" || net.ParseIP(base.Hostname()) != nil:
 		return nil, usagef("--catalog-url is https:// and a DNS name, for which the certificate is made, not %q", f.url)
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", f.address)
+	listener, err := listen(ctx, "--catalog-address", f.address)
 	if err != nil {
-		return nil, fmt.Errorf("%w\nChoose another address with --catalog-address", err)
+		return nil, err
 	}
 	if _, port, _ := net.SplitHostPort(listener.Addr().String()); f.url == "" {
 		base.Host += ":" + port

@@ -2,15 +2,10 @@ package cli
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
-	"github.com/davit-k8s/davit/internal/crd/backup"
-	"github.com/davit-k8s/davit/internal/crd/versions"
-	"github.com/davit-k8s/davit/internal/kube"
-	"github.com/davit-k8s/davit/internal/prose"
 )
 
 func (a *app) crdBackupCommand() *cobra.Command {
@@ -36,32 +31,15 @@ the backup gets the next free number, as in widgets.2.jsonl.`,
 }
 
 func (a *app) crdBackup(ctx context.Context, names []string, file string) error {
-	client, err := a.client()
+	cluster, err := a.cluster()
 	if err != nil {
 		return err
 	}
-	crds, err := liveCRDs(ctx, client, names)
+	summary, err := cluster.BackUpCRDs(ctx, names, file)
 	if err != nil {
 		return err
 	}
-	summary, err := a.backUpCRDs(ctx, client, file, crds)
-	if err != nil {
-		return err
-	}
-	return a.print(summary, func(w *term.Writer) { w.Printf("%s\n", describeBackup(summary)) })
-}
-
-func (a *app) backUpCRDs(ctx context.Context, client *kube.Client, file string, crds []*versions.CRD) (backup.Summary, error) {
-	a.log.Live(term.Plain.Of("Backing up " + prose.Count(len(crds), "CRD")))
-	defer a.log.Live()
-	summary, err := backup.Write(ctx, client, file, crds...)
-	if err == nil && summary.File != file {
-		a.log.Printf("%s exists, and is left as it is.\n", file)
-	}
+	summary.Findings = a.worded(summary.Findings)
 	printFindings(a.log, summary.Findings)
-	return summary, err
-}
-
-func describeBackup(s backup.Summary) string {
-	return fmt.Sprintf("Saved %s and %s to %s.", prose.Count(len(s.CRDs), "CRD"), prose.Count(s.Objects, "object"), s.File)
+	return a.print(summary, func(w *term.Writer) { w.Printf("%s\n", summary.String()) })
 }

@@ -7,14 +7,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
-	"github.com/davit-k8s/davit/internal/crd/backup"
-	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/ops"
 	"github.com/davit-k8s/davit/internal/prose"
 )
 
 func (a *app) crdRestoreCommand() *cobra.Command {
 	var (
-		flags     reviewFlags
+		flags     changeFlags
 		overwrite bool
 	)
 	cmd := &cobra.Command{
@@ -31,7 +30,12 @@ interrupted restore is finished by the next run.`,
   davit crd restore shop.jsonl --overwrite`,
 		Args: exactArgs("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.crdRestore(cmd.Context(), &flags, args[0], overwrite)
+			return a.change(cmd.Context(), &flags, operation{
+				show: printRestores, question: "Restore?", done: describeRestores,
+				plan: func(ctx context.Context, c *ops.Cluster, o ops.Options) (*ops.Plan, error) {
+					return c.PlanRestore(ctx, args[0], overwrite, o)
+				},
+			})
 		},
 	}
 	flags.add(cmd, 0)
@@ -39,20 +43,9 @@ interrupted restore is finished by the next run.`,
 	return cmd
 }
 
-func (a *app) crdRestore(ctx context.Context, flags *reviewFlags, file string, overwrite bool) error {
-	client, err := a.client()
-	if err != nil {
-		return err
-	}
-	plan, err := backup.PlanRestore(ctx, client, file, overwrite)
-	if err != nil {
-		return err
-	}
-	// Whatever does not fit the cluster's CRD is still in the file.
-	plan.Findings = plan.Findings.Waive(finding.Waivers(flags.allow), true)
-	table, restored := term.NewTable("CRD", "DEFINITION", "CREATE", "OVERWRITE", "UNCHANGED", "KEPT"), 0
-	repointed := 0
-	for _, c := range plan.CRDs {
+func printRestores(w *term.Writer, plan *ops.Plan) {
+	table, repointed := term.NewTable("CRD", "DEFINITION", "CREATE", "OVERWRITE", "UNCHANGED", "KEPT"), 0
+	for _, c := range plan.Restores {
 		definition := "exists"
 		if c.CreateCRD {
 			definition = "create"
@@ -60,21 +53,17 @@ func (a *app) crdRestore(ctx context.Context, flags *reviewFlags, file string, o
 			definition = "not saved"
 		}
 		table.Row(c.Name, definition, c.Create, c.Overwrite, c.Unchanged, c.Kept)
-		restored += c.Create + c.Overwrite
 		repointed += c.Repoint
 	}
-	return a.perform(ctx, client, flags, &procedure{
-		Plan: plan.CRDs, Findings: plan.Findings, identity: plan.CRDs, pending: !plan.Empty(),
-		show: func(w *term.Writer) {
-			w.Table(table)
-			if repointed > 0 {
-				w.Printf("Owner references are mended in %s that the garbage collector would delete.\n", prose.Count(repointed, "object"))
-			}
-		},
-		run: func(ctx context.Context, progress *activity) (finding.List, error) {
-			return backup.Restore(ctx, client, plan, func(done, total int) { progress.report("restoring objects", done, total) })
-		},
-		question: "Restore?",
-		done:     fmt.Sprintf("Restored %s.", prose.Count(restored, "object")),
-	})
+	if w.Table(table); repointed > 0 {
+		w.Printf("Owner references are repaired in %s that the garbage collector would delete.\n", prose.Count(repointed, "object"))
+	}
+}
+
+func describeRestores(plan *ops.Plan) string {
+	restored := 0
+	for _, change := range plan.Changes {
+		restored += *change.Objects
+	}
+	return fmt.Sprintf("Restored %s.", prose.Count(restored, "object"))
 }

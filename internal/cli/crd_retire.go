@@ -12,9 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
-	"github.com/davit-k8s/davit/internal/crd/migrate"
-	"github.com/davit-k8s/davit/internal/crd/usage"
-	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/ops"
 )
 
 type crdRetireFlags struct {
@@ -23,12 +21,8 @@ type crdRetireFlags struct {
 	since           daysFlag
 }
 
-func retirementStages() []string {
-	return []string{string(migrate.Deprecated), string(migrate.Unserved), string(migrate.Removed)}
-}
-
 func (a *app) crdRetireCommand() *cobra.Command {
-	flags := crdRetireFlags{since: daysFlag(usage.DefaultSince)}
+	flags := crdRetireFlags{since: daysFlag(ops.DefaultSince)}
 	cmd := &cobra.Command{
 		Use:   "retire CRD VERSION",
 		Short: "Remove a version from a CRD, in the safe order",
@@ -50,73 +44,42 @@ are done are skipped, so the command can be run again weeks later.`,
 		Args:              exactArgs("CRD", "VERSION"),
 		ValidArgsFunction: a.completeCRDs(true),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if !slices.Contains(retirementStages(), flags.until) {
+			if !slices.Contains(ops.RetirementStages(), flags.until) {
 				return usagef("--until takes deprecated, unserved or removed")
 			}
 			return a.crdRetire(cmd.Context(), &flags, args[0], args[1])
 		},
 	}
 	flags.add(cmd, "The `version` to move storage to (default: the newest other, if VERSION is the storage version)")
-	cmd.Flags().StringVar(&flags.until, "until", string(migrate.Removed), "The `stage` to stop at: deprecated, unserved or removed")
+	cmd.Flags().StringVar(&flags.until, "until", "removed", "The `stage` to stop at: deprecated, unserved or removed")
 	cmd.Flags().Var(&flags.since, "since", "How long ago a write of the version still blocks, such as 36h or 14d")
 	addAuditLogFlag(cmd, &flags.auditLog)
-	completeFlag(cmd, "until", cobra.FixedCompletions(retirementStages(), cobra.ShellCompDirectiveNoFileComp))
+	completeFlag(cmd, "until", cobra.FixedCompletions(ops.RetirementStages(), cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
 func (a *app) crdRetire(ctx context.Context, flags *crdRetireFlags, name, version string) error {
-	m, err := a.migrator(&flags.crdVersionFlags)
+	migration, err := flags.request(name)
 	if err != nil {
 		return err
 	}
-	crd, err := liveCRD(ctx, m.Client, name)
-	if err != nil {
-		return err
-	}
-	evidence, err := gatherEvidence(ctx, m.Client, flags.auditLog)
-	if err != nil {
-		return err
-	}
-	plan, err := m.PlanRetirement(ctx, crd, version, flags.to, migrate.Stage(flags.until))
-	if err != nil {
-		return err
-	}
-	// A version that is not served has no clients left to break.
-	served := versions.Serves(crd, version)
-	clients := []usage.Client{}
-	if served {
-		// Unreadable objects are no reason to hide a finding that says why they are.
-		if clients, err = usage.Writers(ctx, m.Client, crd); err != nil && plan.Findings.Err() == nil {
-			return err
-		}
-		for _, traffic := range evidence.traffic {
-			clients = append(clients, traffic.Of(crd.Name)...)
-		}
-		clients = slices.DeleteFunc(clients, func(c usage.Client) bool { return c.Version != version })
-	}
-	if flags.until != string(migrate.Deprecated) {
-		for _, f := range usage.RecentWriters(crd.Name, clients, time.Now().Add(-time.Duration(flags.since)), version) {
-			plan.Findings = append(plan.Findings, f.WithFix("%s If it has moved already, shorten --since, or pass --allow %s.", f.Fix, f.Code))
-		}
-	}
-
-	change := crdVersionChange(m, &flags.crdVersionFlags, []*versions.CRD{crd}, []*migrate.Plan{plan})
-	change.Plan = struct {
-		*migrate.Plan
-		Clients []usage.Client `json:"clients"`
-		Limits  []string       `json:"limits"`
-	}{plan, orEmpty(clients), evidence.limits}
-	showSteps := change.show
-	change.show = func(w *term.Writer) {
-		if served {
-			printClients(w, "Clients of "+version, clients, evidence.limits)
-			w.Printf("\n")
-		}
-		showSteps(w)
-	}
-	change.question = "Go ahead?"
-	change.done = fmt.Sprintf("Version %s of %s is %s.", version, crd.Name, flags.until)
-	return a.perform(ctx, m.Client, &flags.reviewFlags, change)
+	request := ops.RetirementRequest{MigrationRequest: migration, Version: version, Until: flags.until, Since: time.Duration(flags.since), AuditLog: flags.auditLog}
+	return a.change(ctx, &flags.changeFlags, operation{
+		plan: func(ctx context.Context, c *ops.Cluster, o ops.Options) (*ops.Plan, error) {
+			return c.PlanCRDRetirement(ctx, request, o)
+		},
+		show: func(w *term.Writer, p *ops.Plan) {
+			if p.Clients != nil {
+				printClients(w, "Clients of "+version, p.Clients, p.Limits)
+				w.Printf("\n")
+			}
+			printMigrations(w, p)
+		},
+		question: "Go ahead?",
+		done: func(p *ops.Plan) string {
+			return fmt.Sprintf("Version %s of %s is %s.", version, p.Changes[0].Name, flags.until)
+		},
+	})
 }
 
 // daysFlag is a duration that may also be given in days.

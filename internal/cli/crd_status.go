@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,20 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
-	"github.com/davit-k8s/davit/internal/crd/migrate"
-	"github.com/davit-k8s/davit/internal/crd/objects"
-	"github.com/davit-k8s/davit/internal/crd/status"
-	"github.com/davit-k8s/davit/internal/crd/usage"
-	"github.com/davit-k8s/davit/internal/crd/versions"
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/ops"
 	"github.com/davit-k8s/davit/internal/prose"
 )
-
-type crdStatusOutput struct {
-	CRDs []status.Status `json:"crds"`
-	// Limits says what the evidence of clients cannot see.
-	Limits []string `json:"limits"`
-}
 
 func (a *app) crdStatusCommand() *cobra.Command {
 	var auditLog string
@@ -50,32 +38,17 @@ func addAuditLogFlag(cmd *cobra.Command, file *string) {
 }
 
 func (a *app) crdStatus(ctx context.Context, names []string, auditLog string) error {
-	client, err := a.client()
+	cluster, err := a.cluster()
 	if err != nil {
 		return err
 	}
-	one := len(names) == 1
-	crds, err := liveCRDs(ctx, client, names)
-	if !one {
-		crds, err = migrate.List(ctx, client)
-	}
-	if err != nil {
-		return err
-	}
-	evidence, err := gatherEvidence(ctx, client, auditLog)
-	if err != nil {
-		return err
-	}
-	out := crdStatusOutput{CRDs: make([]status.Status, len(crds)), Limits: evidence.limits}
-	err = kube.EachOf(ctx, objects.MaxSweeps, crds, func(ctx context.Context, crd *versions.CRD) error {
-		out.CRDs[slices.Index(crds, crd)] = status.Of(ctx, client, crd, one, evidence.traffic...)
-		return ctx.Err()
-	})
+	name := strings.Join(names, "")
+	out, err := cluster.CRDStatus(ctx, name, auditLog)
 	if err != nil {
 		return err
 	}
 	return a.print(out, func(w *term.Writer) {
-		if one {
+		if name != "" {
 			printCRDStatus(w, out.CRDs[0], out.Limits)
 		} else {
 			printCRDTable(w, out.CRDs)
@@ -83,38 +56,7 @@ func (a *app) crdStatus(ctx context.Context, names []string, auditLog string) er
 	})
 }
 
-// clientEvidence is what is known of clients beyond the objects' managedFields.
-type clientEvidence struct {
-	traffic []usage.Traffic
-	limits  []string
-}
-
-func gatherEvidence(ctx context.Context, client *kube.Client, auditLog string) (clientEvidence, error) {
-	var e clientEvidence
-	limit := func(source usage.Source, text string) {
-		e.limits = append(e.limits, fmt.Sprintf("%s: %s", source, text))
-	}
-	limit(usage.ManagedFields, usage.ManagedFields.Limits())
-	if metrics, err := usage.FromMetrics(ctx, client); err != nil {
-		limit(usage.Metrics, fmt.Sprintf("not seen: %v", err))
-	} else {
-		e.traffic = append(e.traffic, metrics)
-		limit(usage.Metrics, usage.Metrics.Limits())
-	}
-	if auditLog == "" {
-		limit(usage.AuditLog, "not seen; only --audit-log FILE can name readers")
-		return e, nil
-	}
-	audit, err := usage.FromAuditLog(auditLog)
-	e.traffic = append(e.traffic, audit)
-	limit(usage.AuditLog, usage.AuditLog.Limits())
-	if audit.Skipped > 0 {
-		limit(usage.AuditLog, prose.Count(audit.Skipped, "line")+" could not be read")
-	}
-	return e, err
-}
-
-func printCRDTable(w *term.Writer, crds []status.Status) {
+func printCRDTable(w *term.Writer, crds []ops.CRDStatus) {
 	if len(crds) == 0 {
 		w.Printf("The cluster has no CRDs.\n")
 		return
@@ -132,7 +74,7 @@ func printCRDTable(w *term.Writer, crds []status.Status) {
 	}
 }
 
-func printCRDStatus(w *term.Writer, s status.Status, limits []string) {
+func printCRDStatus(w *term.Writer, s ops.CRDStatus, limits []string) {
 	table := term.NewTable()
 	table.Row("Name:", s.Name)
 	table.Row("Owner:", cmp.Or(s.Owner, "unknown"))
@@ -158,21 +100,21 @@ func printCRDStatus(w *term.Writer, s status.Status, limits []string) {
 	w.Printf("\nNext step: %s\n", cmp.Or(s.Next, "none"))
 }
 
-func objectCount(s status.Status) string {
+func objectCount(s ops.CRDStatus) string {
 	if s.Objects == nil {
 		return "unknown"
 	}
 	return strconv.Itoa(*s.Objects)
 }
 
-func webhookHealth(s status.Status) term.Text {
-	if s.Webhook == status.Failing {
+func webhookHealth(s ops.CRDStatus) term.Text {
+	if s.Webhook == ops.WebhookFailing {
 		return term.Red.Of(string(s.Webhook))
 	}
 	return term.Plain.Of(string(s.Webhook))
 }
 
-func printClients(w *term.Writer, title string, clients []usage.Client, limits []string) {
+func printClients(w *term.Writer, title string, clients []ops.CRDClient, limits []string) {
 	if len(clients) == 0 {
 		w.Printf("%s: none seen.\n", title)
 	} else {
@@ -181,7 +123,7 @@ func printClients(w *term.Writer, title string, clients []usage.Client, limits [
 		table.Indent = "  "
 		for _, c := range clients {
 			seen, last := prose.Count(c.Count, "request"), "-"
-			if c.Source == usage.ManagedFields {
+			if c.Source == ops.FromManagedFields {
 				seen = prose.Count(c.Count, "object")
 			}
 			if !c.Last.IsZero() {

@@ -27,7 +27,7 @@ type demoStep struct {
 var demoSteps = []demoStep{
 	{story: "A catalog offers operators.", command: "search --catalog catalog"},
 	{
-		story:   "bookshop needs ledger, so the plan holds both.",
+		story:   "bookshop needs ledger, so the plan has both.",
 		command: "install bookshop --catalog catalog --version 1.0.0 -n books -y",
 	},
 	{story: "Plain manifests install the same way. This one is a Shop, the operator's own kind.", command: "install shop.yaml --name corner -n books -y"},

@@ -75,7 +75,7 @@ func waivable(d finding.Definition) string {
 	switch {
 	case d.Severity != finding.Blocking:
 		return ""
-	case d.Final:
+	case d.Unwaivable:
 		return " no |"
 	case d.LosesData:
 		return " with `--backup` |"

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -9,15 +8,9 @@ import (
 	"github.com/davit-k8s/davit/internal/cli/term"
 	"github.com/davit-k8s/davit/internal/doctor"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/ops"
 	"github.com/davit-k8s/davit/internal/prose"
-	"github.com/davit-k8s/davit/internal/source"
-	"github.com/davit-k8s/davit/internal/source/resolve"
 )
-
-type doctorOutput struct {
-	Healthy  bool              `json:"healthy"`
-	Findings []*doctor.Finding `json:"findings"`
-}
 
 func (a *app) doctorCommand() *cobra.Command {
 	var noCatalogs bool
@@ -26,7 +19,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		Short: "Find and explain what is stuck or at risk",
 		Long: `Examine operators, catalogs, CRDs, webhooks, aggregated APIs and namespaces, on a
 cluster that runs upstream OLM, davit or neither. Each root cause comes first,
-with its symptoms under it and, where one exists, the command that mends it.
+with its symptoms under it and, where one exists, the command that fixes it.
 A command that deletes or replaces something is previewed first, and is left out
 if it would be refused, lose data or leave no operator running.
 
@@ -49,45 +42,28 @@ func (a *app) doctor(cmd *cobra.Command, noCatalogs bool) error {
 	if err != nil {
 		return err
 	}
-	e, client, err := a.engine()
+	cluster, err := a.cluster()
 	if err != nil {
 		return err
 	}
-	options := doctor.Options{Namespace: namespace, RecordNamespace: a.recordNamespace}
+	request := ops.DoctorRequest{Namespace: namespace, Only: *a.connection.Namespace, NoCatalogs: noCatalogs, Wording: a.wording()}
 	// The flags that choose a cluster, and none that holds a credential.
 	for _, name := range []string{"kubeconfig", "context", "cluster", "server", "user"} {
 		if flag := cmd.Flag(name); flag.Changed {
-			options.ConnectionFlags = append(options.ConnectionFlags, "--"+name+"="+flag.Value.String())
+			request.Connection = append(request.Connection, "--"+name+"="+flag.Value.String())
 		}
 	}
-	previewer := &doctor.Previewer{Client: client, Engine: e}
-	if loader := a.offlineLoader(); !noCatalogs {
-		previewer.Loader = func(ctx context.Context, namespace string) (*source.Loader, error) {
-			return a.loader(ctx, e, client, namespace)
-		}
-		options.OpenCatalog = func(ctx context.Context, location string) (resolve.Catalog, error) {
-			opened, err := loader.OpenCatalogs(ctx, []string{location})
-			if err != nil {
-				return nil, err
-			}
-			return opened[0], nil
-		}
-	}
-	found, err := doctor.Diagnose(cmd.Context(), previewer, options, *a.connection.Namespace)
+	result, err := cluster.Doctor(cmd.Context(), request)
 	if err != nil {
 		return err
 	}
-	result := doctorOutput{Healthy: true, Findings: orEmpty(found)}
-	for _, f := range result.Findings {
-		result.Healthy = result.Healthy && f.Severity == finding.Note
-	}
-	if err := a.print(result, result.print); err != nil || result.Healthy {
+	if err := a.print(result, func(w *term.Writer) { a.printDiagnosis(w, result) }); err != nil || result.Healthy {
 		return err
 	}
 	return errProblems
 }
 
-func (d doctorOutput) print(w *term.Writer) {
+func (a *app) printDiagnosis(w *term.Writer, d *ops.Diagnosis) {
 	var problems, symptoms, notes int
 	for _, f := range d.Findings {
 		indent := ""
@@ -100,7 +76,7 @@ func (d doctorOutput) print(w *term.Writer) {
 		default:
 			problems++
 		}
-		printDiagnosis(w, f, indent)
+		a.printDoctorFinding(w, f, indent)
 	}
 	summary := term.Green.Of("No problems found")
 	if !d.Healthy {
@@ -116,8 +92,8 @@ func (d doctorOutput) print(w *term.Writer) {
 	w.Printf("%s%s.\n", summary, rest)
 }
 
-// printDiagnosis never wraps a command, so that it can be copied.
-func printDiagnosis(w *term.Writer, f *doctor.Finding, indent string) {
+// printDoctorFinding never wraps a command, so that it can be copied.
+func (a *app) printDoctorFinding(w *term.Writer, f *doctor.Finding, indent string) {
 	lead, olm := "", ""
 	if f.CausedBy != nil {
 		lead = "so: "
@@ -132,10 +108,10 @@ func printDiagnosis(w *term.Writer, f *doctor.Finding, indent string) {
 		w.Paragraph(indent, "Fix: "+f.Fix)
 	}
 	for _, command := range f.Commands {
-		w.Printf("%s  %s\n", indent, term.Cyan.Of(command.String()))
+		w.Printf("%s  %s\n", indent, term.Cyan.Of(command.Line(a.self)))
 	}
 	if f.Look != nil {
-		w.Printf("%sSee: %s\n", indent, f.Look.String())
+		w.Printf("%sSee: %s\n", indent, f.Look.Line(a.self))
 	}
 	w.Printf("\n")
 }

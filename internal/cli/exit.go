@@ -13,6 +13,8 @@ import (
 	"github.com/davit-k8s/davit/internal/cli/term"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/ops"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // The exit statuses. Users script against them.
@@ -30,7 +32,7 @@ var (
 	// errPending ends a dry run that was given --exit-code and found changes.
 	errPending = errors.New("changes are pending")
 
-	errNoCluster = errors.New("no cluster is configured\nSet KUBECONFIG or pass --kubeconfig. To try davit without a cluster, run: davit sandbox up")
+	errNoCluster = remedy.Add(ops.ErrNoCluster, "Set KUBECONFIG or pass --kubeconfig. To try davit without a cluster, run: %s", remedy.Davit("sandbox", "up"))
 )
 
 // usageError is a mistake in the command line.
@@ -53,7 +55,7 @@ func (a *app) exit(ctx context.Context, cmd *cobra.Command, err error) int {
 		return exitPending
 	case errors.Is(err, errProblems):
 		return exitFindings
-	case !a.started || errors.As(err, new(usageError)):
+	case !a.started || errors.As(err, new(usageError)) || errors.As(err, new(ops.RequestError)):
 		a.printError(err)
 		a.log.Printf("Run \"%s --help\" for usage.\n", cmd.CommandPath())
 		return exitUsage
@@ -69,31 +71,28 @@ func (a *app) exit(ctx context.Context, cmd *cobra.Command, err error) int {
 	}
 }
 
-// printError gives the cause on the first line, and indents the rest, which is the next step.
+// explain gives an error's cause, and on further lines its next step.
+func (a *app) explain(err error) string {
+	text := strings.TrimSpace(remedy.Describe(err, a.wording()))
+	switch network := new(net.OpError); {
+	case errors.Is(err, kube.ErrLockLost):
+		return text + "\nNothing was undone. Run the same command again to carry on; it waits for any run that has the lock."
+	case !strings.Contains(text, "\n") && errors.As(err, &network) && network.Op == "dial":
+		return text + "\nCheck that the server is up and within reach. For a cluster, check the kubeconfig's context too."
+	}
+	return text
+}
+
 func (a *app) printError(err error) {
-	cause, rest, more := strings.Cut(strings.TrimSpace(err.Error()), "\n")
-	if network := new(net.OpError); !more && errors.As(err, &network) && network.Op == "dial" {
-		rest, more = "Check that the server is up and within reach. For a cluster, check the kubeconfig's context too.", true
-	}
-	if next := afterLostLock(err); !more && next != "" {
-		rest, more = next, true
-	}
-	a.log.Printf("%s %s\n", term.Red.Of("Error:"), cause)
-	if more {
+	cause, rest, more := strings.Cut(a.explain(err), "\n")
+	if a.log.Printf("%s %s\n", term.Red.Of("Error:"), cause); more {
 		a.log.Paragraph("  ", rest)
 	}
 }
 
-// afterLostLock is the next step for a run that lost its lock, and empty for any other error.
-func afterLostLock(err error) string {
-	if !errors.Is(err, kube.ErrLockLost) {
-		return ""
-	}
-	return "Nothing was undone. Run the same command again to carry on; it waits for any run that has the lock."
-}
-
+// printRefusal is for a command that changes no cluster.
 func (a *app) printRefusal(refusal *finding.Refusal) {
-	findings := refusal.Findings.Sorted()
+	findings := a.worded(refusal.Findings.Sorted())
 	printFindings(a.log, findings)
 	a.log.Printf("%s Nothing was written.\n", term.Red.Of("Refused."))
 	if a.output != outputText {
@@ -117,7 +116,7 @@ func (a *app) separateUsageErrors(cmd *cobra.Command) {
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		a.started = true
-		if err := a.pull.load(); err != nil {
+		if _, err := a.pull.read(); err != nil {
 			return err
 		}
 		return run(cmd, args)

@@ -1,14 +1,9 @@
 package cli
 
 import (
-	"cmp"
-	"errors"
-
 	"github.com/spf13/cobra"
 
-	"github.com/davit-k8s/davit/internal/finding"
-	"github.com/davit-k8s/davit/internal/source"
-	"github.com/davit-k8s/davit/internal/source/values"
+	"github.com/davit-k8s/davit/internal/ops"
 )
 
 // explainAll is the value of an --explain that has no path of its own.
@@ -19,42 +14,24 @@ func addExplainFlag(cmd *cobra.Command, path *string) {
 	cmd.Flags().Lookup("explain").NoOptDefVal = explainAll
 }
 
-// explainResult is explain for a source.
-func (a *app) explainResult(result *source.Result, at string, findings finding.List) error {
-	if result.Values == nil {
-		return cmp.Or(findings.Err(), errors.New("--explain is for the layered values of a chart or a stack, and this source is neither"))
+func explainedPath(flag string) string {
+	if flag == explainAll {
+		return ""
 	}
-	tree, err := result.Values()
+	return flag
+}
+
+// printExplanation prints what an operation returns, unless that is an error.
+func (a *app) printExplanation(e *ops.Explanation, err error) error {
 	if err != nil {
 		return err
 	}
-	return a.explain(tree, at, findings)
-}
-
-type explainer interface {
-	Explain(values.Path) ([]values.Explanation, error)
-}
-
-// explain also serves an invalid configuration, where it is needed most.
-func (a *app) explain(tree explainer, at string, findings finding.List) error {
-	var path values.Path
-	if at != explainAll {
-		var err error
-		if path, err = values.ParsePath(at); err != nil {
-			return usagef("--explain: %w", err)
-		}
-	}
-	explanations, err := tree.Explain(path)
-	if err != nil {
-		return err
-	}
-	printFindings(a.log, findings)
-	if a.output != outputText {
-		err = a.encode(orEmpty(explanations))
+	if a.warn(e.Findings); a.output != outputText {
+		err = a.encode(e.Values)
 	} else {
-		err = values.WriteExplanations(a.out, explanations)
+		err = e.WriteText(a.out)
 	}
-	if err == nil && findings.Err() != nil {
+	if err == nil && e.Findings.Err() != nil {
 		return errProblems
 	}
 	return err

@@ -8,25 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
-	"github.com/davit-k8s/davit/internal/engine/record"
-	"github.com/davit-k8s/davit/internal/release"
 )
-
-type historyOutput struct {
-	release.ID
-	Revisions []revisionOutput `json:"revisions"`
-}
-
-type revisionOutput struct {
-	Revision  int              `json:"revision"`
-	Version   string           `json:"version,omitempty"`
-	Operation record.Operation `json:"operation"`
-	Status    record.Status    `json:"status"`
-	Time      time.Time        `json:"time"`
-	Message   string           `json:"message,omitempty"`
-	Origin    release.Origin   `json:"origin"`
-	Driver    *release.Driver  `json:"driver,omitempty"`
-}
 
 func (a *app) historyCommand() *cobra.Command {
 	return &cobra.Command{
@@ -44,23 +26,18 @@ func (a *app) history(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	e, _, err := a.engine()
+	cluster, err := a.cluster()
 	if err != nil {
 		return err
 	}
-	r, err := recordOf(ctx, e, id)
+	history, err := cluster.History(ctx, id)
 	if err != nil {
 		return err
 	}
-	result := historyOutput{ID: id}
-	table := term.NewTable("REVISION", "VERSION", "OPERATION", "STATUS", "TIME", "RUN BY", "NOTE")
+	table := term.NewTable("REVISION", "VERSION", "OPERATION", "STATUS", "TIME", "MANAGED BY", "NOTE")
 	table.Compact, table.Clip = true, true
-	for _, rev := range r.Revisions {
-		result.Revisions = append(result.Revisions, revisionOutput{
-			Revision: rev.Number, Version: rev.Info.Version, Operation: rev.Operation, Status: rev.Status,
-			Time: rev.Time, Message: rev.Message, Origin: publicOrigin(rev.Info.Origin), Driver: rev.Info.Driver,
-		})
-		table.Row(rev.Number, cmp.Or(rev.Info.Version, "-"), rev.Operation, statusText(rev.Status), rev.Time.Local().Format(time.DateTime), runBy(rev.Info.Driver), rev.Message)
+	for _, rev := range history.Revisions {
+		table.Row(rev.Revision, cmp.Or(rev.Version, "-"), rev.Operation, statusText(rev.Status), rev.Time.Local().Format(time.DateTime), managedBy(rev.Manager), rev.Message)
 	}
-	return a.print(result, func(w *term.Writer) { w.Table(table) })
+	return a.print(history, func(w *term.Writer) { w.Table(table) })
 }

@@ -2,14 +2,10 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/davit-k8s/davit/internal/engine"
-	"github.com/davit-k8s/davit/internal/finding"
-	"github.com/davit-k8s/davit/internal/source"
+	"github.com/davit-k8s/davit/internal/ops"
 )
 
 func (a *app) installCommand() *cobra.Command {
@@ -35,45 +31,17 @@ ready. It creates the namespace. Run again, it finishes an interrupted run.
 		Args:              exactArgs("SOURCE"),
 		ValidArgsFunction: a.completePackages(&from.Catalogs),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			req, err := a.request(&from, args[0])
+			source, err := a.source(&from, args[0])
 			if err != nil {
 				return err
 			}
-			return a.change(&flags, func(c *changer) error { return c.install(cmd.Context(), req) })
+			return a.change(cmd.Context(), &flags, operation{plan: func(ctx context.Context, c *ops.Cluster, o ops.Options) (*ops.Plan, error) {
+				return c.PlanInstall(ctx, source, o)
+			}})
 		},
 	}
 	from.addWithName(cmd)
 	from.addRegenerate(cmd)
-	flags.addForInstall(cmd)
+	flags.addForSource(cmd)
 	return cmd
-}
-
-func (c *changer) install(ctx context.Context, req source.Request) error {
-	req.Adopt = c.flags.adopt
-	return c.carryOut(ctx, func() (*engine.Change, error) {
-		loader, err := c.loader(ctx, c.engine, c.client, req.Namespace)
-		if err != nil {
-			return nil, err
-		}
-		result, err := loader.Load(ctx, req)
-		if errors.Is(err, source.ErrNoName) {
-			return nil, usageError{err}
-		}
-		if err != nil {
-			return nil, err
-		}
-		return c.plan(ctx, result, nil)
-	})
-}
-
-// plan plans what a source gave, beside any other findings.
-func (c *changer) plan(ctx context.Context, result *source.Result, more finding.List) (*engine.Change, error) {
-	findings := slices.Concat(more, result.Findings)
-	if len(result.Releases) == 0 {
-		return nil, &finding.Refusal{Findings: findings}
-	}
-	c.loaded = result
-	request := c.mindingHelm(c.flags.engineRequest(findings), result.Adopted)
-	request.Read, request.Records = c.takeLookedUp(), *c.listed.Load()
-	return c.engine.Plan(ctx, request, result.Releases...)
 }

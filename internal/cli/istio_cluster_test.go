@@ -21,7 +21,7 @@ import (
 	"github.com/davit-k8s/davit/internal/testkit"
 )
 
-const smallIstio = "../door/istio/testdata/manifests"
+const smallIstio = "../istio/testdata/manifests"
 
 // istioMesh is one test's use of the shared cluster. Istio's names are fixed and
 // cluster-wide, so these tests run one at a time and each purges after itself.

@@ -1,10 +1,11 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
-	"github.com/davit-k8s/davit/internal/door/istio"
-	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/ops"
 )
 
 func (a *app) istioInstallCommand() *cobra.Command {
@@ -25,39 +26,19 @@ mistake. An installation that istioctl made is taken over in place, and with
   davit istio install -f istio.yaml --version 1.30.3 --revision 1-30`,
 		Args: exactArgs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx := cmd.Context()
-			request, warnings, err := a.istioRequest(cmd, &flags)
+			request, err := a.istioRequest(cmd, &flags)
 			if err != nil {
 				return err
 			}
-			return a.change(&change, func(c *changer) error {
-				return c.changeIstio(ctx, func(door *istio.Door) (*istio.Change, error) {
-					setup, err := door.Configure(ctx, request, flags.source)
-					if err == nil {
-						setup, err = door.Inherit(ctx, setup, change.adopt)
-					}
-					if err != nil {
-						return nil, err
-					}
-					// The charts may fail on invalid values, with a worse message.
-					setup.Findings = flags.forced(append(setup.Findings, warnings...))
-					if err := setup.Findings.Waive(finding.Waivers(change.allow), false).Err(); err != nil {
-						return nil, err
-					}
-					install, err := door.Install(ctx, setup)
-					if err != nil {
-						return nil, err
-					}
-					install.Findings = flags.forced(install.Findings)
-					return install, nil
-				})
-			})
+			return a.change(cmd.Context(), &change, operation{plan: func(ctx context.Context, c *ops.Cluster, o ops.Options) (*ops.Plan, error) {
+				return c.PlanIstioInstall(ctx, request, o)
+			}})
 		},
 	}
 	flags.add(cmd.Flags())
-	change.addForInstall(cmd)
+	change.addForSource(cmd)
 	addIstioYesFlag(cmd, &change)
-	cmd.Flags().DurationVar(&change.timeout, "readiness-timeout", change.timeout, "The same as --timeout")
+	cmd.Flags().DurationVar(&change.Timeout, "readiness-timeout", change.Timeout, "The same as --timeout")
 	acceptFlags(cmd, map[string]string{"verify": ""})
 	return cmd
 }

@@ -2,10 +2,9 @@ package cli
 
 import (
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/davit-k8s/davit/internal/door/istio"
-	"github.com/davit-k8s/davit/internal/door/istio/render"
+	"github.com/davit-k8s/davit/internal/istio/render"
+	"github.com/davit-k8s/davit/internal/ops"
 )
 
 func (a *app) istioManifestCommand() *cobra.Command {
@@ -37,22 +36,14 @@ func (a *app) istioGenerateCommand() *cobra.Command {
 			return exactArgs()(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			setup, err := a.istioSetup(cmd, &flags, online)
+			request, err := a.istioRequest(cmd, &flags)
 			if err != nil {
 				return err
 			}
 			if explain != "" {
-				return a.explain(setup.Config, explain, setup.Findings)
+				return a.printExplanation(a.ops().ExplainIstio(cmd.Context(), request, online, explainedPath(explain)))
 			}
-			if err := setup.Findings.Err(); err != nil {
-				return err
-			}
-			components, err := setup.Render(cmd.Context())
-			if err != nil {
-				return err
-			}
-			printFindings(a.log, setup.Findings)
-			return a.printIstioObjects(render.Sorted(components))
+			return a.printIstioManifests(a.ops().RenderIstio(cmd.Context(), request, online))
 		},
 	}
 	flags.add(cmd.Flags())
@@ -61,31 +52,11 @@ func (a *app) istioGenerateCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) istioSetup(cmd *cobra.Command, flags *istioFlags, online bool) (*istio.Setup, error) {
-	request, warnings, err := a.istioRequest(cmd, flags)
-	if err != nil {
-		return nil, err
+// printIstioManifests is printManifests with istioctl's form of YAML.
+func (a *app) printIstioManifests(m *ops.Manifests, err error) error {
+	if err != nil || a.output == outputJSON {
+		return a.printManifests(m, err)
 	}
-	door := a.istioDoor()
-	if online {
-		if door.Mesh, err = a.istioMesh(cmd.Context()); err != nil {
-			return nil, err
-		}
-	}
-	setup, err := door.Configure(cmd.Context(), request, flags.source)
-	if err != nil {
-		return nil, err
-	}
-	setup.Findings = flags.forced(append(setup.Findings, warnings...))
-	return setup, nil
-}
-
-func (a *app) printIstioObjects(objects []*unstructured.Unstructured) error {
-	for i, object := range objects {
-		objects[i] = a.pull.settings.Rules().Object(object)
-	}
-	if a.output == outputJSON {
-		return a.printObjects(objects)
-	}
-	return render.Write(a.out, objects)
+	a.warn(m.Findings)
+	return render.Write(a.out, m.Objects)
 }

@@ -2,16 +2,15 @@ package cli
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
-	"github.com/davit-k8s/davit/internal/door/istio"
-	"github.com/davit-k8s/davit/internal/door/istio/iop"
-	"github.com/davit-k8s/davit/internal/manifest"
-	"github.com/davit-k8s/davit/internal/source/values"
+	"github.com/davit-k8s/davit/internal/istio"
+	"github.com/davit-k8s/davit/internal/istio/iop"
+	"github.com/davit-k8s/davit/internal/ops"
 )
 
 func (a *app) istioProfileCommand() *cobra.Command {
@@ -32,11 +31,7 @@ func (a *app) istioProfileListCommand() *cobra.Command {
 		Example: "  davit istio profile list --version 1.29.6",
 		Args:    exactArgs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			set, err := a.istioDoor().Charts.Find(cmd.Context(), source.Manifests, source.Version)
-			if err != nil {
-				return err
-			}
-			names, err := iop.Profiles(set.FS)
+			names, err := a.ops().IstioProfiles(cmd.Context(), source)
 			if err != nil {
 				return err
 			}
@@ -60,20 +55,13 @@ func (a *app) istioProfileDumpCommand() *cobra.Command {
 		Example: "  davit istio profile dump demo --config-path components.egressGateways",
 		Args:    exactArgs("[PROFILE]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			config, err := a.istioProfile(cmd, flags, args...)
+			profile, err := a.istioProfile(cmd, &flags, strings.Join(args, ""))
 			if err != nil {
 				return err
 			}
-			var result any = config.Document()
-			if part != "" {
-				path, err := values.ParsePath(part)
-				if err != nil {
-					return usagef("--config-path: %w", err)
-				}
-				var found bool
-				if result, found = config.Get(iop.Expand(path)); !found {
-					return fmt.Errorf("the profile sets nothing at %s\nLeave out --config-path to see all that it sets.", part)
-				}
+			result, err := profile.Part(part)
+			if err != nil {
+				return err
 			}
 			return a.encode(result)
 		},
@@ -91,15 +79,15 @@ func (a *app) istioProfileDiffCommand() *cobra.Command {
 		Example: "  davit istio profile diff default istio.yaml",
 		Args:    exactArgs("the first PROFILE or FILE", "the second PROFILE or FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			from, err := a.istioProfile(cmd, flags, args[0])
+			from, err := a.istioProfile(cmd, &flags, args[0])
 			if err != nil {
 				return err
 			}
-			to, err := a.istioProfile(cmd, flags, args[1])
+			to, err := a.istioProfile(cmd, &flags, args[1])
 			if err != nil {
 				return err
 			}
-			differences := slices.DeleteFunc(iop.Diff(from, to), func(d iop.Difference) bool { return d.Path == "profile" })
+			differences := slices.DeleteFunc(iop.Diff(from.Config, to.Config), func(d iop.Difference) bool { return d.Path == "profile" })
 			return a.print(orEmpty(differences), func(w *term.Writer) {
 				if len(differences) == 0 {
 					w.Printf("They are the same.\n")
@@ -113,7 +101,7 @@ func (a *app) istioProfileDiffCommand() *cobra.Command {
 			})
 		},
 	}
-	addIstioSourceFlags(cmd.Flags(), &flags.source)
+	addIstioSourceFlags(cmd.Flags(), &flags.Source)
 	return cmd
 }
 
@@ -125,23 +113,14 @@ func istioValueCell(value any) any {
 	return string(text)
 }
 
-// istioProfile layers the flags over a profile, or over a file given in its place.
-func (a *app) istioProfile(cmd *cobra.Command, flags istioFlags, profiles ...string) (*iop.Config, error) {
-	for _, name := range profiles {
-		if manifest.HasExtension(name) {
-			flags.files = append([]string{name}, flags.files...)
-		} else {
-			flags.sets = append([]values.Arg{{Flag: values.SetString, Text: "profile=" + name}}, flags.sets...)
-		}
-	}
-	request, warnings, err := a.istioRequest(cmd, &flags)
+func (a *app) istioProfile(cmd *cobra.Command, flags *istioFlags, name string) (*ops.IstioProfile, error) {
+	request, err := a.istioRequest(cmd, flags)
 	if err != nil {
 		return nil, err
 	}
-	printFindings(a.log, warnings)
-	set, err := a.istioDoor().Find(cmd.Context(), request, flags.source)
-	if err != nil {
-		return nil, err
+	profile, err := a.ops().IstioProfile(cmd.Context(), name, request)
+	if err == nil {
+		a.warn(profile.Findings)
 	}
-	return request.Layer(set.FS, iop.Detected{})
+	return profile, err
 }

@@ -5,8 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/davit-k8s/davit/internal/door/istio"
 	"github.com/davit-k8s/davit/internal/engine"
+	"github.com/davit-k8s/davit/internal/istio"
 	"github.com/davit-k8s/davit/internal/release"
 )
 

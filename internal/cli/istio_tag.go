@@ -1,14 +1,15 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
-	"github.com/davit-k8s/davit/internal/door/istio"
-	"github.com/davit-k8s/davit/internal/engine"
+	"github.com/davit-k8s/davit/internal/istio"
+	"github.com/davit-k8s/davit/internal/ops"
 )
 
 func (a *app) istioTagCommand() *cobra.Command {
@@ -51,17 +52,16 @@ func (a *app) istioTagSetCommand() *cobra.Command {
 		Example: "  davit istio tag set prod --revision 1-30 --overwrite",
 		Args:    exactArgs("TAG"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx := cmd.Context()
 			if err := a.completeTagRequest(cmd, &request, args[0]); err != nil {
 				return err
 			}
-			return a.change(&change, func(c *changer) error {
-				return c.changeIstio(ctx, func(door *istio.Door) (*istio.Change, error) { return door.SetTag(ctx, request) })
-			})
+			return a.change(cmd.Context(), &change, operation{plan: func(ctx context.Context, c *ops.Cluster, o ops.Options) (*ops.Plan, error) {
+				return c.PlanIstioTag(ctx, request, o)
+			}})
 		},
 	}
 	addTagFlags(cmd, &request)
-	change.addForInstall(cmd)
+	change.addForSource(cmd)
 	addIstioYesFlag(cmd, &change)
 	return cmd
 }
@@ -73,23 +73,15 @@ func (a *app) istioTagGenerateCommand() *cobra.Command {
 		Short:   "Print the objects of a tag",
 		Example: "  davit istio tag generate prod --revision 1-30 > tag.yaml",
 		Args:    exactArgs("TAG"),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := a.completeTagRequest(cmd, &request, args[0]); err != nil {
 				return err
 			}
-			door := a.istioDoor()
-			if door.Mesh, err = a.istioMesh(cmd.Context()); err != nil {
-				return err
-			}
-			tag, err := door.SetTag(cmd.Context(), request)
+			cluster, err := a.cluster()
 			if err != nil {
 				return err
 			}
-			if err := tag.Findings.Err(); err != nil {
-				return err
-			}
-			printFindings(a.log, tag.Findings)
-			return a.printIstioObjects(tag.Objects())
+			return a.printIstioManifests(cluster.RenderIstioTag(cmd.Context(), request))
 		},
 	}
 	addTagFlags(cmd, &request)
@@ -105,15 +97,15 @@ func (a *app) istioTagListCommand() *cobra.Command {
 		Example: "  davit istio tag list -o json",
 		Args:    exactArgs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			mesh, err := a.istioMesh(cmd.Context())
+			cluster, err := a.cluster()
 			if err != nil {
 				return err
 			}
-			tags, err := mesh.Tags(cmd.Context())
+			tags, err := cluster.IstioTags(cmd.Context())
 			if err != nil {
 				return err
 			}
-			return a.print(orEmpty(tags), func(w *term.Writer) {
+			return a.print(tags, func(w *term.Writer) {
 				if len(tags) == 0 {
 					a.log.Printf("There are no tags. To make one: davit istio tag set TAG --revision REVISION\n")
 					return
@@ -137,27 +129,16 @@ func (a *app) istioTagRemoveCommand() *cobra.Command {
 		Example: "  davit istio tag remove prod",
 		Args:    exactArgs("TAG"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx := cmd.Context()
 			namespace, err := a.istioNamespace(cmd)
 			if err := errors.Join(err, checkName("tag", args[0])); err != nil {
 				return err
 			}
-			return a.change(&flags, func(c *changer) error {
-				return c.removeIstio(ctx, func() error {
-					mesh, err := istio.Survey(ctx, c.client, c.engine)
-					if err != nil {
-						return err
-					}
-					changes, err := mesh.RemoveTag(ctx, args[0], namespace)
-					for i := 0; err == nil && i < len(changes); i++ {
-						err = c.carryOut(ctx, func() (*engine.Change, error) { return changes[i].Plan(ctx, c.engine, flags.engineRequest(nil)) })
-					}
-					return err
-				})
-			})
+			return a.change(cmd.Context(), &flags, operation{plan: func(ctx context.Context, c *ops.Cluster, o ops.Options) (*ops.Plan, error) {
+				return c.PlanIstioTagRemoval(ctx, args[0], namespace, o)
+			}})
 		},
 	}
-	flags.add(cmd)
+	flags.addForInstalls(cmd)
 	addIstioYesFlag(cmd, &flags)
 	return cmd
 }

@@ -4,63 +4,15 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
-	"github.com/davit-k8s/davit/internal/engine/record"
-	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/ops"
 	"github.com/davit-k8s/davit/internal/release"
 )
-
-type listOutput struct {
-	Installs []installOutput `json:"installs"`
-	Findings finding.List    `json:"findings,omitempty"`
-}
-
-// installOutput is an install's latest revision.
-type installOutput struct {
-	release.ID
-	Package   string         `json:"package"`
-	Version   string         `json:"version,omitempty"`
-	Revision  int            `json:"revision"`
-	Status    record.Status  `json:"status"`
-	Message   string         `json:"message,omitempty"`
-	Updated   time.Time      `json:"updated"`
-	Origin    release.Origin `json:"origin"`
-	Watch     []string       `json:"watch,omitempty"`
-	DependsOn []release.ID   `json:"dependsOn,omitempty"`
-	// Driver is the object for which the controller runs it.
-	Driver *release.Driver `json:"driver,omitempty"`
-}
-
-func installOf(r *record.Record) installOutput {
-	latest := r.Latest()
-	return installOutput{
-		ID: r.Install, Package: latest.Info.Package, Version: latest.Info.Version,
-		Revision: latest.Number, Status: latest.Status, Message: latest.Message, Updated: latest.Time,
-		Origin: publicOrigin(latest.Info.Origin), Watch: latest.Info.Watch, DependsOn: latest.Info.DependsOn, Driver: latest.Info.Driver,
-	}
-}
-
-// publicOrigin leaves out the queries of URLs, which may hold tokens.
-func publicOrigin(origin release.Origin) release.Origin {
-	public := func(location string) string {
-		if strings.Contains(location, "://") {
-			location, _, _ = strings.Cut(location, "?")
-		}
-		return location
-	}
-	catalogs := origin.Catalogs
-	origin.Location, origin.Catalog, origin.Catalogs = public(origin.Location), public(origin.Catalog), nil
-	for _, location := range catalogs {
-		origin.Catalogs = append(origin.Catalogs, public(location))
-	}
-	return origin
-}
 
 func (a *app) listCommand() *cobra.Command {
 	var all bool
@@ -84,28 +36,23 @@ func (a *app) list(ctx context.Context, all bool) error {
 	if err != nil {
 		return err
 	}
-	e, _, err := a.engine()
+	cluster, err := a.cluster()
 	if err != nil {
 		return err
 	}
-	records, unreadable, err := e.List(ctx)
+	if all {
+		namespace = ""
+	}
+	result, err := cluster.List(ctx, namespace)
 	if err != nil {
 		return err
 	}
-	result := listOutput{Installs: []installOutput{}}
-	for _, r := range records {
-		if all || r.Install.Namespace == namespace {
-			result.Installs = append(result.Installs, installOf(r))
-		}
-	}
-	for _, err := range unreadable {
-		result.Findings = append(result.Findings, record.Unreadable.On("", "%v", err))
-	}
+	result.Findings = a.worded(result.Findings)
 	return a.print(result, func(w *term.Writer) {
 		switch {
 		case len(result.Installs) > 0:
 			w.Table(installTable(result.Installs, all))
-		case len(records) > 0:
+		case result.Elsewhere > 0:
 			a.log.Printf("Nothing is installed in namespace %s. See the other namespaces with -A.\n", namespace)
 		default:
 			a.log.Printf("Nothing is installed.\n")
@@ -114,10 +61,10 @@ func (a *app) list(ctx context.Context, all bool) error {
 	})
 }
 
-func installTable(installs []installOutput, withNamespace bool) *term.Table {
-	table := term.NewTable("NAMESPACE", "NAME", "PACKAGE", "VERSION", "CHANNEL", "FORMAT", "REVISION", "STATUS", "UPDATED", "RUN BY")
+func installTable(installs []ops.Install, withNamespace bool) *term.Table {
+	table := term.NewTable("NAMESPACE", "NAME", "PACKAGE", "VERSION", "CHANNEL", "FORMAT", "REVISION", "STATUS", "UPDATED", "MANAGED BY")
 	table.Compact, table.Spare = true, []string{"FORMAT", "PACKAGE", "UPDATED", "REVISION", "CHANNEL"}
-	renamed := slices.ContainsFunc(installs, func(i installOutput) bool { return i.Package != i.Name })
+	renamed := slices.ContainsFunc(installs, func(i ops.Install) bool { return i.Package != i.Name })
 	for _, i := range installs {
 		if !withNamespace {
 			i.Namespace = ""
@@ -125,26 +72,26 @@ func installTable(installs []installOutput, withNamespace bool) *term.Table {
 		if !renamed {
 			i.Package = ""
 		}
-		table.Row(i.Namespace, i.Name, i.Package, cmp.Or(i.Version, "-"), cmp.Or(i.Origin.Channel, "-"), i.Origin.Format, i.Revision, statusText(i.Status), ago(i.Updated), runBy(i.Driver))
+		table.Row(i.Namespace, i.Name, i.Package, cmp.Or(i.Version, "-"), cmp.Or(i.Origin.Channel, "-"), i.Origin.Format, i.Revision, statusText(i.Status), ago(i.Updated), managedBy(i.Manager))
 	}
 	return table
 }
 
-// runBy is empty for the command line's own installs.
-func runBy(driver *release.Driver) string {
-	if driver == nil {
+// managedBy is empty for the command line's own installs.
+func managedBy(manager *release.Manager) string {
+	if manager == nil {
 		return ""
 	}
-	return driver.Handle().Kind + "/" + driver.Handle().Name
+	return manager.Handle().Kind + "/" + manager.Handle().Name
 }
 
-func statusText(status record.Status) term.Text {
+func statusText(status ops.RevisionStatus) term.Text {
 	switch status {
-	case record.Deployed:
+	case ops.RevisionDeployed:
 		return term.Green.Of(string(status))
-	case record.Failed:
+	case ops.RevisionFailed:
 		return term.Red.Of(string(status))
-	case record.Superseded:
+	case ops.RevisionSuperseded:
 		return term.Plain.Of(string(status))
 	}
 	return term.Yellow.Of(string(status))

@@ -3,24 +3,16 @@ package cli
 import (
 	"cmp"
 	"context"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
-	"github.com/davit-k8s/davit/internal/door/adopt"
-	"github.com/davit-k8s/davit/internal/finding"
-	"github.com/davit-k8s/davit/internal/release"
-	"github.com/davit-k8s/davit/internal/sandbox"
+	"github.com/davit-k8s/davit/internal/ops"
 )
 
-// verdictPatience is how long an adoption waits for the new controller to read the catalogs.
-const verdictPatience = 2 * time.Minute
-
 type olmAdoptFlags struct {
-	reviewFlags
+	changeFlags
 	own  olmFlags
 	undo bool
 }
@@ -45,10 +37,7 @@ If the command is stopped, run it again. Later runs list what is still held.`,
 			if a.recordNamespace != "" {
 				return errOtherRecords
 			}
-			if f.undo {
-				return a.undoAdoption(cmd.Context(), &f)
-			}
-			return a.adoptOLM(cmd.Context(), &f)
+			return a.change(cmd.Context(), &f.changeFlags, f.operation())
 		},
 	}
 	f.own.addServers(cmd.Flags())
@@ -58,93 +47,38 @@ If the command is stopped, run it again. Later runs list what is still held.`,
 	return cmd
 }
 
-func (a *app) adoptOLM(ctx context.Context, f *olmAdoptFlags) error {
-	client, err := a.client()
-	if err != nil {
-		return err
-	}
-	c := &changer{app: a, client: client}
-	own := func() (*release.Release, error) {
-		if !f.own.noController && !f.dryRun && sandbox.Is(ctx, client.Metadata) {
-			return nil, errSandboxHasNoPods
+func (f *olmAdoptFlags) operation() operation {
+	if f.undo {
+		return operation{
+			show: printAdoption, question: "Hand back?", done: func(*ops.Plan) string { return "Handed back to upstream OLM." },
+			plan: func(ctx context.Context, c *ops.Cluster, o ops.Options) (*ops.Plan, error) {
+				return c.PlanHandBack(ctx, o)
+			},
 		}
-		// The cluster keeps the catalogs and the groups that it has.
-		f.own.NoDefaultCatalog, f.own.NoDefaultGroup = true, true
-		options, err := f.own.options(&a.pull)
-		if err != nil {
-			return nil, err
-		}
-		rel, err := c.ownRelease(ctx, &f.own, options)
-		if err != nil {
-			return nil, err
-		}
-		// The adoption's engine rewrites nothing, since operators are recorded as they are.
-		return a.pull.settings.Rules().Release(rel), nil
 	}
-	plan, err := adopt.New(ctx, c.client, own, finding.Waivers(f.allow))
-	if err != nil {
-		return err
-	}
-	change := adoption(plan, f)
-	change.question, change.done = "Adopt?", "Adopted. To hand the cluster back: davit olm adopt --undo"
+	done := "Adopted. To hand the cluster back: davit olm adopt --undo"
 	if f.own.noController {
-		change.done += "\nNo pod runs the controller. Start it with: davit controller"
+		done += "\nNo pod runs the controller. Start it with: davit controller"
 	}
-	takeSteps := change.run
-	change.run = func(ctx context.Context, progress *activity) (finding.List, error) {
-		if c.beforeApply != nil {
-			if err := c.beforeApply(); err != nil {
-				return nil, err
-			}
-		}
-		if _, err := takeSteps(ctx, progress); err != nil {
-			return nil, err
-		}
-		if !f.own.noController {
-			progress.report("wait for the controller to look for upgrades", 0, 0)
-			bounded, cancel := context.WithTimeout(ctx, verdictPatience)
-			defer cancel()
-			adopt.AwaitVerdicts(bounded, c.client)
-		}
-		held, err := adopt.Held(ctx, c.client)
-		return slices.DeleteFunc(held, func(f finding.Finding) bool { return slices.Contains(change.Findings, f) }), err
+	return operation{
+		show: printAdoption, question: "Adopt?", done: func(*ops.Plan) string { return done },
+		plan: func(ctx context.Context, c *ops.Cluster, o ops.Options) (*ops.Plan, error) {
+			return c.PlanAdoption(ctx, ops.AdoptionRequest{Servers: f.own.request, NoController: f.own.noController}, o)
+		},
 	}
-	return a.perform(ctx, c.client, &f.reviewFlags, change)
 }
 
-func (a *app) undoAdoption(ctx context.Context, f *olmAdoptFlags) error {
-	client, err := a.client()
-	if err != nil {
-		return err
+func printAdoption(w *term.Writer, plan *ops.Plan) {
+	operators := term.NewTable("API", "NAMESPACE", "PACKAGE", "VERSION", "OBJECTS")
+	for _, o := range plan.Operators {
+		operators.Row(o.API, o.Namespace, o.Name, cmp.Or(o.Version, "not installed"), o.Objects)
 	}
-	plan, err := adopt.Undo(ctx, client)
-	if err != nil {
-		return err
+	if len(plan.Operators) > 0 {
+		w.Table(operators)
+		w.Printf("\n")
 	}
-	change := adoption(plan, f)
-	change.question, change.done = "Hand back?", "Handed back to upstream OLM."
-	return a.perform(ctx, client, &f.reviewFlags, change)
-}
-
-func adoption(plan *adopt.Plan, f *olmAdoptFlags) *procedure {
-	return &procedure{
-		Plan: plan, Findings: plan.Findings.Sorted().Waive(finding.Waivers(f.allow), false), identity: plan, pending: len(plan.Steps) > 0,
-		show: func(w *term.Writer) {
-			operators := term.NewTable("API", "NAMESPACE", "PACKAGE", "VERSION", "OBJECTS")
-			for _, o := range plan.Operators {
-				operators.Row(o.API, o.Namespace, o.Name, cmp.Or(o.Version, "not installed"), strconv.Itoa(o.Objects))
-			}
-			if len(plan.Operators) > 0 {
-				w.Table(operators)
-				w.Printf("\n")
-			}
-			if len(plan.Steps) > 0 {
-				w.Table(stepTable(plan.Steps))
-				w.Printf("\n")
-			}
-		},
-		run: func(ctx context.Context, progress *activity) (finding.List, error) {
-			return nil, plan.Run(ctx, progress.step)
-		},
+	if plan.Writes() {
+		w.Table(stepTable(plan))
+		w.Printf("\n")
 	}
 }

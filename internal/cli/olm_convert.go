@@ -1,17 +1,13 @@
 package cli
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/davit-k8s/davit/internal/door/olmv1/convert"
 	"github.com/davit-k8s/davit/internal/finding"
 )
 
 func (a *app) olmConvertCommand() *cobra.Command {
-	var allow waiversFlag
+	var allow finding.Waivers
 	cmd := &cobra.Command{
 		Use:   "convert FILE...",
 		Short: "Rewrite OLM v0 manifests as ClusterExtensions and ClusterCatalogs",
@@ -29,41 +25,13 @@ whether it is synced before or after the Subscription is pruned.`,
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.convertOLM(cmd.Context(), args, allow)
+			namespace, err := a.namespace()
+			if err != nil {
+				return err
+			}
+			return a.printManifests(a.ops().ConvertOLM(cmd.Context(), args, namespace, allow))
 		},
 	}
-	allow.add(cmd)
+	addAllowFlag(cmd, &allow)
 	return cmd
-}
-
-func (a *app) convertOLM(ctx context.Context, locations []string, allow waiversFlag) error {
-	namespace, err := a.namespace()
-	if err != nil {
-		return err
-	}
-	var objects []*unstructured.Unstructured
-	for _, location := range locations {
-		files, err := a.fetcher().Open(ctx, location)
-		if err != nil {
-			return err
-		}
-		data, err := files.Bytes()
-		if err != nil {
-			return err
-		}
-		more, err := convert.Read(location, data)
-		if err != nil {
-			return err
-		}
-		objects = append(objects, more...)
-	}
-	converted, found, err := convert.Objects(objects, namespace)
-	if err != nil {
-		return err
-	}
-	if found = allow.waive(found); found.Err() != nil {
-		return &finding.Refusal{Findings: found}
-	}
-	printFindings(a.log, found)
-	return a.printObjects(converted)
 }

@@ -10,9 +10,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/spf13/pflag"
 
-	"github.com/davit-k8s/davit/internal/door/olminstall"
-	"github.com/davit-k8s/davit/internal/manifest"
-	"github.com/davit-k8s/davit/internal/source/fetch"
+	"github.com/davit-k8s/davit/internal/ops"
 )
 
 // releaseImage is the repository of a release's image. A release build sets it with -ldflags -X.
@@ -20,10 +18,8 @@ var releaseImage string
 
 // olmFlags say what "olm install" and "olm manifests" render.
 type olmFlags struct {
-	olminstall.Options
+	ops.OLMRequest
 	noController bool
-	// pushImage and binary are for install alone.
-	pushImage, binary string
 }
 
 func (f *olmFlags) add(flags *pflag.FlagSet) {
@@ -33,8 +29,8 @@ func (f *olmFlags) add(flags *pflag.FlagSet) {
 }
 
 func (f *olmFlags) addPush(flags *pflag.FlagSet) {
-	flags.StringVar(&f.pushImage, "push-image", "", "Make the image from a davit binary, push it to this `reference`, and use it")
-	flags.StringVar(&f.binary, "binary", "", "The Linux davit `file` to make the image from (default: this one)")
+	flags.StringVar(&f.PushImage, "push-image", "", "Make the image from a davit binary, push it to this `reference`, and use it")
+	flags.StringVar(&f.Binary, "binary", "", "The Linux davit `file` to make the image from (default: this one)")
 }
 
 func (f *olmFlags) addServers(flags *pflag.FlagSet) {
@@ -45,9 +41,9 @@ func (f *olmFlags) addServers(flags *pflag.FlagSet) {
 	flags.StringVar(&f.NoProxy, "no-proxy", "", "The `hosts` to reach without the proxy, besides the cluster's own")
 }
 
-// options checks the flags, and reads the files that they name. With --push-image, the Image is still to be set.
-func (f *olmFlags) options(pull *pullFlags) (olminstall.Options, error) {
-	o := f.Options
+// request checks the flags, and chooses the image unless one is to be pushed.
+func (f *olmFlags) request() (ops.OLMRequest, error) {
+	o := f.OLMRequest
 	var err error
 	if o.Image, err = f.image(); err != nil {
 		return o, usageError{err}
@@ -60,23 +56,7 @@ func (f *olmFlags) options(pull *pullFlags) (olminstall.Options, error) {
 	if proxy, err := url.Parse(o.Proxy); o.Proxy != "" && (err != nil || proxy.Host == "") {
 		return o, usagef("--proxy needs a URL, such as http://proxy.example.com:3128")
 	}
-	if ca := pull.settings.RegistryCA; ca != "" {
-		o.RegistryCA = []byte(ca)
-	}
-	if settings := pull.settings; len(settings.Mirrors) > 0 {
-		// The servers read no URL, and the CA has a ConfigMap of its own.
-		settings.RegistryCA, settings.Downloads = "", ""
-		if o.MirrorSettings, err = settings.Marshal(); err != nil {
-			return o, err
-		}
-	}
-	if pull.policy != nil {
-		if o.SignaturePolicy, err = pull.policy.Marshal(); err != nil {
-			return o, err
-		}
-	}
-	o.PullSecret, err = readPullSecret(pull.secretFile)
-	return o, err
+	return o, o.Check()
 }
 
 func (f *olmFlags) image() (string, error) {
@@ -84,7 +64,7 @@ func (f *olmFlags) image() (string, error) {
 	for _, flag := range []struct {
 		name string
 		set  bool
-	}{{"--no-controller", f.noController}, {"--image", f.Image != ""}, {"--version", f.Version != ""}, {"--push-image", f.pushImage != ""}} {
+	}{{"--no-controller", f.noController}, {"--image", f.Image != ""}, {"--version", f.Version != ""}, {"--push-image", f.PushImage != ""}} {
 		if flag.set {
 			given = append(given, flag.name)
 		}
@@ -93,13 +73,10 @@ func (f *olmFlags) image() (string, error) {
 	switch {
 	case len(given) > 1:
 		return "", fmt.Errorf("%s each choose the image; give one", strings.Join(given, " and "))
-	case f.binary != "" && f.pushImage == "":
+	case f.Binary != "" && f.PushImage == "":
 		return "", errors.New("--binary is what --push-image builds from, so it needs that")
-	case f.noController:
+	case f.noController || f.PushImage != "":
 		return "", nil
-	case f.pushImage != "":
-		_, err := fetch.Repository(f.pushImage)
-		return "", err
 	case image == "" && releaseImage == "":
 		return "", errors.New("this build of davit has no published image\nName one with --image REF, make one with \"olm install --push-image REF\", or pass --no-controller")
 	case image == "":
@@ -109,18 +86,4 @@ func (f *olmFlags) image() (string, error) {
 		return "", fmt.Errorf("%q is not an image reference; write it as REGISTRY/REPOSITORY:TAG", image)
 	}
 	return image, nil
-}
-
-func readPullSecret(file string) ([]byte, error) {
-	if file == "" {
-		return nil, nil
-	}
-	data, err := manifest.ReadText(file)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := fetch.ParseLogins(data); err != nil {
-		return nil, fmt.Errorf("read the pull secret %s: %w", file, err)
-	}
-	return data, nil
 }

@@ -7,13 +7,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
-	"github.com/davit-k8s/davit/internal/door/olmv1/migrate"
-	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/ops"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
 type olmMigrateFlags struct {
-	reviewFlags
+	changeFlags
 	all bool
 	to  string
 }
@@ -62,31 +61,15 @@ func (a *app) migrateOLM(ctx context.Context, f *olmMigrateFlags, args []string)
 			return err
 		}
 	}
-	client, err := a.client()
-	if err != nil {
-		return err
-	}
-	var plan *migrate.Plan
-	if f.to == "v0" {
-		plan, err = migrate.ToV0(ctx, client, id.Name)
-	} else {
-		plan, err = migrate.ToV1(ctx, client, id)
-	}
-	if err != nil {
-		return err
-	}
-	found := plan.Findings.Sorted().Waive(finding.Waivers(f.allow), false)
-	return a.perform(ctx, client, &f.reviewFlags, &procedure{
-		Plan: orEmpty(plan.Steps), Findings: found, identity: plan.Steps, pending: len(plan.Steps) > 0,
-		question: "Migrate?", done: "Moved to OLM " + f.to + ".",
-		show: func(w *term.Writer) {
-			if len(plan.Steps) == 0 || found.Err() != nil {
-				return
+	return a.change(ctx, &f.changeFlags, operation{
+		question: "Migrate?", done: func(*ops.Plan) string { return "Moved to OLM " + f.to + "." },
+		show: func(w *term.Writer, p *ops.Plan) {
+			if p.Writes() && !p.Refused() {
+				w.Table(stepTable(p))
 			}
-			w.Table(stepTable(plan.Steps))
 		},
-		run: func(ctx context.Context, progress *activity) (finding.List, error) {
-			return nil, plan.Steps.Run(ctx, progress.step)
+		plan: func(ctx context.Context, c *ops.Cluster, o ops.Options) (*ops.Plan, error) {
+			return c.PlanOLMMigration(ctx, id, f.to == "v0", o)
 		},
 	})
 }

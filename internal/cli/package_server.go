@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/davit-k8s/davit/internal/door/controller"
-	"github.com/davit-k8s/davit/internal/door/packageserver"
+	"github.com/davit-k8s/davit/internal/olm"
+	"github.com/davit-k8s/davit/internal/server/packageserver"
 )
 
 type packageServerFlags struct {
@@ -29,7 +29,7 @@ certificate, and logs JSON to standard error. "davit olm install" runs it.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.address, "address", "localhost:5443", "Serve HTTPS at this `HOST:PORT`")
-	flags.StringVar(&f.namespace, "global-namespace", controller.DefaultGlobalNamespace, "The namespace of its Service and Secret, whose catalogs every namespace sees")
+	flags.StringVar(&f.namespace, "global-namespace", olm.DefaultGlobalNamespace, "The namespace of its Service and Secret, whose catalogs every namespace sees")
 	flags.StringVar(&f.logLevel, "log-level", "info", "Log at this level and above: debug, info or error")
 	return cmd
 }

@@ -6,23 +6,21 @@ import (
 	"strings"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
-	"github.com/davit-k8s/davit/internal/engine"
-	"github.com/davit-k8s/davit/internal/engine/plan"
-	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/ops"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
 // printPlans shows each plan that changes something: its heading, its graph,
 // its changes and, if asked, their fields.
-func printPlans(w *term.Writer, plans []*plan.Plan, diff bool) {
+func printPlans(w *term.Writer, plans []*ops.InstallPlan, diff bool) {
 	for _, p := range plans {
-		if !p.Writes() {
+		if p.Operation == "" {
 			continue
 		}
 		w.Printf("%s%s\n", term.Bold.Of(heading(p)), term.Faint.Of(remarks(p, plans)))
-		if len(p.Components) > 1 && p.Operation != record.Uninstall {
+		if len(p.Components) > 1 && p.Intent != ops.OperationUninstall {
 			w.Table(graphTable(p))
 			w.Printf("\n")
 		}
@@ -42,17 +40,17 @@ func printPlans(w *term.Writer, plans []*plan.Plan, diff bool) {
 }
 
 // verbs says what a plan does, before and after it is done.
-func verbs(p *plan.Plan) (toDo, done string) {
+func verbs(p *ops.InstallPlan) (toDo, done string) {
 	switch {
-	case p.Disowning != nil:
+	case p.Forgets:
 		return "Forget", "Forgot"
-	case p.Operation == record.Uninstall:
+	case p.Intent == ops.OperationUninstall:
 		return "Uninstall", "Uninstalled"
-	case !p.Records:
+	case p.Repairs:
 		return "Repair", "Repaired"
-	case p.Operation == record.Rollback:
+	case p.Intent == ops.OperationRollback:
 		return "Roll back", "Rolled back"
-	case p.Operation == record.Install:
+	case p.Intent == ops.OperationInstall:
 		return "Install", "Installed"
 	case p.From != p.To:
 		return "Upgrade", "Upgraded"
@@ -60,68 +58,64 @@ func verbs(p *plan.Plan) (toDo, done string) {
 	return "Change", "Changed"
 }
 
-func heading(p *plan.Plan) string {
+func heading(p *ops.InstallPlan) string {
 	verb, _ := verbs(p)
 	return words(verb, subject(p))
 }
 
-func subject(p *plan.Plan) string {
-	if p.Disowning != nil {
-		return words(p.Install.Name, p.From, "in namespace", p.Install.Namespace)
+func subject(p *ops.InstallPlan) string {
+	if p.Forgets {
+		return words(p.Name, p.From, "in namespace", p.Namespace)
 	}
-	if p.Operation == record.Uninstall {
-		return words(p.Install.Name, p.From, "from namespace", p.Install.Namespace)
+	if p.Intent == ops.OperationUninstall {
+		return words(p.Name, p.From, "from namespace", p.Namespace)
 	}
-	return words(p.Install.Name, versionChange(p), "in namespace", p.Install.Namespace)
+	return words(p.Name, versionChange(p), "in namespace", p.Namespace)
 }
 
 // printOutcome says what was done, once it is.
-func printOutcome(w *term.Writer, change *engine.Change, noWait bool) {
-	if !change.Writes() {
-		w.Printf("No changes.")
-		if len(change.Plans) > 0 {
-			w.Printf(" %s is up to date.", subject(change.Plans[len(change.Plans)-1]))
-		}
-		w.Printf("\n")
+func printOutcome(w *term.Writer, plan *ops.Plan) {
+	if !plan.Writes() {
+		w.Printf("No changes. %s is up to date.\n", subject(plan.Installs[len(plan.Installs)-1]))
 		return
 	}
-	for _, p := range change.Plans {
+	for _, p := range plan.Installs {
 		_, verb := verbs(p)
 		switch {
-		case !p.Writes():
-		case p.Operation == record.Uninstall:
+		case p.Operation == "":
+		case p.Intent == ops.OperationUninstall:
 			w.Printf("%s %s.\n", term.Green.Of(verb), subject(p))
-		case noWait:
+		case p.NoWait:
 			w.Printf("%s %s (revision %d), without waiting for it to be ready.\n", term.Green.Of(verb), subject(p), p.Revision)
 		default:
 			w.Printf("%s %s (revision %d).\n", term.Green.Of(verb), subject(p), p.Revision)
 		}
 	}
-	for _, p := range change.Plans {
-		if p.Records && p.Release != nil && strings.TrimSpace(p.Release.Notes) != "" {
-			w.Printf("\n%s\n", strings.TrimSpace(p.Release.Notes))
+	for _, p := range plan.Installs {
+		if p.Notes != "" {
+			w.Printf("\n%s\n", p.Notes)
 		}
 	}
 }
 
-func versionChange(p *plan.Plan) string {
+func versionChange(p *ops.InstallPlan) string {
 	if p.From == p.To || p.From == "" || p.To == "" {
 		return p.To
 	}
 	return "from " + p.From + " to " + p.To
 }
 
-func remarks(p *plan.Plan, all []*plan.Plan) string {
+func remarks(p *ops.InstallPlan, all []*ops.InstallPlan) string {
 	var notes, dependents []string
 	for _, other := range all {
-		if other.Release != nil && slices.Contains(other.Release.DependsOn, p.Install) {
-			dependents = append(dependents, other.Install.Name)
+		if slices.Contains(other.DependsOn, p.ID) {
+			dependents = append(dependents, other.Name)
 		}
 	}
 	if len(dependents) > 0 {
 		notes = append(notes, "needed by "+strings.Join(dependents, ", "))
 	}
-	if to := p.Options.RollbackTo; to > 0 {
+	if to := p.RollbackTo; to > 0 {
 		notes = append(notes, fmt.Sprintf("as in revision %d", to))
 	}
 	if p.Resumes {
@@ -134,9 +128,9 @@ func remarks(p *plan.Plan, all []*plan.Plan) string {
 }
 
 // graphTable draws components as a tree, each under the last one that it waits for.
-func graphTable(p *plan.Plan) *term.Table {
+func graphTable(p *ops.InstallPlan) *term.Table {
 	position := map[string]int{}
-	children := map[string][]plan.Node{}
+	children := map[string][]ops.Component{}
 	for i, node := range p.Components {
 		position[node.Name] = i
 		parent := ""
@@ -169,7 +163,7 @@ func graphTable(p *plan.Plan) *term.Table {
 	return table
 }
 
-func changeTable(p *plan.Plan) *term.Table {
+func changeTable(p *ops.InstallPlan) *term.Table {
 	table := term.NewTable("ACTION", "COMPONENT", "KIND", "NAMESPACE", "NAME", "NOTE")
 	table.Indent, table.Compact = "  ", true
 	for _, change := range p.Changes {
@@ -183,12 +177,12 @@ func changeTable(p *plan.Plan) *term.Table {
 }
 
 // printChanges gives up the columns on a terminal that is too narrow for them.
-func printChanges(w *term.Writer, p *plan.Plan) {
+func printChanges(w *term.Writer, p *ops.InstallPlan) {
 	if table := changeTable(p); w.Fits(table) {
 		w.Table(table)
 		return
 	}
-	longest := slices.MaxFunc(p.Changes, func(a, b plan.Change) int { return len(a.Action) - len(b.Action) })
+	longest := slices.MaxFunc(p.Changes, func(a, b ops.Change) int { return len(a.Action) - len(b.Action) })
 	for _, change := range p.Changes {
 		action := fmt.Sprintf("%-*s", len(longest.Action), change.Action)
 		w.Printf("  %s  %s", actionStyle(change.Action).Of(action), describe(change.Ref))
@@ -199,19 +193,19 @@ func printChanges(w *term.Writer, p *plan.Plan) {
 	}
 }
 
-func actionStyle(action plan.Action) term.Style {
+func actionStyle(action ops.Action) term.Style {
 	switch action {
-	case plan.Create:
+	case ops.ActionCreate:
 		return term.Green
-	case plan.Update, plan.Adopt, plan.Share:
+	case ops.ActionUpdate, ops.ActionAdopt, ops.ActionShare:
 		return term.Yellow
-	case plan.Delete, plan.Replace, plan.Stop:
+	case ops.ActionDelete, ops.ActionReplace, ops.ActionStop:
 		return term.Red
 	}
 	return term.Cyan
 }
 
-func printDiffs(w *term.Writer, changes []plan.Change) {
+func printDiffs(w *term.Writer, changes []ops.Change) {
 	for _, change := range changes {
 		if len(change.Diff) > 0 {
 			w.Printf("\n  %s\n", term.Bold.Of(describe(change.Ref)))
@@ -233,15 +227,15 @@ func printValue(w *term.Writer, style term.Style, sign string, value any) {
 		text = fmt.Append(nil, value)
 	}
 	for line := range strings.SplitSeq(strings.TrimRight(string(text), "\n"), "\n") {
-		w.Printf("      %s\n", style.Of(sign+" "+line).Verbatim())
+		w.Printf("      %s\n", style.Of(sign+" "+line))
 	}
 }
 
 // summary counts the changes by action: "3 to create, 1 to update, 5 unchanged."
-func summary(plans []*plan.Plan) string {
-	var order []plan.Action
-	counts, unchanged := map[plan.Action]int{}, 0
-	for _, p := range plans {
+func summary(plan *ops.Plan) string {
+	var order []ops.Action
+	counts, unchanged := map[ops.Action]int{}, 0
+	for _, p := range plan.Installs {
 		unchanged += p.Unchanged
 		for _, change := range p.Changes {
 			if counts[change.Action]++; counts[change.Action] == 1 {
@@ -252,9 +246,9 @@ func summary(plans []*plan.Plan) string {
 	var parts []string
 	for _, action := range order {
 		switch action {
-		case plan.RunHook:
+		case ops.ActionRunHook:
 			parts = append(parts, prose.Count(counts[action], "hook")+" to run")
-		case plan.BackUp:
+		case ops.ActionBackUp:
 			parts = append(parts, fmt.Sprintf("%d to back up", counts[action]))
 		default:
 			parts = append(parts, fmt.Sprintf("%d to %s", counts[action], action))
@@ -274,4 +268,13 @@ func describe(ref release.Ref) string {
 // words joins with spaces, leaving out what is empty.
 func words(parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " ")
+}
+
+// stepTable lists the changes of a plan that is not about installs.
+func stepTable(plan *ops.Plan) *term.Table {
+	table := term.NewTable("ACTION", "KIND", "NAMESPACE", "NAME", "NOTE")
+	for _, change := range plan.Changes {
+		table.Row(change.Action, change.Kind, change.Namespace, change.Name, change.Note)
+	}
+	return table
 }

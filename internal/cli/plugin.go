@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,25 +12,13 @@ const (
 	pluginCompleterFile = "kubectl_complete-davit"
 )
 
-// speakAsPlugin makes help and suggested commands say "kubectl davit", since
-// there may be no davit on PATH. JSON and YAML are the same under any name.
+// speakAsPlugin makes usage, examples and remedies say "kubectl davit", since there may be no davit on PATH.
 func (a *app) speakAsPlugin(root *cobra.Command) {
-	var names []string
-	for _, cmd := range root.Commands() {
-		names = append(names, cmd.Name())
-	}
-	commands := regexp.MustCompile("(^|[\\s\"`(])(?:kubectl )?davit (" + strings.Join(names, "|") + `)\b`)
-	respell := func(text string) string { return commands.ReplaceAllString(text, "${1}kubectl davit ${2}") }
-
-	a.out.Respell, a.log.Respell = respell, respell
-	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl davit"}
-	root.SetUsageTemplate(respell(root.UsageTemplate()))
-	respellHelp(root, respell)
-}
-
-func respellHelp(cmd *cobra.Command, respell func(string) string) {
-	cmd.Long, cmd.Example = respell(cmd.Long), respell(cmd.Example)
-	for _, sub := range cmd.Commands() {
-		respellHelp(sub, respell)
+	a.self = "kubectl davit"
+	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: a.self}
+	renamer := strings.NewReplacer("  davit ", "  "+a.self+" ", `"davit `, `"`+a.self+" ", "(davit ", "("+a.self+" ")
+	root.SetUsageTemplate(renamer.Replace(root.UsageTemplate()))
+	for commands := []*cobra.Command{root}; len(commands) > 0; commands = append(commands[1:], commands[0].Commands()...) {
+		commands[0].Long, commands[0].Example = renamer.Replace(commands[0].Long), renamer.Replace(commands[0].Example)
 	}
 }

@@ -1,11 +1,12 @@
 package cli
 
 import (
+	"context"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
-	"github.com/davit-k8s/davit/internal/engine"
+	"github.com/davit-k8s/davit/internal/ops"
 )
 
 func (a *app) rollbackCommand() *cobra.Command {
@@ -22,7 +23,7 @@ default is the last revision that worked before the latest.`,
 		Args:              exactArgs("NAME", "[REVISION]"),
 		ValidArgsFunction: a.completeInstalls,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx, revision := cmd.Context(), 0
+			revision := 0
 			id, err := a.installID(args[0])
 			if err != nil {
 				return err
@@ -32,12 +33,9 @@ default is the last revision that worked before the latest.`,
 					return usagef("%q is not a revision\nGive a number that davit history lists.", args[1])
 				}
 			}
-			return a.change(&flags, func(c *changer) error {
-				return c.carryOut(ctx, func() (*engine.Change, error) {
-					change, err := c.planRollback(ctx, flags.engineRequest(nil), id, revision)
-					return change, suggestInstall(ctx, c.engine, id, err)
-				})
-			})
+			return a.change(cmd.Context(), &flags, operation{plan: func(ctx context.Context, c *ops.Cluster, o ops.Options) (*ops.Plan, error) {
+				return c.PlanRollback(ctx, id, revision, o)
+			}})
 		},
 	}
 	flags.addForRecord(cmd)

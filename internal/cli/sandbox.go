@@ -51,7 +51,7 @@ func (a *app) sandboxUp(ctx context.Context, foreground, olm bool) error {
 	home := sandbox.UserHome()
 	if !foreground {
 		if state, err := home.State(ctx); err == nil && olm && !state.OLM {
-			return errors.New("a sandbox without OLM is up\nStop it first, which deletes all that it holds: davit sandbox down")
+			return errors.New("a sandbox without OLM is up\nStop it first, which deletes all that it contains: davit sandbox down")
 		} else if err == nil {
 			return a.printSandbox(state)
 		} else if !errors.Is(err, sandbox.ErrDown) {
@@ -158,7 +158,7 @@ func (a *app) sandboxEnvCommand() *cobra.Command {
 func (a *app) sandboxDownCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "down",
-		Short:   "Stop the sandbox and delete all that it held",
+		Short:   "Stop the sandbox and delete all that it contained",
 		Example: "  davit sandbox down",
 		Args:    exactArgs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {

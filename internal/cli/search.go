@@ -3,35 +3,21 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
-	"github.com/davit-k8s/davit/internal/finding"
-	"github.com/davit-k8s/davit/internal/source/catalog"
-	"github.com/davit-k8s/davit/internal/suggest"
+	"github.com/davit-k8s/davit/internal/ops"
 )
-
-type searchOutput struct {
-	Packages []searchRow  `json:"packages"`
-	Findings finding.List `json:"findings,omitempty"`
-}
-
-type searchRow struct {
-	catalog.Summary
-	Catalog string `json:"catalog"`
-}
 
 func (a *app) searchCommand() *cobra.Command {
 	var catalogs []string
 	cmd := &cobra.Command{
 		Use:   "search [TEXT]",
 		Short: "List the packages of catalogs",
-		Long: `List the packages whose name, description, provider or keywords hold every
+		Long: `List the packages whose name, description, provider or keywords contain every
 word of TEXT, or all of them. Each is shown with the newest version of its
 default channel. With --catalog or DAVIT_CATALOG, no cluster is needed.`,
 		Example: `  davit search postgres
@@ -46,56 +32,20 @@ default channel. With --catalog or DAVIT_CATALOG, no cluster is needed.`,
 	return cmd
 }
 
-// openCatalogs asks a cluster for its catalogs only if none is named and one is configured.
-func (a *app) openCatalogs(ctx context.Context, named []string) ([]catalog.Catalog, error) {
-	loader := a.offlineLoader()
-	loader.Catalogs.Cluster = func(ctx context.Context) ([]string, error) {
-		client, err := a.client()
-		if errors.Is(err, errNoCluster) {
-			return nil, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		locations, err := clusterCatalogs(ctx, client)
-		if err != nil {
-			return nil, fmt.Errorf("%w\nTo browse without the cluster, pass --catalog or set DAVIT_CATALOG", err)
-		}
-		return locations, nil
-	}
-	return loader.OpenCatalogs(ctx, named)
-}
-
 func (a *app) search(ctx context.Context, named []string, text string) error {
-	catalogs, err := a.openCatalogs(ctx, named)
+	result, err := a.ops().Search(ctx, named, text)
 	if err != nil {
 		return err
 	}
-	result := searchOutput{Packages: []searchRow{}}
-	var names []string
-	for _, c := range catalogs {
-		a.log.Live(term.Faint.Of("Reading " + c.Name() + " (the first time takes longest)"))
-		summaries, findings, err := c.Summaries(ctx)
-		a.log.Live()
-		if err != nil {
-			return err
-		}
-		for _, s := range summaries {
-			names = append(names, s.Name)
-		}
-		for _, s := range catalog.Search(summaries, text) {
-			result.Packages = append(result.Packages, searchRow{s, c.Name()})
-		}
-		result.Findings = slices.Concat(result.Findings, findings).Sorted()
-	}
+	result.Findings = a.worded(result.Findings)
 	printFindings(a.log, result.Findings)
 	if len(result.Packages) == 0 {
-		a.log.Printf("%s\n", strings.TrimSpace(fmt.Sprintf("No package matches %q. %s", text, suggest.DidYouMean(text, names))))
+		a.log.Printf("%s\n", strings.TrimSpace(fmt.Sprintf("No package matches %q. %s", text, result.Hint)))
 	}
-	return a.print(result, func(w *term.Writer) { printPackages(w, result.Packages, len(catalogs) > 1) })
+	return a.print(result, func(w *term.Writer) { printPackages(w, result.Packages, result.Catalogs > 1) })
 }
 
-func printPackages(w *term.Writer, rows []searchRow, withCatalog bool) {
+func printPackages(w *term.Writer, rows []ops.Match, withCatalog bool) {
 	if len(rows) == 0 {
 		return
 	}

@@ -2,53 +2,17 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
-	"github.com/davit-k8s/davit/internal/doctor"
-	"github.com/davit-k8s/davit/internal/engine"
-	"github.com/davit-k8s/davit/internal/engine/certs"
-	"github.com/davit-k8s/davit/internal/engine/plan"
-	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/ops"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
-	"github.com/davit-k8s/davit/internal/source"
 )
-
-// outlookTimeout keeps a catalog that is out of reach from holding up the rest of a status.
-const outlookTimeout = 30 * time.Second
-
-type statusOutput struct {
-	installOutput
-	Health  health `json:"health"`
-	Healthy bool   `json:"healthy"`
-	Ready   bool   `json:"ready"`
-	Drifted bool   `json:"drifted"`
-	// UpgradeBlocked means that a newer version cannot be reached or would be refused. Findings says why.
-	UpgradeBlocked bool `json:"upgradeBlocked"`
-	// Upgrades is the versions that an upgrade would pass through.
-	Upgrades     []string               `json:"upgrades"`
-	NeededBy     []release.ID           `json:"neededBy,omitempty"`
-	Objects      []*plan.ObjectStanding `json:"objects"`
-	Certificates []certs.Issued         `json:"certificates,omitempty"`
-	Findings     finding.List           `json:"findings"`
-
-	// upgradable means that an upgrade exists, and has passed its preview.
-	upgradable bool
-	// unattended means that OLM is installed and its controller runs nowhere.
-	unattended bool
-	// driven is how the object that drives it stands, if there is one.
-	driven doctor.DriverState
-	// awaited is the missing objects that it leaves to someone else.
-	awaited []release.Ref
-	// next is the advice that ends the text.
-	next string
-}
 
 func (a *app) statusCommand() *cobra.Command {
 	var catalogs []string
@@ -64,67 +28,29 @@ succeeded, nothing has drifted and no upgrade is blocked. It only reads.`,
 		Args:              exactArgs("NAME"),
 		ValidArgsFunction: a.completeInstalls,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			result, err := a.status(cmd.Context(), args[0], catalogs)
+			id, err := a.installID(args[0])
 			if err != nil {
 				return err
 			}
-			return a.print(result, result.print)
+			cluster, err := a.cluster()
+			if err != nil {
+				return err
+			}
+			status, err := cluster.Status(cmd.Context(), ops.StatusRequest{ID: id, Catalogs: catalogs, Advise: a.output == outputText})
+			if err != nil {
+				return err
+			}
+			status.Findings = a.worded(status.Findings)
+			return a.print(status, func(w *term.Writer) { a.printStatus(w, status) })
 		},
 	}
 	addCatalogFlag(cmd, &catalogs)
 	return cmd
 }
 
-func (a *app) status(ctx context.Context, name string, catalogs []string) (*statusOutput, error) {
-	id, err := a.installID(name)
-	if err != nil {
-		return nil, err
-	}
-	e, client, err := a.engine()
-	if err != nil {
-		return nil, err
-	}
-	status, err := e.Status(ctx, id)
-	if err != nil {
-		return nil, suggestInstall(ctx, e, id, err)
-	}
-	loader, err := a.loader(ctx, e, client, id.Namespace)
-	if err != nil {
-		return nil, err
-	}
-	bounded, cancel := context.WithTimeout(ctx, outlookTimeout)
-	defer cancel()
-	previewer := &doctor.Previewer{Client: client, Engine: e, Loader: func(context.Context, string) (*source.Loader, error) { return loader, nil }}
-	result := statusOf(status)
-	result.lookAhead(bounded, previewer, loader, status.Release, catalogs)
-	result.conclude()
-	if a.output == outputText {
-		result.next = result.nextStep(ctx, previewer)
-	}
-	for _, other := range loader.Installed {
-		if slices.Contains(other.DependsOn, id) {
-			result.NeededBy = append(result.NeededBy, other.ID)
-		}
-	}
-	return result, ctx.Err()
-}
-
-func statusOf(status *engine.Status) *statusOutput {
-	return &statusOutput{
-		installOutput: installOf(status.Record),
-		Ready:         status.Ready(),
-		Drifted:       status.Drifted(),
-		Upgrades:      []string{},
-		Objects:       orEmpty(status.Objects),
-		Certificates:  status.Certificates,
-		Findings:      orEmpty(status.Findings),
-		awaited:       doctor.Awaited(status),
-	}
-}
-
-func (s *statusOutput) print(w *term.Writer) {
+func (a *app) printStatus(w *term.Writer, s *ops.InstallStatus) {
 	w.Printf("%s\n", term.Bold.Of(words(s.Name, s.Version, "in namespace", s.Namespace)))
-	w.Table(s.facts())
+	w.Table(statusFacts(s))
 	gap := "\n"
 	for _, object := range s.Objects {
 		if trouble := troubleOf(object); trouble != "" {
@@ -139,22 +65,22 @@ func (s *statusOutput) print(w *term.Writer) {
 		w.Printf("\n")
 		printFindings(w, s.Findings)
 	}
-	if s.next != "" {
-		w.Printf("\n%s\n", s.next)
+	if next := s.Advice.Word(a.wording()); next != "" {
+		w.Printf("\n%s\n", next)
 	}
 }
 
-func (s *statusOutput) facts() *term.Table {
+func statusFacts(s *ops.InstallStatus) *term.Table {
 	table := &term.Table{Indent: "  "}
 	row := func(label string, value any) {
 		if value != "" {
 			table.Row(term.Faint.Of(label+":"), value)
 		}
 	}
-	row("Health", s.healthText())
+	row("Health", healthText(s))
 	row("Revision", fmt.Sprintf("%d, %s, %s", s.Revision, s.Status, ago(s.Updated)))
 	row("Note", s.Message)
-	row("Run by", runBy(s.Driver))
+	row("Managed by", managedBy(s.Manager))
 	if s.Package != s.Name {
 		row("Package", s.Package)
 	}
@@ -162,12 +88,12 @@ func (s *statusOutput) facts() *term.Table {
 		row("Source", fmt.Sprintf("%s (%s)", from, s.Origin.Format))
 	}
 	row("Channel", s.Origin.Channel)
-	row("Held to", s.Origin.Range)
+	row("Pinned to", s.Origin.Range)
 	if s.Origin.Format == release.FormatBundle {
 		row("Watches", cmp.Or(strings.Join(s.Watch, ", "), "all namespaces"))
 	}
-	row("Depends on", s.names(s.DependsOn))
-	row("Needed by", s.names(s.NeededBy))
+	row("Depends on", installNames(s.Namespace, s.DependsOn))
+	row("Needed by", installNames(s.Namespace, s.NeededBy))
 	for _, certificate := range s.Certificates {
 		row("Certificate", certificate.Secret.Name+" expires on "+certificate.Expires.Format(time.DateOnly))
 	}
@@ -175,15 +101,15 @@ func (s *statusOutput) facts() *term.Table {
 	return table
 }
 
-func (s *statusOutput) names(ids []release.ID) string {
+func installNames(namespace string, ids []release.ID) string {
 	names := make([]string, len(ids))
 	for i, id := range ids {
-		names[i] = strings.TrimPrefix(id.String(), s.Namespace+"/")
+		names[i] = strings.TrimPrefix(id.String(), namespace+"/")
 	}
 	return strings.Join(names, ", ")
 }
 
-func troubleOf(object *plan.ObjectStanding) string {
+func troubleOf(object *ops.ObjectStatus) string {
 	if object.Missing {
 		return "missing"
 	}
@@ -206,4 +132,22 @@ func troubleOf(object *plan.ObjectStanding) string {
 		troubles = append(troubles, "not yet as this revision has it")
 	}
 	return strings.Join(troubles, "; ")
+}
+
+func healthText(s *ops.InstallStatus) term.Text {
+	ready := 0
+	for _, object := range s.Objects {
+		if object.Ready {
+			ready++
+		}
+	}
+	text := fmt.Sprintf("%s, %d of %s ready", s.Health, ready, prose.Count(len(s.Objects), "object"))
+	switch s.Health {
+	case ops.HealthGood:
+		return term.Green.Of(text)
+	case ops.HealthStuck, ops.HealthNotReady, ops.HealthFailed:
+		return term.Red.Of(text)
+	default:
+		return term.Yellow.Of(text)
+	}
 }

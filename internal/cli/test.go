@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -11,29 +9,26 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
-	"github.com/davit-k8s/davit/internal/engine"
-	"github.com/davit-k8s/davit/internal/engine/apply"
-	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/ops"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 type testFlags struct {
 	filters []string
 	logs    bool
-	timeout time.Duration
-	allow   waiversFlag
-	backup  string
+	ops.Options
 }
 
 // testOutput is what -o prints for a run of tests.
 type testOutput struct {
 	release.ID
-	Status   engine.TestStatus   `json:"status"`
-	Tests    []engine.TestResult `json:"tests"`
-	Findings finding.List        `json:"findings"`
-	Error    string              `json:"error,omitempty"`
+	Status   ops.TestStatus   `json:"status"`
+	Tests    []ops.TestResult `json:"tests"`
+	Findings finding.List     `json:"findings"`
+	Error    string           `json:"error,omitempty"`
 }
 
 func (a *app) testCommand() *cobra.Command {
@@ -55,15 +50,15 @@ exit status is 1 if a test fails.`,
 	flags := cmd.Flags()
 	flags.StringSliceVar(&f.filters, "filter", nil, "Run only the test `name=NAME`, or leave out !name=NAME; repeatable")
 	flags.BoolVar(&f.logs, "logs", false, "Print the logs of the tests' pods")
-	flags.DurationVar(&f.timeout, "timeout", 10*time.Minute, "How long all the tests may take; 0 means no limit")
-	flags.StringVar(&f.backup, "backup", "", "Export to this `file` the objects whose data a waived finding would lose")
-	f.allow.add(cmd)
+	flags.DurationVar(&f.Timeout, "timeout", 10*time.Minute, "How long all the tests may take; 0 means no limit")
+	flags.StringVar(&f.Backup, "backup", "", "Export to this `file` the objects whose data a waived finding would lose")
+	addAllowFlag(cmd, &f.Waivers)
 	return cmd
 }
 
 // filter reads --filter, which is spelt as in Helm.
-func (f *testFlags) filter() (plan.TestFilter, error) {
-	var filter plan.TestFilter
+func (f *testFlags) filter() (ops.TestFilter, error) {
+	var filter ops.TestFilter
 	for _, text := range f.filters {
 		switch key, name, _ := strings.Cut(text, "="); {
 		case key == "name" && name != "":
@@ -82,45 +77,39 @@ func (a *app) test(ctx context.Context, name string, f *testFlags) error {
 	if err != nil {
 		return err
 	}
-	if f.timeout < 0 {
+	if f.Timeout < 0 {
 		return usagef("--timeout cannot be negative")
 	}
 	id, err := a.installID(name)
 	if err != nil {
 		return err
 	}
-	e, _, err := a.engine()
+	cluster, err := a.cluster()
 	if err != nil {
 		return err
 	}
-	request := engine.Request{Options: plan.Options{Waivers: finding.Waivers(f.allow), Backup: f.backup}}
-	const maxAttempts = 5
-	for attempt := 1; ; attempt++ {
-		change, err := e.PlanTests(ctx, request, id, filter, f.logs)
+	next := ops.Planner(func(ctx context.Context) (*ops.Plan, error) {
+		return cluster.PlanTests(ctx, ops.TestRequest{ID: id, Filter: filter, Logs: f.logs}, f.Options)
+	})
+	for {
+		plan, err := next(ctx)
 		if err != nil {
-			return suggestInstall(ctx, e, id, err)
-		}
-		if err := change.Findings.Err(); err != nil {
 			return err
 		}
-		progress := startProgress(a.log, change.Plans)
-		results, err := e.Test(ctx, change, f.timeout, func(event apply.Event) {
-			// Logs are part of the result.
-			if event.Kind != apply.Logged {
-				progress.report(event)
-			}
-		})
-		progress.stop()
-		if !errors.Is(err, engine.ErrStale) || attempt == maxAttempts {
-			return a.reportTests(testOutput{ID: id, Tests: orEmpty(results), Findings: change.Findings}, len(f.filters) > 0, err)
+		if err := plan.Findings.Err(); err != nil {
+			return err
+		}
+		result, err := a.apply(ctx, cluster, plan)
+		if next = result.Next; next == nil {
+			return a.reportTests(testOutput{ID: id, Tests: orEmpty(result.Tests), Findings: orEmpty(a.worded(plan.Findings))}, len(f.filters) > 0, err)
 		}
 	}
 }
 
 func (a *app) reportTests(out testOutput, filtered bool, failure error) error {
-	out.Status = engine.TestPassed
+	out.Status = ops.TestPassed
 	if failure != nil {
-		out.Status, out.Error = engine.TestFailed, failure.Error()
+		out.Status, out.Error = ops.TestFailed, a.explain(failure)
 	}
 	err := a.print(out, func(w *term.Writer) {
 		printFindings(w, out.Findings)
@@ -136,13 +125,12 @@ func (a *app) reportTests(out testOutput, filtered bool, failure error) error {
 	if failure == nil {
 		return err
 	}
-	// Not wrapped: a refusal met on the way must not read as a run that wrote nothing.
-	return fmt.Errorf("%s\nMend the cause and run it again; --logs shows what the tests print.", failure.Error())
+	return remedy.Add(failure, "Fix the cause and run it again; --logs shows what the tests print.")
 }
 
-func printTests(w *term.Writer, tests []engine.TestResult) {
-	styles := map[engine.TestStatus]term.Style{engine.TestPassed: term.Green, engine.TestFailed: term.Red, engine.TestSkipped: term.Faint}
-	several := slices.ContainsFunc(tests, func(test engine.TestResult) bool { return test.Component != tests[0].Component })
+func printTests(w *term.Writer, tests []ops.TestResult) {
+	styles := map[ops.TestStatus]term.Style{ops.TestPassed: term.Green, ops.TestFailed: term.Red, ops.TestSkipped: term.Faint}
+	several := slices.ContainsFunc(tests, func(test ops.TestResult) bool { return test.Component != tests[0].Component })
 	table := term.NewTable("RESULT", "COMPONENT", "KIND", "NAME", "NOTE")
 	table.Compact = true
 	passed := 0
@@ -151,7 +139,7 @@ func printTests(w *term.Writer, tests []engine.TestResult) {
 		if !several {
 			test.Component = ""
 		}
-		if test.Status == engine.TestPassed {
+		if test.Status == ops.TestPassed {
 			passed++
 		}
 		table.Row(styles[test.Status].Of(string(test.Status)), test.Component, test.Kind, test.Name, term.Faint.Of(test.Message))

@@ -297,7 +297,7 @@ func TestDeleteNamesTheFinalizersInTheWay(t *testing.T) {
 	ctx, expire := context.WithCancel(t.Context())
 	defer expire()
 	err = removal.Delete(expiring{ctx}, w.client, func(*versions.CRD, removal.Remaining) { expire() }, w.waived())
-	wantError(t, err, "finalizer example.com/hold holds 1, such as default/held")
+	wantError(t, err, "finalizer example.com/hold is on 1, such as default/held")
 	if versions.IsTerminating(w.live()) {
 		t.Fatal("the CRD was deleted before its objects")
 	}

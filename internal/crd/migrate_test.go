@@ -368,7 +368,7 @@ func TestManagedFieldsAreRepairedAfterACarelessRemoval(t *testing.T) {
 func TestChangesToAManagedCRDAreRecorded(t *testing.T) {
 	t.Parallel()
 	manifest := crdtest.Widgets(newGroup(), v("v1*", sized), v("v2", sized))
-	release.Mark{Package: "shop", Holders: []release.ID{{Namespace: "shop", Name: "shop"}}}.Stamp(manifest)
+	release.Mark{Package: "shop", Owners: []release.ID{{Namespace: "shop", Name: "shop"}}}.Stamp(manifest)
 	w := worldOn(t, testcluster.Get(t), manifest)
 	w.must(retire(t.Context(), w.migrator(), w.crd.Name, "v1", migrate.Unserved))
 	next, _ := versions.ApplyOverrides(w.live(), manifest)

@@ -55,6 +55,7 @@ func Diagnose(ctx context.Context, previewer *Previewer, options Options, namesp
 	for _, f := range found {
 		if f.advice != nil {
 			f.settle(f.advice.try(ctx, previewer))
+			f.Refusal = f.Refusal.Worded(options.Wording)
 		}
 	}
 	return found, context.Cause(ctx)
@@ -113,8 +114,10 @@ func (c Command) previewedBy(check preview) Command {
 
 func uninstall(id release.ID) Command { return davit("uninstall", id).previewedBy(removalOf(id, "")) }
 
-func removalOf(id release.ID, door string) preview {
-	return func(ctx context.Context, p *Previewer) (finding.List, error) { return p.Uninstall(ctx, id, door) }
+func removalOf(id release.ID, managerKind string) preview {
+	return func(ctx context.Context, p *Previewer) (finding.List, error) {
+		return p.Uninstall(ctx, id, managerKind)
+	}
 }
 
 func replacementBy(wanted source.Request, migrates bool) preview {

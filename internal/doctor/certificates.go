@@ -96,7 +96,7 @@ func (e *exam) reportExpiry(ref release.Ref, api API, what string, c *x509.Certi
 // renew gives the fix for a Secret, or with no serving for a caBundle.
 func (e *exam) renew(f *Finding, ref release.Ref, own *serving) {
 	switch i := e.installOf(ref); {
-	case i != nil && i.latest.Info.Driver != nil:
+	case i != nil && i.latest.Info.Manager != nil:
 		e.afterControllers(f.fix("The controller renews it when it runs."), olm.Controller)
 	case i != nil && i.latest.Info.Origin.Format == release.FormatBundle:
 		f.fix("The next run on the install %s renews it.", i.Install).advise("Applying its record again", "Applying its record again is one.", i.reapply())

@@ -12,6 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // claim is an operator or an install that owns a CRD.
@@ -37,7 +38,7 @@ func (e *exam) claimsOn(c *crd) []claim {
 	}
 	mark := release.MarkOf(c)
 	for _, i := range e.installs {
-		if info := i.latest.Info; info.Driver == nil && !info.OnlyCRDs && mark.HeldBy(i.Install) {
+		if info := i.latest.Info; info.Manager == nil && !info.OnlyCRDs && mark.OwnedBy(i.Install) {
 			claims = append(claims, claim{ref: i.ref(), pkg: info.Package, works: i.works()})
 		}
 	}
@@ -62,7 +63,7 @@ func (e *exam) clash(c *crd, a, b claim) bool {
 
 func (e *exam) sharedByDavit(c *crd, by claim) bool {
 	return by.api == "" || slices.ContainsFunc(e.installs, func(i *install) bool {
-		return i.latest.Info.Driver != nil && i.latest.Info.Driver.Ref == by.ref && release.MarkOf(c).HeldBy(i.Install)
+		return i.latest.Info.Manager != nil && i.latest.Info.Manager.Ref == by.ref && release.MarkOf(c).OwnedBy(i.Install)
 	})
 }
 
@@ -115,7 +116,7 @@ func (e *exam) reportClash(c *crd, a, b claim) {
 	}
 	f.fix("Remove one of them.").namespace = loser.ref.Namespace
 	if why := e.reliance(c, loser, keeper); why != "" {
-		f.fix("%s Removing %s is not advised, because %s.", f.Fix, loser.ref, why)
+		f.also("Removing %s is not advised, because %s.", loser.ref, why)
 		return
 	}
 	removal := remove(loser.ref)
@@ -151,7 +152,7 @@ func (e *exam) reliance(c *crd, loser, keeper claim) string {
 
 func (e *exam) checkLeftBehind(c *crd) {
 	mark := release.MarkOf(c)
-	if len(mark.Holders) > 0 || !e.saw("", kindCSV, v1alpha1.SubscriptionKind, kindExtension) || e.wanted(c) {
+	if len(mark.Owners) > 0 || !e.saw("", kindCSV, v1alpha1.SubscriptionKind, kindExtension) || e.wanted(c) {
 		return
 	}
 	var former string
@@ -171,7 +172,7 @@ func (e *exam) checkLeftBehind(c *crd) {
 		objects = strconv.Itoa(*c.state.Objects)
 	}
 	if objects != "0" {
-		removal = removal.with("--backup", c.Name+".jsonl")
+		removal = removal.with(remedy.Backup.Is(c.Name + ".jsonl"))
 	}
 	e.report(CRDLeftBehind, c.ref, c.api(), "it came with %s, which is gone; objects: %s", former, objects).
 		fix("Install that again, which adopts the CRD.").advise("Deleting it", "If nothing needs it or its objects, delete it.", removal)

@@ -11,7 +11,7 @@ import (
 )
 
 func define(code finding.Code, severity finding.Severity, meaning string) finding.Code {
-	return finding.Define(finding.Definition{Code: code, Severity: severity, Final: severity == finding.Blocking, Meaning: "From `doctor`. " + meaning})
+	return finding.Define(finding.Definition{Code: code, Severity: severity, Unwaivable: severity == finding.Blocking, Meaning: "From `doctor`. " + meaning})
 }
 
 // What is stuck now.
@@ -28,7 +28,7 @@ var (
 	ExtensionFailing      = define("ExtensionFailing", finding.Blocking, "A ClusterExtension is blocked, or keeps retrying.")
 	ImagePullFailing      = define("ImagePullFailing", finding.Blocking, "An operator, catalog, webhook or install cannot pull an image. A note for any other workload.")
 	InstallPlanFailed     = define("InstallPlanFailed", finding.Blocking, "A Subscription's InstallPlan has failed.")
-	NamespaceStuck        = define("NamespaceStuck", finding.Blocking, "A namespace is being deleted, and something holds it.")
+	NamespaceStuck        = define("NamespaceStuck", finding.Blocking, "A namespace is being deleted, and something keeps it from going.")
 	NoOperatorGroup       = define("NoOperatorGroup", finding.Blocking, "A namespace has a Subscription or a ClusterServiceVersion, and no OperatorGroup.")
 	ScaledToZero          = define("ScaledToZero", finding.Blocking, "The Deployment of a controller, a webhook or an aggregated API has no replicas.")
 	SubscriptionFailing   = define("SubscriptionFailing", finding.Blocking, "A Subscription cannot be resolved, unpacked or installed, or no controller has looked at it.")
@@ -43,7 +43,7 @@ var (
 	CatalogPollOverdue     = define("CatalogPollOverdue", finding.Warning, "A catalog is served, but its image is not being polled, so updates go unnoticed.")
 	CertificateExpiring    = define("CertificateExpiring", finding.Warning, "The certificate or CA of a webhook or an aggregated API is in the last tenth of its life, with under 30 days left. Blocking once it has expired.")
 	CRDLeftBehind          = define("CRDLeftBehind", finding.Warning, "A CRD has outlived the operator or install that brought it.")
-	GeneratedValueRepeated = define("GeneratedValueRepeated", finding.Warning, "Keys for which a chart generates separate values hold the same one, so whoever knows one knows the others.")
+	GeneratedValueRepeated = define("GeneratedValueRepeated", finding.Warning, "Keys for which a chart generates separate values have the same one, so whoever knows one knows the others.")
 	HandEdited             = define("HandEdited", finding.Warning, "An installed object has been changed or deleted by someone other than its installer.")
 	InstallUnready         = define("InstallUnready", finding.Warning, "An install has objects that are not ready.")
 	ManagedFieldsStale     = define("ManagedFieldsStale", finding.Warning, "Objects' `managedFields` name a version that their CRD no longer has, so every server-side apply to them fails.")
@@ -57,11 +57,11 @@ var (
 // What the preview of a piece of advice meets.
 var (
 	DependentsAtRisk = finding.Define(finding.Definition{
-		Code: "DependentsAtRisk", Severity: finding.Blocking, Final: true,
+		Code: "DependentsAtRisk", Severity: finding.Blocking, Unwaivable: true,
 		Meaning: "A deletion would take a namespace, a CRD, a volume, a Secret or a workload with it, so `doctor` does not advise it.",
 	})
 	FinalizersUnserved = finding.Define(finding.Definition{
-		Code: "FinalizersUnserved", Severity: finding.Blocking, Final: true,
+		Code: "FinalizersUnserved", Severity: finding.Blocking, Unwaivable: true,
 		Meaning: "Deleting a CRD, or finishing an uninstall, would leave objects waiting for finalizers that no operator clears, so `doctor` does not advise it.",
 	})
 )
@@ -69,7 +69,7 @@ var (
 // What is worth knowing.
 var (
 	AutomaticUpgrades = define("AutomaticUpgrades", finding.Note, "An operator is upgraded whenever its catalog offers a newer version.")
-	RunInProgress     = define("RunInProgress", finding.Note, "A run holds an install's lock, so the install was not checked.")
+	RunInProgress     = define("RunInProgress", finding.Note, "A run has an install's lock, so the install was not checked.")
 )
 
 // Codes lists every code that doctor raises, causes before their effects.

@@ -142,7 +142,7 @@ func (e *exam) checkTerminating(c *crd) {
 }
 
 func (e *exam) checkVersions(c *crd) {
-	move := command("davit", "crd", "migrate", c.Name).previewedBy(func(ctx context.Context, p *Previewer) (finding.List, error) { return p.migration(ctx, c.Name) })
+	move := command("davit", "crd", "migrate", c.Name).previewedBy(func(ctx context.Context, p *Previewer) (finding.List, error) { return p.PreviewMigration(ctx, c.Name) })
 	if stale := versions.Stale(c.outline()); len(stale) > 0 {
 		e.report(OldStoredVersions, c.ref, c.api(), "objects may still be stored in %s, so an upgrade that drops that version is refused by the API server", prose.Some(stale, namesShown)).
 			advise("Rewriting them", "Rewrite them in "+c.state.Storage+".", move).after(c.ref, migrate.ConversionFailing)

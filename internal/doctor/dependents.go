@@ -46,7 +46,7 @@ func (d deletion) expects(o *object) bool {
 	ofOLM := slices.ContainsFunc(o.OwnerReferences, func(owner metav1.OwnerReference) bool {
 		return d.covers(o.Namespace, owner) && ownerRef("", owner).Group == groupV0 && ownerRef("", owner).GroupKind() != d.kind
 	})
-	return ofOLM && (o.ref.Kind == "Deployment" || o.ref.Kind == "Secret") && (o.api() != "" || len(release.MarkOf(o).Holders) > 0)
+	return ofOLM && (o.ref.Kind == "Deployment" || o.ref.Kind == "Secret") && (o.api() != "" || len(release.MarkOf(o).Owners) > 0)
 }
 
 // namespace is where the dependents can be: a namespaced object owns nothing outside its namespace.

@@ -19,8 +19,8 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// patience is how long something may be under way, with no sign of a fault, before it counts as stuck.
-const patience = 5 * time.Minute
+// stuckAfter is how long something may be under way, with no sign of a fault, before it counts as stuck.
+const stuckAfter = 5 * time.Minute
 
 // namesShown is how many of a list a message names.
 const namesShown = 5
@@ -50,7 +50,7 @@ type Key struct {
 type Finding struct {
 	finding.Finding
 	OLM API `json:"olm,omitempty"`
-	// Commands carry out Fix. There is none where mending takes a decision or a value that only the user has.
+	// Commands carry out Fix. There is none where fixing takes a decision or a value that only the user has.
 	Commands []Command `json:"commands,omitempty"`
 	// Refusal is what the preview of a command has met, so that the command is not given.
 	Refusal finding.List `json:"refusal,omitempty"`
@@ -70,6 +70,11 @@ func (f *Finding) key() Key { return Key{f.Code, f.Object} }
 
 func (f *Finding) fix(format string, args ...any) *Finding {
 	f.Finding = f.WithFix(format, args...)
+	return f
+}
+
+func (f *Finding) also(format string, args ...any) *Finding {
+	f.Finding = f.Or(format, args...)
 	return f
 }
 
@@ -106,7 +111,7 @@ func (e *exam) report(code finding.Code, object release.Ref, api API, format str
 
 func (e *exam) since(t time.Time) string { return duration.HumanDuration(e.taken.Sub(t)) }
 
-func (e *exam) overdue(t time.Time) bool { return e.taken.Sub(t) > patience }
+func (e *exam) overdue(t time.Time) bool { return e.taken.Sub(t) > stuckAfter }
 
 // Examine returns what is wrong. Each root cause is followed by its symptoms;
 // the gravest comes first, and notes last. Given a namespace, it keeps only the
@@ -122,7 +127,7 @@ func Examine(s *Snapshot, namespace string) []*Finding {
 		check()
 	}
 	for _, f := range e.found {
-		f.Cause, f.Fix = oneLine(f.Cause), oneLine(f.Fix)
+		f.Cause, f.Fix, f.Remedy = oneLine(f.Cause), oneLine(f.Remedy.Word(s.options.Wording)), nil
 		for i := range f.Commands {
 			f.Commands[i].aim(s.options)
 		}

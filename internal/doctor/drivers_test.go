@@ -26,7 +26,7 @@ func findingsOf(s *Snapshot, code finding.Code) []*Finding {
 }
 
 func drivenBy(driver release.Ref, watch ...string) *install {
-	return &install{Record: &record.Record{}, latest: &record.Revision{Status: record.Deployed, Info: release.Info{Driver: &release.Driver{Ref: driver}, Watch: watch}}}
+	return &install{Record: &record.Record{}, latest: &record.Revision{Status: record.Deployed, Info: release.Info{Manager: &release.Manager{Ref: driver}, Watch: watch}}}
 }
 
 func TestARefusedUninstallIsNamed(t *testing.T) {

@@ -52,7 +52,7 @@ func (e *exam) checkExtensions() {
 		wanted, installed := x.Spec.Source.Catalog, x.Status.Install.Bundle.Version
 		if installed != "" && !isExact(wanted.Version) {
 			e.report(AutomaticUpgrades, x.ref, V1, "%s is upgraded whenever a catalog gains a version that its range (%s) allows", wanted.PackageName, cmp.Or(wanted.Version, "any")).
-				fix("To choose each upgrade, hold it to the installed version.").run(patchExtension(x.ref, fields{"version": installed})).namespace = x.Spec.Namespace
+				fix("To choose each upgrade, pin it to the installed version.").run(patchExtension(x.ref, fields{"version": installed})).namespace = x.Spec.Namespace
 		}
 		var f *Finding
 		if c := setback(x.Status.Conditions); c != nil {

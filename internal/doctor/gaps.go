@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 	"github.com/davit-k8s/davit/internal/source/resolve"
@@ -32,9 +33,9 @@ func (e *exam) reportGap(o outlook, cause string) {
 		f.advise(crossing, "Or let the extension move without one. It then follows no edge until the policy is set back.",
 			patchExtension(o.ref, fields{"upgradeConstraintPolicy": "SelfCertified"})).given(replacementBy(wanted, e.installFor(o.ref) != nil))
 	default:
-		upgrade := davit("upgrade", o.installed.ID, "--version", wanted.Version, "--allow", string(resolve.UpgradeEdgeMissing))
+		upgrade := davit("upgrade", o.installed.ID, remedy.Version.Is(wanted.Version), resolve.UpgradeEdgeMissing.Allow(""))
 		f.advise(crossing, "Or cross the gap.", upgrade.previewedBy(func(ctx context.Context, p *Previewer) (finding.List, error) {
-			return p.Upgrade(ctx, wanted, finding.Waiver{Code: resolve.UpgradeEdgeMissing})
+			return p.PreviewUpgrade(ctx, wanted, finding.Waiver{Code: resolve.UpgradeEdgeMissing})
 		}))
 	}
 }

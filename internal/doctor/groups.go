@@ -105,7 +105,7 @@ func (e *exam) reportNoGroup(namespace string, operators [][]v1alpha1.InstallMod
 		spec["targetNamespaces"] = targets
 	}
 	create := command("kubectl", "create", "-f", "-").in(namespace)
-	create.input = jsonOf(fields{"apiVersion": groupV0 + "/v1", "kind": kindGroup, "metadata": fields{"name": namespace}, "spec": spec})
+	create.Command = create.Reading(jsonOf(fields{"apiVersion": groupV0 + "/v1", "kind": kindGroup, "metadata": fields{"name": namespace}, "spec": spec}))
 	f.fix("Create one that watches %s. With no serviceAccountName, it lets whoever can subscribe there install with OLM's own rights.", words).run(create)
 }
 

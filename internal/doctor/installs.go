@@ -17,12 +17,13 @@ import (
 	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // installsAtOnce is low because each has its whole Release in memory while it is compared.
 const installsAtOnce = 4
 
-// install is one of davit's, through any door.
+// install is one of davit's, through any front end.
 type install struct {
 	*record.Record
 	latest  *record.Revision
@@ -40,10 +41,10 @@ func (i *install) ref() release.Ref {
 }
 
 func (i *install) api() API {
-	if i.latest.Info.Driver == nil {
+	if i.latest.Info.Manager == nil {
 		return ""
 	}
-	return map[string]API{groupV0: V0, groupV1: V1}[i.latest.Info.Driver.Group]
+	return map[string]API{groupV0: V0, groupV1: V1}[i.latest.Info.Manager.Group]
 }
 
 // reapply puts the latest revision in place from the record, so that its source is not needed.
@@ -52,7 +53,7 @@ func (i *install) reapply() Command { return i.rollback(i.latest) }
 func (i *install) rollback(to *record.Revision) Command {
 	return davit("rollback", i.Install, strconv.Itoa(to.Number)).
 		previewedBy(func(ctx context.Context, p *Previewer) (finding.List, error) {
-			return p.Rollback(ctx, i.Install, to.Number)
+			return p.PreviewRollback(ctx, i.Install, to.Number)
 		})
 }
 
@@ -66,7 +67,7 @@ func (i *install) works() bool {
 
 // installFor returns the install that davit's controller runs for a CSV or a ClusterExtension, or nil.
 func (s *Snapshot) installFor(driver release.Ref) *install {
-	return first(s.installs, func(i *install) bool { return i.latest.Info.Driver != nil && i.latest.Info.Driver.Ref == driver })
+	return first(s.installs, func(i *install) bool { return i.latest.Info.Manager != nil && i.latest.Info.Manager.Ref == driver })
 }
 
 // installOf returns the install that has an object, or nil.
@@ -140,16 +141,16 @@ func (e *exam) checkInstalls() {
 	}
 	for _, i := range e.installs {
 		e.checkRepeats(i)
-		switch driven := i.latest.Info.Driver != nil; {
+		switch driven := i.latest.Info.Manager != nil; {
 		case i.running:
 			e.report(RunInProgress, i.ref(), i.api(), "a run is working on revision %d", i.latest.Number).fix("Run doctor again when it has ended.")
 		case i.latest.Status == record.Deployed:
 			e.checkObjects(i)
 		case driven && i.latest.Status != record.Failed && e.overdue(i.latest.Time):
-			f := e.reportInterrupted(i).fix("The controller finishes it when it runs.").look(kubectl("describe", i.latest.Info.Driver.Handle()))
+			f := e.reportInterrupted(i).fix("The controller finishes it when it runs.").look(kubectl("describe", i.latest.Info.Manager.Handle()))
 			e.afterControllers(f, olm.Controller)
 		case driven:
-			// Its Subscription, CSV or ClusterExtension tells what holds it up.
+			// Its Subscription, CSV or ClusterExtension tells what it waits for.
 		case i.latest.Status == record.Uninstalling:
 			e.reportInterrupted(i).advise("Finishing the removal", "Finish the removal.", uninstall(i.Install))
 		case i.latest.Status == record.Failed:
@@ -187,7 +188,7 @@ func (e *exam) reportFailedRun(i *install) {
 }
 
 func (e *exam) checkObjects(i *install) {
-	driver := i.latest.Info.Driver
+	driver := i.latest.Info.Manager
 	var unready []*plan.ObjectStanding
 	for _, o := range i.troubled {
 		if !o.Ready {
@@ -203,7 +204,7 @@ func (e *exam) checkObjects(i *install) {
 		f := e.report(HandEdited, o.Ref, i.api(), "it belongs to the install %s, and has been %s", i.Install, change)
 		switch f.namespace = i.Install.Namespace; {
 		case slices.Contains(i.awaited, o.Ref):
-			f.fix("With --skip-crds the install leaves it to someone else. Install it again the way it was installed.")
+			f.fix("With %s the install leaves it to someone else.", remedy.SkipCRDs).also("Install it again the way it was installed.")
 		case len(i.awaited) > 0:
 			f.fix("First install %s again: every run of the install waits for it.", i.awaited[0])
 		case driver == nil:

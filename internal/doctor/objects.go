@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -11,8 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/davit-k8s/davit/internal/olm"
+	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -113,13 +114,9 @@ type group struct {
 
 // targets is what the group watches. The one name "" stands for all namespaces.
 func (g *group) targets() []string {
-	switch {
-	case len(g.Spec.TargetNamespaces) > 0:
-		return slices.Compact(slices.Sorted(slices.Values(g.Spec.TargetNamespaces)))
-	case g.Spec.Selector == nil || g.Spec.Selector.Size() == 0:
-		return []string{metav1.NamespaceAll}
-	}
-	return g.Status.Namespaces
+	// A group that is invalid watches nothing, and its CSVs say why.
+	targets, _ := model.Targets(g.Spec, func(labels.Selector) []string { return g.Status.Namespaces })
+	return targets
 }
 
 type subscription struct {
@@ -201,25 +198,6 @@ type csv struct {
 }
 
 type named struct{ Name string }
-
-// packageName is what the CSV's properties say, or else its name less the version.
-func (c *csv) packageName() string {
-	var listed struct {
-		Properties []struct {
-			Type  string
-			Value struct{ PackageName string }
-		}
-	}
-	// Other types of property have other shapes; what fits is decoded regardless.
-	_ = json.Unmarshal([]byte(c.Annotations["operatorframework.io/properties"]), &listed)
-	for _, property := range listed.Properties {
-		if property.Type == "olm.package" && property.Value.PackageName != "" {
-			return property.Value.PackageName
-		}
-	}
-	name, _, _ := strings.Cut(c.Name, ".")
-	return name
-}
 
 type catalogSource struct {
 	object

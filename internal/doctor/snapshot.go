@@ -10,7 +10,9 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/resolve"
 )
 
@@ -29,15 +31,17 @@ type Options struct {
 	Namespace string
 	// RecordNamespace holds the install records. Empty means davit's own.
 	RecordNamespace string
-	// ConnectionFlags are added to each command, so that it reaches the same cluster.
-	ConnectionFlags []string
+	// Connection is words to add to each command, so that it reaches the same cluster.
+	Connection []string
+	// Wording is the front end's.
+	Wording remedy.Wording
 	// OpenCatalog reads a catalog, to find upgrades that lack an edge. It is
 	// never called concurrently. If it is nil, only the cluster is asked.
 	OpenCatalog func(ctx context.Context, location string) (resolve.Catalog, error)
 }
 
 // Snapshot is what the checks need to know of a cluster. Lists are read a page
-// at a time and cut down as they come, so it holds no schema, manifest or key.
+// at a time and cut down as they come, so it contains no schema, manifest or key.
 type Snapshot struct {
 	options Options
 	taken   time.Time
@@ -131,7 +135,7 @@ func (r *reader) readCSVs(ctx context.Context) {
 		if targets, known := c.Annotations[operatorsv1.OperatorGroupTargetsAnnotationKey]; known {
 			c.targets = &targets
 		}
-		c.pkg, c.Annotations = c.packageName(), onlyHolds(c.Annotations)
+		c.pkg, c.Annotations = model.PackageOf(c, c.Spec.Version), onlyHolds(c.Annotations)
 		return c.Status.Reason != string(v1alpha1.CSVReasonCopied)
 	})
 }

@@ -243,7 +243,7 @@ func (e *exam) reportOrphan(c *csv) {
 	f := e.report(CSVOrphaned, c.ref, V0, "no Subscription refers to it, and it keeps Subscription %s from being resolved", blocked.Name).
 		fix("Remove one of the two.")
 	if blocked.Spec.InstallPlanApproval == string(v1alpha1.ApprovalManual) {
-		f.fix("%s The Subscription installs nothing until its plan is approved.", f.Fix)
+		f.also("The Subscription installs nothing until its plan is approved.")
 	}
 	f.advise("Deleting the CSV", "If the CSV goes, its operator stops until the Subscription has installed its own; CRDs and their objects stay.", remove(c.ref))
 	if c.Status.Phase != v1alpha1.CSVPhaseNone {

@@ -110,7 +110,7 @@ func (e *exam) checkNamespaces() {
 			reasons = []string{explained("", n.says(corev1.NamespaceContentRemaining))}
 		}
 		f := e.report(NamespaceStuck, n.ref, "", "it has been terminating for %s: %s", e.since(n.DeletionTimestamp.Time), strings.Join(reasons, "; ")).
-			fix("Mend that. Do not remove the namespace's own finalizer: that strands its objects in etcd.").look(kubectl("describe", n.ref))
+			fix("Fix that. Do not remove the namespace's own finalizer: that strands its objects in etcd.").look(kubectl("describe", n.ref))
 		f.namespace = n.Name
 		e.unhold(f, n.held)
 		e.afterMentioned(f, content)

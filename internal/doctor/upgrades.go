@@ -15,6 +15,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/resolve"
@@ -51,7 +52,7 @@ func (r *reader) readOutlooks(ctx context.Context) {
 		o := &r.outlooks[i]
 		o.path, o.err = r.follow(ctx, o)
 		if o.api == "" && o.err == nil && len(o.path.Hops) > 0 {
-			o.refusal, o.err = r.previewer.Upgrade(ctx, source.Request{Name: o.installed.Name, Namespace: o.installed.Namespace})
+			o.refusal, o.err = r.previewer.PreviewUpgrade(ctx, source.Request{Name: o.installed.Name, Namespace: o.installed.Namespace})
 		}
 	}
 }
@@ -69,7 +70,7 @@ func (r *reader) readOffer(ctx context.Context, s *subscription) {
 func (s *Snapshot) installOutlooks() []outlook {
 	var all []outlook
 	for _, i := range s.installs {
-		if info := i.latest.Info; info.Driver == nil && i.latest.Status == record.Deployed && info.Origin.Location == "" && len(info.Origin.Catalogs) > 0 {
+		if info := i.latest.Info; info.Manager == nil && i.latest.Status == record.Deployed && info.Origin.Location == "" && len(info.Origin.Catalogs) > 0 {
 			all = append(all, outlook{ref: i.ref(), installed: info, locations: info.Origin.Catalogs})
 		}
 	}
@@ -156,7 +157,7 @@ func (e *exam) checkUpgrades() {
 	for _, o := range e.outlooks {
 		if o.err != nil {
 			e.report(source.UpgradesUnknown, o.ref, o.api, "whether its upgrades are stalled is unknown: %v", o.err).
-				fix("Make its catalog readable from here, or pass --no-catalogs.").namespace = o.installed.Namespace
+				fix("Make its catalog readable from here, or pass %s.", remedy.NoCatalogs).namespace = o.installed.Namespace
 		}
 		if len(o.refusal) > 0 {
 			e.report(UpgradeBlocked, o.ref, o.api, "its upgrade would be refused: %s", o.refusal[0]).
@@ -184,7 +185,7 @@ func (e *exam) checkHeld(s *subscription) {
 	}
 	waivers := strings.TrimPrefix(s.Annotations[olm.AllowAnnotation]+","+string(resolve.UpgradeEdgeMissing)+"@"+version, ",")
 	f.advise(crossing, "Or let it skip the versions between. The controller checks that upgrade as any other, and the operator runs on if it is refused.",
-		kubectl("annotate", s.ref).with("--overwrite", olm.AllowAnnotation+"="+waivers))
+		Command{Command: release.Annotate(s.ref, olm.AllowAnnotation, waivers)})
 	// The controller's own check stands in where doctor may not read the catalog.
 	if wanted := e.freshInstall(s, ""); len(wanted.Catalogs) > 0 && e.options.OpenCatalog != nil {
 		wanted.Version = version

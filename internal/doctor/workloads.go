@@ -50,7 +50,7 @@ func (r *reader) readDeployments(ctx context.Context) {
 		if d.Annotations[olm.RetiredAnnotation] != "" && d.Spec.Replicas == 0 {
 			return
 		}
-		if d.api() != "" && len(release.MarkOf(d).Holders) == 0 {
+		if d.api() != "" && len(release.MarkOf(d).Owners) == 0 {
 			d.editors, d.edits = handEdits(d.ManagedFields)
 		}
 		d.ManagedFields, d.Annotations = nil, nil
@@ -152,11 +152,11 @@ func (e *exam) reportEdit(d *deployment) {
 	f := e.report(HandEdited, d.ref, d.api(), "%s changed %s, which the next upgrade may undo", prose.Some(d.editors, namesShown), prose.Some(d.edits, namesShown)).
 		fix("To keep a change, make it in the config of its Subscription or ClusterExtension.")
 	if !e.remakes(d) {
-		f.fix("%s Otherwise undo the edit. Do not delete it: OLM is in no state to make it again.", f.Fix)
+		f.also("Otherwise undo the edit. Do not delete it: OLM is in no state to make it again.")
 		return
 	}
 	// Orphaning takes nothing along, and the new Deployment adopts the ReplicaSet.
-	f.fix("%s Otherwise delete it without its pods. OLM makes it again, and they are replaced by a rollout.", f.Fix).run(kubectl("delete", d.ref).with("--cascade=orphan"))
+	f.also("Otherwise delete it without its pods. OLM makes it again, and they are replaced by a rollout.").run(kubectl("delete", d.ref).with("--cascade=orphan"))
 }
 
 func (e *exam) checkDeployments() {
@@ -243,7 +243,7 @@ func (e *exam) checkPulls() {
 		}
 		if e.edited(p.workload, "image") {
 			f.after(p.workload, HandEdited)
-		} else if i := e.installOf(p.workload); p.trouble.Hopeless && i != nil && i.latest.Info.Driver == nil && i.Previous() != nil {
+		} else if i := e.installOf(p.workload); p.trouble.Hopeless && i != nil && i.latest.Info.Manager == nil && i.Previous() != nil {
 			f.adviseGoingBack(i, i.Previous())
 		}
 	}

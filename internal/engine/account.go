@@ -1,12 +1,19 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/engine/rights"
+	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
 )
@@ -32,4 +39,27 @@ func (e *Engine) ifPresent(ctx context.Context, account *release.ID) (*release.I
 		return nil, fmt.Errorf("read service account %s: %w", account, err)
 	}
 	return account, nil
+}
+
+// MissingRights returns one finding that lists every need that an account does not meet, or none.
+func MissingRights(ctx context.Context, cluster *kube.Client, account release.ID, needs rights.Needs) (finding.List, error) {
+	as, err := cluster.As(account)
+	if err != nil {
+		return nil, err
+	}
+	granted := map[string][]rbacv1.PolicyRule{}
+	for _, namespace := range needs.Namespaces() {
+		if granted[namespace], err = as.Rights(ctx, namespace); err != nil {
+			return nil, err
+		}
+	}
+	var places []string
+	lacking := needs.Lacking(granted)
+	for _, namespace := range slices.Sorted(maps.Keys(lacking)) {
+		places = append(places, "in "+cmp.Or(namespace, "the whole cluster")+": "+rights.Describe(lacking[namespace]))
+	}
+	if len(places) == 0 {
+		return nil, nil
+	}
+	return finding.List{rights.Missing.On("ServiceAccount/"+account.String(), "it lacks, %s", strings.Join(places, "\nand ")).WithFix("Grant it those.")}, nil
 }

@@ -54,7 +54,7 @@ func (e *Engine) Apply(ctx context.Context, change *Change, options ApplyOptions
 		go func() {
 			defer close(results[i].done)
 			if results[i].skipped = !awaitParents(p, results[:i]); !results[i].skipped {
-				e.see(bounded, results[i], options.Report)
+				e.complete(bounded, results[i], options.Report)
 			}
 		}()
 	}
@@ -100,8 +100,8 @@ func awaitParents(p *plan.Plan, earlier []*result) bool {
 	return true
 }
 
-// see advances one plan each time that it is woken, until it ends.
-func (e *Engine) see(ctx context.Context, r *result, report func(apply.Event)) {
+// complete advances one plan each time that it is woken, until it ends.
+func (e *Engine) complete(ctx context.Context, r *result, report func(apply.Event)) {
 	if r.plan.Disowning != nil {
 		r.err = e.cede(ctx, r.plan, report)
 		return
@@ -155,8 +155,7 @@ func (r *result) verify(run *Run) {
 		found = append(found, plan.ChangedMeanwhile.On("", "the objects could not be read again after the wait: %v", err).As(finding.Warning).WithFix("Check them with davit status."))
 	}
 	if blocking := found.Blocking(); len(blocking) > 0 {
-		// Not wrapped: a refusal must not read as a run that wrote nothing.
-		r.err, r.began = fmt.Errorf("%s %s: %s", r.plan.Operation, r.plan.Install, blocking.Err().Error()), false
+		r.err, r.began = fmt.Errorf("%s %s: %w", r.plan.Operation, r.plan.Install, finding.MidRun(blocking.Err())), false
 	} else {
 		r.held = found
 	}
@@ -185,7 +184,7 @@ func heldBack(undone []release.Ref, waits []apply.Wait) finding.List {
 // Undo follows a failed plan, and returns an error that says what the cluster is left with.
 // An uninstall is not undone, and gives none.
 func (e *Engine) Undo(ctx context.Context, failed *plan.Plan, options ApplyOptions) error {
-	request := Request{Options: plan.Options{Door: failed.Options.Door, Account: failed.Options.Account, Owner: failed.Options.Owner}}
+	request := Request{Options: plan.Options{ManagerKind: failed.Options.ManagerKind, Account: failed.Options.Account, Owner: failed.Options.Owner}}
 	var change *Change
 	var outcome string
 	var err error
@@ -208,16 +207,23 @@ func (e *Engine) Undo(ctx context.Context, failed *plan.Plan, options ApplyOptio
 		bounded, cancel := options.bound(ctx)
 		defer cancel()
 		undone := &result{plan: change.Plans[0]}
-		e.see(bounded, undone, options.Report)
+		e.complete(bounded, undone, options.Report)
 		err = undone.err
 	}
 	if err != nil {
-		// Not wrapped: a refusal here must not read as a run that wrote nothing.
-		return fmt.Errorf("%s could not be %s: %s", failed.Install, outcome, err.Error())
+		return fmt.Errorf("%s could not be %s: %w", failed.Install, outcome, finding.MidRun(err))
 	}
-	return fmt.Errorf("%s was %s", failed.Install, outcome)
+	return &UndoneError{Install: failed.Install, outcome: outcome}
 }
+
+// UndoneError says that a failed run was rolled back, or a failed first install removed.
+type UndoneError struct {
+	Install release.ID
+	outcome string
+}
+
+func (e *UndoneError) Error() string { return fmt.Sprintf("%s was %s", e.Install, e.outcome) }
 
 // tookOver is true of an object that was in use before davit had it, and that
 // removing a failed install would delete.
-func tookOver(c plan.Change) bool { return c.Action == plan.Adopt && !c.HoldsData() }
+func tookOver(c plan.Change) bool { return c.Action == plan.Adopt && !c.IsDataKind() }

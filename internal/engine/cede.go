@@ -105,7 +105,7 @@ func (e *Engine) cede(ctx context.Context, p *plan.Plan, report func(apply.Event
 	ctx = lock.Context()
 	written := func(ref release.Ref, action plan.Action) {
 		if report != nil {
-			report(apply.Event{Kind: apply.Written, Install: p.Install, Object: ref, Action: action})
+			report(apply.Event{Kind: apply.Written, Install: p.Install, Object: ref, Action: string(action)})
 		}
 	}
 	if current, err := e.records.Get(ctx, p.Install); err != nil {

@@ -52,7 +52,7 @@ func TestAKilledHandOverToHelmIsFinished(t *testing.T) {
 			w.apply(w.planToHelm())
 
 			for _, name := range []string{"one", "two"} {
-				if live := w.configMap(name).get(); release.HelmReleaseOf(live) != w.id() || len(release.MarkOf(live).Holders) > 0 {
+				if live := w.configMap(name).get(); release.HelmReleaseOf(live) != w.id() || len(release.MarkOf(live).Owners) > 0 {
 					t.Errorf("%s has the annotations %v", name, live.GetAnnotations())
 				}
 			}

@@ -15,7 +15,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// Request is the user's decisions, and what the door has found out for itself.
+// Request is the user's decisions, and what the front end has found out for itself.
 type Request struct {
 	plan.Options
 	// Findings join the plan's: they are shown, waived and refused in the same way.
@@ -35,7 +35,6 @@ type Change struct {
 	Plans []*plan.Plan `json:"plans"`
 	// Findings is those of the request and of every plan.
 	Findings finding.List `json:"findings"`
-	Digest   string       `json:"digest"`
 }
 
 // Writes reports whether applying the change would write anything. One that
@@ -48,7 +47,7 @@ func newChange(request Request, plans ...*plan.Plan) *Change {
 		found = append(found, p.Findings...)
 	}
 	found = append(found, request.Waivers.Unused(found)...)
-	return &Change{Plans: plans, Findings: append(finding.List{}, found.Sorted()...), Digest: plan.Digest(plans)}
+	return &Change{Plans: plans, Findings: append(finding.List{}, found.Sorted()...)}
 }
 
 // Plan works out how to make the cluster match some Releases, given each after
@@ -98,7 +97,7 @@ func (e *Engine) withUnfinished(ctx context.Context, releases []*release.Release
 				return err
 			}
 			// What a controller runs is for it to finish, and under that install's own account.
-			if latest := r.Latest(); r.Working() != nil || latest == nil || latest.Status == record.Uninstalling || latest.Info.Driver != nil || rel.Driver != nil {
+			if latest := r.Latest(); r.Working() != nil || latest == nil || latest.Status == record.Uninstalling || latest.Info.Manager != nil || rel.Manager != nil {
 				continue
 			}
 			unfinished, err := e.records.Release(ctx, id, r.Latest())
@@ -170,7 +169,7 @@ func (e *Engine) planOne(ctx context.Context, request Request, rel *release.Rele
 
 func marksAny(state plan.State, id release.ID) bool {
 	for _, live := range state.Live {
-		if live != nil && release.MarkOf(live).HeldBy(id) {
+		if live != nil && release.MarkOf(live).OwnedBy(id) {
 			return true
 		}
 	}

@@ -49,11 +49,11 @@ func (e *Engine) disown(ctx context.Context, id release.ID) error {
 func (e *Engine) unmark(ctx context.Context, id release.ID, place plan.Place) error {
 	objects := e.client.Metadata.Resource(place.Resource).Namespace(place.Namespace)
 	live, err := objects.Get(ctx, place.Name, metav1.GetOptions{})
-	if err != nil || !release.MarkOf(live).HeldBy(id) {
+	if err != nil || !release.MarkOf(live).OwnedBy(id) {
 		return err
 	}
 	mark, edited := release.MarkOf(live), live.DeepCopy()
-	if mark.Holders = mark.Others(id); len(mark.Holders) == 0 {
+	if mark.Owners = mark.Others(id); len(mark.Owners) == 0 {
 		mark = release.Mark{}
 	}
 	mark.Stamp(edited)

@@ -1,5 +1,5 @@
 // Package engine makes a cluster match Releases: observe, plan, apply, record.
-// Every front door goes through it, so ownership, CRD safety, ordering, waiting
+// Every front end goes through it, so ownership, CRD safety, ordering, waiting
 // and pruning exist once.
 package engine
 
@@ -40,7 +40,7 @@ func (e *Engine) Mirrored(rules relocate.Rules) *Engine {
 var ErrNotInstalled = errors.New("not installed")
 
 func notInstalled(id release.ID) error {
-	return fmt.Errorf("%s is %w in namespace %s\nSee what is: davit list -A", id.Name, ErrNotInstalled, id.Namespace)
+	return fmt.Errorf("%s is %w in namespace %s", id.Name, ErrNotInstalled, id.Namespace)
 }
 
 // List returns the record of every install. Each has a latest revision. A

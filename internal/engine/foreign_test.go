@@ -220,9 +220,9 @@ func TestAReviewedPlanCannotStopMorePods(t *testing.T) {
 	w := newWorld(t)
 	w.install(w.release("1", deployment("web:1", "replicas: 2,")))
 	fewer := w.release("2", deployment("web:1", "replicas: 1,"))
-	reviewed := w.plan(fewer).Digest
+	reviewed := plan.Digest(w.plan(fewer).Plans)
 	w.deployment().patch("kubectl", `{"spec": {"replicas": 3}}`, "scale")
-	if w.plan(fewer).Digest == reviewed {
+	if plan.Digest(w.plan(fewer).Plans) == reviewed {
 		t.Error("the digest is the same")
 	}
 }

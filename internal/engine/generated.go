@@ -54,7 +54,7 @@ func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, number int
 			paths = append(paths, at.Path)
 		}
 		found = append(found, plan.GeneratedValueOutdated.On(outdated[0].Object.String(), "someone has edited a generated value, and a rollback cannot make %s from it again", prose.Some(slices.Compact(paths), 5)).
-			WithFix("Afterwards, run: davit upgrade %s -n %s", r.Install.Name, r.Install.Namespace))
+			WithFix("Afterwards, run: %s", r.Install.Command("upgrade")))
 	}
 	generated.Restore(rel, latest, failed, live)
 	// An object that has left the install may have been edited since. Only the earlier revision says where its values stand.
@@ -70,7 +70,7 @@ func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, number int
 		for _, at := range draw.Places {
 			if at.Stale {
 				found = append(found, plan.GeneratedHashStale.On(at.Object.String(), "%s is made from a generated value that has changed since revision %d, and from settings that go back", at.Path, number).
-					WithFix("Go back with davit install, and that revision's source and values. Or add %s, and then run that.", plan.GeneratedHashStale.Allow(at.Object.String())))
+					WithFix("Go back with davit install, and that revision's source and values.").Or("Or add %s, and then run that.", plan.GeneratedHashStale.Allow(at.Object.String())))
 			}
 		}
 	}
@@ -125,7 +125,7 @@ func (e *Engine) holders(ctx context.Context, r *record.Record) (*plan.Holders, 
 	return holders, nil
 }
 
-// RepeatedValues returns each group of an install's generated keys that should differ and hold the same value.
+// RepeatedValues returns each group of an install's generated keys that should differ and have the same value.
 func (e *Engine) RepeatedValues(ctx context.Context, r *record.Record) ([][]release.Place, error) {
 	if !r.Latest().Info.Origin.Format.HasCharts() {
 		return nil, nil

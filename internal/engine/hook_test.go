@@ -133,7 +133,7 @@ func TestHookObjectsOutliveAnUninstall(t *testing.T) {
 		}
 		w.apply(w.planUninstall(w.id()))
 		for _, left := range []target{w.at("/v1/serviceaccounts", "porter"), w.job("seed"), w.job("drain"), w.job("sweep")} {
-			if live := left.get(); live == nil || len(release.MarkOf(live).Holders) > 0 {
+			if live := left.get(); live == nil || len(release.MarkOf(live).Owners) > 0 {
 				t.Errorf("%s is gone, or still the install's: %v", left.name, live)
 			}
 		}

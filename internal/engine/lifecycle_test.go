@@ -78,7 +78,7 @@ func TestInstallUpgradeRollBackUninstall(t *testing.T) {
 
 	w.install(second)
 	w.widget("v1").want("spec.size", "large")
-	if mark := release.MarkOf(w.crd().get()); !mark.HeldBy(w.id()) || mark.LeftBy != "" {
+	if mark := release.MarkOf(w.crd().get()); !mark.OwnedBy(w.id()) || mark.LeftBy != "" {
 		t.Errorf("the CRD's mark after a reinstall = %+v", mark)
 	}
 	w.settled(second)

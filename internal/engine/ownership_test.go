@@ -191,7 +191,7 @@ func TestWebhooksAreSwitchedOnWhenTheirServerIsReady(t *testing.T) {
 		}}
 		return rel
 	}
-	if a, b := w.plan(serving("web:1")), w.plan(serving("web:1")); a.Digest != b.Digest || a.Digest == w.plan(serving("web:2")).Digest {
+	if a, b := w.plan(serving("web:1")), w.plan(serving("web:1")); plan.Digest(a.Plans) != plan.Digest(b.Plans) || plan.Digest(a.Plans) == plan.Digest(w.plan(serving("web:2")).Plans) {
 		t.Error("a plan's digest must follow its inputs, and not the keys that it would generate")
 	}
 	held := must(w.engine.Apply(t.Context(), w.plan(serving("web:never-ready"), plan.Options{NoWait: true}), engine.ApplyOptions{}))(t)

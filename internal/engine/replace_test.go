@@ -134,7 +134,7 @@ func TestAKilledReplacementIsFinishedWithNothingLost(t *testing.T) {
 	next := w.release("2", statefulSet("", "{name: data, labels: {chart: two}}", "1Gi"))
 	ctx, kill := context.WithCancel(t.Context())
 	_, err := w.engine.Apply(ctx, w.plan(next), engine.ApplyOptions{Report: func(event apply.Event) {
-		if event.Action == plan.Delete {
+		if event.Action == string(plan.Delete) {
 			kill()
 		}
 	}})

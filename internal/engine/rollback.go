@@ -7,6 +7,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // PlanRollback plans to restore a revision from the record, with no need of its
@@ -29,19 +30,19 @@ func (e *Engine) PlanRollback(ctx context.Context, request Request, id release.I
 		revision = r.Previous()
 	}
 	if revision == nil && number == 0 {
-		return nil, fmt.Errorf("%s has no earlier revision that worked\nTo remove it: davit uninstall %s -n %s", id, id.Name, id.Namespace)
+		return nil, remedy.Add(fmt.Errorf("%s has no earlier revision that worked", id), "To remove it: %s", id.Command("uninstall"))
 	}
 	if revision == nil {
-		return nil, fmt.Errorf("%s has no revision %d; the last ten are kept\nSee them: davit history %s -n %s", id, number, id.Name, id.Namespace)
+		return nil, remedy.Add(fmt.Errorf("%s has no revision %d; the last ten are kept", id, number), "See them: %s", id.Command("history"))
 	}
 	rel, err := e.records.Release(ctx, id, revision)
 	if err != nil {
 		return nil, err
 	}
 	request.RollbackTo = revision.Number
-	if rel.Door() != request.Door {
+	if rel.ManagerKind() != request.ManagerKind {
 		// A revision from before a hand-over does not undo it.
-		rel.Driver = nil
+		rel.Manager = nil
 	}
 	if revision != r.Latest() || revision.Status == record.Deployed {
 		found, err := e.keepGenerated(ctx, r, revision.Number, rel)

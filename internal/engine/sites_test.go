@@ -29,14 +29,14 @@ var deletions = map[string]string{
 	"source/helmrecord/helmrecord.go archive": "a record of Helm's, which it has copied",
 	"sandbox/standin.go finishDeleting":       "a pod that is being deleted already, as a kubelet does",
 
-	"door/adopt/objects.go delete":                 "upstream's own servers and plans, and a CSV that orphans what it owns",
-	"door/olmv0/catalogsource/server.go runServer": "the stateless server that a CatalogSource controls",
-	"door/olmv0/copies.go deleteCopy":              "a copy of a CSV, which no install runs for",
-	"door/olmv0/group.go deleteGroupRoles":         "the aggregated roles of an OperatorGroup that is gone",
-	"door/olmv0/olmv0.go delete":                   "an InstallPlan, an OperatorCondition, or a replaced CSV that orphans what it owns",
-	"door/olmv0/stranded.go withdrawStranded":      "a CSV that was never installed",
-	"door/olmv1/handover.go retireCSVs":            "a CSV that orphans what it owns",
-	"door/olmv1/migrate/migrate.go delete":         "a Subscription, or an extension that orphans what it owns",
+	"olm/adopt/objects.go delete":                    "upstream's own servers and plans, and a CSV that orphans what it owns",
+	"server/olmv0/catalogsource/server.go runServer": "the stateless server that a CatalogSource controls",
+	"server/olmv0/copies.go deleteCopy":              "a copy of a CSV, which no install runs for",
+	"server/olmv0/group.go deleteGroupRoles":         "the aggregated roles of an OperatorGroup that is gone",
+	"server/olmv0/olmv0.go delete":                   "an InstallPlan, an OperatorCondition, or a replaced CSV that orphans what it owns",
+	"server/olmv0/stranded.go withdrawStranded":      "a CSV that was never installed",
+	"server/olmv1/handover.go retireCSVs":            "a CSV that orphans what it owns",
+	"olm/migrate/migrate.go delete":                  "a Subscription, or an extension that orphans what it owns",
 }
 
 // callsTo returns the functions under internal/ that call one of some methods.

@@ -13,7 +13,9 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // PlanTests plans to run the tests of an install's latest revision. With logs, each test's are read before it is deleted.
@@ -27,7 +29,7 @@ func (e *Engine) PlanTests(ctx context.Context, request Request, id release.ID, 
 		return nil, notInstalled(id)
 	}
 	if latest.Status == record.Uninstalling {
-		return nil, fmt.Errorf("%s is being uninstalled\nFinish that with: davit uninstall %s -n %s", id, id.Name, id.Namespace)
+		return nil, remedy.Add(fmt.Errorf("%s is being uninstalled", id), "Finish that with: %s", id.Command("uninstall"))
 	}
 	rel, err := e.records.Release(ctx, id, latest)
 	if err != nil {
@@ -60,11 +62,11 @@ func checkTests(rel *release.Release, latest *record.Revision, filter plan.TestF
 		}
 	}
 	if format := rel.Origin.Format; len(names) == 0 && !latest.TestsRecorded && (format == release.FormatChart || format == release.FormatStack) {
-		next := fmt.Sprintf("Record them with: davit upgrade %s -n %s", rel.Name, rel.Namespace)
+		err := remedy.Add(fmt.Errorf("revision %d of %s was made by a davit that did not record tests", latest.Number, rel.ID), "Record them with: %s", rel.Command("upgrade"))
 		if format == release.FormatChart {
-			next += fmt.Sprintf("\nAdd --version %s to take no newer version.", rel.Version)
+			err = remedy.Add(err, "Add %s to take no newer version.", remedy.Version.Is(rel.Version))
 		}
-		return fmt.Errorf("revision %d of %s was made by a davit that did not record tests\n%s\nIf that has nothing to change, there are no tests.", latest.Number, rel.ID, next)
+		return remedy.Add(err, "If that has nothing to change, there are no tests.")
 	}
 	for _, name := range filter.Only {
 		switch {
@@ -93,9 +95,9 @@ type TestResult struct {
 	Component string     `json:"component"`
 	Status    TestStatus `json:"status"`
 	// Message and Details say why it failed.
-	Message string        `json:"message,omitempty"`
-	Details []string      `json:"details,omitempty"`
-	Logs    []observe.Log `json:"logs,omitempty"`
+	Message string         `json:"message,omitempty"`
+	Details []string       `json:"details,omitempty"`
+	Logs    []progress.Log `json:"logs,omitempty"`
 }
 
 // Test carries out a Change from PlanTests. It returns a result for each test, and an error unless all have passed.

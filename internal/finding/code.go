@@ -19,8 +19,8 @@ type Definition struct {
 	Meaning string
 	// LosesData means that going ahead destroys something stored.
 	LosesData bool
-	// Final means that no waiver can make the run work.
-	Final bool
+	// Unwaivable means that no waiver can make the run work.
+	Unwaivable bool
 }
 
 var definitions = map[Code]Definition{}

@@ -5,8 +5,11 @@ package finding
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // Severity says what a finding does to a run.
@@ -30,12 +33,14 @@ type Finding struct {
 	Code     Code     `json:"code"`
 	Severity Severity `json:"severity"`
 	// Object is KIND/NAME or KIND/NAMESPACE/NAME for a cluster object, else a
-	// package or a file. It is what --allow CODE:OBJECT matches.
+	// package or a file. It is what a Waiver's Object matches.
 	Object string `json:"object,omitempty"`
 	Cause  string `json:"cause"`
-	Fix    string `json:"fix,omitempty"`
-	File   string `json:"file,omitempty"`
-	Line   int    `json:"line,omitempty"`
+	// Fix is Remedy in words. Until a front end has worded it, it has only the sentences that suit every front end.
+	Fix    string        `json:"fix,omitempty"`
+	Remedy remedy.Remedy `json:"-"`
+	File   string        `json:"file,omitempty"`
+	Line   int           `json:"line,omitempty"`
 	// LosesData means that a waiver also needs a backup.
 	LosesData bool `json:"losesData,omitempty"`
 	// Waived marks a blocking finding that the user has allowed.
@@ -47,9 +52,30 @@ type Finding struct {
 
 // WithFix returns f with its next step set.
 func (f Finding) WithFix(format string, args ...any) Finding {
-	f.Fix = fmt.Sprintf(format, args...)
+	return f.WithRemedy(remedy.Say(format, args...))
+}
+
+// Or returns f with one more sentence of its next step, which stands without the others.
+func (f Finding) Or(format string, args ...any) Finding {
+	return f.WithRemedy(f.Remedy.And(format, args...))
+}
+
+// WithRemedy returns f with another next step.
+func (f Finding) WithRemedy(r remedy.Remedy) Finding {
+	f.Remedy, f.Fix = r, r.Word(remedy.Plain())
 	return f
 }
+
+// Worded returns f with its next step in a front end's words.
+func (f Finding) Worded(w remedy.Wording) Finding {
+	if f.Remedy != nil {
+		f.Fix = f.Remedy.Word(w)
+	}
+	return f
+}
+
+// Equal reports whether two findings say the same.
+func (f Finding) Equal(other Finding) bool { return reflect.DeepEqual(f, other) }
 
 // Discreetly returns f with a cause that names none of users' objects.
 func (f Finding) Discreetly(format string, args ...any) Finding {
@@ -100,7 +126,19 @@ func (l List) Has(code Code) bool {
 	return slices.ContainsFunc(l, func(f Finding) bool { return f.Code == code })
 }
 
-// HasProblems reports whether l holds more than notes and waived findings.
+// Contains reports whether l has a finding.
+func (l List) Contains(f Finding) bool { return slices.ContainsFunc(l, f.Equal) }
+
+// Worded returns the findings with their next steps in a front end's words.
+func (l List) Worded(w remedy.Wording) List {
+	worded := slices.Clone(l)
+	for i, f := range l {
+		worded[i] = f.Worded(w)
+	}
+	return worded
+}
+
+// HasProblems reports whether l contains more than notes and waived findings.
 func (l List) HasProblems() bool {
 	return slices.ContainsFunc(l, func(f Finding) bool { return f.Severity != Note && !f.Waived })
 }
@@ -119,26 +157,5 @@ func (l List) Sorted() List {
 			cmp.Compare(a.Cause, b.Cause),
 		)
 	})
-	return slices.Compact(sorted)
-}
-
-// Err returns a *Refusal if any finding blocks, else nil.
-func (l List) Err() error {
-	if blocking := l.Blocking(); len(blocking) > 0 {
-		return &Refusal{Findings: blocking}
-	}
-	return nil
-}
-
-// Refusal is the error of a run that blocking findings stopped with nothing written.
-type Refusal struct { //nolint:errname // it is an outcome with an exit status of its own, not a fault
-	Findings List
-}
-
-func (r *Refusal) Error() string {
-	lines := make([]string, len(r.Findings))
-	for i, f := range r.Findings {
-		lines[i] = f.String()
-	}
-	return strings.Join(lines, "\n")
+	return slices.CompactFunc(sorted, Finding.Equal)
 }

@@ -9,7 +9,7 @@ import (
 var (
 	plain = Define(Definition{Code: "TestPlain", Severity: Blocking})
 	lossy = Define(Definition{Code: "TestLossy", Severity: Blocking, LosesData: true})
-	final = Define(Definition{Code: "TestFinal", Severity: Blocking, Final: true})
+	final = Define(Definition{Code: "TestFinal", Severity: Blocking, Unwaivable: true})
 )
 
 func TestWaive(t *testing.T) {
@@ -56,7 +56,7 @@ func TestWaive(t *testing.T) {
 }
 
 func TestASuggestedWaiverIsOneWordForTheShell(t *testing.T) {
-	if got, want := plain.Allow("Role/ns/a;b"), "--allow '"+string(plain)+":Role/ns/a;b'"; got != want {
+	if got, want := plain.Allow("Role/ns/a;b").Flag(), "--allow '"+string(plain)+":Role/ns/a;b'"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -69,7 +69,7 @@ func TestParseWaiverRejectsUnknownCode(t *testing.T) {
 
 func TestSortedPutsGravestFirstAndDropsRepeats(t *testing.T) {
 	note, block := plain.On("a", "x").As(Note), plain.On("b", "x")
-	if got, want := (List{note, block, note}).Sorted(), (List{block, note}); !slices.Equal(got, want) {
+	if got, want := (List{note, block, note}).Sorted(), (List{block, note}); !slices.EqualFunc(got, want, Finding.Equal) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

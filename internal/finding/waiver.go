@@ -5,13 +5,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/davit-k8s/davit/internal/suggest"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 var (
 	// BackupRequired is raised by List.Waive.
 	BackupRequired = Define(Definition{
-		Code: "BackupRequired", Severity: Blocking, Final: true,
+		Code: "BackupRequired", Severity: Blocking, Unwaivable: true,
 		Meaning: "A finding that loses data was waived without `--backup FILE`.",
 	})
 	// WaiverUnused is raised by Waivers.Unused.
@@ -45,15 +45,15 @@ func (w Waiver) String() string {
 	return string(w.Code) + ":" + w.Object
 }
 
-// Allow returns the flag that waives the code for one object, ready to paste into a shell.
-func (c Code) Allow(object string) string {
-	return "--allow " + suggest.ShellWord(Waiver{Code: c, Object: object}.String())
+// Allow returns the setting that waives the code for one object, or for all if that is empty.
+func (c Code) Allow(object string) remedy.Setting {
+	return remedy.Allow.Is(Waiver{Code: c, Object: object}.String())
 }
 
 // covers accepts the object in full or without its leading parts, so that
 // NAME and NAMESPACE/NAME both match KIND/NAMESPACE/NAME.
 func (w Waiver) covers(f Finding) bool {
-	if w.Code != f.Code || definitions[f.Code].Final {
+	if w.Code != f.Code || definitions[f.Code].Unwaivable {
 		return false
 	}
 	return w.Object == "" || strings.HasSuffix("/"+strings.ToLower(f.Object), "/"+strings.ToLower(w.Object))
@@ -73,10 +73,10 @@ func (ws Waivers) Unused(l List) List {
 	for _, w := range ws {
 		switch {
 		case slices.ContainsFunc(l, w.covers):
-		case definitions[w.Code].Final && l.Has(w.Code):
-			unused = append(unused, WaiverUnused.On("", "--allow %s has no effect: this finding cannot be waived", w))
+		case definitions[w.Code].Unwaivable && l.Has(w.Code):
+			unused = append(unused, WaiverUnused.On("", "the waiver %s has no effect: this finding cannot be waived", w))
 		default:
-			unused = append(unused, WaiverUnused.On("", "--allow %s matches no finding", w).
+			unused = append(unused, WaiverUnused.On("", "the waiver %s matches no finding", w).
 				WithFix("Leave it out, or check the object's name."))
 		}
 	}
@@ -92,7 +92,7 @@ func (l List) Waive(waivers Waivers, backup bool) List {
 		case !f.Blocks() || !waivers.Cover(f):
 		case f.LosesData && !backup:
 			waived = append(waived, BackupRequired.On(f.Object, "waiving %s loses stored data", f.Code).
-				WithFix("Add --backup FILE."))
+				WithFix("Add %s.", remedy.Backup.Is("FILE")))
 		default:
 			waived[i].Waived = true
 		}

@@ -178,7 +178,7 @@ func (c *Client) outwait(ctx context.Context, namespace, name string, v vigil) (
 	for {
 		select {
 		case <-ctx.Done():
-			return "", fmt.Errorf("still held by %s: %w", holder, context.Cause(ctx))
+			return "", fmt.Errorf("still locked by %s: %w", holder, context.Cause(ctx))
 		case state := <-states:
 			if state == nil || v.untilRenewed && version != "" && version != state.GetResourceVersion() {
 				return "", nil

@@ -85,7 +85,7 @@ func ReadDir(fsys fs.FS, dir string, mode Mode) ([]*Document, error) {
 		}
 	}
 	if size > maxFolderSize {
-		return nil, &Error{File: dir, Cause: fmt.Sprintf("holds more than the limit of %d MiB", maxFolderSize>>20), Fix: "Name a folder further down."}
+		return nil, &Error{File: dir, Cause: fmt.Sprintf("contains more than the limit of %d MiB", maxFolderSize>>20), Fix: "Name a folder further down."}
 	}
 	var (
 		all   []*Document
@@ -129,7 +129,7 @@ func Files(fsys fs.FS, dir string) ([]string, error) {
 			return fs.WalkDir(fsys, name, visit)
 		case !entry.IsDir() && HasExtension(name):
 			if names = append(names, name); len(names) > maxFiles {
-				return &Error{File: dir, Cause: fmt.Sprintf("holds more than the limit of %d files", maxFiles), Fix: "Name a folder further down."}
+				return &Error{File: dir, Cause: fmt.Sprintf("contains more than the limit of %d files", maxFiles), Fix: "Name a folder further down."}
 			}
 		}
 		return nil

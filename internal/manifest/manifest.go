@@ -36,7 +36,7 @@ const (
 	// Strict refuses it. It is for the user's own files.
 	Strict Mode = iota
 	// Lenient reads on as other tools do, with a warning. It is for published
-	// files, which the user cannot mend.
+	// files, which the user cannot fix.
 	Lenient
 )
 

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/davit-k8s/davit/internal/release/relocate"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // An archive is a plain tar of an OCI image layout. Its last entry, contentsFile,
@@ -121,7 +122,7 @@ func OpenArchive(ctx context.Context, path string) (_ *Cargo, err error) {
 func (c *Cargo) readArchive(ctx context.Context, from archiveOrigin) error {
 	listing, ok := from[contentsFile]
 	if !ok {
-		return errors.New("it is cut short, compressed, or not made by davit mirror\nCopy it again, or make one with --to-archive")
+		return remedy.Add(errors.New("it is cut short, compressed, or not made by davit mirror"), "Copy it again, or make one with %s", remedy.ToArchive)
 	}
 	data, err := io.ReadAll(io.LimitReader(listing.open(), maxDocument))
 	if err != nil {

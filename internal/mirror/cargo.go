@@ -137,7 +137,7 @@ func parseNode(raw []byte) (*node, error) {
 	return n, nil
 }
 
-// below lists a manifest and all that it holds, each after what it holds.
+// below lists a manifest and all that it contains, each after what it holds.
 func (c *Cargo) below(top v1.Descriptor) (manifests []v1.Descriptor) {
 	c.mu.Lock()
 	n := c.manifests[top.Digest]

@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/catalog/build"
 	"github.com/davit-k8s/davit/internal/source/fetch"
@@ -70,7 +71,7 @@ func (c *Cargo) addCatalog(ctx context.Context, location string, sh *shelf) erro
 	if slices.ContainsFunc(c.Artifacts, func(other Artifact) bool {
 		return other.Catalog != nil && other.Path == artifact.Path && other.Tag == artifact.Tag
 	}) {
-		return fmt.Errorf("another catalog also goes to %s:%s\nName them by different tags, or mirror each to its own --to", artifact.Path, artifact.Tag)
+		return remedy.Add(fmt.Errorf("another catalog also goes to %s:%s", artifact.Path, artifact.Tag), "Name them by different tags, or mirror each to its own %s", remedy.To)
 	}
 	for _, name := range slices.Sorted(maps.Keys(sh.packages)) {
 		p := Package{Name: name, Channels: map[string][]catalog.Entry{}}
@@ -154,7 +155,7 @@ func (c *Catalog) strands(ctx context.Context, old catalog.Catalog) (found findi
 			}
 			head := p.Head(channel)
 			if !slices.ContainsFunc(channels[channel.Name], func(e catalog.Entry) bool { return e.Name == head.Name || e.Follows()(head.Name, head.Version) }) {
-				found = append(found, MirrorStrands.On(name, "%s has version %s in channel %s, which the new catalog neither holds nor upgrades from", old.Name(), head.Version, channel.Name).
+				found = append(found, MirrorStrands.On(name, "%s has version %s in channel %s, which the new catalog neither contains nor upgrades from", old.Name(), head.Version, channel.Name).
 					WithFix("Add %s to what is mirrored, or let it go with %s.", suggest.ShellWord(name+"@>="+head.Version.String()), MirrorStrands.Allow(name)))
 			}
 		}

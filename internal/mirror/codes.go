@@ -10,6 +10,6 @@ var (
 	})
 	MirrorStrands = finding.Define(finding.Definition{
 		Code: "MirrorStrands", Severity: finding.Blocking,
-		Meaning: "The catalog that `mirror` would replace has a package or a channel's head that the new one neither holds nor upgrades from.",
+		Meaning: "The catalog that `mirror` would replace has a package or a channel's head that the new one neither contains nor upgrades from.",
 	})
 )

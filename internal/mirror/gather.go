@@ -22,6 +22,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/fetch"
 )
 
@@ -94,7 +95,7 @@ func (c *Cargo) addImages(ctx context.Context, fetcher *fetch.Fetcher, digests m
 		return err
 	}
 	if err := errors.Join(failures...); err != nil {
-		return fmt.Errorf("%w\nTo go on without an image, name it with --skip-image", err)
+		return remedy.Add(fmt.Errorf("%w", err), "To go on without an image, name it with %s", remedy.SkipImage)
 	}
 	// One image may have been spelt in several ways.
 	slices.SortStableFunc(artifacts, func(a, b Artifact) int { return cmp.Compare(a.Name(), b.Name()) })

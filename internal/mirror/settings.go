@@ -19,7 +19,7 @@ const (
 	settingsKind = "MirrorSettings"
 )
 
-// Settings is what makes every door use a mirror. It holds no credential.
+// Settings is what makes every front end use a mirror. It contains no credential.
 type Settings struct {
 	APIVersion string           `json:"apiVersion"`
 	Kind       string           `json:"kind"`

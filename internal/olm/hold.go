@@ -9,6 +9,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // AsFoundAnnotation keeps an adopted install as upstream rendered it, until its version or its config changes.
@@ -70,10 +71,7 @@ func IsHold(f finding.Finding) bool {
 // Held returns a finding for each hold among an object's annotations that has something to say.
 func Held(ref release.Ref, annotations map[string]string) finding.List {
 	var found finding.List
-	approve := "davit approve " + ref.Name
-	if ref.Namespace != "" {
-		approve += " -n " + ref.Namespace
-	}
+	approve := remedy.Davit("approve", ref.Name).In(ref.Namespace)
 	for _, h := range Holds() {
 		if cause, held := annotations[string(h)]; held && (cause != "" || h != HoldUpgrade) {
 			found = append(found, holdCodes[h].On(ref.String(), "%s", cmp.Or(cause, "it is held")).WithFix("To go ahead: %s", approve))

@@ -2,7 +2,13 @@
 // writes, and that adoption, migration and doctor read. It does no I/O.
 package olm
 
-// Controller names the controller's Deployment, its Lease, and the field manager of its own writes.
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/davit-k8s/davit/internal/prose"
+)
+
+// Controller names the controller's Deployment, the Lease of the replica that leads, and the field manager of its own writes.
 const Controller = "davit-controller"
 
 const (
@@ -23,5 +29,33 @@ const (
 
 // IsGlobal reports whether a namespace's CatalogSources serve the whole cluster, and so are an administrator's.
 func IsGlobal(namespace string) bool {
-	return namespace == "olm" || namespace == "openshift-marketplace"
+	return namespace == DefaultGlobalNamespace || namespace == "openshift-marketplace"
 }
+
+// UnreadableAnnotation is only ever on the controller's cached copy of an object.
+const UnreadableAnnotation = "davit.dev/unreadable"
+
+// Unreadable says why a part of a cached object is left out. It is empty if none is.
+func Unreadable(object metav1.Object) string { return object.GetAnnotations()[UnreadableAnnotation] }
+
+// Clip keeps a message within what a status can store many times over.
+func Clip(message string) string {
+	const limit = 4000
+	return prose.Clip(message, limit)
+}
+
+// ContentSecret is in the global namespace. It has the content server's certificate, and in ca.crt what clients should trust.
+const ContentSecret = "catalogd-service-cert" //nolint:gosec // a name
+
+// DefaultGlobalNamespace is where OLM keeps the catalogs that every namespace sees.
+const DefaultGlobalNamespace = "olm"
+
+// The package server's API, and the names of its APIService and Service.
+const (
+	PackagesGroup      = "packages.operators.coreos.com"
+	PackagesVersion    = "v1"
+	PackagesAPIService = PackagesVersion + "." + PackagesGroup
+	PackagesService    = "davit-package-server"
+	// PackagesSecret has the serving certificate. The server fills it.
+	PackagesSecret = PackagesService + "-cert"
+)

@@ -1,29 +1,36 @@
 package release
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/davit-k8s/davit/internal/suggest"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
-// UninstallCommand returns what removes an install. One that a controller manages goes with the objects that ask for it.
-func (i Info) UninstallCommand() string {
-	if i.Driver == nil {
-		return fmt.Sprintf("davit uninstall %s -n %s", suggest.ShellWord(i.Name), i.Namespace)
-	}
-	return Kubectl("delete", slices.Compact([]Ref{i.Driver.Handle(), i.Driver.Ref})...)
+// Command returns one of davit's commands on the install.
+func (id ID) Command(verb string, words ...any) remedy.Command {
+	return remedy.Davit(verb, id.Name).With(words...).In(id.Namespace)
 }
 
-// Kubectl spells a command on some objects of one namespace.
-func Kubectl(verb string, refs ...Ref) string {
-	command := "kubectl " + verb
+// UninstallCommand returns what removes an install. One that a controller manages goes with the objects that ask for it.
+func (i Info) UninstallCommand() remedy.Command {
+	if i.Manager == nil {
+		return i.Command("uninstall")
+	}
+	return Kubectl("delete", slices.Compact([]Ref{i.Manager.Handle(), i.Manager.Ref})...)
+}
+
+// Kubectl returns a command on some objects of one namespace. Kinds are given with their
+// group, because other projects have Subscriptions too.
+func Kubectl(verb string, refs ...Ref) remedy.Command {
+	command := remedy.Run("kubectl", verb)
 	for _, ref := range refs {
-		command += " " + suggest.ShellWord(fmt.Sprintf("%s.%s/%s", strings.ToLower(ref.Kind), ref.Group, ref.Name))
+		command = command.With(strings.TrimSuffix(strings.ToLower(ref.Kind)+"."+ref.Group, ".") + "/" + ref.Name)
 	}
-	if namespace := refs[0].Namespace; namespace != "" {
-		command += " -n " + namespace
-	}
-	return command
+	return command.In(refs[0].Namespace)
+}
+
+// Annotate returns the command that sets an annotation.
+func Annotate(ref Ref, key, value string) remedy.Command {
+	return Kubectl("annotate", ref).With("--overwrite", key+"="+value)
 }

@@ -3,7 +3,7 @@ package release
 // Draw is one result of a random function in a chart, and the places where it landed.
 type Draw struct {
 	Function string `json:"function"`
-	// Subject is the element of the loop that it was drawn for, such as a user's name.
+	// Subject is the element of the loop that it was generated for, such as a user's name.
 	Subject string `json:"subject,omitempty"`
 	// Call identifies a draw that no place does: a time, a part of a name, or one that rolls pods.
 	Call string `json:"call,omitempty"`

@@ -48,7 +48,7 @@ func (r Ref) IsAdmission() bool { return r.Group == "admissionregistration.k8s.i
 // IsAPIService reports whether r names an aggregated API.
 func (r Ref) IsAPIService() bool { return r.Group == "apiregistration.k8s.io" }
 
-// HoldsData reports whether deleting the object deletes what users have stored.
-func (r Ref) HoldsData() bool {
+// IsDataKind reports whether deleting the object deletes what users have stored.
+func (r Ref) IsDataKind() bool {
 	return r.IsCRD() || r.IsNamespace() || r.Group == "" && strings.HasPrefix(r.Kind, "PersistentVolume")
 }

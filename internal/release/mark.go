@@ -12,17 +12,17 @@ import (
 
 const (
 	packageAnnotation = "davit.dev/package"
-	holdersAnnotation = "davit.dev/installs"
+	ownersAnnotation  = "davit.dev/installs"
 	leftByAnnotation  = "davit.dev/left-by"
 	hashAnnotation    = "davit.dev/hash"
-	holderLabelPrefix = "install.davit.dev/"
+	ownerLabelPrefix  = "install.davit.dev/"
 )
 
 // Mark is what davit writes on an object. Marks, not records, decide ownership.
 type Mark struct {
 	Package string
-	// Holders is the installs that have the object. Package is that of the first.
-	Holders []ID
+	// Owners is the installs that have the object. Package is that of the first.
+	Owners []ID
 	// LeftBy is the install that left the object behind, if no holder remains.
 	LeftBy string
 	// Hash identifies the manifest that was last applied.
@@ -36,7 +36,7 @@ func (id ID) Key() string {
 }
 
 // Label is the key of the label by which an install's objects can be listed.
-func (id ID) Label() string { return holderLabelPrefix + id.Key() }
+func (id ID) Label() string { return ownerLabelPrefix + id.Key() }
 
 // MarkOf reads an object's mark. A holder counts only if both the annotation
 // and its label are there, because controllers copy one or the other to the
@@ -48,11 +48,11 @@ func MarkOf(object metav1.Object) Mark {
 		LeftBy:  annotations[leftByAnnotation],
 		Hash:    annotations[hashAnnotation],
 	}
-	for holder := range strings.SplitSeq(annotations[holdersAnnotation], ",") {
+	for holder := range strings.SplitSeq(annotations[ownersAnnotation], ",") {
 		namespace, name, _ := strings.Cut(holder, "/")
 		id := ID{Namespace: namespace, Name: name}
 		if _, labelled := labels[id.Label()]; labelled {
-			mark.Holders = append(mark.Holders, id)
+			mark.Owners = append(mark.Owners, id)
 		}
 	}
 	return mark
@@ -60,24 +60,24 @@ func MarkOf(object metav1.Object) Mark {
 
 // IsMarkField reports whether a field's path is that of a part of a mark.
 func IsMarkField(path string) bool {
-	return strings.HasPrefix(path, "metadata.annotations.davit.dev/") || strings.HasPrefix(path, "metadata.labels."+holderLabelPrefix)
+	return strings.HasPrefix(path, "metadata.annotations.davit.dev/") || strings.HasPrefix(path, "metadata.labels."+ownerLabelPrefix)
 }
 
-// HeldBy reports whether an install has the object.
-func (m Mark) HeldBy(id ID) bool { return slices.Contains(m.Holders, id) }
+// OwnedBy reports whether an install has the object.
+func (m Mark) OwnedBy(id ID) bool { return slices.Contains(m.Owners, id) }
 
 // Others returns the holders apart from one.
 func (m Mark) Others(id ID) []ID {
-	return slices.DeleteFunc(slices.Clone(m.Holders), func(holder ID) bool { return holder == id })
+	return slices.DeleteFunc(slices.Clone(m.Owners), func(holder ID) bool { return holder == id })
 }
 
 // Stamp replaces an object's mark with m. The zero Mark removes it.
 func (m Mark) Stamp(object metav1.Object) {
 	labels := map[string]string{}
 	maps.Copy(labels, object.GetLabels())
-	maps.DeleteFunc(labels, func(key, _ string) bool { return strings.HasPrefix(key, holderLabelPrefix) })
-	holders := make([]string, len(m.Holders))
-	for i, id := range m.Holders {
+	maps.DeleteFunc(labels, func(key, _ string) bool { return strings.HasPrefix(key, ownerLabelPrefix) })
+	holders := make([]string, len(m.Owners))
+	for i, id := range m.Owners {
 		holders[i] = id.String()
 		labels[id.Label()] = ""
 	}
@@ -87,7 +87,7 @@ func (m Mark) Stamp(object metav1.Object) {
 	maps.Copy(annotations, object.GetAnnotations())
 	for key, value := range map[string]string{
 		packageAnnotation: m.Package,
-		holdersAnnotation: strings.Join(holders, ","),
+		ownersAnnotation:  strings.Join(holders, ","),
 		leftByAnnotation:  m.LeftBy,
 		hashAnnotation:    m.Hash,
 	} {

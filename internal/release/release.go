@@ -67,41 +67,41 @@ type Info struct {
 	// Stamps names the inputs of each component that has a life of its own, as a chart in
 	// a stack has. Its hooks follow its stamp: a new one is an install, the same one nothing.
 	Stamps map[string]string `json:"stamps,omitempty"`
-	// Driver is nil for an install that the command line runs.
-	Driver *Driver `json:"driver,omitempty"`
+	// Manager is nil for an install that the command line runs.
+	Manager *Manager `json:"driver,omitempty"`
 	// Mirrored means that images have been rewritten to a mirror.
 	Mirrored bool `json:"mirrored,omitempty"`
-	// PodsKeptFor is set while the pod templates are an earlier door's. It identifies those that they stand in for.
+	// PodsKeptFor is set while the pod templates are an earlier front end's. It identifies those that they stand in for.
 	PodsKeptFor string `json:"podsKeptFor,omitempty"`
 	// AsFound means that the objects are another installer's work, read from the cluster. They are
 	// marked and not applied, unless one goes missing, or its pods or rights are edited.
 	AsFound bool `json:"asFound,omitempty"`
 }
 
-// Driver is the object for which a controller runs an install.
-type Driver struct {
+// Manager is the object for which a controller runs an install.
+type Manager struct {
 	Ref
 	// Source, if set, is the object that feeds it, and the one for a user to change:
 	// a ClusterServiceVersion's Subscription.
 	Source *Ref `json:"source,omitempty"`
-	// Successor, if set, is the door that may take the install over.
+	// Successor, if set, is the front end that may take the install over.
 	Successor string `json:"successor,omitempty"`
 }
 
 // Handle returns the object that a user changes in order to change the install.
-func (d *Driver) Handle() Ref { return *cmp.Or(d.Source, &d.Ref) }
+func (d *Manager) Handle() Ref { return *cmp.Or(d.Source, &d.Ref) }
 
-// Door returns the kind of the object that drives the install, which is empty for the command line.
-func (i Info) Door() string {
-	if i.Driver == nil {
+// ManagerKind returns the kind of the object that drives the install, which is empty for the command line.
+func (i Info) ManagerKind() string {
+	if i.Manager == nil {
 		return ""
 	}
-	return i.Driver.Kind
+	return i.Manager.Kind
 }
 
-// YieldsTo reports whether the install is on offer to a controller's door.
+// YieldsTo reports whether the install is on offer to a controller's front end.
 func (i Info) YieldsTo(door string) bool {
-	return i.Driver != nil && door != "" && i.Driver.Successor == door
+	return i.Manager != nil && door != "" && i.Manager.Successor == door
 }
 
 // Operates reports whether the install runs something for a namespace, as it must to meet a dependency there.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/catalog/registry"
@@ -20,7 +21,7 @@ import (
 const OperatorHub = "quay.io/operatorhubio/catalog:latest"
 
 // ErrNoCatalog is for a package that there is nowhere to look for.
-var ErrNoCatalog = errors.New("no catalog is given, and the default one is off\nPass --catalog, or set DAVIT_CATALOG")
+var ErrNoCatalog = remedy.Add(errors.New("no catalog is given, and the default one is off"), "Pass %s, or set DAVIT_CATALOG", remedy.Catalog)
 
 // CatalogDefaults is where packages are sought when neither the request nor the
 // install's record names a catalog. The first field that gives any is used.
@@ -32,7 +33,7 @@ type CatalogDefaults struct {
 	// Fallback is usually OperatorHub. Empty turns it off.
 	Fallback string
 	// Notify is told before a catalog that the user did not name is read. It may be nil.
-	Notify func(message string)
+	Notify func(remedy.Remedy)
 }
 
 // OpenCatalogs opens the named catalogs, or the default ones if none is named.
@@ -63,13 +64,13 @@ func (l *Loader) chooseCatalogs(ctx context.Context, named, recorded []string) (
 	if l.Catalogs.Cluster != nil {
 		locations, err := l.Catalogs.Cluster(ctx)
 		if err != nil || len(locations) > 0 {
-			return l.catalogsAt(locations, "Using the cluster's catalog %s"), err
+			return l.catalogsAt(locations, "Using the cluster's catalog %s."), err
 		}
 	}
 	if l.Catalogs.Fallback == "" {
 		return nil, nil
 	}
-	return l.catalogsAt([]string{l.Catalogs.Fallback}, "Using the default catalog, %s. Choose another with --catalog or DAVIT_CATALOG."), nil
+	return l.catalogsAt([]string{l.Catalogs.Fallback}, "Using the default catalog, %s."), nil
 }
 
 func (l *Loader) catalogsAt(locations []string, notice string) catalogList {
@@ -121,7 +122,7 @@ func (c *lazyCatalog) location() string { return fetch.Canonical(c.typed) }
 func (c *lazyCatalog) open(ctx context.Context) (catalog.Catalog, error) {
 	c.once.Do(func() {
 		if notify := c.loader.Catalogs.Notify; notify != nil && c.notice != "" {
-			notify(fmt.Sprintf(c.notice, c.Name()))
+			notify(remedy.Say(c.notice, c.Name()).And("Choose another with %s or DAVIT_CATALOG.", remedy.Catalog))
 		}
 		if c.catalog, c.err = c.fetch(ctx); c.err != nil {
 			c.err = fmt.Errorf("open the catalog: %w", c.err)
@@ -139,7 +140,7 @@ func (c *lazyCatalog) fetch(ctx context.Context) (catalog.Catalog, error) {
 		return nil, err
 	}
 	if files.Labels[fetch.DatabaseLabel] != "" && files.Labels[fetch.ConfigsLabel] == "" {
-		return nil, fmt.Errorf("%s is a SQLite index, which only its own server can read\nRun the image, and pass --catalog grpc://HOST:PORT", c.typed)
+		return nil, remedy.Add(fmt.Errorf("%s is a SQLite index, which only its own server can read", c.typed), "Run the image, and pass %s grpc://HOST:PORT", remedy.Catalog)
 	}
 	return catalog.Open(files.FS, catalog.Options{
 		Name:     c.Name(),

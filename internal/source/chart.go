@@ -13,6 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/chart"
 	"github.com/davit-k8s/davit/internal/source/fetch"
 	"github.com/davit-k8s/davit/internal/source/values"
@@ -24,7 +25,7 @@ const helmValuesKey = "helmValues"
 func chartFormat() format {
 	return format{
 		name:   release.FormatChart,
-		takes:  []string{valueFlags, "--version"},
+		takes:  []remedy.Option{remedy.Values, remedy.Version},
 		is:     func(files *fetch.Files) bool { return files.File == "" && chart.Is(files.FS) },
 		render: (*Loader).loadChart,
 	}
@@ -53,7 +54,7 @@ func (l *Loader) loadChart(ctx context.Context, j *job) (*Result, error) {
 	}
 	if in.Adopting != nil && in.Adopting.Chart != c.Name() {
 		findings = append(findings, chart.HelmChartDiffers.On(id.String(), "Helm installed it from the chart %s, not %s", in.Adopting.Chart, c.Name()).
-			WithFix("Check SOURCE and --name."))
+			WithFix("Check SOURCE and %s.", remedy.Name))
 	}
 	if j.Adopt && in.helmValues != "" {
 		findings = append(findings, chart.DamagedValues(in.Values)...)
@@ -155,7 +156,7 @@ func (l *Loader) chartInstall(ctx context.Context, j *job, c *chart.Chart, id re
 		in.helmValues, err = recorded, json.Unmarshal([]byte(recorded), in.Values)
 	case recorded != "":
 		findings = append(findings, InputsDropped.On(id.String(), "it has values from the Helm release that it took over, which this command leaves out").
-			WithFix("Keep them with --adopt, or with davit upgrade."))
+			WithFix("Keep them with %s, or with davit upgrade.", remedy.Adopt))
 	}
 	if !j.global.Empty() {
 		err = cmp.Or(err, in.Values.Overlay(values.Keys("global"), j.global))

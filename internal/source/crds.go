@@ -6,6 +6,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 )
 
@@ -45,7 +46,7 @@ func (m CRDMode) apply(rel *release.Release) finding.List {
 	}
 	rel.OnlyCRDs, rel.Namespaces, rel.DependsOn, rel.Notes = true, nil, nil, ""
 	if crds == 0 {
-		findings = append(findings, NoCRDs.On(rel.Package, "there is no CRD in this source").WithFix("Leave out --only-crds."))
+		findings = append(findings, NoCRDs.On(rel.Package, "there is no CRD in this source").WithFix("Leave out %s.", remedy.OnlyCRDs))
 	}
 	return findings
 }
@@ -79,7 +80,7 @@ func splitConversions(c *release.Component, namespace string) finding.List {
 		for _, ref := range certificate.Trusting {
 			if ref.IsCRD() {
 				findings = append(findings, ConversionSplit.On(ref.String(), "its conversion webhook is installed apart from it, and is expected in namespace %s", namespace).
-					WithFix("Install the operator there with --skip-crds, which also sets the CRD's CA bundle."))
+					WithFix("Install the operator there with %s, which also sets the CRD's CA bundle.", remedy.SkipCRDs))
 			}
 		}
 	}

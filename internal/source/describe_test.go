@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/fetch"
 	"github.com/davit-k8s/davit/internal/source/values"
 )
@@ -18,7 +19,7 @@ func TestARecordWithNoChartIsDescribedFromItsSource(t *testing.T) {
 	}
 	loader := &Loader{Fetcher: &fetch.Fetcher{}}
 	recorded := func(source, set string) (*release.Release, map[string]*release.Chart) {
-		result, err := loader.Load(t.Context(), Request{Source: source, Namespace: "ns", Set: []values.Arg{{Flag: values.Set, Text: set}}})
+		result, err := loader.Load(t.Context(), Request{Source: source, Namespace: "ns", Set: []values.Arg{{Option: remedy.Set, Text: set}}})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/values"
 )
 
@@ -22,8 +23,8 @@ func (l *Loader) guardInputs(ctx context.Context, j *job, previous *release.Rele
 	}
 	root := result.Root()
 	if j.CRDs == OnlyCRDs && !previous.OnlyCRDs {
-		result.Findings = append(result.Findings, OnlyCRDsRemovesRest.On(previous.ID.String(), "--only-crds would delete all of %s but its CRDs", previous.Name).
-			WithFix("Give the CRDs an install of their own, with --name %s-crds.", previous.Name))
+		result.Findings = append(result.Findings, OnlyCRDsRemovesRest.On(previous.ID.String(), "installing only the CRDs would delete all of %s but its CRDs", previous.Name).
+			WithFix("Give the CRDs an install of their own, with %s.", remedy.Name.Is(previous.Name+"-crds")))
 		return nil
 	}
 	if previous.Package != root.Package {
@@ -57,8 +58,8 @@ func (l *Loader) dropped(ctx context.Context, j *job, before inputs, root *relea
 }
 
 func (l *Loader) droppedSettings(ctx context.Context, j *job, before Settings, root *release.Release) finding.List {
-	flags := j.leftOut(before)
-	if len(flags) == 0 {
+	missing := j.leftOut(before)
+	if len(missing) == 0 {
 		return nil
 	}
 	with := *j
@@ -68,29 +69,29 @@ func (l *Loader) droppedSettings(ctx context.Context, j *job, before Settings, r
 	if !effect.changes {
 		return nil
 	}
-	instead := ""
+	drop := []remedy.Setting{InputsDropped.Allow("")}
 	if before.Profile != "" && j.Profile == "" {
-		instead = "--profile default or "
+		drop = slices.Insert(drop, 0, remedy.Profile.Is("default"))
 	}
-	return finding.List{InputsDropped.On(root.ID.String(), "it was installed with %s, and leaving that out %s", strings.Join(flags, " "), effect).
-		WithFix("Pass that again, or keep it with: davit upgrade %s -n %s. To drop it, pass %s--allow %s.", root.Name, root.Namespace, instead, InputsDropped)}
+	return finding.List{InputsDropped.On(root.ID.String(), "it was installed with options that this command lacks, and leaving them out %s", effect).
+		WithFix("Pass %s again, or keep that with: %s. To drop it, pass %s.", remedy.Join(missing, " "), root.Command("upgrade"), remedy.Join(drop, " or "))}
 }
 
-// leftOut returns the flags that made before and that s does not give.
-func (s Settings) leftOut(before Settings) (flags []string) {
+// leftOut returns the settings that made before and that s does not give.
+func (s Settings) leftOut(before Settings) (missing []remedy.Setting) {
 	if before.Profile != "" && s.Profile == "" {
-		flags = append(flags, "--profile "+before.Profile)
+		missing = append(missing, remedy.Profile.Is(before.Profile))
 	}
 	if len(before.Watch) > 0 && len(s.Watch) == 0 {
-		flags = append(flags, "--watch "+strings.Join(before.Watch, ","))
+		missing = append(missing, remedy.Watch.Is(strings.Join(before.Watch, ",")))
 	}
 	if before.Certs != "" && s.Certs == "" {
-		flags = append(flags, "--certs "+before.Certs)
+		missing = append(missing, remedy.Certs.Is(before.Certs))
 	}
 	if before.CRDs != "" && s.CRDs == "" {
-		flags = append(flags, "--"+string(before.CRDs)+"-crds")
+		missing = append(missing, remedy.Setting{Option: map[CRDMode]remedy.Option{OnlyCRDs: remedy.OnlyCRDs, SkipCRDs: remedy.SkipCRDs}[before.CRDs]})
 	}
-	return flags
+	return missing
 }
 
 // droppedValues lets an edit to a file through, since that is a change of the source. Leaving out
@@ -114,10 +115,10 @@ func (l *Loader) droppedValues(ctx context.Context, j *job, before inputs, root 
 		return nil
 	case emptied:
 		return finding.List{InputEmpty.On(j.emptyFiles[0], "the file sets nothing, and losing the values of %s %s", root.ID, effect).
-			WithFix("Check the step that wrote it. To drop those values, pass --allow %s.", InputEmpty)}
+			WithFix("Check the step that wrote it. To drop those values, pass %s.", InputEmpty.Allow(""))}
 	}
-	return finding.List{InputsDropped.On(root.ID.String(), "it was installed with values from -f or --set, and leaving them out %s", effect).
-		WithFix("Pass them again, or keep them with: davit upgrade %s -n %s. To drop them, pass --allow %s.", root.Name, root.Namespace, InputsDropped)}
+	return finding.List{InputsDropped.On(root.ID.String(), "it was installed with values of your own, and leaving them out %s", effect).
+		WithFix("Pass them again with %s or %s, or keep them with: %s. To drop them, pass %s.", remedy.Values, remedy.Set, root.Command("upgrade"), InputsDropped.Allow(""))}
 }
 
 // tryLoad returns nil for inputs that the source no longer takes.

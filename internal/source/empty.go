@@ -44,7 +44,7 @@ func (l *Loader) guardBlankFiles(ctx context.Context, j *job, result *Result) er
 	if removed := removedObjects(last, result.Root()); len(removed) > 0 {
 		file := strings.TrimSuffix(displayName(j.Source, j.files), "/") + "/" + names[i]
 		result.Findings = append(result.Findings, InputEmpty.On(file, "the file is blank, and the run %s", effect{removed: removed}).
-			WithFix("Check the step that wrote it. If that is meant, delete the file or pass --allow %s.", InputEmpty))
+			WithFix("Check the step that wrote it. If that is meant, delete the file or pass %s.", InputEmpty.Allow("")))
 	}
 	return nil
 }

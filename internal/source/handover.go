@@ -28,11 +28,11 @@ func (c controllerInputs) of(rel *release.Release) (in inputs, ok bool) {
 	if !slices.Equal(rel.Watch, []string{rel.Namespace}) {
 		in.Watch = rel.Watch
 	}
-	return in, rel.Driver != nil || config != nil || c.Shipped != nil || c.WatchNamespace != ""
+	return in, rel.Manager != nil || config != nil || c.Shipped != nil || c.WatchNamespace != ""
 }
 
 // takeOver makes a controller's Release the command line's, with the pods that it has.
 func takeOver(rel *release.Release, in json.RawMessage) {
 	bundle.Unbind(rel)
-	rel.Driver, rel.Inputs = nil, in
+	rel.Manager, rel.Inputs = nil, in
 }

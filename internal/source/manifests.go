@@ -19,17 +19,18 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/fetch"
 	"github.com/davit-k8s/davit/internal/suggest"
 )
 
 // ErrNoName is for a source that suggests no name for its install.
-var ErrNoName = errors.New("this source has no name of its own\nName the install with --name")
+var ErrNoName = remedy.Add(errors.New("this source has no name of its own"), "Name the install with %s", remedy.Name)
 
 func (l *Loader) loadManifests(_ context.Context, j *job) (*Result, error) {
 	name := displayName(j.Source, j.files)
 	if holdsCatalog(j.files) {
-		return nil, fmt.Errorf("%s is a catalog, not one thing to install\nName a package, and pass this with --catalog", name)
+		return nil, remedy.Add(fmt.Errorf("%s is a catalog, not one thing to install", name), "Name a package, and pass this with %s", remedy.Catalog)
 	}
 	documents, err := readManifests(name, j.files)
 	if err != nil {
@@ -42,10 +43,10 @@ func (l *Loader) loadManifests(_ context.Context, j *job) (*Result, error) {
 	}
 	// An empty source is more likely a failed pipe than a wish to prune everything.
 	if len(objects) == 0 && j.files.File != "" {
-		return nil, fmt.Errorf("%s holds no Kubernetes object\nCheck the step that wrote it", name)
+		return nil, fmt.Errorf("%s contains no Kubernetes object\nCheck the step that wrote it", name)
 	}
 	if len(objects) == 0 {
-		return nil, fmt.Errorf("%s holds no Kubernetes object\nIn a folder, davit reads the files named *.yaml, *.yml and *.json", name)
+		return nil, fmt.Errorf("%s contains no Kubernetes object\nIn a folder, davit reads the files named *.yaml, *.yml and *.json", name)
 	}
 	result, err := plainResult(j, objects)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/fetch"
@@ -95,7 +96,7 @@ func (l *Loader) loadPackage(ctx context.Context, j *job) (*Result, error) {
 	if err == nil {
 		result.Findings = append(result.Findings, j.ignoredBy(format{
 			name:  release.FormatBundle,
-			takes: []string{valueFlags, "--catalog", "--channel", "--version", "--watch", "--certs"},
+			takes: []remedy.Option{remedy.Values, remedy.Catalog, remedy.Channel, remedy.Version, remedy.Watch, remedy.Certs},
 		})...)
 	}
 	return result, err
@@ -126,7 +127,7 @@ func (l *Loader) loadBundle(ctx context.Context, j *job) (*Result, error) {
 	}
 	for i, f := range resolved.Findings {
 		if unresolved && f.Code == resolve.DependencySkipped {
-			resolved.Findings[i] = f.WithFix("Pass --catalog to render it too.")
+			resolved.Findings[i] = f.WithFix("Pass %s to render it too.", remedy.Catalog)
 		}
 	}
 	result, err := r.render(ctx, resolved, b)
@@ -214,7 +215,7 @@ func (j *job) forDependency() *job {
 }
 
 func (r *resolution) renderBundle(b *bundle.Bundle, id release.ID, j *job) (*release.Release, finding.List, error) {
-	config, err := bundle.ConfigOf(valueFlags, j.values.Map())
+	config, err := bundle.ConfigOf("the values", j.values.Map())
 	if err != nil {
 		return nil, nil, j.values.Locate(err)
 	}

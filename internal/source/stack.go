@@ -11,6 +11,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/chart"
 	"github.com/davit-k8s/davit/internal/source/fetch"
 	"github.com/davit-k8s/davit/internal/source/resolve"
@@ -29,7 +30,7 @@ type component struct {
 	pinned string
 	// dependencies is the lock file's pins of what it depends on.
 	dependencies stack.Pins
-	// outermost is the install that holds it, as its last revision that worked.
+	// outermost is the install that contains it, as its last revision that worked.
 	outermost release.Info
 	owner     release.ID
 	global    *values.Tree
@@ -44,7 +45,7 @@ type component struct {
 func stackFormat() format {
 	return format{
 		name:   release.FormatStack,
-		takes:  []string{valueFlags, "--profile", "--catalog", "--certs"},
+		takes:  []remedy.Option{remedy.Values, remedy.Profile, remedy.Catalog, remedy.Certs},
 		is:     func(files *fetch.Files) bool { return stackFile(files) != "" },
 		render: (*Loader).loadStack,
 	}

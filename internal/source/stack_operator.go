@@ -96,9 +96,9 @@ func fixInStack(findings finding.List, id release.ID) {
 	for i, f := range findings {
 		switch f.Code {
 		case resolve.UpgradeEdgeBypassed:
-			findings[i] = f.WithFix("To follow the publisher's edges, run: davit upgrade %s -n %s", id.Name, id.Namespace)
+			findings[i] = f.WithFix("To follow the publisher's edges, run: %s", id.Command("upgrade"))
 		case resolve.UpgradeEdgeMissing:
-			findings[i] = f.WithFix("To cross the gap, set the component's version in the stack file and add --allow %s.", f.Code)
+			findings[i] = f.WithFix("To cross the gap, set the component's version in the stack file and add %s.", f.Code.Allow(""))
 		case resolve.NewerVersionExcluded:
 			findings[i] = f.WithFix("To move on, change the component's version or channel in the stack file.")
 		}

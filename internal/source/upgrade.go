@@ -7,6 +7,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/resolve"
 )
 
@@ -63,7 +64,7 @@ func (l *Loader) Upgrade(ctx context.Context, req Request) (*Upgrade, error) {
 	}
 	for _, name := range j.emptiedFiles {
 		way.Findings = append(way.Findings, InputEmpty.On(name, "the file sets nothing, so %s would lose the values that it gave", current.ID).
-			WithFix("Check the step that wrote it. To drop those values, pass --allow %s.", InputEmpty))
+			WithFix("Check the step that wrote it. To drop those values, pass %s.", InputEmpty.Allow("")))
 	}
 	return way, nil
 }
@@ -78,8 +79,8 @@ func (l *Loader) findWay(ctx context.Context, j *job, current *release.Release) 
 	case origin.Format == release.FormatOLM:
 		return nil, fmt.Errorf("%s was made by davit olm\nChange it with: davit olm install", current.ID)
 	case origin.Location == "-" || origin.Location == "":
-		return nil, fmt.Errorf("%s came from standard input, which cannot be read again\nRun: davit install SOURCE --name %s -n %s",
-			current.ID, current.Name, current.Namespace)
+		return nil, remedy.Add(fmt.Errorf("%s came from standard input, which cannot be read again", current.ID),
+			"Run: %s", remedy.Davit("install", "SOURCE", remedy.Name.Is(current.Name)).In(current.Namespace))
 	}
 	if origin.Format == release.FormatStack {
 		return l.upgradeStack(ctx, j)
@@ -141,7 +142,7 @@ func (r *resolution) stay(ctx context.Context, current *release.Release, version
 	// Of a stack's operator only the description is given, and to return that would prune it.
 	if len(current.Components) > 0 && current.Version == version && string(in) == string(before) {
 		same := *current
-		if current.Driver != nil {
+		if current.Manager != nil {
 			takeOver(&same, in)
 		}
 		same.Origin.Catalogs = r.catalogs.locations()
@@ -163,12 +164,12 @@ func (r *resolution) stay(ctx context.Context, current *release.Release, version
 // Outlook says what an upgrade would do: the versions that it would pass
 // through, and what holds it back. It is empty for an install from no catalog.
 func (l *Loader) Outlook(ctx context.Context, current *release.Release, catalogs []string) (versions []string, findings finding.List) {
-	if current.Driver != nil || current.Origin.Format != release.FormatBundle || current.Origin.Location != "" && len(catalogs) == 0 {
+	if current.Manager != nil || current.Origin.Format != release.FormatBundle || current.Origin.Location != "" && len(catalogs) == 0 {
 		return nil, nil
 	}
 	upgrade, err := l.Upgrade(ctx, Request{Name: current.Name, Namespace: current.Namespace, Catalogs: catalogs})
 	if err != nil {
-		return nil, finding.List{UpgradesUnknown.On(current.Package, "%v", err).WithFix("Pass --catalog if the catalog has moved.")}
+		return nil, finding.List{UpgradesUnknown.On(current.Package, "%v", err).WithFix("Pass %s if the catalog has moved.", remedy.Catalog)}
 	}
 	for _, hop := range upgrade.Hops {
 		if hop.Version != upgrade.From && hop.Version != "" {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/registry"
+
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // Patience is how long [Eventually] waits. Only a failing test spends it.
@@ -23,7 +25,7 @@ func Data(t testing.TB, elem ...string) string {
 	t.Helper()
 	dir := os.Getenv("DAVIT_TEST_DATA")
 	if dir == "" {
-		t.Skip("needs real data: set DAVIT_TEST_DATA to the folder that holds it")
+		t.Skip("needs real data: set DAVIT_TEST_DATA to the folder that contains it")
 	}
 	path := filepath.Join(dir, filepath.Join(elem...))
 	if _, err := os.Stat(path); err != nil {
@@ -78,4 +80,17 @@ func Upstream(t testing.TB, elem ...string) string {
 		t.Skip("needs upstream's fixtures: set DAVIT_UPSTREAM to the folder of checkouts")
 	}
 	return filepath.Join(append([]string{checkouts}, elem...)...)
+}
+
+// Flags is the wording of a command line, for a test that reads remedies.
+func Flags() remedy.Wording {
+	return remedy.Wording{Setting: remedy.Setting.Flag, Command: remedy.Command.String}
+}
+
+// Said returns an error with its next steps, as a command line words them. It is empty for nil.
+func Said(err error) string {
+	if err == nil {
+		return ""
+	}
+	return remedy.Describe(err, Flags())
 }

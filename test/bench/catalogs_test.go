@@ -15,9 +15,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/registry"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"github.com/davit-k8s/davit/internal/door/olminstall"
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/olm/install"
 	"github.com/davit-k8s/davit/internal/source/fetch"
 	"github.com/davit-k8s/davit/internal/testkit"
 )
@@ -80,7 +80,7 @@ func publish(b *testing.B, dir, image string, versions ...string) {
 func (o *olm) servePackages() *server {
 	address := freeAddress(o.b)
 	s := serve(o.b, o.program, "package-server", "--address", address.String())
-	rel, err := olminstall.Release(olminstall.Options{Version: "bench", NoDefaultCatalog: true, NoDefaultGroup: true, LocalPort: int32(address.Port)})
+	rel, err := install.Release(install.Options{Version: "bench", NoDefaultCatalog: true, NoDefaultGroup: true, LocalPort: int32(address.Port)})
 	check(o.b, err)
 	client, err := kube.New(o.admin.Config)
 	check(o.b, err)

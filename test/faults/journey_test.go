@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// journey is the life of one operator behind one door. In all its texts $NS stands
+// journey is the life of one operator behind one front end. In all its texts $NS stands
 // for the case's namespace, from which its package and API group take their names too.
 type journey struct {
 	name string

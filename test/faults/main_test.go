@@ -83,7 +83,7 @@ func TestASampleOfFaults(t *testing.T) {
 	// At the last write nothing is left to do but give up the lock.
 	last := func(_ int, writes []write) write { return writes[len(writes)-1] }
 	trials = append(trials, &trial{journey: byCommand, fault: killBefore, aim: last}, &trial{journey: byCommand, fault: fail, aim: last})
-	// One write earlier, a removal has no object left that the Istio door could find it by.
+	// One write earlier, a removal has no object left that the Istio front end could find it by.
 	lastButOne := func(_ int, writes []write) write { return writes[len(writes)-2] }
 	trials = append(trials, &trial{journey: byIstio, fault: killAfter, aim: lastButOne}, &trial{journey: byIstio, fault: killBefore, aim: lastButOne})
 	var count tally

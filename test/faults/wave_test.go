@@ -369,7 +369,7 @@ func (w *wave) await(cases []*trial, check func(*trial) error) map[*trial]error 
 	}
 }
 
-// look returns what is wrong with each case now, and how many of those time may mend.
+// look returns what is wrong with each case now, and how many of those time may fix.
 func (w *wave) look(cases []*trial, check func(*trial) error) (troubles map[*trial]error, pending int) {
 	troubles = map[*trial]error{}
 	var acted []*trial

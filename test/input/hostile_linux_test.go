@@ -80,7 +80,7 @@ func istioFromAnywhere() string {
 	return strings.Replace(istioCommand, "../..", must(filepath.Abs("../..")), 1)
 }
 
-// doors gives a text to each reader of YAML.
+// front ends gives a text to each reader of YAML.
 func doors(kind, text, want string) []hostile {
 	chart := chartFiles().under("chart")
 	all := []hostile{
@@ -304,7 +304,7 @@ func TestNothingLeavesItsFolder(t *testing.T) {
 		{name: "tar/link", command: "render @a.tar", files: files{"a.tar": files{"a.yaml": link}.tar()}, want: out},
 		{name: "zip/path", command: "render @a.zip", files: files{"a.zip": zipped(files{`..\written.yaml`: configMap})}, want: out},
 		{name: "image/path", command: "render " + registry + "/path:1", want: out},
-		{name: "image/link", command: "render " + registry + "/link:1", want: "holds no Kubernetes object"},
+		{name: "image/link", command: "render " + registry + "/link:1", want: "contains no Kubernetes object"},
 		{name: "subfolder", command: "render a.tar//..", files: files{"a.tar": files{"a.yaml": configMap}.tar()}, want: "has no folder"},
 		{name: "folder/link", command: "render @app", files: files{"app/a.yaml": link}, want: escapes},
 		{name: "bundle/link", command: "render @b", files: bundleFiles().with(files{"manifests/a.yaml": arrow + "../../outside.yaml"}).under("b"), want: escapes},

@@ -91,7 +91,7 @@ spec:
       autoscaleEnabled: false
       replicaCount: 7
 `
-	istioCommand = "istio manifest generate --manifests ../../internal/door/istio/testdata/manifests -f @mesh.yaml"
+	istioCommand = "istio manifest generate --manifests ../../internal/istio/testdata/manifests -f @mesh.yaml"
 
 	mirrorSettings = `apiVersion: davit.dev/v1alpha1
 kind: MirrorSettings

@@ -321,7 +321,7 @@ func TestNothingIsDroppedInSilence(t *testing.T) {
 	}).write(t.TempDir())
 	davit(t, dir, "render @stack.yaml").want(t, 0, "LockLapsed")
 	davit(t, dir, "render @app").want(t, 1, "kustomization.yaml:3: a second document")
-	davit(t, dir, "olm convert @empty.yaml").want(t, 1, "holds no Kubernetes object")
+	davit(t, dir, "olm convert @empty.yaml").want(t, 1, "contains no Kubernetes object")
 }
 
 func TestMisspeltNamesGetTheNearest(t *testing.T) {

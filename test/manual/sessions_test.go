@@ -67,7 +67,7 @@ func newReader(t *testing.T, kubeconfig string) reader {
 	check(t, os.CopyFS(filepath.Join(r.dir, "examples"), os.DirFS(filepath.Join(root, "examples"))))
 	r.env = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "KUBECONFIG=" + kubeconfig, "DAVIT_DEFAULT_CATALOG=none",
-		"DAVIT_ISTIO_RELEASES=" + testkit.IstioReleases(t, filepath.Join(root, "internal/door/istio/testdata/manifests"), "1.29.6", "1.30.3").URL,
+		"DAVIT_ISTIO_RELEASES=" + testkit.IstioReleases(t, filepath.Join(root, "internal/istio/testdata/manifests"), "1.29.6", "1.30.3").URL,
 	}
 	return r
 }

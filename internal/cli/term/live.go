@@ -20,7 +20,7 @@ func (w *Writer) Live(lines ...Text) {
 	}
 	painted := make([]string, len(lines))
 	for i, line := range lines {
-		painted[i] = w.paint(line.style, truncate(OneLine(w.respell(line).text), columns-1))
+		painted[i] = w.paint(line.style, truncate(OneLine(line.text), columns-1))
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

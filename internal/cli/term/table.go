@@ -58,7 +58,6 @@ func (w *Writer) layOut(t *Table) []int {
 			if i == len(widths) {
 				widths = append(widths, 0)
 			}
-			row[i] = w.respell(row[i])
 			widths[i] = max(widths[i], width(row[i].text))
 		}
 	}

@@ -34,18 +34,10 @@ const (
 type Text struct {
 	style Style
 	text  string
-	// verbatim keeps a Writer's Respell away from it.
-	verbatim bool
 }
 
 // Of returns text in this style.
 func (s Style) Of(text string) Text { return Text{style: s, text: text} }
-
-// Verbatim marks text as data, which is never respelt.
-func (t Text) Verbatim() Text {
-	t.verbatim = true
-	return t
-}
 
 // String gives the text without its style.
 func (t Text) String() string { return t.text }
@@ -53,10 +45,6 @@ func (t Text) String() string { return t.text }
 // Writer is an output stream, safe for concurrent use. It remembers its first
 // failure, so that callers check once, with Err.
 type Writer struct {
-	// Respell, if it is set, edits all text for people before it is laid out.
-	// Applied to its own result, it must change nothing.
-	Respell func(string) string
-
 	out      io.Writer
 	terminal bool
 	colour   bool
@@ -123,16 +111,16 @@ func (w *Writer) Printf(format string, args ...any) {
 		case int, int32, int64, uint64, float64, bool:
 			safe[i] = arg
 		default:
-			text := w.respell(textOf(arg))
+			text := textOf(arg)
 			safe[i] = w.paint(text.style, Clean(text.text))
 		}
 	}
-	_, _ = fmt.Fprintf(w, w.respell(Plain.Of(format)).text, safe...) // Err reports it.
+	_, _ = fmt.Fprintf(w, format, safe...) // Err reports it.
 }
 
 // Paragraph prints text on indented lines, wrapped on a terminal.
 func (w *Writer) Paragraph(indent string, text any) {
-	styled := w.respell(textOf(text))
+	styled := textOf(text)
 	columns, _ := w.size()
 	for line := range strings.SplitSeq(strings.TrimRight(Clean(styled.text), "\n"), "\n") {
 		for _, part := range wrap(line, columns-len(indent)) {
@@ -140,7 +128,7 @@ func (w *Writer) Paragraph(indent string, text any) {
 				w.Printf("\n")
 				continue
 			}
-			w.Printf("%s%s\n", indent, styled.style.Of(part).Verbatim())
+			w.Printf("%s%s\n", indent, styled.style.Of(part))
 		}
 	}
 }
@@ -150,13 +138,6 @@ func (w *Writer) paint(style Style, text string) string {
 		return text
 	}
 	return "\x1b[" + string(style) + "m" + text + "\x1b[0m"
-}
-
-func (w *Writer) respell(t Text) Text {
-	if w.Respell != nil && !t.verbatim {
-		t.text = w.Respell(t.text)
-	}
-	return t
 }
 
 func textOf(value any) Text {

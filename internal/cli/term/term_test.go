@@ -70,20 +70,6 @@ func TestWrapKeepsASuggestedCommandWhole(t *testing.T) {
 	}
 }
 
-func TestRespellingComesBeforeLayoutAndSparesData(t *testing.T) {
-	var out strings.Builder
-	w := &Writer{out: &out, Respell: strings.NewReplacer("old", "newest").Replace}
-	table := NewTable()
-	table.Row("old", 1)
-	table.Row("a", 2)
-	w.Table(table)
-	w.Printf("old %s %s\n", "old", Plain.Of("old").Verbatim())
-	w.Paragraph("", "old")
-	if want := "newest  1\na       2\nnewest newest old\nnewest\n"; out.String() != want {
-		t.Errorf("got %q, want %q", out.String(), want)
-	}
-}
-
 func TestATableTooWideHasEachCellBesideItsTitle(t *testing.T) {
 	table := NewTable("NAME", "CHANNEL", "VERSION", "NEXT STEP")
 	table.Row("bookshop", "stable", "1.0.0", "")

@@ -6,7 +6,7 @@ import "github.com/davit-k8s/davit/internal/finding"
 var (
 	BackupPartial = finding.Define(finding.Definition{
 		Code: "BackupPartial", Severity: finding.Blocking,
-		Meaning: "A stored version is not served and has fields that no served version shows, so a backup cannot hold them. It stops a change that was given `--backup`; `crd backup` only warns.",
+		Meaning: "A stored version is not served and has fields that no served version shows, so a backup cannot save them. It stops a change that was given `--backup`; `crd backup` only warns.",
 	})
 	ObjectKept = finding.Define(finding.Definition{
 		Code: "ObjectKept", Severity: finding.Warning,
@@ -18,6 +18,6 @@ var (
 	})
 	ViewNotRestored = finding.Define(finding.Definition{
 		Code: "ViewNotRestored", Severity: finding.Note,
-		Meaning: "A backup also holds its objects in an older stored version, whose own fields the storage version cannot hold.",
+		Meaning: "A backup also has its objects in an older stored version, whose own fields the storage version cannot store.",
 	})
 )

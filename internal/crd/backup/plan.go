@@ -20,6 +20,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // Plan is what restoring a backup would do.
@@ -106,7 +107,7 @@ func PlanRestore(ctx context.Context, c *kube.Client, path string, overwrite boo
 			var live *unstructured.Unstructured
 			var err error
 			if outcome, live, err = p.fateOf(ctx, c, cp, object); err == nil && (outcome == kept || outcome == unchanged) {
-				_, _, dangles, err = owners.mended(ctx, live)
+				_, _, dangles, err = owners.repaired(ctx, live)
 			}
 			if err != nil {
 				return err
@@ -239,7 +240,7 @@ func (cp *CRDPlan) misfits() finding.List {
 	}
 	for _, f := range cp.judge.Findings().Blocking() {
 		if f.Code == check.ValueDropped || f.Code == check.ObjectInvalid {
-			f = f.WithFix("Put back the CRD that the backup was made under, or restore what fits with %s.", f.Code.Allow(cp.Name))
+			f = f.WithFix("Put back the CRD that the backup was made under.").Or("Or restore what fits with %s.", f.Code.Allow(cp.Name))
 		}
 		found = append(found, f)
 	}
@@ -254,7 +255,7 @@ func (cp *CRDPlan) findings() finding.List {
 	}
 	if cp.Kept > 0 {
 		found = append(found, ObjectKept.On(object, "objects that differ from the backup are left as they are: %d, such as %s", cp.Kept, cp.keptExample).
-			WithFix("Add --overwrite to replace them."))
+			WithFix("Add %s to replace them.", remedy.Overwrite))
 	}
 	if cp.view != "" {
 		found = append(found, ViewNotRestored.On(object, "fields that only version %s has are in the backup, and cannot be stored in %s", cp.view, versions.Storage(cp.target)).

@@ -124,9 +124,9 @@ func (r *reader) accept(rec record) (entry, error) {
 	case r.ended:
 		return entry{}, errors.New("the backup goes on after its end record")
 	case rec.End != nil && rec.End.Included != r.seen.Included:
-		return entry{}, fmt.Errorf("the backup should hold %d included objects, but has %d", rec.End.Included, r.seen.Included)
+		return entry{}, fmt.Errorf("the backup should contain %d included objects, but has %d", rec.End.Included, r.seen.Included)
 	case rec.End != nil && *rec.End != r.seen:
-		return entry{}, fmt.Errorf("the backup should hold %d CRDs and %d objects, but has %d and %d", rec.End.CRDs, rec.End.Objects, r.seen.CRDs, r.seen.Objects)
+		return entry{}, fmt.Errorf("the backup should contain %d CRDs and %d objects, but has %d and %d", rec.End.CRDs, rec.End.Objects, r.seen.CRDs, r.seen.Objects)
 	case rec.End != nil:
 		r.ended = true
 		return entry{}, nil

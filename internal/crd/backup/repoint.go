@@ -22,8 +22,8 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// departurePatience bounds the wait for objects that are being deleted, whose finalizers may have no controller.
-const departurePatience = 2 * time.Minute
+// departureTimeout bounds the wait for objects that are being deleted, whose finalizers may have no controller.
+const departureTimeout = 2 * time.Minute
 
 func goneOrGoing(live *unstructured.Unstructured) bool {
 	return live == nil || live.GetDeletionTimestamp() != nil
@@ -83,9 +83,9 @@ func (o *owners) current(ctx context.Context, namespace string, reference metav1
 	return uid, err
 }
 
-// mended returns a live object's references as they must be for the garbage
+// repaired returns a live object's references as they must be for the garbage
 // collector to spare it, and those that have no owner left.
-func (o *owners) mended(ctx context.Context, live metav1.Object) (kept, dropped []metav1.OwnerReference, changed bool, _ error) {
+func (o *owners) repaired(ctx context.Context, live metav1.Object) (kept, dropped []metav1.OwnerReference, changed bool, _ error) {
 	for _, reference := range live.GetOwnerReferences() {
 		uid, err := o.current(ctx, live.GetNamespace(), reference)
 		if err != nil {
@@ -108,7 +108,7 @@ func withReference(references []metav1.OwnerReference, next metav1.OwnerReferenc
 	return append(references, next)
 }
 
-// repoint mends the references of a saved object that outlived its owner.
+// repoint fixes the references of a saved object that outlived its owner.
 func (r *restorer) repoint(ctx context.Context, cp *CRDPlan, saved *unstructured.Unstructured) error {
 	live, err := r.client.Get(ctx, cp.resourceOf(saved), saved.GetNamespace(), saved.GetName())
 	if err != nil {
@@ -117,7 +117,7 @@ func (r *restorer) repoint(ctx context.Context, cp *CRDPlan, saved *unstructured
 	if goneOrGoing(live) {
 		return errVanished
 	}
-	references, dropped, changed, err := r.owners.mended(ctx, live)
+	references, dropped, changed, err := r.owners.repaired(ctx, live)
 	if err != nil || !changed {
 		return err
 	}

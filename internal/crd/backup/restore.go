@@ -44,7 +44,7 @@ func Restore(ctx context.Context, c *kube.Client, p *Plan, progress func(done, t
 	if err := kube.Each(ctx, p.CRDs, r.establish); err != nil {
 		return nil, err
 	}
-	r.giveUp = sync.OnceValue(func() time.Time { return time.Now().Add(departurePatience) })
+	r.giveUp = sync.OnceValue(func() time.Time { return time.Now().Add(departureTimeout) })
 	for r.round = 1; r.round == 1 || r.vanished.Swap(false); r.round++ {
 		if err := r.restoreAll(ctx); err != nil {
 			return nil, err
@@ -154,8 +154,8 @@ func freshCRD(saved *versions.CRD) *versions.CRD {
 		Spec:       saved.Spec,
 	}
 	mark := release.MarkOf(saved)
-	if len(mark.Holders) > 0 {
-		mark.LeftBy, mark.Holders = mark.Holders[0].String(), nil
+	if len(mark.Owners) > 0 {
+		mark.LeftBy, mark.Owners = mark.Owners[0].String(), nil
 	}
 	mark.Stamp(crd)
 	return crd

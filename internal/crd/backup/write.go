@@ -16,6 +16,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -100,7 +101,7 @@ func Gaps(crds ...*versions.CRD) finding.List {
 		for _, version := range viewsOf(crd) {
 			if !versions.Serves(crd, version) {
 				found = append(found, BackupPartial.On(release.CRDRef(crd.Name).String(),
-					"objects may be stored in %s, which is not served; a backup cannot hold the fields that only it has", version).
+					"objects may be stored in %s, which is not served; a backup cannot save the fields that only it has", version).
 					WithFix("Set served: true on %s and run again.", version))
 			}
 		}
@@ -125,4 +126,8 @@ func (w *writer) each(ctx context.Context, crd *versions.CRD, version string, is
 		}
 	}
 	return nil
+}
+
+func (s Summary) String() string {
+	return fmt.Sprintf("Saved %s and %s to %s.", prose.Count(len(s.CRDs), "CRD"), prose.Count(s.Objects, "object"), s.File)
 }

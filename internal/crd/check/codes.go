@@ -29,11 +29,11 @@ var (
 // Findings about the definitions alone.
 var (
 	ScopeChanged = finding.Define(finding.Definition{
-		Code: "ScopeChanged", Severity: finding.Blocking, Final: true,
+		Code: "ScopeChanged", Severity: finding.Blocking, Unwaivable: true,
 		Meaning: "A CRD changes between namespaced and cluster-wide, which the API server refuses.",
 	})
 	KindChanged = finding.Define(finding.Definition{
-		Code: "KindChanged", Severity: finding.Blocking, Final: true,
+		Code: "KindChanged", Severity: finding.Blocking, Unwaivable: true,
 		Meaning: "A CRD changes its kind, which the API server refuses.",
 	})
 	FieldRemoved = finding.Define(finding.Definition{

@@ -9,7 +9,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
-	"github.com/davit-k8s/davit/internal/suggest"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // change is one difference between two CRDs that could harm some object.
@@ -84,13 +84,13 @@ func summarise(object, lead string, changes []change) finding.List {
 
 func identityChanges(old, next *versions.CRD) finding.List {
 	object := release.CRDRef(next.Name).String()
-	fix := fmt.Sprintf("Give the new CRD another name, or remove the old one with: davit crd delete %s --backup FILE", suggest.ShellWord(old.Name))
+	fix := remedy.Say("Give the new CRD another name, or remove the old one with: %s", remedy.Davit("crd", "delete", old.Name, remedy.Backup.Is("FILE")))
 	var found finding.List
 	if old.Spec.Scope != next.Spec.Scope {
-		found = append(found, ScopeChanged.On(object, "scope changes from %s to %s", old.Spec.Scope, next.Spec.Scope).WithFix("%s", fix))
+		found = append(found, ScopeChanged.On(object, "scope changes from %s to %s", old.Spec.Scope, next.Spec.Scope).WithRemedy(fix))
 	}
 	if old.Spec.Names.Kind != next.Spec.Names.Kind {
-		found = append(found, KindChanged.On(object, "kind changes from %s to %s", old.Spec.Names.Kind, next.Spec.Names.Kind).WithFix("%s", fix))
+		found = append(found, KindChanged.On(object, "kind changes from %s to %s", old.Spec.Names.Kind, next.Spec.Names.Kind).WithRemedy(fix))
 	}
 	return found
 }
@@ -145,7 +145,7 @@ func Uncarried(old, next *versions.CRD) finding.List {
 			}
 			effect := fmt.Sprintf("a write through %s erases", to)
 			if to == versions.Storage(next) {
-				effect = fmt.Sprintf("storage in %s cannot hold", to)
+				effect = fmt.Sprintf("storage in %s cannot keep", to)
 			}
 			found = append(found, FieldNotCarried.On(release.CRDRef(next.Name).String(),
 				"with no conversion webhook, %s these fields of %s: %s", effect, from, prose.Some(missing, 5)).

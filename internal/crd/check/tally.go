@@ -8,6 +8,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 const (
@@ -94,7 +95,7 @@ func (h harm) finding(object, crd, who string) finding.Finding {
 			cause = fmt.Sprintf("%s would lose %s, which no version that stays served keeps", who, h.path)
 		}
 		return ValueDropped.On(object, "%s", cause).
-			WithFix("Move or clear the value first, or accept the loss with %s --backup FILE.", h.code.Allow(crd))
+			WithFix("Move or clear the value first.").Or("Or accept the loss with %s %s.", h.code.Allow(crd), remedy.Backup.Is("FILE"))
 	}
 	outlook := "ratcheting keeps it writable while that part is unchanged, but it could not be created again"
 	if h.stuck {
@@ -105,5 +106,5 @@ func (h harm) finding(object, crd, who string) finding.Finding {
 		cause = who + " would break further rules"
 	}
 	return ObjectInvalid.On(object, "%s", cause).
-		WithFix("Correct the value first, or go ahead with %s.", h.code.Allow(crd))
+		WithFix("Correct the value first.").Or("Or go ahead with %s.", h.code.Allow(crd))
 }

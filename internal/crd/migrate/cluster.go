@@ -15,12 +15,13 @@ import (
 
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 const migrationKind = "StorageVersionMigration"
 
 // ErrNoMigrationAPI means that ViaCluster was asked of a cluster that cannot do it.
-var ErrNoMigrationAPI = errors.New("the cluster serves no StorageVersionMigration API\nLeave out --via cluster, and davit rewrites the objects itself.")
+var ErrNoMigrationAPI = remedy.Add(errors.New("the cluster serves no StorageVersionMigration API"), "Leave out %s, and davit rewrites the objects itself.", remedy.Via.Is("cluster"))
 
 // migrationAPI returns the best StorageVersionMigration that the cluster serves.
 func (m *Migrator) migrationAPI(ctx context.Context) (schema.GroupVersionResource, error) {
@@ -55,14 +56,14 @@ func (m *Migrator) delegate(ctx context.Context, crd *versions.CRD) error {
 	m.report(crd.Name, 0, 0, "waiting for %s %s", migrationKind, name)
 	conditions, err := awaitEnd(ctx, func() (*unstructured.Unstructured, error) { return migrations.Get(ctx, name, metav1.GetOptions{}) })
 	if err != nil {
-		return fmt.Errorf("wait for %s %s: %w\nCheck that the cluster's migrator is running, or leave out --via cluster.", migrationKind, name, err)
+		return remedy.Add(fmt.Errorf("wait for %s %s: %w", migrationKind, name, err), "Check that the cluster's migrator is running, or leave out %s.", remedy.Via.Is("cluster"))
 	}
 	// A failed one goes too, so that the next run starts afresh.
 	if err := migrations.Delete(ctx, name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete %s %s: %w", migrationKind, name, err)
 	}
 	if failed := meta.FindStatusCondition(conditions, "Failed"); failed != nil && failed.Status == metav1.ConditionTrue {
-		return fmt.Errorf("the cluster could not migrate %s: %s %s\nRun without --via cluster to see which objects are refused.", crd.Name, failed.Reason, failed.Message)
+		return remedy.Add(fmt.Errorf("the cluster could not migrate %s: %s %s", crd.Name, failed.Reason, failed.Message), "Run without %s to see which objects are refused.", remedy.Via.Is("cluster"))
 	}
 	return nil
 }

@@ -107,7 +107,7 @@ func (k *keeper) findings() finding.List {
 	case k.refusal != "":
 		return finding.List{DefaultFlips.On(objectOf(k.crd), "objects that do not store %s would lose the old default, and %s", fields, k.refusal).
 			Discreetly("objects that do not store %s would lose the old default, and one cannot be rewritten", fields).
-			WithFix("Set the field in those objects, or mend what refuses the write, or accept the new default with %s.", DefaultFlips.Allow(name))}
+			WithFix("Set the field in those objects, or fix what refuses the write.").Or("Or accept the new default with %s.", DefaultFlips.Allow(name))}
 	case k.count > 0:
 		return finding.List{DefaultNotStored.On(objectOf(k.crd), "%s may not store the old default of %s, and must be rewritten first to keep it", prose.Count(k.count, "object"), fields).
 			WithFix("davit install does that. Before another tool applies the CRD, run: kubectl get %s -A -o json | kubectl replace -f -", name)}

@@ -112,7 +112,7 @@ func (m *Migrator) ClearLocks(ctx context.Context, crds ...*versions.CRD) error 
 // locked runs work under the CRD's lock.
 func (m *Migrator) locked(ctx context.Context, name string, work func(context.Context) error) error {
 	lock, err := m.Client.Lock(ctx, cmp.Or(m.LockNamespace, kube.SystemNamespace), LockName(name), func(holder string) {
-		m.report(name, 0, 0, "waiting for the lock that %s holds", holder)
+		m.report(name, 0, 0, "waiting for the lock that %s has", holder)
 	})
 	if err != nil {
 		return err

@@ -118,7 +118,7 @@ func (m *Migrator) PlanDetach(ctx context.Context, crd *versions.CRD) (*Plan, er
 				WithFix("To read them all again, install the operator and run: davit crd migrate %s", crd.Name)}
 			if !blocking.Has(ConversionFailing) {
 				p.Findings[0] = p.Findings[0].As(finding.Blocking).
-					WithFix("Mend that and run again, or leave those objects unreadable until the operator is back with %s.", WebhookStillNeeded.Allow(crd.Name))
+					WithFix("Fix that and run again.").Or("Or leave those objects unreadable until the operator is back with %s.", WebhookStillNeeded.Allow(crd.Name))
 			}
 			return p, nil
 		}
@@ -178,7 +178,7 @@ func (m *Migrator) complete(ctx context.Context, p *Plan) error {
 		if err != nil {
 			return err
 		}
-		// A version that holds no objects can go even though its webhook is dead.
+		// A version that contains no objects can go even though its webhook is dead.
 		if p.has(Rewrite) {
 			p.Findings = append(p.Findings, failing...)
 		}

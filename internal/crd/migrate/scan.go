@@ -18,6 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 const sampleSize = 10
@@ -82,7 +83,7 @@ func (s Scanner) scan(ctx context.Context, live, next *versions.CRD, rewrites me
 				// An upgrade may be the cure for a broken webhook, so this one can be waived.
 				unread = append(unread, check.ObjectsUnreadable.On(objectOf(live), "the objects cannot be checked: %v", probed).
 					Discreetly("the objects cannot be checked: conversion fails").
-					WithFix("Bring the conversion webhook back and run again. If this release mends it, install it with --skip-crds first."))
+					WithFix("Bring the conversion webhook back and run again.").Or("If this release fixes it, install it with %s first.", remedy.SkipCRDs))
 				continue
 			}
 		}
@@ -103,7 +104,7 @@ func Terminating(crd *versions.CRD) finding.List {
 		return nil
 	}
 	return finding.List{CRDTerminating.On(objectOf(crd), "the CRD is being deleted").
-		WithFix("Wait until it is gone. To see what holds it up: davit crd delete %s", crd.Name)}
+		WithFix("Wait until it is gone. To see what it waits for: davit crd delete %s", crd.Name)}
 }
 
 // Sample asks the server whether it would let a few objects be rewritten

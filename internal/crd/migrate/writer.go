@@ -50,7 +50,7 @@ func (w writer) rewrite(ctx context.Context, object *objects.Meta) (*objects.Met
 	for attempt := 1; ; attempt++ {
 		stored, err := w.patch(ctx, object)
 		if apierrors.IsConflict(err) && w.needsRepair(object) && attempt < attempts {
-			// The other write stored the object, and left its managedFields to mend.
+			// The other write stored the object, and left its managedFields to fix.
 			object, err = w.client.Metadata.Resource(versions.Resource(w.crd, w.version)).Namespace(object.Namespace).Get(ctx, name, metav1.GetOptions{})
 			if err == nil {
 				continue

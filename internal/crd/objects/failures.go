@@ -60,5 +60,5 @@ func (e *WriteError) Error() string {
 	if more := e.Count - len(e.First); more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", more))
 	}
-	return strings.Join(append(lines, "Mend the cause and run the same command again; it carries on from here."), "\n")
+	return strings.Join(append(lines, "Fix the cause and run the same command again; it carries on from here."), "\n")
 }

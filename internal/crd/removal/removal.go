@@ -26,6 +26,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // The findings of a deletion.
@@ -53,15 +54,15 @@ func Guard(crd *versions.CRD, count int, backedUp bool) finding.List {
 		many = "they cannot be counted"
 	}
 	return finding.List{CRDHasObjects.On(release.CRDRef(crd.Name).String(), "every %s would be deleted with it: %s", crd.Spec.Names.Kind, many).
-		WithFix("Add --backup FILE, or %s to keep no copy.", CRDHasObjects.Allow(crd.Name))}
+		WithFix("Add %s, or %s to keep no copy.", remedy.Backup.Is("FILE"), CRDHasObjects.Allow(crd.Name))}
 }
 
-// Holders returns a warning for each install that has the CRD.
-func Holders(crd *versions.CRD) finding.List {
+// Owners returns a warning for each install that has the CRD.
+func Owners(crd *versions.CRD) finding.List {
 	var found finding.List
-	for _, id := range release.MarkOf(crd).Holders {
+	for _, id := range release.MarkOf(crd).Owners {
 		found = append(found, CRDInUse.On(release.CRDRef(crd.Name).String(), "it belongs to the install %s", id).
-			WithFix("To remove both: davit uninstall %s -n %s --delete-crds", id.Name, id.Namespace))
+			WithFix("To remove both: %s", id.Command("uninstall").With(remedy.DeleteCRDs)))
 	}
 	return found
 }
@@ -102,7 +103,7 @@ func (r Remaining) String() string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(r.Finalizers)) {
 		held := r.Finalizers[name]
-		parts = append(parts, fmt.Sprintf("finalizer %s holds %d, such as %s", name, held.Count, held.Example))
+		parts = append(parts, fmt.Sprintf("finalizer %s is on %d, such as %s", name, held.Count, held.Example))
 	}
 	return strings.Join(append([]string{fmt.Sprintf("%d left", r.Count)}, parts...), "; ")
 }
@@ -319,7 +320,7 @@ func deleteEmpty(ctx context.Context, c *kube.Client, crd *versions.CRD) error {
 			err = kube.Pause(ctx, pollEvery/5)
 		}
 		if ctx.Err() != nil {
-			return fmt.Errorf("CRD %s is still held by its finalizers %s: %w", crd.Name, strings.Join(finalizers, ", "), context.Cause(ctx))
+			return fmt.Errorf("CRD %s still waits for its finalizers %s: %w", crd.Name, strings.Join(finalizers, ", "), context.Cause(ctx))
 		}
 	}
 	if err != nil && !apierrors.IsNotFound(err) {

@@ -21,6 +21,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // probeTimeout keeps one dead webhook from holding up a whole listing.
@@ -116,7 +117,7 @@ func (s *Status) read(ctx context.Context, c *kube.Client, crd *versions.CRD, wi
 func ownerOf(crd *versions.CRD) string {
 	mark := release.MarkOf(crd)
 	var installs []string
-	for _, id := range mark.Holders {
+	for _, id := range mark.Owners {
 		installs = append(installs, id.String())
 	}
 	switch {
@@ -151,7 +152,7 @@ func (s *Status) nextStep() string {
 		}
 	}
 	if newest := versions.Newest(s.Served); newest != s.Storage {
-		return fmt.Sprintf("davit crd migrate %s --to %s", s.Name, newest)
+		return remedy.Davit("crd", "migrate", s.Name, remedy.To.Is(newest)).String()
 	}
 	return ""
 }

@@ -90,7 +90,7 @@ func parseAuditLog(r io.Reader) (Traffic, error) {
 		return Traffic{}, err
 	}
 	if events == 0 {
-		return Traffic{}, errors.New("it holds no audit events\nGive the file that the API server writes with --audit-log-path, in its JSON format.")
+		return Traffic{}, errors.New("it contains no audit events\nGive the file that the API server writes with --audit-log-path, in its JSON format.")
 	}
 	return traffic, nil
 }

@@ -114,7 +114,7 @@ func (r *Run) stop(ctx context.Context, t *task, op plan.StopWorkload) (*Wait, e
 		if err := r.patchTo(ctx, op.Place, live, stopped); err != nil {
 			return err
 		}
-		r.report(t, Event{Kind: Written, Object: op.Ref, Action: plan.Stop})
+		r.report(t, Event{Kind: Written, Object: op.Ref, Action: string(plan.Stop)})
 		return nil
 	})
 	if err != nil {
@@ -140,7 +140,7 @@ func (r *Run) openGate(ctx context.Context, t *task, op plan.OpenGate) (*Wait, e
 		if err := r.patchTo(ctx, op.Place, live, opened); err != nil {
 			return err
 		}
-		r.report(t, Event{Kind: Written, Object: op.Ref, Action: plan.Stop})
+		r.report(t, Event{Kind: Written, Object: op.Ref, Action: string(plan.Stop)})
 		return nil
 	}))
 }

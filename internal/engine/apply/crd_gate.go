@@ -19,6 +19,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // crdGates is what a run remembers of the CRDs that it writes. The zero value is ready.
@@ -135,7 +136,7 @@ func (r *Run) raise(ctx context.Context, f fence.Fence, live *unstructured.Unstr
 		if r.plan.Options.Waivers.Cover(refused) {
 			return nil
 		}
-		return fmt.Errorf("%s\nStop whatever writes its objects, and add %s.", refused, refused.Code.Allow(crd.Name))
+		return remedy.Add(errors.New(refused.String()), "Stop whatever writes its objects, and add %s.", refused.Code.Allow(crd.Name))
 	}
 	if err != nil {
 		return err

@@ -48,7 +48,7 @@ func (r *Run) depart(ctx context.Context, t *task, d *plan.Departure, only func(
 			err = r.delete(ctx, t, d, live)
 		}
 		if err == nil {
-			r.report(t, Event{Kind: Written, Object: d.Ref, Action: w.Action})
+			r.report(t, Event{Kind: Written, Object: d.Ref, Action: string(w.Action)})
 		}
 		return err
 	})
@@ -75,7 +75,7 @@ func (r *Run) awaitGone(t *task, d *plan.Departure) *Wait {
 	}
 	wait := &Wait{Object: d.Ref, Message: "being deleted"}
 	if finalizers := slices.Sorted(slices.Values(live.GetFinalizers())); len(finalizers) > 0 {
-		wait.Message += "; held by finalizer " + strings.Join(finalizers, ", ")
+		wait.Message += "; waiting for finalizer " + strings.Join(finalizers, ", ")
 	}
 	return wait
 }

@@ -33,7 +33,7 @@ func (r *Run) do(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 			return r.retry(t, ref, "create", err)
 		}
 		if op.Shown {
-			r.report(t, Event{Kind: Written, Object: ref, Action: plan.Create})
+			r.report(t, Event{Kind: Written, Object: ref, Action: string(plan.Create)})
 		}
 	case *plan.Claim:
 		return r.claim(ctx, t, op)

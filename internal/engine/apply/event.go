@@ -4,54 +4,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/davit-k8s/davit/internal/engine/observe"
-	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 )
-
-// EventKind is what an Event says.
-type EventKind string
-
-// The kinds of event.
-const (
-	// Locked means that another run has the install, and this one waits.
-	Locked EventKind = "locked"
-	// Started and Finished are about a component.
-	Started  EventKind = "started"
-	Finished EventKind = "finished"
-	// Written means that an object was changed; Action says how.
-	Written EventKind = "written"
-	// Waiting is sent when a wait begins, and again whenever its reason changes.
-	Waiting EventKind = "waiting"
-	// Ready ends a wait.
-	Ready EventKind = "ready"
-	// Working is progress within a long step, such as a migration.
-	Working EventKind = "working"
-	// Notice is something that the user should keep, such as where a backup is.
-	Notice EventKind = "notice"
-	// HookSucceeded and HookFailed end a hook or a test.
-	HookSucceeded EventKind = "hookSucceeded"
-	HookFailed    EventKind = "hookFailed"
-	// Logged brings the logs of a hook's pods.
-	Logged EventKind = "logged"
-)
-
-// Event is one piece of a run's progress.
-type Event struct {
-	Kind      EventKind
-	Install   release.ID
-	Component string
-	// Object is the zero Ref for events about a component or the whole install.
-	Object  release.Ref
-	Action  plan.Action
-	Message string
-	// Details is further lines: a pod's reason, its events, its last log lines.
-	Details []string
-	Logs    []observe.Log
-	// Done and Total count the run's steps.
-	Done, Total int
-}
 
 // Wait is one thing that a run is waiting for.
 type Wait struct {
@@ -82,12 +38,10 @@ func (e *StoredObjectsError) Unwrap() error { return e.error }
 type ChangedError struct{ Findings finding.List }
 
 func (e *ChangedError) Error() string {
-	lines := make([]string, len(e.Findings))
-	for i, f := range e.Findings {
-		lines[i] = f.String()
-	}
-	return "the cluster has changed since the plan was made: " + strings.Join(lines, "; ")
+	return "the cluster has changed since the plan was made: " + e.Unwrap().Error()
 }
+
+func (e *ChangedError) Unwrap() error { return finding.MidRun(&finding.Refusal{Findings: e.Findings}) }
 
 // StoppedError is a run whose time ran out, or that was interrupted, while it waited.
 type StoppedError struct {
@@ -108,3 +62,23 @@ func (e *StoppedError) Error() string {
 }
 
 func (e *StoppedError) Unwrap() error { return e.Cause }
+
+// Event is progress.Event.
+type (
+	Event     = progress.Event
+	EventKind = progress.Kind
+)
+
+const (
+	Locked        = progress.Locked
+	Started       = progress.Started
+	Finished      = progress.Finished
+	Written       = progress.Written
+	Waiting       = progress.Waiting
+	Ready         = progress.Ready
+	Working       = progress.Working
+	Notice        = progress.Notice
+	HookSucceeded = progress.HookSucceeded
+	HookFailed    = progress.HookFailed
+	Logged        = progress.Logged
+)

@@ -79,7 +79,7 @@ func (r *Run) grow(ctx context.Context, t *task, op plan.Grow) (*Wait, error) {
 		}
 		err := r.patchAs(ctx, fields.Carrier, op.Place, live, plan.Grown(live, op.Size))
 		if err == nil {
-			r.report(t, Event{Kind: Written, Object: op.Ref, Action: plan.Update})
+			r.report(t, Event{Kind: Written, Object: op.Ref, Action: string(plan.Update)})
 		}
 		return err
 	}))

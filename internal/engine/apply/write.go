@@ -81,7 +81,7 @@ func (r *Run) claim(ctx context.Context, t *task, c *plan.Claim) (*Wait, error) 
 		for _, f := range unplanned {
 			r.report(t, Event{Kind: Notice, Object: c.Ref, Message: fmt.Sprintf("%s: %s, so that is overwritten", c.Ref, f.Cause)})
 		}
-		r.report(t, Event{Kind: Written, Object: c.Ref, Action: w.Action})
+		r.report(t, Event{Kind: Written, Object: c.Ref, Action: string(w.Action)})
 		return nil
 	})
 	if err == nil {
@@ -135,7 +135,7 @@ func (r *Run) write(ctx context.Context, t *task, c *plan.Claim, w plan.Write, l
 	case w.Carried != nil:
 		err = r.recreate(ctx, t, c, w.Carried)
 	case w.Patch:
-		err = r.patchAs(ctx, c.By.Manager, c.Place, live, w.After)
+		err = r.patchAs(ctx, c.By.FieldManager, c.Place, live, w.After)
 	}
 	if err != nil {
 		return err
@@ -143,7 +143,7 @@ func (r *Run) write(ctx context.Context, t *task, c *plan.Claim, w plan.Write, l
 	if w.Carried != nil || w.Patch {
 		w.Manifest.SetResourceVersion(r.known(c.Ref).GetResourceVersion())
 	}
-	applied, err := r.writerOf(c.Ref).Apply(ctx, c.Resource, w.Manifest, metav1.PatchOptions{FieldManager: c.By.Manager})
+	applied, err := r.writerOf(c.Ref).Apply(ctx, c.Resource, w.Manifest, metav1.PatchOptions{FieldManager: c.By.FieldManager})
 	if err == nil {
 		r.learn(c.Ref, applied)
 	}
@@ -162,7 +162,7 @@ func (r *Run) gateUpdate(ctx context.Context, t *task, c *plan.Claim, w plan.Wri
 	}
 	if c.Patient && !c.Owners(live).Exclusive() {
 		// The plan could not ask the server, and the new CRD may have made a list or a map one that is replaced whole.
-		if result := observe.Result(ctx, r.writerOf(c.Ref), plan.DryRun{Place: c.Place, Manifest: w.Manifest, Manager: c.By.Manager}); result != nil {
+		if result := observe.Result(ctx, r.writerOf(c.Ref), plan.DryRun{Place: c.Place, Manifest: w.Manifest, Manager: c.By.FieldManager}); result != nil {
 			hidden.Fields = append(hidden.Fields, c.Unforeseen(live, result, w)...)
 		}
 	}

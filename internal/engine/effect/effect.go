@@ -141,7 +141,7 @@ func Of(w Write, graph Graph, doomed []types.UID) Effect {
 			e.going = append(e.going, o)
 		}
 		// The successor takes its pods and claims back by itself.
-		if w.Orphans && w.After != nil && !o.isRemade() && !o.HoldsData() &&
+		if w.Orphans && w.After != nil && !o.isRemade() && !o.IsDataKind() &&
 			slices.ContainsFunc(o.Owners, func(owner metav1.OwnerReference) bool { return owner.UID == w.Live.GetUID() }) {
 			e.Orphaned = append(e.Orphaned, o.Ref)
 		}
@@ -207,7 +207,7 @@ func (w Write) dropsEndpoints() bool {
 // An operator may copy the marks of a custom resource to what it makes.
 func (w Write) takesFromAnInstall(o Object) bool {
 	own := release.MarkOf(w.Live)
-	return !o.isRemade() && !o.definedBy(w.ref()) && slices.ContainsFunc(o.Holders, func(id release.ID) bool { return o.written || !own.HeldBy(id) })
+	return !o.isRemade() && !o.definedBy(w.ref()) && slices.ContainsFunc(o.Holders, func(id release.ID) bool { return o.written || !own.OwnedBy(id) })
 }
 
 // unbinds reports whether an update points a bound volume at another claim, which releases it.
@@ -218,10 +218,10 @@ func (w Write) unbinds() bool {
 	return w.After != nil && w.ref().IsCore("PersistentVolume") && text(w.Live, "status", "phase") == "Bound" && claim(w.After) != claim(w.Live)
 }
 
-// givesAway reports whether an update by itself has the cluster delete what holds data: it gives the
+// givesAway reports whether an update by itself has the cluster delete what contains data: it gives the
 // object an owner, whose UID a manifest cannot know, or releases a volume, or has one reclaimed.
 func (w Write) givesAway() bool {
-	if w.After == nil || !w.ref().HoldsData() {
+	if w.After == nil || !w.ref().IsDataKind() {
 		return false
 	}
 	policy := func(u *unstructured.Unstructured) string { return text(u, "spec", "persistentVolumeReclaimPolicy") }

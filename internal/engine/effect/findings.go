@@ -7,13 +7,14 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // The findings of an effect.
 var (
 	VolumesLost = finding.Define(finding.Definition{
 		Code: "VolumesLost", Severity: finding.Blocking, LosesData: true,
-		Meaning: "Deleting, replacing, rolling or scaling down an object would delete volumes, through owner references or a retention policy. No backup of davit's holds a volume's content.",
+		Meaning: "Deleting, replacing, rolling or scaling down an object would delete volumes, through owner references or a retention policy. No backup of davit's saves a volume's content.",
 	})
 	DependentsLost = finding.Define(finding.Definition{
 		Code: "DependentsLost", Severity: finding.Blocking, LosesData: true,
@@ -24,7 +25,7 @@ var (
 		Meaning: "Writing an object would erase a value that someone else has set: the API version in the source lacks that field, or the server refuses the new manifest beside it.",
 	})
 	Terminating = finding.Define(finding.Definition{
-		Code: "Terminating", Severity: finding.Blocking, Final: true,
+		Code: "Terminating", Severity: finding.Blocking, Unwaivable: true,
 		Meaning: "A CRD, namespace or volume that the install needs is being deleted, or a claim that only the pods which the run stops still keep.",
 	})
 	EffectUnknown = finding.Define(finding.Definition{
@@ -63,18 +64,18 @@ func (e Effect) Findings() finding.List {
 			WithFix("Take them out of that install first, or remove the ownerReferences that lead from them to this object."))
 	}
 	if len(volumes) > 0 {
-		found = append(found, VolumesLost.On(object, "%s would delete %s, whose content no --backup holds", doing, describe(volumes)).
+		found = append(found, VolumesLost.On(object, "%s would delete %s, whose content no backup saves", doing, describe(volumes)).
 			Discreetly("%s would delete %s", doing, prose.Count(len(volumes), "volume")).
 			WithFix("%s", e.write.remedy()))
 	}
 	if lost := e.write.Lost; len(lost) > 0 {
 		found = append(found, FieldLost.On(object, "writing it would erase %s, which someone else has set", prose.Some(lost, listed)).
-			WithFix("Move or clear the value first, or change the source so that it can stay, or accept the loss with %s --backup FILE.", FieldLost.Allow(object)))
+			WithFix("Move or clear the value first, or change the source so that it can stay.").Or("Or accept the loss with %s %s.", FieldLost.Allow(object), remedy.Backup.Is("FILE")))
 	}
 	if len(e.Unseen) > 0 {
 		found = append(found, EffectUnknown.On(object, "%s may delete data that cannot be seen: %s", doing, prose.Some(e.Unseen, listed)).
 			Discreetly("%s may delete data that cannot be seen", doing).
-			WithFix("Get the right to read that, or have an administrator run this. If you know that it owns no data, add --allow %s.", EffectUnknown))
+			WithFix("Get the right to read that, or have an administrator run this.").Or("If you know that it owns no data, add %s.", EffectUnknown.Allow("")))
 	}
 	if len(e.broken) > 0 {
 		found = append(found, EffectUnknown.On("", "the server cannot list %s, so the backup has none of those", prose.Some(e.broken, listed)).As(finding.Warning).

@@ -14,7 +14,7 @@ import (
 
 // Graph is who owns what in one Scope.
 type Graph struct {
-	// Objects has all that holds data, each with every owner of it that exists, however far up.
+	// Objects has all that contains data, each with every owner of it that exists, however far up.
 	Objects []Object
 	// StatefulSets is in full, for their retention policies.
 	StatefulSets []*unstructured.Unstructured
@@ -44,7 +44,7 @@ type Object struct {
 
 // IsData reports whether losing the object blocks a run. A pod's ephemeral volume goes with the pod by design.
 func (o Object) IsData() bool {
-	return o.HoldsData() && !o.Terminating && !o.isScratch()
+	return o.IsDataKind() && !o.Terminating && !o.isScratch()
 }
 
 func (o Object) isScratch() bool {

@@ -108,7 +108,7 @@ func newestPods(ctx context.Context, client *kube.Client, workload *unstructured
 }
 
 // isCurrent keeps a broken pod of the release being replaced from ending the
-// wait for the one that mends it.
+// wait for the one that fixes it.
 func isCurrent(pod *corev1.Pod, workload *unstructured.Unstructured) bool {
 	updated, _, _ := unstructured.NestedInt64(workload.Object, "status", "updatedReplicas")
 	observed, _, _ := unstructured.NestedInt64(workload.Object, "status", "observedGeneration")

@@ -66,7 +66,7 @@ type survey struct {
 }
 
 func holdsData(kind schema.GroupKind) bool {
-	return release.Ref{Group: kind.Group, Kind: kind.Kind}.HoldsData()
+	return release.Ref{Group: kind.Group, Kind: kind.Kind}.IsDataKind()
 }
 
 // kinds returns those to list. An object in a namespace can own nothing outside it.
@@ -167,7 +167,7 @@ func (s *survey) add(kind schema.GroupKind, api release.API, object *metav1.Part
 	s.objects[object.UID] = effect.Object{
 		Ref:      release.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name},
 		Resource: api.Resource, UID: object.UID, Owners: owners, Terminating: object.DeletionTimestamp != nil,
-		Holders: release.MarkOf(object).Holders,
+		Holders: release.MarkOf(object).Owners,
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/progress"
 )
 
 const (
@@ -16,25 +17,17 @@ const (
 	maxLogBytes = 4 << 20
 )
 
-// Log is the last of what one container has printed, or why that cannot be read.
-type Log struct {
-	Pod       string `json:"pod,omitempty"`
-	Container string `json:"container,omitempty"`
-	Text      string `json:"text"`
-	Error     string `json:"error,omitempty"`
-}
-
 // Logs reads the log of each container of a Job or a Pod, oldest pod first.
-func Logs(ctx context.Context, client *kube.Client, workload *unstructured.Unstructured) []Log {
+func Logs(ctx context.Context, client *kube.Client, workload *unstructured.Unstructured) []progress.Log {
 	pods, err := Pods(ctx, client, workload)
 	if err != nil {
-		return []Log{{Error: err.Error()}}
+		return []progress.Log{{Error: err.Error()}}
 	}
 	slices.SortStableFunc(pods, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	var logs []Log
+	var logs []progress.Log
 	for _, pod := range pods {
 		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-			log := Log{Pod: pod.Name, Container: container.Name}
+			log := progress.Log{Pod: pod.Name, Container: container.Name}
 			result := client.Typed.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{
 				Container: container.Name, TailLines: new(int64(maxLogLines)), LimitBytes: new(int64(maxLogBytes)),
 			}).Do(ctx)

@@ -93,7 +93,7 @@ func Listed(ctx context.Context, client *kube.Client, id release.ID, places []pl
 }
 
 // get falls back on a kind's other versions. The one that an object is stored in
-// needs no conversion webhook, and the run may be what mends or removes that.
+// needs no conversion webhook, and the run may be what fixes or removes that.
 func get(ctx context.Context, client *kube.Client, cluster *release.Cluster, place plan.Place) (*unstructured.Unstructured, error) {
 	var object *unstructured.Unstructured
 	err := retry(ctx, func() (err error) {
@@ -138,7 +138,7 @@ func Marked(ctx context.Context, client *kube.Client, cluster *release.Cluster, 
 		mu.Lock()
 		defer mu.Unlock()
 		for i := range list.Items {
-			if item := &list.Items[i]; release.MarkOf(item).HeldBy(id) && !isCopy(item) {
+			if item := &list.Items[i]; release.MarkOf(item).OwnedBy(id) && !isCopy(item) {
 				found = append(found, record.Entry{Ref: release.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: item.Namespace, Name: item.Name}})
 			}
 		}

@@ -32,7 +32,7 @@ func (c *Cession) Manager() string {
 
 // Owners returns the managers of a live object, as the install sees them.
 func (c *Cession) Owners(live *unstructured.Unstructured) fields.Owners {
-	return fields.OwnersOf(live, c.By.Manager, fields.History{})
+	return fields.OwnersOf(live, c.By.FieldManager, fields.History{})
 }
 
 // Against returns what an object becomes, or nil if it is missing or stays as it is.
@@ -42,11 +42,11 @@ func (c *Cession) Against(live *unstructured.Unstructured) *unstructured.Unstruc
 	}
 	mark, edited := release.MarkOf(live), withOwnMetadata(live)
 	switch others := mark.Others(c.By.ID); {
-	case !mark.HeldBy(c.By.ID) && (len(others) > 0 || c.Release.Name == ""):
+	case !mark.OwnedBy(c.By.ID) && (len(others) > 0 || c.Release.Name == ""):
 		return nil
 	case len(others) > 0:
-		mark.Holders = others
-		if !c.HoldsData() {
+		mark.Owners = others
+		if !c.IsDataKind() {
 			// The last install out would otherwise delete it under the pods that this one leaves running.
 			annotate(edited, map[string]string{helmPolicyAnnotation: "keep"})
 		}
@@ -55,12 +55,12 @@ func (c *Cession) Against(live *unstructured.Unstructured) *unstructured.Unstruc
 		c.bequeath(edited, c.Owners(live))
 	}
 	mark.Stamp(edited)
-	if strays := ownersAmong(live, c.By.drivers()); len(strays) > 0 {
+	if strays := ownersAmong(live, c.By.managers()); len(strays) > 0 {
 		edited.SetOwnerReferences(slices.DeleteFunc(edited.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
 			return slices.ContainsFunc(strays, func(stray metav1.OwnerReference) bool { return stray.UID == owner.UID })
 		}))
 	}
-	if !release.MarkOf(live).HeldBy(c.By.ID) && reflect.DeepEqual(edited.GetLabels(), live.GetLabels()) && reflect.DeepEqual(edited.GetAnnotations(), live.GetAnnotations()) {
+	if !release.MarkOf(live).OwnedBy(c.By.ID) && reflect.DeepEqual(edited.GetLabels(), live.GetLabels()) && reflect.DeepEqual(edited.GetAnnotations(), live.GetAnnotations()) {
 		return nil
 	}
 	return edited
@@ -70,7 +70,7 @@ func (c *Cession) bequeath(object *unstructured.Unstructured, owners fields.Owne
 	switch {
 	case c.ToHelm:
 		object.SetManagedFields(owners.CededTo(fields.Helm))
-	case c.IsCore("Secret") || c.IsCore("ConfigMap") || c.HoldsData() && !c.IsCRD():
+	case c.IsCore("Secret") || c.IsCore("ConfigMap") || c.IsDataKind() && !c.IsCRD():
 		// With the record gone these values are data, which a later install must not take for its own.
 		object.SetManagedFields(owners.Disowned())
 	}

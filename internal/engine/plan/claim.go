@@ -25,8 +25,8 @@ const createOnly = "1"
 type Claimant struct {
 	release.Info
 	Known
-	Manager string
-	Options Options
+	FieldManager string
+	Options      Options
 	// Revised means that the run brings a Release that is not yet in place.
 	Revised bool
 	// inherited is the manifests of the installer that it takes over from.
@@ -120,7 +120,7 @@ func hashOf(manifest *unstructured.Unstructured) string {
 
 // Against decides what to write, given the live object or nil.
 func (c *Claim) Against(live *unstructured.Unstructured) Write {
-	mark := release.Mark{Package: c.By.Package, Holders: []release.ID{c.By.ID}, Hash: c.hash}
+	mark := release.Mark{Package: c.By.Package, Owners: []release.ID{c.By.ID}, Hash: c.hash}
 	if c.expired(live) {
 		return Write{}
 	}
@@ -128,9 +128,9 @@ func (c *Claim) Against(live *unstructured.Unstructured) Write {
 		return c.create(mark)
 	}
 	was := release.MarkOf(live)
-	t := c.entitle(live, was)
+	t := c.takeOwnership(live, was)
 	w := t.Write
-	if mark.Holders = append(mark.Holders, t.sharers...); len(t.sharers) > 0 {
+	if mark.Owners = append(mark.Owners, t.sharers...); len(t.sharers) > 0 {
 		mark.Package = cmp.Or(was.Package, mark.Package)
 	}
 	if c.By.AsFound && c.By.Options.RollbackTo == 0 {
@@ -210,11 +210,11 @@ func (c *Claim) expired(live *unstructured.Unstructured) bool {
 func (c *Claim) create(mark release.Mark) Write {
 	if c.Former == nil {
 		t := c.lostSharers()
-		mark.Holders = append(mark.Holders, t.sharers...)
+		mark.Owners = append(mark.Owners, t.sharers...)
 		return Write{Action: Create, Manifest: c.stamped(c.asNew(), nil, mark, createOnly), Lack: t.Lack}
 	}
 	owners := c.Owners(c.Former)
-	mark.Holders = append(mark.Holders, c.sharers(c.Former)...)
+	mark.Owners = append(mark.Owners, c.sharers(c.Former)...)
 	yielded := owners.Yield(c.Manifest, c.policy())
 	w := Write{Action: Create, Manifest: c.stamped(yielded.Manifest, c.Former, mark, createOnly), Lack: Lack{Priors: c.lacksPriors(c.Former, owners)}}
 	c.saveDisplaced(&w, c.Former, yielded.Displaced)
@@ -257,24 +257,24 @@ func (c *Claim) Succeeding(former *unstructured.Unstructured) *Claim {
 // Owners returns the managers of a live object, as the install sees them.
 func (c *Claim) Owners(live *unstructured.Unstructured) fields.Owners {
 	mark := release.MarkOf(live)
-	held, history := mark.HeldBy(c.By.ID), fields.History{}
+	held, history := mark.OwnedBy(c.By.ID), fields.History{}
 	if !held || mark.Hash == "" {
 		// An object that was marked as found has no hash until it is first applied.
 		history.Predecessors = c.format.Predecessors()
 	}
 	switch shared := len(mark.Others(c.By.ID)) > 0; {
 	case c.IsNamespace() && (!held || shared && mark.Hash != c.hash):
-		return fields.OwnersOf(live, c.By.Manager, c.namespaceHistory(mark))
+		return fields.OwnersOf(live, c.By.FieldManager, c.namespaceHistory(mark))
 	case mark.Hash == c.hash:
 		history.Priors = []*unstructured.Unstructured{c.Manifest}
 	case held || c.lostItsMark(mark) || c.isHelmsHook(live):
 		history.Priors = inForce(c.By.Priors[c.Ref], mark)
 	case mark.LeftBy != "" || shared && mark.Package != c.By.Package:
 		// The install that wrote these values has no record left to give them again.
-		history.Foreign = c.IsCore("Secret") || c.IsCore("ConfigMap") || c.HoldsData() && !c.IsCRD()
+		history.Foreign = c.IsCore("Secret") || c.IsCore("ConfigMap") || c.IsDataKind() && !c.IsCRD()
 	}
 	history.Priors = slices.Concat(history.Priors, c.undoneTo(live, history.Priors), c.By.inherited[c.Ref])
-	return fields.OwnersOf(live, c.By.Manager, history)
+	return fields.OwnersOf(live, c.By.FieldManager, history)
 }
 
 // inForce picks the manifest that was last applied. After a run that was cut short it may be any.
@@ -289,7 +289,7 @@ func inForce(priors []*unstructured.Unstructured, mark release.Mark) []*unstruct
 
 func (c *Claim) lacksPriors(live *unstructured.Unstructured, owners fields.Owners) bool {
 	mark := release.MarkOf(live)
-	return c.By.Priors == nil && (mark.HeldBy(c.By.ID) || c.lostItsMark(mark) || c.isHelmsHook(live)) && mark.Hash != c.hash && (!owners.Exclusive() || c.Policy.KeepsEdits)
+	return c.By.Priors == nil && (mark.OwnedBy(c.By.ID) || c.lostItsMark(mark) || c.isHelmsHook(live)) && mark.Hash != c.hash && (!owners.Exclusive() || c.Policy.KeepsEdits)
 }
 
 // spentMarks returns a manifest of the bookkeeping that a write removes, whoever manages it now.

@@ -5,7 +5,7 @@ import "github.com/davit-k8s/davit/internal/finding"
 // Findings about a Release itself.
 var (
 	ComponentCycle = finding.Define(finding.Definition{
-		Code: "ComponentCycle", Severity: finding.Blocking, Final: true,
+		Code: "ComponentCycle", Severity: finding.Blocking, Unwaivable: true,
 		Meaning: "Components depend on each other in a circle, or on one that does not exist.",
 	})
 	DuplicateObject = finding.Define(finding.Definition{
@@ -13,11 +13,11 @@ var (
 		Meaning: "A source has two different manifests for one object. Waived, the later one is used.",
 	})
 	ObjectMalformed = finding.Define(finding.Definition{
-		Code: "ObjectMalformed", Severity: finding.Blocking, Final: true,
+		Code: "ObjectMalformed", Severity: finding.Blocking, Unwaivable: true,
 		Meaning: "A manifest or a readiness rule cannot be used as it is written.",
 	})
 	KindNotServed = finding.Define(finding.Definition{
-		Code: "KindNotServed", Severity: finding.Blocking, Final: true,
+		Code: "KindNotServed", Severity: finding.Blocking, Unwaivable: true,
 		Meaning: "The cluster has no API for an object, and nothing in the plan adds one.",
 	})
 	OptionalKindSkipped = finding.Define(finding.Definition{
@@ -58,7 +58,7 @@ var (
 	})
 	DrivenElsewhere = finding.Define(finding.Definition{
 		Code: "DrivenElsewhere", Severity: finding.Blocking,
-		Meaning: "The install is run through another door: a Subscription, a ClusterExtension or the command line. Waived, it is handed over to this one.",
+		Meaning: "The install is managed by something else: a Subscription, a ClusterExtension or the command line. Waived, it is handed over to this one.",
 	})
 	SharedObjectKept = finding.Define(finding.Definition{
 		Code: "SharedObjectKept", Severity: finding.Note,
@@ -118,7 +118,7 @@ var (
 	})
 	NotRemoved = finding.Define(finding.Definition{
 		Code: "NotRemoved", Severity: finding.Blocking,
-		Meaning: "An object cannot be pruned or uninstalled, because the aggregated API that holds it is down, or a run stopped while making it again. A warning where it has only lost its mark.",
+		Meaning: "An object cannot be pruned or uninstalled, because the aggregated API that serves it is down, or a run stopped while making it again. A warning where it has only lost its mark.",
 	})
 	ChangedMeanwhile = finding.Define(finding.Definition{
 		Code: "ChangedMeanwhile", Severity: finding.Blocking,
@@ -149,7 +149,7 @@ var (
 		Meaning: "With `--skip-crds`, the installed CRD does not serve a version that this release needs.",
 	})
 	CRDNameTaken = finding.Define(finding.Definition{
-		Code: "CRDNameTaken", Severity: finding.Blocking, Final: true,
+		Code: "CRDNameTaken", Severity: finding.Blocking, Unwaivable: true,
 		Meaning: "A CRD wants a kind, a plural or a short name that another CRD of its group has, so the API server would not serve it.",
 	})
 	ConversionElsewhere = finding.Define(finding.Definition{

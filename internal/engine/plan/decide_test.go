@@ -20,7 +20,7 @@ var (
 )
 
 func heldBy(pkg string, holders ...release.ID) release.Mark {
-	return release.Mark{Package: pkg, Holders: holders, Hash: "earlier"}
+	return release.Mark{Package: pkg, Owners: holders, Hash: "earlier"}
 }
 
 func marked(ref release.Ref, mark release.Mark) *unstructured.Unstructured {
@@ -82,7 +82,7 @@ func TestClaims(t *testing.T) {
 		{name: "an older bundle's", ref: configMap, live: heldBy("app", theirs), format: release.FormatBundle, sharer: sharer("app", "1.0.0", false), want: "share content"},
 		{name: "an equal Istio's", ref: configMap, live: heldBy("app", theirs), format: release.FormatIstio, sharer: sharer("app", "2.0.0", false), want: "share content"},
 	} {
-		by := &Claimant{Info: release.Info{ID: mine, Package: "app", Version: "2.0.0"}, Manager: "davit", Revised: true}
+		by := &Claimant{Info: release.Info{ID: mine, Package: "app", Version: "2.0.0"}, FieldManager: "davit", Revised: true}
 		by.Origin.Format, by.Sharers = test.format, map[release.ID]Sharer{theirs: test.sharer}
 		claim := newClaim(by, Place{Ref: test.ref}, release.Object{Manifest: marked(test.ref, release.Mark{})})
 		if got := describe(claim.Against(marked(test.ref, test.live))); got != test.want {

@@ -17,9 +17,9 @@ import (
 type Departure struct {
 	Place
 	By *Claimant
-	// Keep leaves the object in the cluster, as is done with all that holds data.
+	// Keep leaves the object in the cluster, as is done with all that contains data.
 	Keep bool
-	// Named means that the user asked for it to go although it holds data.
+	// Named means that the user asked for it to go although it contains data.
 	Named bool
 	// Unmarked lets it go although it is not yet the install's.
 	Unmarked bool
@@ -44,7 +44,7 @@ func (d *Departure) Against(live *unstructured.Unstructured) Write {
 	}
 	mark := release.MarkOf(live)
 	others := slices.DeleteFunc(mark.Others(d.By.ID), func(id release.ID) bool { return slices.Contains(d.By.Options.Preceding, id) })
-	held := mark.HeldBy(d.By.ID)
+	held := mark.OwnedBy(d.By.ID)
 	switch {
 	case d.Successor != nil, d.Hook && len(others) > 0 && ready.HasEnded(live):
 		return Write{Action: Delete}
@@ -53,19 +53,19 @@ func (d *Departure) Against(live *unstructured.Unstructured) Write {
 	}
 	owners := d.Owners(live)
 	// What stays must not follow the object that drove the install.
-	w := Write{Action: Keep, Mark: &mark, strays: ownersAmong(live, d.By.drivers())}
+	w := Write{Action: Keep, Mark: &mark, strays: ownersAmong(live, d.By.managers())}
 	switch tool, foreign := owners.ClaimedBy(), secretValues(live, owners); {
 	case len(others) > 0:
-		mark.Holders, w.Note = others, "still used by "+names(others)
+		mark.Owners, w.Note = others, "still used by "+names(others)
 		return w
 	case held && tool != "" && !d.IsNamespace():
 		mark, w.Note = release.Mark{}, "claimed since by "+tool
 		return w
 	case d.Named:
 		return Write{Action: Delete}
-	case d.Keep || d.HoldsData() || keptByPolicy(live) && !d.Hook:
+	case d.Keep || d.IsDataKind() || keptByPolicy(live) && !d.Hook:
 	case len(foreign) > 0:
-		w.Note, w.Lack.Priors = "holds values that others wrote: "+prose.Some(foreign, 3), d.By.Priors == nil
+		w.Note, w.Lack.Priors = "contains values that others wrote: "+prose.Some(foreign, 3), d.By.Priors == nil
 	default:
 		return d.deletion(live, owners)
 	}
@@ -73,7 +73,7 @@ func (d *Departure) Against(live *unstructured.Unstructured) Write {
 		return Write{}
 	}
 	w.fromHelm = !held
-	mark.Package, mark.Holders, mark.LeftBy = cmp.Or(mark.Package, d.By.Package), nil, d.By.String()
+	mark.Package, mark.Owners, mark.LeftBy = cmp.Or(mark.Package, d.By.Package), nil, d.By.String()
 	return w
 }
 
@@ -97,7 +97,7 @@ func (d *Departure) Owners(live *unstructured.Unstructured) fields.Owners {
 	if release.MarkOf(live).Hash == "" {
 		history.Predecessors = d.By.Origin.Format.Predecessors()
 	}
-	return fields.OwnersOf(live, d.By.Manager, history)
+	return fields.OwnersOf(live, d.By.FieldManager, history)
 }
 
 // secretValues returns the keys of a Secret that others wrote. It may be their only copy.

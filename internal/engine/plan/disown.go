@@ -33,7 +33,7 @@ func NewDisowning(state State, options Options, manager string, succession Succe
 		p.Package, p.From, p.Revision, given.Info = latest.Info.Package, latest.Info.Version, latest.Number, latest.Info
 	}
 	d.by = claimant(given, state, options, true)
-	d.note(GuardDoor(state.Record, options.Door, p.Operation)...)
+	d.note(GuardManager(state.Record, options.ManagerKind, p.Operation)...)
 	d.note(succession.Findings...)
 	for _, secret := range succession.Records {
 		p.Changes = append(p.Changes, Change{Action: Create, Ref: release.RefOf(secret), Note: "Helm's record"})
@@ -54,7 +54,7 @@ func (d *Draft) disown(entry record.Entry, succession Succession) {
 	live := d.state.Live[entry.Ref]
 	if d.outOfReach(entry.Ref) {
 		d.note(NotRemoved.On(entry.String(), "its mark cannot be taken off, because the server of API group %s does not answer", entry.Group).
-			WithFix("Bring that back first, or go on without it with --allow %s.", NotRemoved))
+			WithFix("Bring that back first.").Or("Or go on without it with %s.", NotRemoved.Allow("")))
 	}
 	if live == nil && d.state.Record.Former(entry.Ref) != nil || live != nil && live.GetAnnotations()[fields.StoppedAnnotation] != "" {
 		d.note(RunUnfinished.On(entry.String(), "a run that did not finish has deleted or stopped it").WithFix("Run that command again, or roll back."))

@@ -50,7 +50,7 @@ func (c *Claim) saveDisplaced(w *Write, live *unstructured.Unstructured, keys []
 
 // dropped returns what the install itself had set on an object that it left behind, and no longer wants.
 func (c *Claim) dropped(live *unstructured.Unstructured) *unstructured.Unstructured {
-	if mark := release.MarkOf(live); mark.LeftBy != c.By.String() || mark.Package != c.By.Package || len(mark.Holders) > 0 {
+	if mark := release.MarkOf(live); mark.LeftBy != c.By.String() || mark.Package != c.By.Package || len(mark.Owners) > 0 {
 		return &unstructured.Unstructured{}
 	}
 	return c.Owners(live).Dropped(c.Manifest)

@@ -12,6 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/suggest"
 )
 
@@ -86,7 +87,7 @@ func NewDraft(target *Target, state State, options Options) (*Draft, error) {
 	d.plan.Package, d.plan.To, d.plan.Release, d.plan.Content = rel.Package, rel.Version, rel, content
 	d.plan.Findings = append(d.plan.Findings, target.Findings...)
 	d.number()
-	d.note(GuardDoor(state.Record, options.Door, d.plan.Operation)...)
+	d.note(GuardManager(state.Record, options.ManagerKind, d.plan.Operation)...)
 	d.by = claimant(rel, state, options, d.plan.Records)
 	d.by.inherited = target.inherited
 	if err := d.claim(); err != nil {
@@ -119,8 +120,8 @@ func newDraft(state State, options Options) *Draft {
 
 func claimant(rel *release.Release, state State, options Options, revised bool) *Claimant {
 	by := &Claimant{
-		Info: rel.Info, Known: state.Known, Manager: cmp.Or(rel.FieldManager, "davit"), Options: options,
-		Revised: revised, former: formerDrivers(state.Record, rel.Driver),
+		Info: rel.Info, Known: state.Known, FieldManager: cmp.Or(rel.FieldManager, "davit"), Options: options,
+		Revised: revised, former: formerManagers(state.Record, rel.Manager),
 		deployed: state.Record.Latest() != nil && state.Record.Latest().Status == record.Deployed,
 	}
 	for _, entry := range state.Record.Inventory {
@@ -153,7 +154,7 @@ func (d *Draft) number() {
 	}
 	if latest.Info.Package != p.Package {
 		d.note(NameTaken.On(p.Install.String(), "is an install of package %s, not %s", latest.Info.Package, p.Package).
-			WithFix("Choose another --name, or uninstall it first."))
+			WithFix("Uninstall it first.").Or("Or choose another %s.", remedy.Name))
 	}
 	switch {
 	case latest.Status == record.Uninstalling:
@@ -280,7 +281,7 @@ func (d *Draft) takeInventory() {
 		var objects []record.Entry
 		for _, o := range c.objects {
 			wanted[o.Ref] = true
-			if !o.External || o.live != nil && release.MarkOf(o.live).HeldBy(d.plan.Install) {
+			if !o.External || o.live != nil && release.MarkOf(o.live).OwnedBy(d.plan.Install) {
 				objects = append(objects, record.Entry{Ref: o.Ref, Component: c.Name, Keep: o.Keep, Privileged: o.Privileged, Hook: o.ofHook})
 			}
 		}

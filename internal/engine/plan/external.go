@@ -12,6 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // reviewExternal checks a CRD that someone else installs against the one that the Release came with.
@@ -19,9 +20,9 @@ func (d *Draft) reviewExternal(o *object) {
 	if !o.IsCRD() {
 		return
 	}
-	const fix = "Install the CRDs of this release: the same command with --only-crds and another --name."
+	fix := remedy.Say("Install the CRDs of this release: the same command with %s and another %s.", remedy.OnlyCRDs, remedy.Name)
 	if o.live == nil {
-		d.note(CRDMissing.On(o.String(), "is not installed; the run waits for it").WithFix(fix))
+		d.note(CRDMissing.On(o.String(), "is not installed; the run waits for it").WithRemedy(fix))
 		return
 	}
 	wanted, live := d.typed(o.Manifest), d.typed(o.live)
@@ -29,15 +30,15 @@ func (d *Draft) reviewExternal(o *object) {
 		return
 	}
 	if missing := unserved(wanted, live); len(missing) > 0 {
-		d.note(VersionNotServed.On(o.String(), "does not serve %s", prose.Some(missing, 3)).WithFix(fix))
+		d.note(VersionNotServed.On(o.String(), "does not serve %s", prose.Some(missing, 3)).WithRemedy(fix))
 	}
 	if there, here := webhookOf(live), webhookOf(wanted); versions.HasWebhook(live) && there != here && here.Name != "" {
 		d.note(ConversionElsewhere.On(o.String(), "its conversion webhook is not this install's %s", here).
-			WithFix("Unless another install runs that webhook, install the CRDs with -n %s.", here.Namespace))
+			WithFix("Unless another install runs that webhook, install the CRDs with %s.", remedy.Namespace.Is(here.Namespace)))
 	}
 	for _, f := range check.Compare(wanted, live) {
 		if f.Code == check.FieldRemoved {
-			d.note(CRDMissing.On(o.String(), "the installed CRD is not this release's: %s", f.Cause).WithFix(fix))
+			d.note(CRDMissing.On(o.String(), "the installed CRD is not this release's: %s", f.Cause).WithRemedy(fix))
 		}
 	}
 }
@@ -56,7 +57,7 @@ func (d *Draft) awaitExternal(l lane, c *component, o *object, follows after) af
 	wanted := d.typed(o.Manifest)
 	return l.step(follows, Await{Place: o.Place, Judge: func(u *unstructured.Unstructured) ready.State {
 		if u == nil {
-			return ready.State{Message: "not installed; --skip-crds leaves that to someone else"}
+			return ready.State{Message: "not installed; this install leaves its CRDs to someone else"}
 		}
 		if live, err := versions.FromUnstructured(u); err == nil && wanted != nil {
 			if missing := unserved(wanted, live); len(missing) > 0 {
@@ -103,7 +104,7 @@ func (d *Draft) guardExternal(c release.Component) {
 	for _, o := range c.Objects {
 		ref := release.RefOf(o.Manifest)
 		live := d.state.Live[ref]
-		if !o.External || !ref.IsCRD() || live == nil || release.MarkOf(live).HeldBy(d.plan.Install) {
+		if !o.External || !ref.IsCRD() || live == nil || release.MarkOf(live).OwnedBy(d.plan.Install) {
 			continue
 		}
 		if crd := d.typed(live); crd != nil && len(crd.Spec.Versions) > 1 && d.losesWebhook(crd) {

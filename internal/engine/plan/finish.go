@@ -44,7 +44,7 @@ func (d *Draft) Questions() Questions {
 
 func (d *Draft) dryRun(o *object, claim *Claim, write Write) DryRun {
 	return DryRun{
-		Place: o.Place, Manifest: d.unobstructed(o, write.Manifest), Manager: d.by.Manager, Privileged: o.Privileged,
+		Place: o.Place, Manifest: d.unobstructed(o, write.Manifest), Manager: d.by.FieldManager, Privileged: o.Privileged,
 		Homeless: d.newNamespaces[o.Namespace], Live: o.live, After: d.unobstructed(o, write.After), Patch: write.Patch,
 		Fresh: func() *unstructured.Unstructured {
 			return d.unobstructed(o, claim.Succeeding(o.live).Against(nil).Carried)

@@ -114,7 +114,7 @@ func (d *Draft) breadth() effect.Breadth {
 	switch {
 	case d.plan.Options.Backup != "":
 		return effect.Saved
-	case d.plan.Options.Door != "":
+	case d.plan.Options.ManagerKind != "":
 		return effect.Data
 	}
 	return effect.Everything
@@ -149,7 +149,7 @@ func (d *Draft) gate(graphs map[string]effect.Graph) {
 func (d *Draft) guardKept(g gated, e effect.Effect) {
 	var kept []string
 	for _, l := range d.leaving {
-		if l.write.Action == Keep && !l.HoldsData() && slices.Contains(e.Objects, l.Ref) {
+		if l.write.Action == Keep && !l.IsDataKind() && slices.Contains(e.Objects, l.Ref) {
 			kept = append(kept, l.String())
 		}
 	}

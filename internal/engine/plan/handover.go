@@ -13,14 +13,14 @@ import (
 )
 
 // Doors spell one operator's pods a little differently. So that a hand-over restarts
-// none, the old door's templates stay until the new door wants other pods than it first did.
+// none, the old front end's templates stay until the new front end wants other pods than it first did.
 
 // KeepsPods reports whether rel is to have the pod templates of the latest revision, which may be nil.
 func KeepsPods(rel *release.Release, latest *record.Revision) bool {
 	switch {
 	case latest == nil:
 		return false
-	case latest.Info.YieldsTo(rel.Door()):
+	case latest.Info.YieldsTo(rel.ManagerKind()):
 		return latest.Info.Version == rel.Version && slices.Equal(latest.Info.Watch, rel.Watch)
 	}
 	return latest.Info.PodsKeptFor != "" && latest.Info.PodsKeptFor == podsDigest(rel)

@@ -13,7 +13,7 @@ import (
 // HelmLeftover is raised by a run that takes over from Helm.
 var HelmLeftover = finding.Define(finding.Definition{
 	Code: "HelmLeftover", Severity: finding.Warning,
-	Meaning: "An object of the Helm release being adopted is not in the new render, and is not pruned: it holds data, asks to be kept, or lacks the release's annotations. It stays in the cluster with no owner.",
+	Meaning: "An object of the Helm release being adopted is not in the new render, and is not pruned: it contains data, asks to be kept, or lacks the release's annotations. It stays in the cluster with no owner.",
 })
 
 const (
@@ -65,7 +65,7 @@ func (d *Draft) helmLeftovers(wanted map[release.Ref]bool) []release.Ref {
 func (d *Draft) noteHelmLeftovers(wanted map[release.Ref]bool) {
 	for ref, id := range d.target.superseded {
 		live := d.state.Live[ref]
-		if live == nil || wanted[ref] || d.plan.departures[ref] != nil || len(release.MarkOf(live).Holders) > 0 {
+		if live == nil || wanted[ref] || d.plan.departures[ref] != nil || len(release.MarkOf(live).Owners) > 0 {
 			continue
 		}
 		if owner := release.HelmReleaseOf(live); owner == id || owner.Name == "" {
@@ -79,6 +79,6 @@ func (d *Draft) noteHelmLeftovers(wanted map[release.Ref]bool) {
 // of the same hook. Helm marks no hook's object with its release, and replaces it unasked.
 func (c *Claim) isHelmsHook(live *unstructured.Unstructured) bool {
 	mark, owner := release.MarkOf(live), release.HelmReleaseOf(live)
-	return len(mark.Holders) == 0 && mark.LeftBy == "" && (owner.Name == "" || owner == c.By.ID) && !c.IsCRD() &&
+	return len(mark.Owners) == 0 && mark.LeftBy == "" && (owner.Name == "" || owner == c.By.ID) && !c.IsCRD() &&
 		c.Manifest.GetAnnotations()[helmHookAnnotation] != "" && live.GetAnnotations()[helmHookAnnotation] != ""
 }

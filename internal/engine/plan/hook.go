@@ -28,9 +28,9 @@ func (h *hook) removal() *Departure {
 	return &Departure{Place: h.Place, By: h.By, Unmarked: true, Hook: true}
 }
 
-// deletes reports whether the hook's object goes at that moment. What holds data never does.
+// deletes reports whether the hook's object goes at that moment. What contains data never does.
 func (h *hook) deletes(when release.HookDeletion) bool {
-	return h.spec.Deletes(when) && !h.HoldsData() && !h.twin
+	return h.spec.Deletes(when) && !h.IsDataKind() && !h.twin
 }
 
 // remade reports whether a live object is deleted before the hook is applied. That is only for a hook that runs

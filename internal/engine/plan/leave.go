@@ -40,7 +40,7 @@ func NewUninstall(target *Target, state State, options Options) *Draft {
 		d.plan.Package, d.plan.From, d.plan.Revision = latest.Info.Package, latest.Info.Version, latest.Number
 		d.plan.Resumes = latest.Status == record.Uninstalling
 	}
-	d.note(GuardDoor(state.Record, options.Door, d.plan.Operation)...)
+	d.note(GuardManager(state.Record, options.ManagerKind, d.plan.Operation)...)
 	d.plan.Inventory = record.Merge(state.Record.Inventory, state.Found)
 	given := &release.Release{Info: release.Info{ID: d.plan.Install}}
 	if target != nil {
@@ -95,11 +95,11 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 	for _, entry := range record.Merge(unmarked, entries) {
 		if d.outOfReach(entry.Ref) {
 			d.note(NotRemoved.On(entry.String(), "it cannot be removed, because the server of API group %s does not answer", entry.Group).
-				WithFix("Bring that back first. Or go on without it with --allow %s: a later upgrade prunes it, but after an uninstall it is yours to delete.", NotRemoved))
+				WithFix("Bring that back first.").Or("Or go on without it with %s: a later upgrade prunes it, but after an uninstall it is yours to delete.", NotRemoved.Allow("")))
 		}
 		if entry.IsStatefulSet() && d.state.Live[entry.Ref] == nil && d.state.Record.Former(entry.Ref) != nil {
 			d.note(NotRemoved.On(entry.String(), "a run stopped while making it again, so its pods have no owner and would stay").
-				WithFix("Finish that run first, or roll back. Or add --allow %s, and delete the pods yourself.", NotRemoved))
+				WithFix("Finish that run first, or roll back.").Or("Or add %s, and delete the pods yourself.", NotRemoved.Allow("")))
 		}
 		for _, place := range Locate(d.state.Cluster, entry.Ref) {
 			l := &leaver{component: entry.Component, live: d.state.Live[entry.Ref], Departure: &Departure{
@@ -138,7 +138,7 @@ func (d *Draft) noteUnmarked(l *leaver, entry record.Entry) {
 	if l.live == nil || entry.Hook || l.Unmarked || !d.by.deployed || l.IsNamespace() {
 		return
 	}
-	if mark := release.MarkOf(l.live); len(mark.Holders) == 0 && mark.LeftBy == "" {
+	if mark := release.MarkOf(l.live); len(mark.Owners) == 0 && mark.LeftBy == "" {
 		d.note(NotRemoved.On(l.String(), "it stays, because it no longer has the install's mark").As(finding.Warning).
 			WithFix("If it is not someone else's by now, delete it yourself."))
 	}
@@ -150,10 +150,10 @@ func (d *Draft) outOfReach(ref release.Ref) bool {
 
 func (d *Draft) leaveCRD(l *leaver) {
 	crd := d.typed(l.live)
-	if l.write.Mark == nil || len(l.write.Mark.Holders) == 0 {
+	if l.write.Mark == nil || len(l.write.Mark.Owners) == 0 {
 		l.crd = crd
 	} else if crd != nil && d.losesWebhook(crd) {
-		d.note(webhookLost(l.Ref, names(l.write.Mark.Holders)))
+		d.note(webhookLost(l.Ref, names(l.write.Mark.Owners)))
 	}
 }
 

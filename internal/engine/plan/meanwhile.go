@@ -18,7 +18,7 @@ func (p *Plan) Claims() []*Claim { return slices.Collect(maps.Values(p.claims)) 
 // Unplanned reports the edits that a write would overwrite and that came after the plan, which could not name them.
 // A person's stop the run. A controller's may come again in every run, and a value that is saved first is not lost, so those only warn.
 func (c *Claim) Unplanned(planned, now *unstructured.Unstructured, w Write) finding.List {
-	if planned == nil || w.After == nil || c.IsCRD() || c.By.Options.Door != "" || planned.GetResourceVersion() == now.GetResourceVersion() {
+	if planned == nil || w.After == nil || c.IsCRD() || c.By.Options.ManagerKind != "" || planned.GetResourceVersion() == now.GetResourceVersion() {
 		return nil
 	}
 	paths := c.Owners(now).Overwritten(w.After)

@@ -6,6 +6,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/relocate"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // MirrorDropped is for a run that may have forgotten the mirror settings.
@@ -26,10 +27,10 @@ func LeavesMirror(rel, before *release.Release, rules relocate.Rules) finding.Li
 	default:
 		return nil
 	}
-	stay := "pass --mirror-settings or set DAVIT_MIRROR_SETTINGS"
-	if rel.Driver != nil {
-		stay = "give the controller mirror settings that cover it"
+	stay := remedy.Say("pass %s or set DAVIT_MIRROR_SETTINGS", remedy.MirrorSettings)
+	if rel.Manager != nil {
+		stay = remedy.Say("give the controller mirror settings that cover it")
 	}
 	return finding.List{MirrorDropped.On(rel.ID.String(), "its pods pull from a mirror, and %s", cause).
-		WithFix("To stay with the mirror, %s. To leave it, pass --allow MirrorDropped.", stay)}
+		WithFix("To stay with the mirror, %s.", stay).Or("To leave it, pass %s.", MirrorDropped.Allow(""))}
 }

@@ -37,7 +37,7 @@ func (c *Claim) joinNamespace(live *unstructured.Unstructured, was release.Mark)
 
 func (c *Claim) shareNamespace(was release.Mark, changes bool, overwritten []string) terms {
 	t := terms{sharers: was.Others(c.By.ID), defers: !changes}
-	held := was.HeldBy(c.By.ID)
+	held := was.OwnedBy(c.By.ID)
 	if !held && (len(c.Manifest.GetLabels())+len(c.Manifest.GetAnnotations()) > 0 || was.Package == c.By.Package) {
 		t.Action, t.Note = Share, "with "+names(t.sharers)
 	}
@@ -72,7 +72,7 @@ func (c *Claim) shareNamespace(was release.Mark, changes bool, overwritten []str
 func (c *Claim) namespaceHistory(mark release.Mark) fields.History {
 	history := fields.History{Foreign: true}
 	others := mark.Others(c.By.ID)
-	if !mark.HeldBy(c.By.ID) || slices.ContainsFunc(others, func(id release.ID) bool { return c.By.Sharers[id].Manifests == nil }) {
+	if !mark.OwnedBy(c.By.ID) || slices.ContainsFunc(others, func(id release.ID) bool { return c.By.Sharers[id].Manifests == nil }) {
 		return history
 	}
 	for _, prior := range c.By.Priors[c.Ref] {

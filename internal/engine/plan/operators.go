@@ -24,7 +24,7 @@ func (d *Draft) operatorsOf(crds []*object) []Place {
 		var entitled, neighbours []release.Ref
 		for _, entry := range d.state.Record.Inventory {
 			live := d.state.Live[entry.Ref]
-			if entry.Group != "apps" || entry.Kind != "Deployment" || live == nil || !release.MarkOf(live).HeldBy(d.plan.Install) {
+			if entry.Group != "apps" || entry.Kind != "Deployment" || live == nil || !release.MarkOf(live).OwnedBy(d.plan.Install) {
 				continue
 			}
 			account, _, _ := unstructured.NestedString(live.Object, "spec", "template", "spec", "serviceAccountName")
@@ -87,7 +87,7 @@ func (d *Draft) gatesOf(crds []*object) []OpenGate {
 		live := d.state.Live[entry.Ref]
 		// A mutating configuration has the same shape, as far as it is read here.
 		var configuration admissionv1.ValidatingWebhookConfiguration
-		if !entry.IsAdmission() || live == nil || !slices.Equal(release.MarkOf(live).Holders, []release.ID{d.plan.Install}) ||
+		if !entry.IsAdmission() || live == nil || !slices.Equal(release.MarkOf(live).Owners, []release.ID{d.plan.Install}) ||
 			runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &configuration) != nil {
 			continue
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // Orphans asks for the objects of one kind in a namespace that have no controller.
@@ -65,7 +66,7 @@ func (d *Draft) reviewOrphans(o *object, answers map[Orphans][]metav1.PartialObj
 	}
 	if len(foreign) > 0 {
 		d.note(NotAdopted.On(o.String(), "its selector matches %s %s, which nothing owns, and it would stop those pods", question.Kind, prose.Some(foreign, 3)).
-			WithFix("Give it a selector of its own. To take them over, add --adopt."))
+			WithFix("Give it a selector of its own.").Or("To take them over, add %s.", remedy.Adopt))
 	}
 }
 

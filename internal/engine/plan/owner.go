@@ -19,10 +19,10 @@ type Owner struct {
 	Namespace string
 }
 
-func formerDrivers(r *record.Record, present *release.Driver) []release.Ref {
+func formerManagers(r *record.Record, present *release.Manager) []release.Ref {
 	var former []release.Ref
 	for _, revision := range r.Revisions {
-		if driver := revision.Info.Driver; driver != nil && (present == nil || driver.Ref != present.Ref) {
+		if driver := revision.Info.Manager; driver != nil && (present == nil || driver.Ref != present.Ref) {
 			former = append(former, driver.Ref)
 		}
 	}
@@ -42,7 +42,7 @@ func (c *Claim) Under(crd *unstructured.Unstructured) *Claim {
 // owner is nil for an object that must outlive the install, or that another install shares. live may be nil.
 func (c *Claim) owner(live *unstructured.Unstructured, mark release.Mark) *metav1.OwnerReference {
 	owner := c.By.Options.Owner
-	if c.crd != nil || owner == nil || c.Keep || c.HoldsData() || c.servesOthers(live, mark) || cmp.Or(owner.Namespace, c.Namespace) != c.Namespace {
+	if c.crd != nil || owner == nil || c.Keep || c.IsDataKind() || c.servesOthers(live, mark) || cmp.Or(owner.Namespace, c.Namespace) != c.Namespace {
 		return c.crd
 	}
 	return &owner.OwnerReference
@@ -50,7 +50,7 @@ func (c *Claim) owner(live *unstructured.Unstructured, mark release.Mark) *metav
 
 // servesOthers reports whether another install shares the object, or it is a Secret with others' values.
 func (c *Claim) servesOthers(live *unstructured.Unstructured, mark release.Mark) bool {
-	return len(mark.Holders) > 1 || live != nil && c.IsCore("Secret") && !c.issued && len(secretValues(live, c.Owners(live))) > 0
+	return len(mark.Owners) > 1 || live != nil && c.IsCore("Secret") && !c.issued && len(secretValues(live, c.Owners(live))) > 0
 }
 
 func (c *Claim) hasItsOwner(live *unstructured.Unstructured, mark release.Mark) bool {
@@ -68,22 +68,22 @@ func (c *Claim) strayOwners(live *unstructured.Unstructured, mark release.Mark) 
 		drivers = slices.Clone(c.By.former)
 	}
 	if c.servesOthers(live, mark) {
-		drivers = c.By.drivers()
+		drivers = c.By.managers()
 		for _, id := range mark.Others(c.By.ID) {
-			if info := c.By.Sharers[id].Info; info != nil && info.Driver != nil {
-				drivers = append(drivers, info.Driver.Ref)
+			if info := c.By.Sharers[id].Info; info != nil && info.Manager != nil {
+				drivers = append(drivers, info.Manager.Ref)
 			}
 		}
 	}
 	return ownersAmong(live, drivers)
 }
 
-// drivers returns the objects that drive the install, or did.
-func (by *Claimant) drivers() []release.Ref {
-	if by.Driver == nil {
+// managers returns the objects that drive the install, or did.
+func (by *Claimant) managers() []release.Ref {
+	if by.Manager == nil {
 		return slices.Clone(by.former)
 	}
-	return append(slices.Clone(by.former), by.Driver.Ref)
+	return append(slices.Clone(by.former), by.Manager.Ref)
 }
 
 func ownersAmong(live *unstructured.Unstructured, drivers []release.Ref) []metav1.OwnerReference {

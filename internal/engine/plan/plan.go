@@ -39,13 +39,13 @@ type Options struct {
 	// RollbackTo is the revision that a rollback restores, and zero for anything else.
 	RollbackTo int
 
-	// Door is the kind of the object for which a controller asks, and empty for the command line.
-	Door string
+	// ManagerKind is the kind of the object for which a controller asks, and empty for the command line.
+	ManagerKind string
 	// Owner is made the owner of the objects that may go when it does.
 	Owner *Owner
 	// Account is the service account that writes the install's objects, but for privileged ones.
 	Account *release.ID
-	// DeleteKept makes an uninstall delete what the Release asks to keep, unless it holds data.
+	// DeleteKept makes an uninstall delete what the Release asks to keep, unless it contains data.
 	DeleteKept bool
 	// NoDryRuns makes a plan that is only looked at cheaper. It misses what the server would refuse.
 	NoDryRuns bool

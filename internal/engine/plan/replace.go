@@ -26,8 +26,7 @@ func (d *Draft) replace(o *object, refusal string) {
 	switch {
 	case o.IsStatefulSet() && holdsBackPods(o.live, o.write.After):
 		d.note(ImmutableField.On(o.String(), "it must be made again, and would then forget which pods its partition keeps on the old template").
-			WithFix("Change the pod template in one run and the immutable field in another, with no rollout under way. Or add %s, to delete it and create it again%s.",
-				ImmutableField.Allow(o.String()), costOfReplacing(o.Ref)))
+			WithFix("Change the pod template in one run and the immutable field in another, with no rollout under way.").Or("Or add %s, to delete it and create it again%s.", ImmutableField.Allow(o.String()), costOfReplacing(o.Ref)))
 	case o.IsStatefulSet() && canAdoptPods(o.live, o.write.After):
 		o.orphans = true
 	case binds && o.IsBuiltIn(), o.disposable:
@@ -35,7 +34,7 @@ func (d *Draft) replace(o *object, refusal string) {
 	case o.Group == "apps" && o.Kind == "Deployment" && o.format == release.FormatBundle:
 	default:
 		d.note(ImmutableField.On(o.String(), "%s", refusal).
-			WithFix("Keep the old value. Or add %s, to delete it and create it again%s.", ImmutableField.Allow(o.String()), costOfReplacing(o.Ref)))
+			WithFix("Keep the old value.").Or("Or add %s, to delete it and create it again%s.", ImmutableField.Allow(o.String()), costOfReplacing(o.Ref)))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // review settles one object's row with the server's verdict on it.
@@ -28,11 +29,11 @@ func (d *Draft) review(o *object, verdict Verdict) {
 	o.clear(verdict)
 	d.note(o.write.Findings...)
 	switch {
-	case o.live != nil && o.live.GetDeletionTimestamp() != nil && o.HoldsData():
+	case o.live != nil && o.live.GetDeletionTimestamp() != nil && o.IsDataKind():
 		d.note(terminating(o.Ref))
 	case o.live != nil && o.live.GetDeletionTimestamp() != nil:
 		o.row.Action, o.row.Note = Replace, "it is being deleted"
-	case verdict.Immutable && !o.HoldsData():
+	case verdict.Immutable && !o.IsDataKind():
 		d.replace(o, verdict.Refusal)
 		o.showSuccessor(verdict.Successor)
 	case verdict.Refusal != "":
@@ -47,7 +48,7 @@ func (d *Draft) review(o *object, verdict Verdict) {
 		o.noteOverwritten(verdict.Result)
 	default:
 		if verdict.Silence != "" {
-			d.note(NotPreviewed.On(o.String(), "%s", verdict.Silence).WithFix("The apply is retried until --timeout."))
+			d.note(NotPreviewed.On(o.String(), "%s", verdict.Silence).WithFix("The apply is retried until %s.", remedy.Timeout))
 		}
 		if o.write.After != nil && !o.IsCRD() {
 			o.row.Diff = fields.Diff(o.live, o.write.After)

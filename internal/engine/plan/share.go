@@ -20,7 +20,7 @@ import (
 func (c *Claim) share(live *unstructured.Unstructured, was release.Mark) terms {
 	others := was.Others(c.By.ID)
 	t := terms{sharers: others}
-	if !was.HeldBy(c.By.ID) {
+	if !was.OwnedBy(c.By.ID) {
 		t.Action, t.Note = Share, "with "+names(others)
 	}
 	for _, id := range others {
@@ -184,7 +184,7 @@ func (c *Claim) differs(other release.ID, pkg string, paths []string) finding.Fi
 			WithFix("Give one of the two another name, or uninstall the other first: %s", owner.UninstallCommand())
 	}
 	return SharedObjectDiffers.On(c.String(), "%s has it too, and wants other content%s", other, where).
-		WithFix("If you meant that install, give its name and namespace. For a second one, choose names that do not clash. To change it for both, add --allow %s, and change the other next.", SharedObjectDiffers)
+		WithFix("If you meant that install, give its name and namespace. For a second one, choose names that do not clash.").Or("To change it for both, add %s, and change the other next.", SharedObjectDiffers.Allow(""))
 }
 
 // Clashes returns a finding for each object of which two packages of one run want different things.
@@ -198,7 +198,7 @@ func Clashes(plans []*Plan) finding.List {
 				wanted[c.Ref] = c
 			} else if first.By.Package != p.Package && len(disagreement(first.given, c.given, first.By.Origin.Format, c.By.Origin.Format)) > 0 {
 				found = append(found, OwnedByOther.On(c.String(), "both %s and %s have it, with different content", first.By.Package, p.Package).
-					WithFix("Choose versions that do not overlap, or let the later have it with --allow %s.", OwnedByOther))
+					WithFix("Choose versions that do not overlap.").Or("Or let the later have it with %s.", OwnedByOther.Allow("")))
 			}
 		}
 	}

@@ -127,8 +127,8 @@ func (o *object) standing(c *component) *ObjectStanding {
 	}
 	standing.Outdated = o.write.Manifest != nil && len(o.write.Drift) == 0
 	mark := release.MarkOf(o.live)
-	if len(mark.Holders) > 0 && !mark.HeldBy(o.By.ID) {
-		standing.TakenBy, standing.Outdated, standing.Drift = &mark.Holders[0], false, nil
+	if len(mark.Owners) > 0 && !mark.OwnedBy(o.By.ID) {
+		standing.TakenBy, standing.Outdated, standing.Drift = &mark.Owners[0], false, nil
 	}
 	if disputed := o.write.Findings.Blocking(); len(disputed) > 0 && len(mark.Others(o.By.ID)) > 0 {
 		standing.Ready, standing.Outdated, standing.Message = false, false, "not as this install needs it: "+disputed[0].Cause

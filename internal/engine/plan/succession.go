@@ -13,6 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // What `uninstall --to-helm` can raise.
@@ -66,7 +67,7 @@ func NewSuccession(state State, latest, working *release.Release) Succession {
 	}
 	if len(newest) == 0 {
 		s.Findings = finding.List{NotAChart.On(latest.String(), "it is no install of a whole chart, so Helm cannot have it").
-			WithFix("To leave its objects running with no owner: davit uninstall %s -n %s --keep-objects", latest.Name, latest.Namespace)}
+			WithFix("To leave its objects running with no owner: %s", latest.Command("uninstall").With(remedy.KeepObjects))}
 		return s
 	}
 	if working != nil {
@@ -106,7 +107,7 @@ func (s *Succession) revision(state State, target *Target, c release.Component, 
 			// It may be from crds/, which Helm does share.
 		case rival != "":
 			s.Findings = append(s.Findings, HelmCannotShare.On(ref.String(), "%s has it too, and `helm uninstall %s` would delete it", rival, id.Name).
-				WithFix("Switch it off in the chart's values first. Or leave it out of the release with %s.", HelmCannotShare.Allow(ref.String())))
+				WithFix("Switch it off in the chart's values first.").Or("Or leave it out of the release with %s.", HelmCannotShare.Allow(ref.String())))
 		case ref.IsCRD() && c.Chart.Templates[given.String()] == "":
 			// It may be from crds/. If it is not, the mark lets the next upgrade take it.
 			s.heirs[ref] = id
@@ -146,18 +147,18 @@ func hooksForHelm(c release.Component) []*unstructured.Unstructured {
 // hookUnderHelm warns of a hook with data that Helm deletes on an upgrade or a rollback. Its default policy does, before the hook runs again.
 func hookUnderHelm(hook *unstructured.Unstructured) finding.List {
 	ref, events, policy := release.RefOf(hook), hook.GetAnnotations()[helmHookAnnotation], hook.GetAnnotations()["helm.sh/hook-delete-policy"]
-	if !ref.HoldsData() || ref.IsCRD() || strings.TrimSpace(policy) == string(release.OnFailure) || !strings.Contains(events, "upgrade") && !strings.Contains(events, "rollback") {
+	if !ref.IsDataKind() || ref.IsCRD() || strings.TrimSpace(policy) == string(release.OnFailure) || !strings.Contains(events, "upgrade") && !strings.Contains(events, "rollback") {
 		return nil
 	}
-	return finding.List{HelmWouldDelete.On(ref.String(), "it is a hook, and Helm will delete it with all that it holds when that next runs").
+	return finding.List{HelmWouldDelete.On(ref.String(), "it is a hook, and Helm will delete it with all that it contains when that next runs").
 		WithFix("To prevent that, have the chart make it an ordinary object first.")}
 }
 
 // underHelm says what Helm does to an object that davit would not.
 func underHelm(id release.ID, given, fitted *unstructured.Unstructured) finding.List {
 	switch ref := release.RefOf(fitted); {
-	case ref.HoldsData() && fitted.GetAnnotations()[helmPolicyAnnotation] == "":
-		return finding.List{HelmWouldDelete.On(ref.String(), "`helm uninstall %s` will delete it, with all that it holds", id.Name).
+	case ref.IsDataKind() && fitted.GetAnnotations()[helmPolicyAnnotation] == "":
+		return finding.List{HelmWouldDelete.On(ref.String(), "`helm uninstall %s` will delete it, with all that it contains", id.Name).
 			WithFix("To prevent that, have the chart annotate it with %s: keep.", helmPolicyAnnotation)}
 	case ref.IsWorkload() && !reflect.DeepEqual(given.Object["spec"], fitted.Object["spec"]):
 		return finding.List{HelmRendersOtherwise.On(ref.String(), "its pods have a variable or a port twice, and `helm upgrade` may keep the first of the two, or neither").
@@ -212,7 +213,7 @@ func isInPlace(state State, target *Target, component string) bool {
 		}
 		// A CRD may be newer on purpose.
 		mark := release.MarkOf(live)
-		return !entry.IsCRD() && mark.HeldBy(state.Record.Install) && mark.Hash != hashes[entry.Ref]
+		return !entry.IsCRD() && mark.OwnedBy(state.Record.Install) && mark.Hash != hashes[entry.Ref]
 	})
 }
 
@@ -220,7 +221,7 @@ func rendersOtherwise(rel *release.Release, c release.Component) finding.List {
 	var found finding.List
 	id := c.Chart.Release.String()
 	if c.Chart.Generates {
-		found = append(found, HelmRendersOtherwise.On(id, "the chart generates values, which every `helm upgrade` draws again unless the chart looks them up; if it then leaves their Secret out, Helm deletes that").
+		found = append(found, HelmRendersOtherwise.On(id, "the chart generates values, which every `helm upgrade` generates again unless the chart looks them up; if it then leaves their Secret out, Helm deletes that").
 			WithFix("Give such a password or key as a value, or see first what changes with `helm upgrade --dry-run=server`."))
 	}
 	if c.Chart.Patched {

@@ -6,12 +6,13 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // suspectSource blocks a run whose source is probably the wrong one, or was given the wrong name.
 // A rollback and a controller have theirs from a record or a catalog.
 func (d *Draft) suspectSource() {
-	if !d.by.Revised || d.plan.Operation == record.Rollback || d.by.Driver != nil || d.target.Findings.Err() != nil {
+	if !d.by.Revised || d.plan.Operation == record.Rollback || d.by.Manager != nil || d.target.Findings.Err() != nil {
 		return
 	}
 	id := d.plan.Install.String()
@@ -20,14 +21,14 @@ func (d *Draft) suspectSource() {
 		// An operator may give up its last CRD, which then stays.
 	case !slices.ContainsFunc(d.target.Given.Components, func(c release.Component) bool { return len(c.Objects)+len(c.Hooks) > 0 }):
 		d.note(SourceSuspect.On(id, "the source gives no object").
-			WithFix("Check the source and its values. To remove an install, uninstall it. If this is meant, add --allow %s.", SourceSuspect))
+			WithFix("Check the source and its values. To remove an install, uninstall it.").Or("If this is meant, add %s.", SourceSuspect.Allow("")))
 	case len(going) > 0:
 		d.note(SourceSuspect.On(id, "the source keeps nothing of what is installed under this name, so all of it would go: %s", prose.Some(going, 3)).
-			WithFix("If it is another product, give it a name of its own with --name. If it does replace all that, add --allow %s.", SourceSuspect))
+			WithFix("If it is another product, give it a name of its own with %s.", remedy.Name).Or("If it does replace all that, add %s.", SourceSuspect.Allow("")))
 	}
 	if twins := d.twins(); len(twins) > 0 {
 		d.note(InstalledTwice.On(id, "this stack is installed already as %s, with the same objects", names(twins)).
-			WithFix("To change that install, add: -n %s --name %s", twins[0].Namespace, twins[0].Name))
+			WithFix("To change that install, add: %s %s", remedy.Namespace.Is(twins[0].Namespace), remedy.Name.Is(twins[0].Name)))
 	}
 }
 
@@ -66,7 +67,7 @@ func (d *Draft) twins() []release.ID {
 		switch {
 		case o.IsNamespace() || o.IsCRD():
 		case o.write.Action == Share && release.MarkOf(o.live).Package == d.by.Package:
-			twins, namespaced = release.MarkOf(o.live).Holders, namespaced || o.Namespace != ""
+			twins, namespaced = release.MarkOf(o.live).Owners, namespaced || o.Namespace != ""
 		default:
 			own = true
 		}

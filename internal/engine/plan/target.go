@@ -179,7 +179,7 @@ func (t *Target) dropDuplicates() {
 				first[ref] = object.Manifest
 			} else if !reflect.DeepEqual(earlier.Object, object.Manifest.Object) {
 				t.Findings = append(t.Findings, DuplicateObject.On(ref.String(), "the source has it twice, with different content").
-					WithFix("Remove one, or use the later with --allow %s.", DuplicateObject))
+					WithFix("Remove one.").Or("Or use the later with %s.", DuplicateObject.Allow("")))
 				earlier.Object = object.Manifest.Object
 			}
 			return seen

@@ -11,7 +11,7 @@ import (
 
 // mayBeUndone reports whether `kubectl rollout undo` may have brought an older revision back, with fields that have since left the source.
 func (c *Claim) mayBeUndone(live *unstructured.Unstructured, owners fields.Owners) bool {
-	return c.Group == "apps" && release.MarkOf(live).HeldBy(c.By.ID) && !owners.Exclusive() && !c.runsOneOf(live, owners.Priors)
+	return c.Group == "apps" && release.MarkOf(live).OwnedBy(c.By.ID) && !owners.Exclusive() && !c.runsOneOf(live, owners.Priors)
 }
 
 // undoneTo returns the earlier manifests that a workload has gone back to from those in force.

@@ -38,7 +38,7 @@ func (d *Draft) leaveVolumes() {
 	format := d.by.Origin.Format
 	generates := format == "" || format.HasCharts()
 	keys := slices.DeleteFunc(slices.Clone(d.leaving), func(l *leaver) bool { return !generates || l.write.Action != Delete || !generated.HoldsKeys(l.Ref) })
-	left := slices.ContainsFunc(d.leaving, func(l *leaver) bool { return strings.HasPrefix(l.Kind, "PersistentVolume") && l.HoldsData() })
+	left := slices.ContainsFunc(d.leaving, func(l *leaver) bool { return strings.HasPrefix(l.Kind, "PersistentVolume") && l.IsDataKind() })
 	for _, l := range d.leaving {
 		if l.write.Action == Delete && (usesClaims(l.Ref, l.live) || d.plan.Operation == record.Uninstall && slices.Contains(keys, l)) {
 			left = d.listClaims(l) || left
@@ -138,7 +138,7 @@ func (d *Draft) listClaims(l *leaver) bool {
 		found = true
 		ref := release.Ref{Kind: "PersistentVolumeClaim", Namespace: l.Namespace, Name: claim.Name}
 		if !slices.ContainsFunc(d.volumes, func(row Change) bool { return row.Ref == ref }) && d.plan.departures[ref] == nil && d.plan.claims[ref] == nil {
-			d.volumes = append(d.volumes, Change{Action: Keep, Ref: ref, Component: l.component, Note: "holds data", Untouched: true})
+			d.volumes = append(d.volumes, Change{Action: Keep, Ref: ref, Component: l.component, Note: "contains data", Untouched: true})
 		}
 	}
 	return found

@@ -38,7 +38,7 @@ func HasEnded(live *unstructured.Unstructured) bool {
 }
 
 // Stall returns how long an object that is not ready may make no progress before it is taken to be
-// waiting for a hook. It returns false if one of its pods has a trouble that no hook can mend.
+// waiting for a hook. It returns false if one of its pods has a trouble that no hook can fix.
 func Stall(live *unstructured.Unstructured, pods []corev1.Pod) (time.Duration, bool) {
 	stall := ShortStall
 	if counts := PodsOf(live); counts != nil && counts.Ready > counts.Outdated {

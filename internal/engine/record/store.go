@@ -20,6 +20,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 const (
@@ -307,7 +308,7 @@ func (s *Store) remove(ctx context.Context, name string) error {
 
 func (s *Store) explain(err error) error {
 	if apierrors.IsForbidden(err) {
-		return fmt.Errorf("%w\nRecords are Secrets and Leases in namespace %s. Ask for rights there, or name a namespace of your own with --record-namespace", err, s.namespace)
+		return remedy.Add(err, "Records are Secrets and Leases in namespace %s. Ask for rights there, or name a namespace of your own with %s", s.namespace, remedy.RecordNamespace)
 	}
 	return err
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/component-helpers/auth/rbac/validation"
 
 	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -73,7 +74,7 @@ func ToPrune(had, kept []record.Entry, cluster *release.Cluster) Needs {
 			continue
 		}
 		verb := "delete"
-		if entry.Keep || entry.HoldsData() {
+		if entry.Keep || entry.IsDataKind() {
 			verb = "patch"
 		}
 		needs = append(needs, Need{Namespace: entry.Namespace, Rules: on(resource, entry.Name, verb)})
@@ -83,7 +84,7 @@ func ToPrune(had, kept []record.Entry, cluster *release.Cluster) Needs {
 
 func toWrite(ref release.Ref, resource schema.GroupResource) Need {
 	verbs := []string{"create", "delete", "patch"}
-	if ref.HoldsData() {
+	if ref.IsDataKind() {
 		verbs = []string{"create", "patch"}
 	}
 	// An apply names the object that it creates, so even that right can be kept to one name.
@@ -149,3 +150,9 @@ func (needs Needs) Lacking(held map[string][]rbacv1.PolicyRule) map[string][]rba
 	}
 	return lacking
 }
+
+// Missing is the finding for an account that lacks some Needs.
+var Missing = finding.Define(finding.Definition{
+	Code: "RightsMissing", Severity: finding.Blocking, Unwaivable: true,
+	Meaning: "A ClusterExtension's service account lacks rights that the install takes.",
+})

@@ -114,7 +114,7 @@ func (x index) hasEdited(draw release.Draw) bool {
 	})
 }
 
-// Outdated returns the keys that are made from a value which someone has edited since a Release was applied. Only a render can mend them.
+// Outdated returns the keys that are made from a value which someone has edited since a Release was applied. Only a render can fix them.
 func Outdated(latest *release.Release, live map[release.Ref]*unstructured.Unstructured) []release.Place {
 	cluster := indexOf(live)
 	edited := cluster.hasEdited

@@ -49,7 +49,7 @@ func Save(ref release.Ref, draws []release.Draw, staying map[release.Ref]*unstru
 func Saved(secret *unstructured.Unstructured) (draws []release.Draw, err error) {
 	if text := FieldsOf(secret)[KeyPath(savedKey)].Text; text != "" {
 		if err = json.Unmarshal([]byte(text), &draws); err != nil {
-			err = fmt.Errorf("%s is damaged: %w\nRestore it, or delete it to draw new values", release.RefOf(secret), err)
+			err = fmt.Errorf("%s is damaged: %w\nRestore it, or delete it to generate new values", release.RefOf(secret), err)
 		}
 	}
 	return draws, err

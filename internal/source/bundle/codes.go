@@ -17,15 +17,15 @@ var (
 // What rendering reports.
 var (
 	WatchUnsupported = finding.Define(finding.Definition{
-		Code: "WatchUnsupported", Severity: finding.Blocking, Final: true,
+		Code: "WatchUnsupported", Severity: finding.Blocking, Unwaivable: true,
 		Meaning: "The operator cannot watch that set of namespaces. The finding names the scopes that it supports.",
 	})
 	BundleInvalid = finding.Define(finding.Definition{
-		Code: "BundleInvalid", Severity: finding.Blocking, Final: true,
-		Meaning: "A bundle contradicts itself, as when a webhook names a Deployment that it lacks. Only its publisher can mend it.",
+		Code: "BundleInvalid", Severity: finding.Blocking, Unwaivable: true,
+		Meaning: "A bundle contradicts itself, as when a webhook names a Deployment that it lacks. Only its publisher can fix it.",
 	})
 	CRDFormatRemoved = finding.Define(finding.Definition{
-		Code: "BundleCRDFormatRemoved", Severity: finding.Blocking, Final: true,
+		Code: "BundleCRDFormatRemoved", Severity: finding.Blocking, Unwaivable: true,
 		Meaning: "A bundle has a CRD in `apiextensions.k8s.io/v1beta1`, which Kubernetes 1.22 removed.",
 	})
 	CRDMissing = finding.Define(finding.Definition{
@@ -34,7 +34,7 @@ var (
 	})
 	KindUnsupported = finding.Define(finding.Definition{
 		Code: "BundleKindUnsupported", Severity: finding.Blocking,
-		Meaning: "A bundle ships a kind that bundles may not hold. If this is waived, the object is applied as it is.",
+		Meaning: "A bundle ships a kind that bundles may not contain. If this is waived, the object is applied as it is.",
 	})
 	KubernetesTooOld = finding.Define(finding.Definition{
 		Code: "BundleNeedsNewerKubernetes", Severity: finding.Blocking,

@@ -38,7 +38,7 @@ type crdOutline struct {
 	} `json:"spec"`
 }
 
-// kindOf returns false for a kind that bundles may not hold.
+// kindOf returns false for a kind that bundles may not contain.
 func kindOf(apiVersion, kind string) (shippedKind, bool) {
 	const rbac = rbacv1.GroupName + "/v1"
 	var k shippedKind

@@ -161,7 +161,7 @@ func listFiles(fsys fs.FS, dir string) ([]string, error) {
 			size += info.Size()
 		}
 		if names = append(names, name); len(names) > maxFiles || size > maxBytes {
-			return nil, fmt.Errorf("%s holds more than a bundle's limit of %d files or %d MiB", dir, maxFiles, maxBytes>>20)
+			return nil, fmt.Errorf("%s contains more than a bundle's limit of %d files or %d MiB", dir, maxFiles, maxBytes>>20)
 		}
 	}
 	return names, nil

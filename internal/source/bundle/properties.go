@@ -16,6 +16,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 const (
@@ -162,7 +163,7 @@ func (b *Bundle) declare(declared declarations) {
 	b.Warnings = append(b.Warnings, declared.warnings...)
 	if b.DependencyErr = errors.Join(declared.err, err); b.DependencyErr != nil {
 		b.Warnings = append(b.Warnings, DependenciesUnreadable.On(b.Name, "%s", strings.ReplaceAll(b.DependencyErr.Error(), "\n", "; ")).
-			WithFix("Install what it needs yourself, then install it with --no-deps."))
+			WithFix("Install what it needs yourself, then install it with %s.", remedy.NoDeps))
 	}
 
 	compare := func(a, b release.Property) int {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // checkRequirements covers what the resolver does not: it is the resolver that
@@ -30,12 +31,12 @@ func (r *renderer) checkRequirements() {
 	running, runningErr := version.ParseGeneric(cluster.Version)
 	if neededErr == nil && runningErr == nil && running.LessThan(needed) {
 		r.report(KubernetesTooOld.On(r.bundle.Name, "it needs Kubernetes %s, and the cluster runs %s", needed, running).
-			WithFix("Choose an older version with --version, or upgrade the cluster."))
+			WithFix("Upgrade the cluster.").Or("Or choose an older version with %s.", remedy.Version))
 	}
 	for _, api := range spec.NativeAPIs {
 		if kind := schema.GroupVersionKind(api); !cluster.Serves(kind) {
 			missing := NativeAPIMissing.On(r.bundle.Name, "it needs %s of %s, which the cluster does not serve", kind.Kind, kind.GroupVersion()).
-				WithFix("Use a cluster that has this API, or go without it by --no-deps.")
+				WithFix("Use a cluster that has this API.").Or("Or go without it by %s.", remedy.NoDeps)
 			if r.options.NoDeps {
 				missing = missing.As(finding.Warning).WithFix("The operator may not work without it.")
 			}

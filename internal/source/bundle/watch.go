@@ -2,11 +2,12 @@ package bundle
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // AllNamespaces asks for every namespace, as the only entry of Options.Watch.
@@ -51,15 +52,16 @@ func modesNeeded(own string, watch []string) []v1alpha1.InstallModeType {
 }
 
 func (r *renderer) refuseWatch(lacking v1alpha1.InstallModeType) {
-	var supported, choices []string
+	var supported []string
+	var choices []remedy.Remedy
 	for _, scope := range []struct {
 		mode   v1alpha1.InstallModeType
-		choice string
+		choice remedy.Remedy
 	}{
-		{v1alpha1.InstallModeTypeAllNamespaces, fmt.Sprintf("--watch '%s' for all namespaces", AllNamespaces)},
-		{v1alpha1.InstallModeTypeOwnNamespace, "--watch " + r.id.Namespace + " for its own"},
-		{v1alpha1.InstallModeTypeSingleNamespace, "--watch NS for one other"},
-		{v1alpha1.InstallModeTypeMultiNamespace, "--watch NS,NS for several"},
+		{v1alpha1.InstallModeTypeAllNamespaces, remedy.Say("%s for all namespaces", remedy.Watch.Is(AllNamespaces))},
+		{v1alpha1.InstallModeTypeOwnNamespace, remedy.Say("%s for its own", remedy.Watch.Is(r.id.Namespace))},
+		{v1alpha1.InstallModeTypeSingleNamespace, remedy.Say("%s for one other", remedy.Watch.Is("NS"))},
+		{v1alpha1.InstallModeTypeMultiNamespace, remedy.Say("%s for several", remedy.Watch.Is("NS,NS"))},
 	} {
 		if r.bundle.Supports(scope.mode) {
 			supported, choices = append(supported, string(scope.mode)), append(choices, scope.choice)
@@ -71,5 +73,5 @@ func (r *renderer) refuseWatch(lacking v1alpha1.InstallModeType) {
 	}
 	r.report(WatchUnsupported.On(r.bundle.Name, "to watch %s from namespace %s needs the install mode %s, and the bundle supports only %s",
 		cmp.Or(strings.Join(r.watch, ", "), "all namespaces"), r.id.Namespace, lacking, strings.Join(supported, ", ")).
-		WithFix("Use %s.", strings.Join(choices, ", or ")))
+		WithFix("Use %s.", remedy.Join(choices, ", or ")))
 }

@@ -140,7 +140,8 @@ func (r *reading) skip(file string, linesBefore int, err error) {
 	r.met(err)
 	skipped := CatalogFileSkipped.On(file, "%v", err).At(file, 0)
 	if syntax, ok := errors.AsType[*manifest.Error](err); ok {
-		skipped.Cause, skipped.Fix, skipped.Line = syntax.Cause, syntax.Fix, linesBefore+syntax.Line
+		skipped = skipped.WithFix("%s", syntax.Fix)
+		skipped.Cause, skipped.Line = syntax.Cause, linesBefore+syntax.Line
 	}
 	r.findings = append(r.findings, skipped)
 }

@@ -32,7 +32,7 @@ type Entry struct {
 }
 
 // Follows returns a test of whether an edge leads from a bundle to e. A
-// skipRange that does not parse holds no version.
+// skipRange that does not parse contains no version.
 func (e Entry) Follows() func(name string, version semver.Version) bool {
 	inRange, err := ParseRange(e.SkipRange)
 	return func(name string, version semver.Version) bool {

@@ -21,7 +21,7 @@ const (
 	maxSmallFile = 64 << 10
 )
 
-var errTooManyFiles = fmt.Errorf("it holds more than the limit of %d files", maxEntries)
+var errTooManyFiles = fmt.Errorf("it contains more than the limit of %d files", maxEntries)
 
 // discovery finds a catalog's sources without opening its bundles.
 type discovery struct {
@@ -54,7 +54,7 @@ func discover(fsys fs.FS, root string) ([]source, finding.List, error) {
 		return d.folders, d.findings, nil
 	}
 	if !slices.ContainsFunc(d.files, func(s source) bool { return fileHolds(fsys, s.path(), "olm.") }) {
-		cause := "it holds no file-based catalog, bundle directories or package manifests"
+		cause := "it contains no file-based catalog, bundle directories or package manifests"
 		if len(d.findings) > 0 {
 			cause += fmt.Sprintf(" (%s: %s)", d.findings[0].Object, d.findings[0].Cause)
 		}

@@ -162,7 +162,7 @@ func legacyBundle(fsys fs.FS, csv, packageName string) (fs.FS, error) {
 			return nil, err
 		}
 		if size += len(manifests[e.Name()]); size > manifest.MaxSize {
-			return nil, fmt.Errorf("%s holds more than the limit of %d MiB", path.Dir(csv), manifest.MaxSize>>20)
+			return nil, fmt.Errorf("%s contains more than the limit of %d MiB", path.Dir(csv), manifest.MaxSize>>20)
 		}
 	}
 	return bundleInMemory(packageName, manifests)

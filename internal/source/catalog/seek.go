@@ -108,7 +108,7 @@ func (f blobFile) reread(place Place, schema, name string, into any) error {
 		}
 	}
 	if !found {
-		return fmt.Errorf("%s no longer holds %s %s; run the command again", f.file, schema, name)
+		return fmt.Errorf("%s no longer contains %s %s; run the command again", f.file, schema, name)
 	}
 	return err
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/davit-k8s/davit/internal/source/bundle"
 )
 
-// Written is a catalog's files, for a reader that must see what the model mends or leaves out.
+// Written is a catalog's files, for a reader that must see what the model fixes or leaves out.
 type Written struct {
 	// FS is what the catalog's places are relative to.
 	FS fs.FS

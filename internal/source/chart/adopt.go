@@ -21,8 +21,8 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/values"
-	"github.com/davit-k8s/davit/internal/suggest"
 )
 
 // HelmRelease is one revision as Helm recorded it.
@@ -141,7 +141,7 @@ func (h *HelmRelease) Findings() finding.List {
 	if len(h.Later) > 0 {
 		failed := h.nextRevision() - 1
 		found = append(found, HelmRevisionFailed.On(h.Name, "Helm's revision %d failed, so the values of revision %d (version %s) are taken", failed, h.Revision, h.Version).
-			WithFix("To go on to the failed one, give its --version and its values: helm get values %s --revision %d", h.Name, failed))
+			WithFix("To go on to the failed one, give its %s and its values: helm get values %s --revision %d", remedy.Version, h.Name, failed))
 	}
 	return found
 }
@@ -151,13 +151,13 @@ func DamagedValues(given *values.Tree) finding.List {
 	var found finding.List
 	values.WalkLeaves(nil, given.Map(), func(path values.Path, value any) {
 		if text, _ := value.(string); utf8.ValidString(text) && strings.ContainsRune(text, utf8.RuneError) {
-			flag := "--set-file " + suggest.ShellWord(path.String()+"=FILE")
-			fix := "Give it again: " + flag
+			setting := remedy.SetFile.Is(path.String() + "=FILE")
+			fix := remedy.Say("Give it again: %s", setting)
 			if i := slices.IndexFunc(path, func(s values.Step) bool { return s.Kind == values.Index }); i >= 0 {
-				// Alone, the flag would leave the list with nothing else in it.
-				fix = fmt.Sprintf("Copy the whole list %s from helm get values to a file, and give both: -f THAT_FILE %s", path[:i], flag)
+				// Alone, that setting would leave the list with nothing else in it.
+				fix = remedy.Say("Copy the whole list %s from helm get values to a file, and give both: %s %s", path[:i], remedy.Values.Is("THAT_FILE"), setting)
 			}
-			found = append(found, HelmValueDamaged.On(path.String(), "Helm's record has lost the bytes of this value that were not text").WithFix("%s", fix))
+			found = append(found, HelmValueDamaged.On(path.String(), "Helm's record has lost the bytes of this value that were not text").WithRemedy(fix))
 		}
 	})
 	return found

@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/values"
 )
 
@@ -142,7 +143,7 @@ func Dropped(alterations []Alteration, rel *release.Release) finding.List {
 				WithFix("Set the values that bring it, or put it beside the chart in a stack. To let it go, add %s.", allow))
 		case len(paths) > 0 && objects[a.Object] != nil:
 			found = append(found, HelmChangesDropped.On(a.Object.String(), "Helm applied %s otherwise than the chart renders from the release's values, as after a post-renderer or --reuse-values", prose.Some(paths, 3)).
-				WithFix("See --dry-run --diff, and give the same with values or a stack's patches. To take the chart's, add %s.", allow))
+				WithFix("See %s %s, and give the same with values or a stack's patches. To take the chart's, add %s.", remedy.DryRun, remedy.Diff, allow))
 		}
 	}
 	return found

@@ -26,7 +26,7 @@ var (
 	})
 	GeneratedValueConflict = finding.Define(finding.Definition{
 		Code: "GeneratedValueConflict", Severity: finding.Blocking,
-		Meaning: "A chart's generated values cannot all stay as they are in the cluster: one draw lands in places that now differ, or a text's values cannot be told apart.",
+		Meaning: "A chart's generated values cannot all stay as they are in the cluster: one value lands in places that now differ, or a text's values cannot be told apart.",
 	})
 	GeneratedValueDropped = finding.Define(finding.Definition{
 		Code: "GeneratedValueDropped", Severity: finding.Warning,
@@ -54,6 +54,6 @@ var (
 	})
 	HelmValueDamaged = finding.Define(finding.Definition{
 		Code: "HelmValueDamaged", Severity: finding.Blocking,
-		Meaning: "A value of the Helm release being adopted was binary, which Helm's record cannot hold. Applying it would damage the object that has it.",
+		Meaning: "A value of the Helm release being adopted was binary, which Helm's record cannot store. Applying it would damage the object that has it.",
 	})
 )

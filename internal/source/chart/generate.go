@@ -84,7 +84,7 @@ func (g *generation) wasLeft(object *unstructured.Unstructured) bool {
 func (g *generation) findOwn(result *settled) {
 	rendered := result.documentsByRef()
 	for ref, live := range g.past.lookups.seen {
-		if _, renders := rendered[ref]; renders || g.past.applied[ref] != nil || release.MarkOf(live).HeldBy(g.in.Owner) {
+		if _, renders := rendered[ref]; renders || g.past.applied[ref] != nil || release.MarkOf(live).OwnedBy(g.in.Owner) {
 			g.own[ref] = true
 		}
 	}

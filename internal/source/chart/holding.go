@@ -41,7 +41,7 @@ func (h holding) edited() bool {
 // stale reports whether a run that was to replace the value did not get that far.
 func (h holding) stale() bool { return h.record != nil && h.record.Replaced == generated.Hash(h.text) }
 
-// anothers reports whether the value was drawn for another subject, which had this place before.
+// anothers reports whether the value was generated for another subject, which had this place before.
 func (h holding) anothers() bool {
 	return h.record != nil && differ(h.record.draw.Subject, h.span.Subject)
 }
@@ -77,7 +77,7 @@ func (p *past) holding(s *survey, c *call, l landing) holding {
 		if !among {
 			return h
 		}
-		// Among several in one text, a value that was drawn for another is not this one's, wherever it stands now.
+		// Among several in one text, a value that was generated for another is not this one's, wherever it stands now.
 		drawn := slices.DeleteFunc(slices.Clone(records), func(r record) bool { return string(r.Text) != h.text })
 		single := len(h.text) >= generated.Distinctive && strings.Count(text, h.text) == 1
 		switch {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/values"
 )
 
@@ -30,7 +31,7 @@ func TestTheDefaultsSettleWhatAValueMeans(t *testing.T) {
 		{set: "ci.on=x", want: `{"ci":{"on":"x"}}`},
 	} {
 		user := valuesOf(t, tt.file)
-		assignments, _ := values.Parser{}.Parse(values.Arg{Flag: values.Set, Text: tt.set})
+		assignments, _ := values.Parser{}.Parse(values.Arg{Option: remedy.Set, Text: tt.set})
 		if err := user.Set(assignments...); err != nil {
 			t.Fatal(err)
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
-	"github.com/davit-k8s/davit/internal/suggest"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 const setThem = "Set the values that are in use in the chart's values, or edit the object to where the chart now has them"
@@ -231,10 +231,11 @@ func disagreement(first, other holding) finding.Finding {
 }
 
 func conflict(h holding, cause, fix string) finding.Finding {
+	f := GeneratedValueConflict.On(h.object.String(), "%s %s", h.path, cause)
 	if _, isKey := generated.KeyOf(h.path); isKey && generated.HoldsKeys(h.object) {
-		fix += ", or draw anew with --regenerate " + suggest.ShellWord(h.name())
+		return f.WithFix("%s, or generate it again with %s", fix, remedy.Regenerate.Is(h.name()))
 	}
-	return GeneratedValueConflict.On(h.object.String(), "%s %s", h.path, cause).WithFix("%s", fix)
+	return f.WithFix("%s", fix)
 }
 
 func keptInstead(h holding) finding.Finding {
@@ -247,7 +248,7 @@ func keptInstead(h holding) finding.Finding {
 
 func withRegenerate(f finding.Finding, h holding) finding.Finding {
 	if key, isKey := generated.KeyOf(h.path); isKey && generated.HoldsKeys(h.object) {
-		return f.WithFix("To draw a new one: --regenerate %s", suggest.ShellWord(Regenerate{Object: h.object, Key: key}.String()))
+		return f.WithFix("To generate a new one: %s", remedy.Regenerate.Is(Regenerate{Object: h.object, Key: key}.String()))
 	}
 	return f
 }

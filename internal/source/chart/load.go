@@ -96,7 +96,7 @@ func (c *Chart) digest() string {
 // checkComplete refuses what Helm would not install.
 func (c *Chart) checkComplete() error {
 	if c.helm.Metadata.Type == "library" {
-		return fmt.Errorf("chart %s is a library, which holds nothing to install", c.Name())
+		return fmt.Errorf("chart %s is a library, which contains nothing to install", c.Name())
 	}
 	var missing []string
 	for _, wanted := range c.helm.Metadata.Dependencies {
@@ -253,7 +253,7 @@ func (r *reader) firstMistake() error {
 	return nil
 }
 
-// inOwnChart returns a file's path in the innermost subchart that holds it.
+// inOwnChart returns a file's path in the innermost subchart that contains it.
 func inOwnChart(name string) string {
 	for {
 		parts := strings.SplitN(name, "/", 3)

@@ -72,7 +72,7 @@ func dropped(s *survey, lost release.Place, fresh []holding) (finding.Finding, [
 	if gained.object != lost.Object {
 		where += " of " + gained.object.Kind + "/" + gained.object.Name
 	}
-	f := GeneratedValueDropped.On(lost.Object.String(), "the chart no longer generates %s, and draws a new value for %s", describePlace(lost.Path, lost.Label), where).
+	f := GeneratedValueDropped.On(lost.Object.String(), "the chart no longer generates %s, and generates a new value for %s", describePlace(lost.Path, lost.Label), where).
 		WithFix("If they are one and the same, copy the value to its new place first, or set it in the chart's values.")
 	return f, slices.DeleteFunc(fresh, func(h holding) bool { return h.object == gained.object })
 }
@@ -83,7 +83,7 @@ func (p *past) passedOn(s *survey, choices map[*call]choice) (found finding.List
 	for _, c := range s.calls {
 		for _, h := range choices[c].holdings {
 			if h.anothers() && slices.Contains(choices[c].kept, h) {
-				f := GeneratedValueKept.On(h.object.String(), "%s was drawn for %s, and stays although it is now for %s", h.path, h.record.draw.Subject, c.subject)
+				f := GeneratedValueKept.On(h.object.String(), "%s was generated for %s, and stays although it is now for %s", h.path, h.record.draw.Subject, c.subject)
 				found = append(found, withRegenerate(f, h))
 			} else if p.isRelabelled(s, c, h) && slices.Contains(choices[c].kept, h) {
 				f := GeneratedValueKept.On(h.object.String(), "%s keeps a generated value, although the name before it changes", h.path)

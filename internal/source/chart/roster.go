@@ -83,7 +83,7 @@ func (p *past) namesOf(ctx context.Context, s *survey, l landing, calls []*call,
 	}
 	names, err := p.formerSubjects(ctx, s, calls, len(items))
 	if names == nil && len(p.applied) == 0 && len(items) == len(generated.Items(s.text(l))) {
-		p.doubts[l.place] = GeneratedValueConflict.On(l.object.String(), "%s is a list of generated values, and nothing says whom each was drawn for", l.path).
+		p.doubts[l.place] = GeneratedValueConflict.On(l.object.String(), "%s is a list of generated values, and nothing says whom each was generated for", l.path).
 			WithFix("If it was for %s, in that order, add %s. Otherwise set the values that are in use in the chart's values.",
 				prose.Some(subjectsOf(calls), 5), GeneratedValueConflict.Allow(l.object.String()))
 	}

@@ -15,6 +15,7 @@ import (
 	helm "helm.sh/helm/v4/pkg/chart/v2"
 
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/values"
 )
 
@@ -35,7 +36,7 @@ func checkSchemas(chart *helm.Chart, at values.Path, all map[string]any, user *v
 			found = append(found, violations(chart.Name(), invalid, at, all, user)...)
 		} else if err != nil {
 			found = append(found, ValuesInvalid.On(chart.Name(), "its values.schema.json cannot be used: %v", err).
-				WithFix("Tell the chart's authors, or go on unchecked with --allow %s.", ValuesInvalid))
+				WithFix("Tell the chart's authors, or go on unchecked with %s.", ValuesInvalid.Allow("")))
 		}
 	}
 	for _, sub := range chart.Dependencies() {
@@ -112,7 +113,7 @@ func violations(chart string, invalid *jsonschema.ValidationError, at values.Pat
 		origin = user.OriginOf(at.Join(values.Step{Name: extra.Properties[0]}))
 	}
 	return finding.List{ValuesInvalid.On(chart, "%s: %s", cmp.Or(at.String(), "values"), describe(invalid)).
-		At(origin.File, origin.Line).WithFix("Correct the value; `davit render SOURCE --explain` shows where each is set.")}
+		At(origin.File, origin.Line).WithFix("Correct the value; `%s` shows where each is set.", remedy.Davit("render", "SOURCE", remedy.Explain))}
 }
 
 func isList(value any) bool {

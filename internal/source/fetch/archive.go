@@ -62,7 +62,7 @@ func (f *Fetcher) newUnpacker(pack *packWriter, packedSize int64, only string) *
 		only:       strings.Trim(path.Clean("/"+only), "/"),
 		expanded:   limits.unpackBudget(packedSize),
 		stored:     limits.unpackBudget(packedSize),
-		entries:    budget{left: int64(limits.Files), err: &LimitError{Excess: fmt.Sprintf("holds more than %d files", limits.Files)}},
+		entries:    budget{left: int64(limits.Files), err: &LimitError{Excess: fmt.Sprintf("contains more than %d files", limits.Files)}},
 		swept:      budget{left: maxSwept, err: &LimitError{Excess: "has too many whiteouts for its number of files"}},
 		maxFolders: limits.Files,
 		folders:    map[string]bool{".": true},
@@ -183,7 +183,7 @@ func (u *unpacker) admit(raw string) (name string, keep bool, err error) {
 		return "", false, err
 	}
 	if len(raw) > maxPathBytes {
-		return "", false, &LimitError{Excess: fmt.Sprintf("holds a path of more than %d bytes", maxPathBytes)}
+		return "", false, &LimitError{Excess: fmt.Sprintf("contains a path of more than %d bytes", maxPathBytes)}
 	}
 	name = path.Clean(strings.TrimLeft(strings.ToValidUTF8(raw, "_"), "/"))
 	if !fs.ValidPath(name) {
@@ -209,7 +209,7 @@ func (u *unpacker) add(ctx context.Context, name string, content io.Reader) erro
 func (u *unpacker) countFolders(name string) error {
 	for folder := path.Dir(name); !u.folders[folder]; folder = path.Dir(folder) {
 		if u.folders[folder] = true; len(u.folders) > u.maxFolders {
-			return &LimitError{Excess: fmt.Sprintf("holds more than %d folders", u.maxFolders)}
+			return &LimitError{Excess: fmt.Sprintf("contains more than %d folders", u.maxFolders)}
 		}
 	}
 	return nil

@@ -120,7 +120,7 @@ func TestArchives(t *testing.T) {
 		"absolute link":      {data: tarOf("a->/secret"), wantErr: "leads outside"},
 		"hard link outside":  {data: tarOf("a>>../secret"), wantErr: "leads outside"},
 		"cut short":          {data: gzipped(plain)[:60], wantErr: "cut short"},
-		"very long name":     {data: tarOf(strings.Repeat("d/", 600) + "a=1"), wantErr: "holds a path of more than"},
+		"very long name":     {data: tarOf(strings.Repeat("d/", 600) + "a=1"), wantErr: "contains a path of more than"},
 		"file and folder as": {data: tarOf("a=1", "a/b=2"), want: "a/b=2"},
 	} {
 		t.Run(name, func(t *testing.T) {

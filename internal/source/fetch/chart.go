@@ -18,6 +18,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/suggest"
 )
 
@@ -192,7 +193,7 @@ func chooseVersion(versions []string, wanted string) (int, error) {
 		}
 		newest[i] = version.Original()
 	}
-	return 0, fmt.Errorf("no version matches %s; there are %s\nChoose one with --version", cmp.Or(wanted, "a stable release"), listed(newest))
+	return 0, remedy.Add(fmt.Errorf("no version matches %s; there are %s", cmp.Or(wanted, "a stable release"), listed(newest)), "Choose one with %s", remedy.Version)
 }
 
 func listed(names []string) string { return cmp.Or(prose.Some(names, 12), "none") }

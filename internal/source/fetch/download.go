@@ -140,7 +140,7 @@ func (f *Fetcher) mirroredBody(ctx context.Context, d Download) (io.ReadCloser, 
 	}
 	var manifest v1.Manifest
 	if json.Unmarshal(descriptor.Manifest, &manifest) != nil || len(manifest.Layers) != 1 {
-		return nil, errors.New("what it holds is not one file")
+		return nil, errors.New("what it contains is not one file")
 	}
 	if want := d.digest(); want != "" && want != manifest.Layers[0].Digest.String() {
 		return nil, &ChecksumError{Want: want, Got: manifest.Layers[0].Digest.String()}

@@ -125,7 +125,7 @@ type Files struct {
 // Bytes returns the content of a location that is one plain file.
 func (f *Files) Bytes() ([]byte, error) {
 	if f.File == "" {
-		return nil, fmt.Errorf("%s holds many files, where one was expected", f.Location)
+		return nil, fmt.Errorf("%s contains many files, where one was expected", f.Location)
 	}
 	return manifest.ReadBytes(f.FS, f.File)
 }

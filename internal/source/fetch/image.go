@@ -16,6 +16,9 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // The labels by which a catalog image says where its content is.
@@ -222,7 +225,7 @@ func (f *Fetcher) unpackImage(ctx context.Context, ref name.Reference, image v1.
 		}
 		total += max(layer.Size, 0)
 	}
-	f.options.Progress(fmt.Sprintf("Pulling %s (%s)", ref, Size(total)))
+	f.options.Progress(fmt.Sprintf("Pulling %s (%s)", ref, prose.Size(total)))
 	// Of a SQLite index nothing is kept: its label names a file, not a folder.
 	u := f.newUnpacker(pack, total, cmp.Or(folder, pack.Labels[ConfigsLabel], pack.Labels[DatabaseLabel]))
 	u.layered = true
@@ -260,7 +263,7 @@ func (u *unpacker) layer(ctx context.Context, image v1.Image, digest v1.Hash) er
 // Explain adds the next step to a registry's refusal.
 func (f *Fetcher) Explain(err error, repo name.Repository) error {
 	if errors.As(err, new(x509.UnknownAuthorityError)) {
-		return fmt.Errorf("%w\nIf the registry has a private CA, name it with --registry-ca", err)
+		return remedy.Add(fmt.Errorf("%w", err), "If the registry has a private CA, name it with %s", remedy.RegistryCA)
 	}
 	var refusal *transport.Error
 	if !errors.As(err, &refusal) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+
+	"github.com/davit-k8s/davit/internal/prose"
 )
 
 const (
@@ -47,12 +49,12 @@ type budget struct {
 }
 
 func sizeBudget(limit int64) *budget {
-	return &budget{left: limit, err: &LimitError{Excess: "is larger than " + Size(limit)}}
+	return &budget{left: limit, err: &LimitError{Excess: "is larger than " + prose.Size(limit)}}
 }
 
 func (l Limits) unpackBudget(packed int64) budget {
 	allowed := min(l.Unpacked, 64*mib+packed*l.Expansion)
-	return budget{left: allowed, err: &LimitError{Excess: fmt.Sprintf("expands from %s to more than %s", Size(packed), Size(allowed))}}
+	return budget{left: allowed, err: &LimitError{Excess: fmt.Sprintf("expands from %s to more than %s", prose.Size(packed), prose.Size(allowed))}}
 }
 
 func (b *budget) spend(n int64) error {
@@ -80,16 +82,3 @@ func (b *budget) meter(ctx context.Context, r io.Reader) io.Reader {
 type readerFunc func([]byte) (int, error)
 
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
-
-// Size writes a number of bytes for people.
-func Size(bytes int64) string {
-	switch {
-	case bytes >= gib:
-		return fmt.Sprintf("%.1f GiB", float64(bytes)/gib)
-	case bytes >= mib:
-		return fmt.Sprintf("%d MiB", bytes/mib)
-	case bytes >= 1<<10:
-		return fmt.Sprintf("%d KiB", bytes>>10)
-	}
-	return fmt.Sprintf("%d bytes", bytes)
-}

@@ -49,7 +49,7 @@ func KindOf(location string) Kind {
 }
 
 // Canonical names a location so that it means the same from any working
-// directory, and holds no credentials.
+// directory, and contains no credentials.
 func Canonical(location string) string {
 	switch KindOf(location) {
 	case Path, Name:

@@ -50,7 +50,7 @@ func systemRootsAnd(file string) (*x509.CertPool, error) {
 	}
 	pool, err := systemRootsWith(data)
 	if err != nil {
-		return nil, fmt.Errorf("%s holds %w", file, err)
+		return nil, fmt.Errorf("%s contains %w", file, err)
 	}
 	return pool, nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/prose"
 )
 
 // ReadRaw returns the bytes of a URL or of standard input, with an archive left packed.
@@ -33,7 +34,7 @@ func readBounded(name string, from io.Reader) ([]byte, error) {
 		return nil, fmt.Errorf("read %s: %w", name, err)
 	}
 	if len(data) > manifest.MaxSize {
-		return nil, fmt.Errorf("%s is larger than the limit of %s", name, Size(manifest.MaxSize))
+		return nil, fmt.Errorf("%s is larger than the limit of %s", name, prose.Size(manifest.MaxSize))
 	}
 	return data, nil
 }

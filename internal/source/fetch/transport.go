@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/davit-k8s/davit/internal/prose"
 )
 
 const (
@@ -27,7 +29,7 @@ var (
 	// ErrPlainHTTP refuses an unencrypted request that would leave the machine.
 	ErrPlainHTTP = errors.New("plain HTTP is used only for localhost; use HTTPS")
 	errStalled   = fmt.Errorf("the server sent nothing for %s", stallTimeout)
-	errTooSlow   = fmt.Errorf("the server sent less than %s in %s\nTry again, or use a mirror", Size(minProgress), stallTimeout)
+	errTooSlow   = fmt.Errorf("the server sent less than %s in %s\nTry again, or use a mirror", prose.Size(minProgress), stallTimeout)
 )
 
 // politeTransport is under every request, redirects included. It refuses plain

@@ -9,6 +9,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/suggest"
 )
 
@@ -32,6 +33,6 @@ func Remains(ctx context.Context, client *kube.Client, id release.ID, taken rele
 	}
 	name, namespace := suggest.ShellWord(id.Name), suggest.ShellWord(id.Namespace)
 	return finding.List{ReleaseRemains.On(id.String(), "Helm would still have this release, and could delete %s with it", taken).
-		WithFix("If the source is its chart, take it over whole with --name %s -n %s. Otherwise save its values, and have Helm forget it: kubectl delete %ss -n %s -l owner=helm,name=%s",
-			name, namespace, strings.ToLower(records[0].GetKind()), namespace, name)}, nil
+		WithFix("If the source is its chart, take it over whole with %s %s. Otherwise save its values, and have Helm forget it: kubectl delete %ss -n %s -l owner=helm,name=%s",
+			remedy.Name.Is(name), remedy.Namespace.Is(namespace), strings.ToLower(records[0].GetKind()), namespace, name)}, nil
 }

@@ -25,16 +25,17 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // What Records can raise.
 var (
 	ReleaseExists = finding.Define(finding.Definition{
-		Code: "HelmReleaseExists", Severity: finding.Blocking, Final: true,
+		Code: "HelmReleaseExists", Severity: finding.Blocking, Unwaivable: true,
 		Meaning: "`--to-helm` would make a release with the name of one that Helm has already.",
 	})
 	ReleaseImpossible = finding.Define(finding.Definition{
-		Code: "HelmReleaseImpossible", Severity: finding.Blocking, Final: true,
+		Code: "HelmReleaseImpossible", Severity: finding.Blocking, Unwaivable: true,
 		Meaning: "`--to-helm` would make a release that Helm cannot have: its name is too long, or its record too large for a Secret.",
 	})
 )
@@ -65,9 +66,9 @@ func Records(ctx context.Context, client *kube.Client, revisions []release.HelmR
 // missingRecords is Records for one release, given the records that Helm has under its name.
 func missingRecords(revisions []release.HelmRevision, existing []unstructured.Unstructured, now time.Time) ([]*unstructured.Unstructured, finding.List, error) {
 	id, last := revisions[0].Release, 0
-	const instead = "To leave its objects running with no owner, use --keep-objects."
+	instead := remedy.Say("To leave its objects running with no owner, use %s.", remedy.KeepObjects)
 	if err := chartutil.ValidateReleaseName(id.Name); err != nil {
-		return nil, finding.List{ReleaseImpossible.On(id.String(), "Helm allows a name of at most 53 characters").WithFix(instead)}, nil
+		return nil, finding.List{ReleaseImpossible.On(id.String(), "Helm allows a name of at most 53 characters").WithRemedy(instead)}, nil
 	}
 	if len(existing) > 0 {
 		newest := existing[len(existing)-1]
@@ -95,7 +96,7 @@ func missingRecords(revisions []release.HelmRevision, existing []unstructured.Un
 			return nil, nil, err
 		}
 		if len(data) > corev1.MaxSecretSize {
-			return nil, finding.List{ReleaseImpossible.On(id.String(), "Helm's record would be %d KiB, and a Secret holds 1024", len(data)>>10).WithFix(instead)}, nil
+			return nil, finding.List{ReleaseImpossible.On(id.String(), "Helm's record would be %d KiB, and a Secret takes 1024", len(data)>>10).WithRemedy(instead)}, nil
 		}
 		secrets = append(secrets, secretOf(rel, data))
 	}

@@ -144,7 +144,7 @@ func (s screen) local(entry string) error {
 	case strings.Contains(entry, "\n"):
 		return nil // Written in place.
 	case !fs.ValidPath(path.Join(s.dir, entry)):
-		return fmt.Errorf("%s is %w\nGive the folder that holds both, then // and the kustomization's path in it", entry, ErrOutside)
+		return fmt.Errorf("%s is %w\nGive the folder that contains both, then // and the kustomization's path in it", entry, ErrOutside)
 	}
 	return nil
 }

@@ -3,7 +3,7 @@ package resolve
 import "github.com/davit-k8s/davit/internal/finding"
 
 func final(code finding.Code, meaning string) finding.Code {
-	return finding.Define(finding.Definition{Code: code, Severity: finding.Blocking, Final: true, Meaning: meaning})
+	return finding.Define(finding.Definition{Code: code, Severity: finding.Blocking, Unwaivable: true, Meaning: meaning})
 }
 
 func define(code finding.Code, severity finding.Severity, meaning string) finding.Code {

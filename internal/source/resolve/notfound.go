@@ -9,6 +9,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/suggest"
 )
@@ -54,7 +55,7 @@ func (w *world) notOffered(listings []*listing) finding.List {
 	}
 	if len(anywhere) == 0 {
 		return append(finding.List{VersionNotFound.On(w.Package, "no bundle of %s can be read", w.Package).
-			WithFix("Mend the bundles, or use another catalog.")}, listings[0].Findings...)
+			WithFix("Fix the bundles, or use another catalog.")}, listings[0].Findings...)
 	}
 	var found finding.List
 	where, offered := "", anywhere
@@ -73,7 +74,7 @@ func (w *world) notOffered(listings []*listing) finding.List {
 	if allowed := w.allowed(offered); len(allowed) > 0 {
 		f.Cause = fmt.Sprintf("%s is skipped in its channel, or is not the one to start from", allowed[0])
 	} else if allowed := w.allowed(anywhere); len(allowed) > 0 {
-		f = f.WithFix("Version %s is in channel %s. %s", allowed[0].Version, allowed[0].channel, f.Fix)
+		f = f.WithRemedy(append(remedy.Say("Version %s is in channel %s.", allowed[0].Version, allowed[0].channel), f.Remedy...))
 	}
 	// The version may be one that is broken.
 	return slices.Concat(found, finding.List{f}, listings[0].Findings)

@@ -8,7 +8,7 @@ import (
 	"github.com/davit-k8s/davit/internal/source/catalog"
 )
 
-// Policy is a door's order of preference: Newest, Subscription or Extension.
+// Policy is a front end's order of preference: Newest, Subscription or Extension.
 type Policy interface {
 	// roots returns the bundles that would do for the request, best first, or why there is none.
 	roots(w *world, listings []*listing) ([]candidate, finding.List)
@@ -118,7 +118,7 @@ func (p Subscription) roots(w *world, listings []*listing) ([]candidate, finding
 		part, err := l.fromHead(c)
 		if err != nil {
 			return nil, finding.List{ChannelInvalid.On(w.Package, "%v", err).At(c.Place.File, c.Place.Line).
-				WithFix("Choose another channel, or ask the publisher to mend this one.")}
+				WithFix("Choose another channel, or ask the publisher to fix this one.")}
 		}
 		chain = append(chain, part...)
 	}

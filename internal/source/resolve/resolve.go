@@ -10,6 +10,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 )
 
@@ -107,7 +108,7 @@ func (w *world) passedOver(ctx context.Context, best, chosen candidate, failed *
 	} else {
 		why = w.breaks(best.node)[0]
 	}
-	return OlderVersionChosen.On(w.Package, "chose %s, not %s: %s", chosen.Version, best.Version, why.Cause).WithFix("%s", why.Fix)
+	return OlderVersionChosen.On(w.Package, "chose %s, not %s: %s", chosen.Version, best.Version, why.Cause).WithRemedy(why.Remedy)
 }
 
 // breaks returns a finding for each need of another install that the current
@@ -121,7 +122,7 @@ func (w *world) breaks(next *node) finding.List {
 		for _, n := range w.needsLost(dependent, w.current, next) {
 			broken = append(broken, BreaksDependent.On(dependent.install.String(),
 				"the installed %s needs %s, which %s does not meet", dependent, n, next).
-				WithFix("To move both, add --allow %s here, then run: %s", BreaksDependent, move("upgrade", dependent.install, "")))
+				WithFix("To move both, add %s here, then run: %s", BreaksDependent.Allow(""), move("upgrade", dependent.install)))
 		}
 	}
 	return broken
@@ -150,7 +151,7 @@ func (w *world) cautions(root candidate) finding.List {
 	for _, other := range w.others {
 		if w.current == nil && other.Package == w.Package && other.install.Serves(w.ID.Namespace) {
 			cautions = append(cautions, ScopesOverlap.On(w.Package, "%s already watches namespace %s, as install %s", other, w.ID.Namespace, other.install).
-				WithFix("Give each install its own namespaces with --watch, or the two will reconcile the same objects."))
+				WithFix("Give each install its own namespaces with %s, or the two will reconcile the same objects.", remedy.Watch))
 		}
 	}
 	if w.current == nil || root.from == nil || root.Version.Equals(w.current.Version) {
@@ -158,7 +159,7 @@ func (w *world) cautions(root candidate) finding.List {
 	}
 	if !w.successors(root.from, root.from.channels([]string{root.channel}))[root] {
 		bypassed := UpgradeEdgeBypassed.On(w.Package, "no edge leads straight from the installed %s to %s", w.current.Version, root.Version).
-			WithFix("To follow the publisher's edges, run: %s", command("upgrade", w.ID))
+			WithFix("To follow the publisher's edges, run: %s", w.ID.Command("upgrade"))
 		// A version that is named is asked for, and CRDs alone run no migration that could be skipped.
 		if _, err := semver.Parse(strings.TrimPrefix(w.Version, "v")); err == nil || w.current.install.OnlyCRDs {
 			bypassed = bypassed.As(finding.Warning)
@@ -194,7 +195,7 @@ func (s *search) result(picks []*pick) Result {
 			switch {
 			case provider == nil && !n.metByAPIs(s.served):
 				result.Findings = append(result.Findings, DependencySkipped.On(p.Package, "%s needs %s, which is not installed", p, n).
-					WithFix("Install it yourself, or leave out --no-deps."))
+					WithFix("Install it yourself.").Or("Or leave out %s.", remedy.NoDeps))
 			case provider != nil && provider != p.node && !slices.Contains(step.DependsOn, idOf(provider)):
 				step.DependsOn = append(step.DependsOn, idOf(provider))
 			}
@@ -222,7 +223,7 @@ func (s *search) remarks(p *pick, id release.ID) finding.List {
 	taken := id == s.ID || slices.ContainsFunc(s.others, func(other *node) bool { return other.install.ID == id })
 	if p.by != nil && taken {
 		remarks = append(remarks, DependencyConflict.On(p.by.Package, "%s needs %s, but the name %s belongs to an install of another package", p.by, p, id).
-			WithFix("Install %s first, with --name.", p.Package))
+			WithFix("Install %s first, with %s.", p.Package, remedy.Name))
 	}
 	if p.from == nil {
 		return remarks

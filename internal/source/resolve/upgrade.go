@@ -8,7 +8,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
-	"github.com/davit-k8s/davit/internal/suggest"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // Upgrade finds the fewest hops along a catalog's edges from the install
@@ -115,7 +115,7 @@ func (g *graph) stall(from, to, top *stop) finding.Finding {
 		cause += fmt.Sprintf(" from %s, where the edges end", from.Version)
 	}
 	return UpgradeEdgeMissing.On(g.Package, "%s: %s lacks `replaces: %s`", cause, to.Name, from.Name).
-		WithFix("Ask the publisher to add it, or cross the gap with: %s --version %s --allow %s", command("upgrade", g.ID), top.Version, UpgradeEdgeMissing)
+		WithFix("Ask the publisher to add it.").Or("Or cross the gap with: %s", g.ID.Command("upgrade").With(remedy.Version.Is(top.Version.String()), UpgradeEdgeMissing.Allow("")))
 }
 
 func (g *graph) downgrade(ctx context.Context) (Path, error) {
@@ -129,19 +129,19 @@ func (g *graph) downgrade(ctx context.Context) (Path, error) {
 		return Path{Findings: finding.List{g.explain(ctx, goal.node, failed)}}, nil
 	}
 	backwards := UpgradeEdgeMissing.On(g.Package, "%s is older than the installed %s, and no edge leads back", goal.Version, g.current.Version).
-		WithFix("Return to an earlier revision with `%s`, or add --allow %s.", command("rollback", g.ID), UpgradeEdgeMissing)
+		WithFix("Return to an earlier revision with `%s`.", g.ID.Command("rollback")).Or("Or add %s.", UpgradeEdgeMissing.Allow(""))
 	return Path{Hops: []Result{s.result(picks)}, Findings: append(g.breaks(goal.node), backwards)}, nil
 }
 
 // excluded notes a version newer than end that the range or the channel keeps out.
 func (g *graph) excluded(end *node) finding.List {
 	if newest := g.offered[0]; newest.Version.GT(end.Version) && !g.versions(newest.Version) {
-		return finding.List{NewerVersionExcluded.On(g.Package, "%s is on offer, but the install is held to version %s", newest.Version, g.Version).
-			WithFix("To move on, run: %s --version %s", command("upgrade", g.ID), newest.Version)}
+		return finding.List{NewerVersionExcluded.On(g.Package, "%s is on offer, but the install is pinned to version %s", newest.Version, g.Version).
+			WithFix("To move on, run: %s", g.ID.Command("upgrade").With(remedy.Version.Is(newest.Version.String())))}
 	}
 	if latest := g.listing.Latest(); latest != nil && latest.Version.GT(g.offered[0].Version) && latest.Version.GT(end.Version) {
 		return finding.List{NewerVersionExcluded.On(g.Package, "%s is on offer in the default channel, %s", latest.Version, g.listing.DefaultChannel).
-			WithFix("To move there, run: %s --channel %s", command("upgrade", g.ID), suggest.ShellWord(g.listing.DefaultChannel))}
+			WithFix("To move there, run: %s", g.ID.Command("upgrade").With(remedy.Channel.Is(g.listing.DefaultChannel)))}
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ func TestUpgrade(t *testing.T) {
 		{name: "not into a dead end", catalogs: line + "; a@1.5.0 skips=1.0.0", want: "a@1.1.0, a@1.2.0, a@2.0.0"},
 		{name: "from a version that left the catalog", catalogs: "a@1.1.0 replaces=1.0.0", want: "a@1.1.0"},
 		{name: "nothing newer", catalogs: line, installed: "a@2.0.0"},
-		{name: "through versions outside the range", catalogs: line, version: "1.2.0", want: "a@1.1.0, a@1.2.0", findings: says("note NewerVersionExcluded: a: 2.0.0 is on offer, but the install is held to version 1.2.0")},
+		{name: "through versions outside the range", catalogs: line, version: "1.2.0", want: "a@1.1.0, a@1.2.0", findings: says("note NewerVersionExcluded: a: 2.0.0 is on offer, but the install is pinned to version 1.2.0")},
 		{name: "stays in its channel", catalogs: "a@2.0.0 in=fast replaces=1.0.0; a@1.0.0", findings: says("davit upgrade a -n ns --channel fast")},
 		{name: "quotes a channel for the shell", catalogs: "a@2.0.0 in=$(fast) replaces=1.0.0; a@1.0.0", findings: says("--channel '$(fast)'")},
 		{name: "changes channel", catalogs: "a@1.0.0; a@2.0.0 in=fast replaces=1.0.0", channels: "fast", want: "a@2.0.0"},

@@ -16,11 +16,11 @@ import (
 // The ways in which an image fails a policy.
 var (
 	ImageUnsigned = finding.Define(finding.Definition{
-		Code: "ImageUnsigned", Severity: finding.Blocking, Final: true,
+		Code: "ImageUnsigned", Severity: finding.Blocking, Unwaivable: true,
 		Meaning: "The signature policy demands a signature on a catalog, bundle or chart image, and it has none.",
 	})
 	ImageNotTrusted = finding.Define(finding.Definition{
-		Code: "ImageNotTrusted", Severity: finding.Blocking, Final: true,
+		Code: "ImageNotTrusted", Severity: finding.Blocking, Unwaivable: true,
 		Meaning: "No signature of an image is both valid and by a signer whom the policy names, or no rule of the policy covers the image.",
 	})
 )

@@ -9,6 +9,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // lockFormat changes only when an older davit would misread a lock.
@@ -74,7 +75,7 @@ func ParseLock(file string, data []byte) (Lock, error) {
 	}
 	if lock.FormatVersion != lockFormat {
 		return lock, documents[0].Errorf([]any{"formatVersion"}, "formatVersion is not %d", lockFormat).
-			WithFix("Restore the file, or delete it and run: davit render STACK --update-lock")
+			WithFix("Restore the file, or delete it and run: %s", refreshCommand())
 	}
 	return lock, nil
 }
@@ -83,7 +84,7 @@ func ParseLock(file string, data []byte) (Lock, error) {
 func (l Lock) Marshal() ([]byte, error) {
 	l.FormatVersion = lockFormat
 	data, err := manifest.Marshal(l)
-	return append([]byte("# Written by davit. Refresh it with: davit render STACK --update-lock\n"), data...), err
+	return fmt.Appendf(nil, "# Written by davit. Refresh it with: %s\n%s", refreshCommand(), data), err
 }
 
 // PinOf returns the Pin of a component that resolved to a version and a digest.
@@ -112,7 +113,7 @@ func (l Lock) Lapsed(c *Component) finding.List {
 		return nil
 	}
 	return finding.List{LockLapsed.On(c.Name, "its source, version or channel is not the one in the lock file, so its version is chosen afresh").
-		WithFix("If that is meant, run: davit render STACK --update-lock")}
+		WithFix("If that is meant, run: %s", refreshCommand())}
 }
 
 // Verify compares what was fetched under a name with the Pin.
@@ -121,5 +122,7 @@ func (p Pin) Verify(name, digest string) finding.List {
 		return nil
 	}
 	return finding.List{LockMismatch.On(name, "its digest is %s, and the lock file has %s", digest, p.Digest).
-		WithFix("Find out why it changed. To accept it, run: davit render STACK --update-lock")}
+		WithFix("Find out why it changed. To accept it, run: %s", refreshCommand())}
 }
+
+func refreshCommand() remedy.Command { return remedy.Davit("render", "STACK", remedy.UpdateLock) }

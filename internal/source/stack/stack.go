@@ -106,7 +106,7 @@ func Parse(file string, data []byte) (*Stack, error) {
 		return nil, err
 	}
 	if len(documents) != 1 {
-		return nil, &manifest.Error{File: file, Cause: "a stack file holds one document", Fix: "Make other objects a component."}
+		return nil, &manifest.Error{File: file, Cause: "a stack file contains one document", Fix: "Make other objects a component."}
 	}
 	s := &Stack{document: documents[0]}
 	if err := cmp.Or(s.document.Decode(s), values.KeepDigits(s.document)); err != nil {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/values"
 )
 
@@ -77,7 +78,7 @@ func TestLayers(t *testing.T) {
 		{set: "replicas=1", want: `--set: the stack has no component "replicas"`},
 	} {
 		user := values.New()
-		assignments, _ := values.Parser{}.Parse(values.Arg{Flag: values.Set, Text: tt.set})
+		assignments, _ := values.Parser{}.Parse(values.Arg{Option: remedy.Set, Text: tt.set})
 		if err := user.Set(assignments...); err != nil {
 			t.Fatal(err)
 		}

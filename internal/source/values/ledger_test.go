@@ -6,11 +6,13 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"testing"
+
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 func TestLedgerMergesToWhatWasGiven(t *testing.T) {
 	files := []string{`{"a":{"b":1,"c":{"d":2}}}`, `{"a":null}`, `{"a":{"c":5},"l":[{"x":1}]}`, `{"a":{"c":{"e":3}}}`, `{"a":{}}`}
-	flags := []Arg{{Set, "a.b=7"}, {Set, "a=null,a.z=1"}, {SetJSON, `a={"c":{"f":1}}`}, {Set, "l[0].y=2"}, {Set, "a.c.d=1,a.c=2"}, {SetJSON, `{"a":{}}`}}
+	flags := []Arg{{remedy.Set, "a.b=7"}, {remedy.Set, "a=null,a.z=1"}, {remedy.SetJSON, `a={"c":{"f":1}}`}, {remedy.Set, "l[0].y=2"}, {remedy.Set, "a.c.d=1,a.c=2"}, {remedy.SetJSON, `{"a":{}}`}}
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 500 {
 		var ledger Ledger

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // Assignment puts one value at a path.
@@ -23,22 +25,11 @@ type Assignment struct {
 	merges bool
 }
 
-// Flag is one of the flags that set a value.
-type Flag string
-
-// The flags, by how they read the text after the equals sign.
-const (
-	Set        Flag = "--set"
-	SetString  Flag = "--set-string"
-	SetLiteral Flag = "--set-literal"
-	SetJSON    Flag = "--set-json"
-	SetFile    Flag = "--set-file"
-)
-
-// Arg is one use of a Flag.
+// Arg is one use of an option that sets a value: remedy.Set, remedy.SetString, remedy.SetLiteral, remedy.SetJSON or remedy.SetFile.
+// They differ in how they read the text after the equals sign.
 type Arg struct {
-	Flag Flag
-	Text string
+	Option remedy.Option
+	Text   string
 }
 
 // Dialect is whose habits an Arg is read by.
@@ -61,29 +52,29 @@ type Parser struct {
 }
 
 // helmOrder is the order in which Helm applies the flags, however they were typed.
-var helmOrder = []Flag{SetJSON, Set, SetString, SetFile, SetLiteral}
+var helmOrder = []remedy.Option{remedy.SetJSON, remedy.Set, remedy.SetString, remedy.SetFile, remedy.SetLiteral}
 
 // Parse reads args in the order in which they apply. Its errors never quote a value, which may be a secret.
 func (p Parser) Parse(args ...Arg) ([]Assignment, error) {
 	if p.Dialect == Helm {
 		args = slices.SortedStableFunc(slices.Values(args), func(a, b Arg) int {
-			return slices.Index(helmOrder, a.Flag) - slices.Index(helmOrder, b.Flag)
+			return slices.Index(helmOrder, a.Option) - slices.Index(helmOrder, b.Option)
 		})
 	}
 	var all []Assignment
 	for _, arg := range args {
-		if arg.Flag == SetJSON && strings.HasPrefix(strings.TrimSpace(arg.Text), "{") {
+		if arg.Option == remedy.SetJSON && strings.HasPrefix(strings.TrimSpace(arg.Text), "{") {
 			object, err := decodeJSON([]byte(arg.Text))
 			if err != nil {
-				return nil, fmt.Errorf("%s: want PATH=JSON, or one JSON object", arg.Flag)
+				return nil, fmt.Errorf("%s: want PATH=JSON, or one JSON object", arg.Option.Flag())
 			}
 			all = appendLeaves(all, nil, p.Dialect.numbers(object))
 			continue
 		}
 		for rest := arg.Text; rest != ""; {
-			assignment, after, err := p.cutPair(arg.Flag, rest)
+			assignment, after, err := p.cutPair(arg.Option, rest)
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", arg.Flag, err)
+				return nil, fmt.Errorf("%s: %w", arg.Option.Flag(), err)
 			}
 			all, rest = append(all, assignment), after
 		}
@@ -95,7 +86,7 @@ func (p Parser) Parse(args ...Arg) ([]Assignment, error) {
 func appendLeaves(all []Assignment, path Path, node any) []Assignment {
 	fields, _ := node.(map[string]any)
 	if len(fields) == 0 && len(path) > 0 {
-		return append(all, Assignment{Path: path, Value: node, Origin: Origin{Layer: string(SetJSON)}, merges: true})
+		return append(all, Assignment{Path: path, Value: node, Origin: Origin{Layer: remedy.SetJSON.Flag()}, merges: true})
 	}
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		all = appendLeaves(all, path.Join(Step{Name: key}), fields[key])
@@ -103,9 +94,9 @@ func appendLeaves(all []Assignment, path Path, node any) []Assignment {
 	return all
 }
 
-func (p Parser) cutPair(flag Flag, text string) (Assignment, string, error) {
+func (p Parser) cutPair(option remedy.Option, text string) (Assignment, string, error) {
 	ends := "=,"
-	if p.Dialect == Istio || flag == SetLiteral {
+	if p.Dialect == Istio || option == remedy.SetLiteral {
 		ends = "="
 	}
 	equals := indexPathEnd(text, ends)
@@ -116,26 +107,26 @@ func (p Parser) cutPair(flag Flag, text string) (Assignment, string, error) {
 	if err != nil {
 		return Assignment{}, "", err
 	}
-	a := Assignment{Path: path, Origin: Origin{Layer: string(flag)}, Append: p.Dialect == Istio}
+	a := Assignment{Path: path, Origin: Origin{Layer: option.Flag()}, Append: p.Dialect == Istio}
 	text = text[equals+1:]
 	var rest string
 	switch {
-	case flag == SetLiteral:
+	case option == remedy.SetLiteral:
 		a.Value = text
-	case flag == SetJSON:
+	case option == remedy.SetJSON:
 		a.Value, rest, err = cutJSON(text)
 		a.Value = p.Dialect.numbers(a.Value)
 	case p.Dialect == Istio:
-		a.Value, err = p.scalar(flag, path, strings.ReplaceAll(strings.TrimSpace(text), `\,`, ","))
+		a.Value, err = p.scalar(option, path, strings.ReplaceAll(strings.TrimSpace(text), `\,`, ","))
 	case strings.HasPrefix(text, "{"):
-		a.Value, rest, err = p.cutList(flag, path, text)
+		a.Value, rest, err = p.cutList(option, path, text)
 	default:
 		end := indexUnescaped(text, ",")
-		a.Value, err = p.scalar(flag, path, unescape(text[:end]))
+		a.Value, err = p.scalar(option, path, unescape(text[:end]))
 		rest = text[end:]
 	}
 	if err == nil && rest != "" && rest[0] != ',' {
-		err = errors.New("text follows the value; use --set-json for JSON, and a comma between pairs")
+		err = remedy.Add(errors.New("text follows the value"), "Use %s for JSON, and a comma between pairs.", remedy.SetJSON)
 	}
 	if err != nil {
 		return Assignment{}, "", fmt.Errorf("%s: %w", path, err)
@@ -157,7 +148,7 @@ func indexPathEnd(text, ends string) int {
 	}
 }
 
-func (p Parser) cutList(flag Flag, path Path, text string) ([]any, string, error) {
+func (p Parser) cutList(option remedy.Option, path Path, text string) ([]any, string, error) {
 	list := []any{}
 	if rest, empty := strings.CutPrefix(text, "{}"); empty {
 		return list, rest, nil
@@ -168,7 +159,7 @@ func (p Parser) cutList(flag Flag, path Path, text string) ([]any, string, error
 		if end == len(text) {
 			return nil, "", errors.New("a { is not closed")
 		}
-		element, err := p.scalar(flag, path, unescape(text[:end]))
+		element, err := p.scalar(option, path, unescape(text[:end]))
 		if err != nil {
 			return nil, "", err
 		}
@@ -189,14 +180,14 @@ func cutJSON(text string) (any, string, error) {
 	return value, strings.TrimSpace(text[len(raw):]), err
 }
 
-func (p Parser) scalar(flag Flag, path Path, text string) (any, error) {
+func (p Parser) scalar(option remedy.Option, path Path, text string) (any, error) {
 	switch {
-	case flag == SetFile && p.ReadFile == nil:
+	case option == remedy.SetFile && p.ReadFile == nil:
 		return nil, errors.New("files cannot be read here")
-	case flag == SetFile:
+	case option == remedy.SetFile:
 		data, err := p.ReadFile(text)
 		return string(data), err
-	case flag == SetString, p.IsString != nil && p.IsString(path):
+	case option == remedy.SetString, p.IsString != nil && p.IsString(path):
 		return text, nil
 	}
 	value := p.Dialect.Type(text)

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"helm.sh/helm/v4/pkg/strvals"
+
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 func tree(t *testing.T, text string) *Tree {
@@ -31,7 +33,7 @@ func TestSet(t *testing.T) {
 	const gateways = `{"g":[{"name":"a.b","n":1},{"name":"c","n":2}]}`
 	tests := []struct {
 		name, start, text, want, fails string
-		flag                           Flag
+		flag                           remedy.Option
 		dialect                        Dialect
 	}{
 		{name: "escaped dot", text: `a.b\.c/d=x`, want: `{"a":{"b.c/d":"x"}}`},
@@ -52,20 +54,20 @@ func TestSet(t *testing.T) {
 		{name: "selector with no match", start: gateways, text: `g[name:x].n=5`, fails: "no element of g matches [name:x]"},
 		{name: "key of a list", start: gateways, text: `g.n=5`, fails: "g is a list"},
 		{name: "empty list", text: `a={}`, want: `{"a":[]}`},
-		{name: "literal", flag: SetLiteral, text: `a={1,\2}`, want: `{"a":"{1,\\2}"}`},
-		{name: "string", flag: SetString, text: `a=1,b={true}`, want: `{"a":"1","b":["true"]}`},
-		{name: "json", flag: SetJSON, text: `a={"b":[1,2.5,1000000]}, c=null`, want: `{"a":{"b":[1.0,2.5,1000000]},"c":null}`},
-		{name: "json object", flag: SetJSON, start: `{"a":{"c":1}}`, text: `{"a":{"b":2}}`, want: `{"a":{"b":2.0,"c":1}}`},
-		{name: "json object merges as a file", flag: SetJSON, start: `{"a":{"c":1},"l":[1]}`, text: `{"a":{},"l":{"b":2}}`, want: `{"a":{"c":1},"l":{"b":2.0}}`},
+		{name: "literal", flag: remedy.SetLiteral, text: `a={1,\2}`, want: `{"a":"{1,\\2}"}`},
+		{name: "string", flag: remedy.SetString, text: `a=1,b={true}`, want: `{"a":"1","b":["true"]}`},
+		{name: "json", flag: remedy.SetJSON, text: `a={"b":[1,2.5,1000000]}, c=null`, want: `{"a":{"b":[1.0,2.5,1000000]},"c":null}`},
+		{name: "json object", flag: remedy.SetJSON, start: `{"a":{"c":1}}`, text: `{"a":{"b":2}}`, want: `{"a":{"b":2.0,"c":1}}`},
+		{name: "json object merges as a file", flag: remedy.SetJSON, start: `{"a":{"c":1},"l":[1]}`, text: `{"a":{},"l":{"b":2}}`, want: `{"a":{"c":1},"l":{"b":2.0}}`},
 		{name: "index of a map", start: `{"a":{"c":1}}`, text: `a[0]=2`, fails: "a is a map"},
 		{name: "a map set to null first", start: `{"a":{"c":1}}`, text: `a=null,a[0]=2`, want: `{"a":[2]}`},
 		{name: "comma before a later pair", text: `a=1,hunter2,b=2`, fails: "want PATH=VALUE"},
 		{name: "comma in a selector", start: `{"g":["a,b"]}`, text: `g[a,b]=c`, want: `{"g":["c"]}`},
-		{name: "escapes in a literal's path", flag: SetLiteral, text: `a\.b,c=d`, want: `{"a.b,c":"d"}`},
+		{name: "escapes in a literal's path", flag: remedy.SetLiteral, text: `a\.b,c=d`, want: `{"a.b,c":"d"}`},
 		{name: "spaces and a last backslash", text: `a=1, b=c\`, want: `{"a":1,"b":"c\\"}`},
-		{name: "bad json", flag: SetJSON, text: `a=hunter2`, fails: "a: the value is not JSON"},
-		{name: "file", flag: SetFile, text: `a=cert.pem`, want: `{"a":"1,2\n"}`},
-		{name: "missing file", flag: SetFile, text: `a=other`, fails: "does not exist"},
+		{name: "bad json", flag: remedy.SetJSON, text: `a=hunter2`, fails: "a: the value is not JSON"},
+		{name: "file", flag: remedy.SetFile, text: `a=cert.pem`, want: `{"a":"1,2\n"}`},
+		{name: "missing file", flag: remedy.SetFile, text: `a=other`, fails: "does not exist"},
 		{name: "no value", text: `a=1,hunter2`, fails: "want PATH=VALUE"},
 		{name: "empty key", text: `a..b=1`, fails: "a key is empty"},
 		{name: "open bracket", text: `a[0=hunter2`, fails: "not closed"},
@@ -78,7 +80,7 @@ func TestSet(t *testing.T) {
 				got = tree(t, tt.start)
 			}
 			if tt.flag == "" {
-				tt.flag = Set
+				tt.flag = remedy.Set
 			}
 			err := set(got, Parser{Dialect: tt.dialect, ReadFile: func(name string) ([]byte, error) {
 				if name != "cert.pem" {
@@ -110,7 +112,7 @@ func TestSetAgreesWithHelm(t *testing.T) {
 			t.Fatal(err)
 		}
 		var got Tree
-		if err := set(&got, Parser{}, Arg{Set, text}); err != nil || !reflect.DeepEqual(got.Map(), want) {
+		if err := set(&got, Parser{}, Arg{remedy.Set, text}); err != nil || !reflect.DeepEqual(got.Map(), want) {
 			t.Errorf("%s: got %#v, %v; want %#v", text, got.Map(), err, want)
 		}
 	}
@@ -118,7 +120,7 @@ func TestSetAgreesWithHelm(t *testing.T) {
 
 func TestFlagsApplyInHelmsOrder(t *testing.T) {
 	var got Tree
-	err := set(&got, Parser{}, Arg{SetLiteral, "a=literal"}, Arg{SetString, "a=string,b=string"}, Arg{Set, "b=1,c=1"}, Arg{Set, "c=2"}, Arg{SetJSON, "c=3"})
+	err := set(&got, Parser{}, Arg{remedy.SetLiteral, "a=literal"}, Arg{remedy.SetString, "a=string,b=string"}, Arg{remedy.Set, "b=1,c=1"}, Arg{remedy.Set, "c=2"}, Arg{remedy.SetJSON, "c=3"})
 	if want := tree(t, `{"a":"literal","b":"string","c":2}`).Map(); err != nil || !reflect.DeepEqual(got.Map(), want) {
 		t.Errorf("got %v, %v", got.Map(), err)
 	}
@@ -129,7 +131,7 @@ func TestSetRefusesWhatHelmDoes(t *testing.T) {
 		`a`, `a,b=1`, `hosts=a.com,b.com,port=80`, `a=1,,b=2`, `a[-1]=x`, `a[65537]=x`, `a[0]b=1`, `a={x`, `a.b=1,a[0]=2`, `a[0]=1,a.b=2`,
 	} {
 		_, theirs := strvals.Parse(text)
-		if ours := set(&Tree{}, Parser{}, Arg{Set, text}); ours == nil || theirs == nil {
+		if ours := set(&Tree{}, Parser{}, Arg{remedy.Set, text}); ours == nil || theirs == nil {
 			t.Errorf("%s: the error is %v, and Helm's %v", text, ours, theirs)
 		}
 	}
@@ -137,7 +139,7 @@ func TestSetRefusesWhatHelmDoes(t *testing.T) {
 
 func TestABinaryFileSurvivesTheRecord(t *testing.T) {
 	var given Tree
-	if err := set(&given, Parser{ReadFile: func(string) ([]byte, error) { return []byte{0xfe, 0xed, 0}, nil }}, Arg{SetFile, `a[0].b=keys.jks`}); err != nil {
+	if err := set(&given, Parser{ReadFile: func(string) ([]byte, error) { return []byte{0xfe, 0xed, 0}, nil }}, Arg{remedy.SetFile, `a[0].b=keys.jks`}); err != nil {
 		t.Fatal(err)
 	}
 	const stored = `{"a":[{"b":{"davit.dev/bytes":"/u0A"}}]}`
@@ -155,14 +157,14 @@ func FuzzSet(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, parser := range []Parser{{Dialect: Helm}, {Dialect: Istio}} {
-			assignments, _ := parser.Parse(Arg{Set, text})
+			assignments, _ := parser.Parse(Arg{remedy.Set, text})
 			for _, a := range assignments {
 				if again, err := ParsePath(a.Path.String()); err != nil || !reflect.DeepEqual(again, a.Path) {
 					t.Errorf("%#v prints as %s, which reads as %#v, %v", a.Path, a.Path, again, err)
 				}
 			}
-			_ = set(&Tree{}, parser, Arg{Set, text})
-			_ = set(&Tree{}, parser, Arg{SetJSON, text})
+			_ = set(&Tree{}, parser, Arg{remedy.Set, text})
+			_ = set(&Tree{}, parser, Arg{remedy.SetJSON, text})
 		}
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 func TestMergeKeepsNullsAndReplacesLists(t *testing.T) {
@@ -34,7 +35,7 @@ func TestJSONKeepsNumberTypes(t *testing.T) {
 func TestExplain(t *testing.T) {
 	depth := func(p Path) int { return len(p) }
 	user := New(Layer{Origin: Origin{Layer: "file", File: "my.yaml"}, Values: tree(t, `{"web":{"replicas":2,"env":["a"]}}`).Map(), Line: depth})
-	if err := set(user, Parser{}, Arg{Set, "web.replicas=3,web.env[1]=b"}); err != nil {
+	if err := set(user, Parser{}, Arg{remedy.Set, "web.replicas=3,web.env[1]=b"}); err != nil {
 		t.Fatal(err)
 	}
 	all := New(Layer{Origin: Origin{Layer: "profile"}, Values: tree(t, `{"values":{"web":{"replicas":1,"port":80}}}`).Map()})

@@ -79,7 +79,7 @@ func Build(ctx context.Context, from catalog.Catalog, options Options) (*Result,
 		result.Packages, result.Bundles = result.Packages+part.Packages, result.Bundles+part.Bundles
 		result.Findings = append(result.Findings, part.Findings...)
 	}
-	result.Findings = slices.Compact(result.Findings.Sorted())
+	result.Findings = result.Findings.Sorted()
 	if result.Packages == 0 {
 		return result, fmt.Errorf("%s has no bundle that can be read", from.Name())
 	}

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 const (
@@ -29,7 +31,7 @@ func packagesIn(out string) ([]string, error) {
 			continue
 		}
 		if inside, _ := os.ReadDir(filepath.Join(out, entry.Name())); !entry.IsDir() || len(inside) != 1 || inside[0].Name() != catalogFile {
-			return nil, fmt.Errorf("%s holds %s, which is no part of a built catalog\nGive --out a new or empty folder", out, entry.Name())
+			return nil, remedy.Add(fmt.Errorf("%s contains %s, which is no part of a built catalog", out, entry.Name()), "Give %s a new or empty folder", remedy.Out)
 		}
 		names = append(names, entry.Name())
 	}

@@ -58,7 +58,7 @@ func pullAll(ctx context.Context, pull Puller, images []string) (map[string]*pul
 	for i, p := range all {
 		key := [2]string{p.Package, p.Name}
 		if other, taken := byName[key]; taken {
-			return nil, fmt.Errorf("%s and %s both hold %s\nKeep one of them", other, images[i], p.Name)
+			return nil, fmt.Errorf("%s and %s both contain %s\nKeep one of them", other, images[i], p.Name)
 		}
 		byImage[images[i]], byName[key] = p, images[i]
 	}

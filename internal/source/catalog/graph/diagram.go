@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/davit-k8s/davit/internal/prose"
 )
 
 // A diagram's identifiers are made here. What the catalog says appears only in
@@ -54,16 +56,6 @@ func labelOf(version string, marks []string) string {
 	return version + " (" + strings.Join(marks, ", ") + ")"
 }
 
-// Plain puts text on one line, without characters that cannot be seen.
-func Plain(text string) string {
-	return strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
-}
-
 // Mermaid returns the graph as a flowchart.
 func (g *Graph) Mermaid() string {
 	var out strings.Builder
@@ -104,7 +96,7 @@ func (g *Graph) Mermaid() string {
 // mermaidText writes all but a few harmless characters as entities.
 func mermaidText(text string) string {
 	var out strings.Builder
-	for _, r := range Plain(text) {
+	for _, r := range prose.Printable(text) {
 		if unicode.IsLetter(r) && r < unicode.MaxASCII || unicode.IsDigit(r) || strings.ContainsRune(" .,-+()", r) {
 			out.WriteRune(r)
 		} else {
@@ -144,5 +136,5 @@ func (g *Graph) DOT() string {
 
 // dotText also escapes &, because Graphviz reads entities in plain labels.
 func dotText(text string) string {
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;").Replace(Plain(text)) + `"`
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;").Replace(prose.Printable(text)) + `"`
 }

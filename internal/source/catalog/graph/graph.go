@@ -110,7 +110,7 @@ func newChannel(p *catalog.Package, written *catalog.Channel) *Channel {
 		if b.Release != "" {
 			v.Version += "-" + b.Release
 		}
-		// A range that does not parse holds no version.
+		// A range that does not parse contains no version.
 		v.inRange, _ = catalog.ParseRange(v.SkipRange)
 		c.Versions = append(c.Versions, v)
 	}

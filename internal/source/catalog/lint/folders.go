@@ -47,14 +47,15 @@ func (l *linter) reportLeftOut(f finding.Finding, isLegacy bool) {
 	case f.Code == catalog.CatalogPackageMended && isLegacy:
 		f, at = PackageInvalid.On(f.Object, "%s", f.Cause), at.at("channels")
 	case f.Code == catalog.CatalogFileSkipped:
-		f = FileInvalid.On(f.Object, "%s", f.Cause).WithFix("%s", f.Fix)
+		f = FileInvalid.On(f.Object, "%s", f.Cause).WithRemedy(f.Remedy)
 	case f.Code == catalog.CatalogBundleSkipped && f.Object == f.File && l.written.FS != nil:
 		f = BundleInvalid.On(f.Object, "%s", f.Cause)
 		if dir, err := fs.Sub(l.written.FS, at.file); err == nil && !isLegacy {
 			// The warning has lost the error's place.
 			_, err := bundle.LoadMetadata(dir)
 			if placed, ok := errors.AsType[*manifest.Error](err); ok {
-				f.Cause, f.Fix, at = placed.Cause, placed.Fix, spot{file: path.Join(at.file, placed.File), line: placed.Line}
+				f = f.WithFix("%s", placed.Fix)
+				f.Cause, at = placed.Cause, spot{file: path.Join(at.file, placed.File), line: placed.Line}
 			}
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/catalog/graph"
 )
@@ -78,7 +79,7 @@ func Lint(ctx context.Context, c catalog.Catalog, options Options) (*Result, err
 		return nil, err
 	}
 	if n := l.inImages.Load(); n > 0 {
-		l.report(spot{}, CRDsNotCompared.On("", "the bundles are images, so the CRDs' fields were not compared along %d of the edges", n).WithFix("Add --pull."))
+		l.report(spot{}, CRDsNotCompared.On("", "the bundles are images, so the CRDs' fields were not compared along %d of the edges", n).WithFix("Add %s.", remedy.Pull))
 	}
 	l.checkOwners(subjects)
 	if err := errors.Join(l.checkDependencies(ctx, subjects), l.checkAgainstOld(ctx, subjects)); err != nil {
@@ -122,7 +123,7 @@ func packagesOf(ctx context.Context, c catalog.Catalog) ([]*catalog.Package, err
 
 func (l *linter) isFileBased() bool { return len(l.written.BlobFiles) > 0 }
 
-// checkFiles reads blobs again, strictly, since the model mends what opm refuses.
+// checkFiles reads blobs again, strictly, since the model fixes what opm refuses.
 func (l *linter) checkFiles(ctx context.Context) error {
 	if l.isFileBased() {
 		for _, f := range l.written.Unlisted {

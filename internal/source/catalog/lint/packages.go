@@ -17,6 +17,7 @@ import (
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/catalog/graph"
 	"github.com/davit-k8s/davit/internal/source/resolve"
@@ -47,16 +48,16 @@ func (l *linter) checkDependencies(ctx context.Context, subjects []*subject) err
 func (s *subject) checkNeeds(supply *resolve.Supply) {
 	type unmet struct {
 		at       spot
-		fix      string
+		fix      remedy.Remedy
 		versions []string
 	}
 	byCause := map[string]*unmet{}
 	for _, b := range slices.Backward(s.Bundles) {
 		for _, p := range b.Properties {
 			need, err := supply.Unmet(p)
-			cause, fix := "no bundle provides "+need, "Publish it, correct the dependency, or name the catalog that has it with --with."
+			cause, fix := "no bundle provides "+need, remedy.Say("Publish it, correct the dependency, or name the catalog that has it with %s.", remedy.With)
 			if err != nil {
-				cause, fix = "a dependency cannot be read: "+err.Error(), ""
+				cause, fix = "a dependency cannot be read: "+err.Error(), nil
 			} else if need == "" {
 				continue
 			}
@@ -67,7 +68,7 @@ func (s *subject) checkNeeds(supply *resolve.Supply) {
 		}
 	}
 	for cause, u := range byCause {
-		s.report(u.at, DependencyUnsatisfiable.On(s.Name, "%s; needed by %s", cause, prose.Some(slices.Compact(u.versions), 5)).WithFix("%s", u.fix))
+		s.report(u.at, DependencyUnsatisfiable.On(s.Name, "%s; needed by %s", cause, prose.Some(slices.Compact(u.versions), 5)).WithRemedy(u.fix))
 	}
 }
 

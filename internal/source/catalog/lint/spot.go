@@ -42,7 +42,8 @@ func (l *linter) report(at spot, f finding.Finding) {
 func (l *linter) reportError(code finding.Code, object string, at spot, err error) {
 	f := code.On(object, "%v", err)
 	if placed, ok := errors.AsType[*manifest.Error](err); ok {
-		f.Cause, f.Fix, at = placed.Cause, placed.Fix, spot{file: placed.File, line: placed.Line}
+		f = f.WithFix("%s", placed.Fix)
+		f.Cause, at = placed.Cause, spot{file: placed.File, line: placed.Line}
 	}
 	l.report(at, f)
 }

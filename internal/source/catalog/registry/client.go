@@ -42,7 +42,7 @@ const (
 var errTooLarge = fmt.Errorf("it lists more than the limit of %d MiB, manifests aside", maxIndex>>20)
 
 // Catalog is what a server listed at one moment. Manifests, descriptions and
-// icons are asked of the server when they are wanted. It holds no connection.
+// icons are asked of the server when they are wanted. It contains no connection.
 type Catalog struct {
 	// Digest differs when anything that the server lists does.
 	Digest string

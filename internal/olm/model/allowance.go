@@ -1,0 +1,43 @@
+package model
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// Allowance is what an object's annotation may waive for one version of an install.
+type Allowance struct {
+	Install release.ID
+	Version string
+	// On is the object that takes the annotation.
+	On release.Ref
+	// Tenant means that the install has an account, so it may take nothing from another.
+	Tenant bool
+}
+
+// Permits reports whether the annotation can waive a code.
+func (a Allowance) Permits(code finding.Code) bool {
+	ofOwnership := []finding.Code{plan.OwnedByOther, plan.SharedObjectDiffers, plan.NotAdopted, plan.NameTaken, plan.DrivenElsewhere, plan.VersionShared, plan.SharedWebhookLost}
+	if a.Tenant && slices.Contains(ofOwnership, code) {
+		return false
+	}
+	return slices.ContainsFunc(finding.Definitions(), func(d finding.Definition) bool {
+		return d.Code == code && !d.Unwaivable && !d.LosesData
+	})
+}
+
+// Waivers returns those among the annotations' values that hold for the version. None loses data.
+func (a Allowance) Waivers(values ...string) finding.Waivers {
+	var waivers finding.Waivers
+	for entry := range strings.SplitSeq(strings.Join(values, ","), ",") {
+		code, version, _ := strings.Cut(strings.TrimSpace(entry), "@")
+		if w, err := finding.ParseWaiver(code); err == nil && strings.TrimPrefix(version, "v") == a.Version && a.Permits(w.Code) {
+			waivers = append(waivers, w)
+		}
+	}
+	return waivers
+}

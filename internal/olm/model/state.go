@@ -1,0 +1,101 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm"
+)
+
+// State is one entry in a CSV's history of phases.
+type State struct {
+	Phase   v1alpha1.ClusterServiceVersionPhase
+	Reason  v1alpha1.ConditionReason
+	Message string
+}
+
+func Failed(reason v1alpha1.ConditionReason, format string, args ...any) *State {
+	return &State{v1alpha1.CSVPhaseFailed, reason, olm.Clip(fmt.Sprintf(format, args...))}
+}
+
+func Pending(reason v1alpha1.ConditionReason, format string, args ...any) *State {
+	return &State{v1alpha1.CSVPhasePending, reason, olm.Clip(fmt.Sprintf(format, args...))}
+}
+
+func (s *State) HasReason(reasons ...v1alpha1.ConditionReason) bool {
+	return s != nil && slices.Contains(reasons, s.Reason)
+}
+
+// Cause is the code of the finding that the message begins with, or else the reason.
+// The run knows it too, but not while it is being planned again.
+func (s *State) Cause() string {
+	code, _, _ := strings.Cut(s.Message, ":")
+	if slices.ContainsFunc(finding.Definitions(), func(d finding.Definition) bool { return string(d.Code) == code }) {
+		return code
+	}
+	return string(s.Reason)
+}
+
+func StateOf(c *csv) State { return State{c.Status.Phase, c.Status.Reason, c.Status.Message} }
+
+// Excluded is true of the failures that are about a CSV's group, and not about the CSV.
+func (s *State) Excluded() bool {
+	return s.HasReason(v1alpha1.CSVReasonNoOperatorGroup, v1alpha1.CSVReasonTooManyOperatorGroups, v1alpha1.CSVReasonNoTargetNamespaces,
+		v1alpha1.CSVReasonUnsupportedOperatorGroup, v1alpha1.CSVReasonInvalidInstallModes, v1alpha1.CSVReasonInterOperatorGroupOwnerConflict,
+		v1alpha1.CSVReasonCannotModifyStaticOperatorGroupProvidedAPIs)
+}
+
+// Malformed says what OLM refuses in a CSV itself, or is nil.
+func Malformed(c *csv) *State {
+	if name := c.Spec.InstallStrategy.StrategyName; name != v1alpha1.InstallStrategyNameDeployment {
+		return Failed(v1alpha1.CSVReasonInvalidStrategy, "the install strategy is %q, and the only one defined is %q", name, v1alpha1.InstallStrategyNameDeployment)
+	}
+	strategy := c.Spec.InstallStrategy.StrategySpec
+	for _, entry := range slices.Concat(strategy.Permissions, strategy.ClusterPermissions) {
+		if i := slices.IndexFunc(entry.Rules, ungrantable); i >= 0 {
+			return Failed(v1alpha1.CSVReasonInvalidStrategy, "no role can contain the rule %s. It needs a verb, and either resources or nonResourceURLs", JSON(entry.Rules[i]))
+		}
+	}
+	named := map[string]bool{}
+	for _, webhook := range c.Spec.WebhookDefinitions {
+		if named[webhook.GenerateName] {
+			return Failed(v1alpha1.CSVReasonInvalidWebhookDescription, "two webhooks have the generateName %q", webhook.GenerateName)
+		}
+		named[webhook.GenerateName] = true
+		if slices.ContainsFunc(webhook.Rules, interceptsOLM) {
+			return Failed(v1alpha1.CSVReasonInvalidWebhookDescription,
+				"webhook %s intercepts every API group, OLM's own or webhook configurations, and could block its own repair", webhook.GenerateName)
+		}
+		if webhook.Type != v1alpha1.ConversionWebhook {
+			continue
+		}
+		if slices.ContainsFunc(c.Spec.InstallModes, func(m v1alpha1.InstallMode) bool {
+			return m.Supported && m.Type != v1alpha1.InstallModeTypeAllNamespaces
+		}) {
+			return Failed(v1alpha1.CSVReasonComponentFailed, "a CSV with a conversion webhook may support no install mode but AllNamespaces")
+		}
+		if len(webhook.ConversionCRDs) == 0 || slices.ContainsFunc(webhook.ConversionCRDs, func(name string) bool { return !c.OwnsCRD(name) }) {
+			return Failed(v1alpha1.CSVReasonComponentFailed, "webhook %s needs conversionCRDs, all of which the CSV owns", webhook.GenerateName)
+		}
+	}
+	return nil
+}
+
+func ungrantable(rule rbacv1.PolicyRule) bool {
+	return len(rule.Verbs) == 0 || len(rule.NonResourceURLs) > 0 && len(rule.APIGroups)+len(rule.Resources)+len(rule.ResourceNames) > 0
+}
+
+func interceptsOLM(rule admissionv1.RuleWithOperations) bool {
+	if slices.Contains(rule.APIGroups, "*") || slices.Contains(rule.APIGroups, v1alpha1.GroupName) {
+		return true
+	}
+	return slices.Contains(rule.APIGroups, admissionv1.GroupName) && slices.ContainsFunc(rule.Resources, func(resource string) bool {
+		return resource == "*" || strings.HasSuffix(resource, "WebhookConfiguration")
+	})
+}

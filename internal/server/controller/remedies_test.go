@@ -1,0 +1,30 @@
+package controller
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/davit-k8s/davit/internal/engine/apply"
+	"github.com/davit-k8s/davit/internal/engine/effect"
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm/model"
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+func TestALossThroughOwnersHasARemedyThatNamesNothing(t *testing.T) {
+	for _, code := range []finding.Code{effect.VolumesLost, effect.DependentsLost} {
+		for _, object := range []string{"CustomResourceDefinition/as.example.com", "Deployment/ns/d"} {
+			lost := code.On(object, "it would delete theirs").Discreetly("it would delete one").WithFix("To keep them, remove the ownerReferences.")
+			if got := Describe(Advise(model.Allowance{}, finding.List{lost})); strings.Contains(got, "theirs") || !strings.Contains(got, "remove the ownerReferences") {
+				t.Errorf("got %s", got)
+			}
+		}
+	}
+}
+
+func TestARunThatTheGateStopsNamesNothing(t *testing.T) {
+	stopped := Progress{Stage: Failed, Err: &apply.ChangedError{Findings: finding.List{effect.VolumesLost.On("", "it would delete theirs").Discreetly("it would delete one")}}}
+	if got := stopped.Message(release.ID{}); strings.Contains(got, "theirs") {
+		t.Errorf("got %s", got)
+	}
+}

@@ -1,0 +1,104 @@
+package olmv0
+
+import (
+	"context"
+	"slices"
+
+	operatorsv2 "github.com/operator-framework/api/pkg/operators/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/davit-k8s/davit/internal/olm/model"
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// hold says why a CSV cannot be installed now, or is nil. replacing is the CSV
+// whose place it would take, if any. It notes the requirements in the CSV's status.
+func (p *installPass) hold(ctx context.Context, c, replacing *csv) (*model.State, error) {
+	if trouble := p.snapshot.Exclusion(c); trouble != nil {
+		return trouble, nil
+	}
+	if replacing != nil {
+		var condition operatorsv2.OperatorCondition
+		if err := p.client.Get(ctx, client.ObjectKeyFromObject(replacing), &condition); client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+		if trouble := model.UpgradeHold(&condition); trouble != nil {
+			return trouble, nil
+		}
+	}
+	if trouble := model.Malformed(c); trouble != nil {
+		return trouble, nil
+	}
+	if trouble, err := p.missingAccount(ctx, p.scope); trouble != nil || err != nil {
+		return trouble, err
+	}
+	f, err := p.factsFor(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	requirements := requirementsOf(c, f)
+	p.draft(c).Status.RequirementStatus = requirements
+	trouble := unmet(requirements)
+	// Discovery and the authorizer follow a change a moment after its event.
+	p.lagging = p.lagging || trouble != nil
+	return trouble, nil
+}
+
+const reasonNoAccount = "ServiceAccountNotFound"
+
+// missingAccount is nil unless a group names a service account that does not exist.
+func (rc *reconciler) missingAccount(ctx context.Context, s model.Scope) (*model.State, error) {
+	id := s.Account()
+	if id == nil {
+		return nil, nil
+	}
+	if _, err := rc.unmarked.Watch(ctx, accessKinds...); err != nil || rc.unmarked.Get(accountRef(*id)) != nil {
+		return nil, err
+	}
+	return model.Pending(reasonNoAccount, "OperatorGroup %s installs as service account %s, which does not exist. Create it", s.Group.Name, id.Name), nil
+}
+
+func accountRef(id release.ID) release.Ref {
+	return release.Ref{Kind: "ServiceAccount", Namespace: id.Namespace, Name: id.Name}
+}
+
+func (p *installPass) factsFor(ctx context.Context, c *csv) (f facts, err error) {
+	if _, err := p.unmarked.Watch(ctx, crdKind, apiServiceKind); err != nil {
+		return f, err
+	}
+	f.exists = func(ref release.Ref) bool { return p.unmarked.Get(ref) != nil }
+	byHand, spec := model.ChoiceOf(c, p.record) == nil, c.Spec
+	// Every new CRD outdates discovery, and most CSVs ask nothing of it.
+	if byHand || spec.MinKubeVersion != "" || len(spec.NativeAPIs)+len(spec.CustomResourceDefinitions.Required)+len(spec.APIServiceDefinitions.Required) > 0 {
+		f.cluster, err = p.Kube.Cluster(ctx)
+	}
+	if err != nil || !byHand {
+		f.coming = p.snapshot.CRDsComingWith(c)
+		return f, err
+	}
+	if _, err := p.unmarked.Watch(ctx, accessKinds...); err != nil {
+		return f, err
+	}
+	f.accounts = map[string]account{}
+	strategy := c.Spec.InstallStrategy.StrategySpec
+	for _, entry := range slices.Concat(strategy.Permissions, strategy.ClusterPermissions) {
+		id := release.ID{Namespace: c.Namespace, Name: accountOf(entry)}
+		live := p.unmarked.Get(accountRef(id))
+		if _, read := f.accounts[id.Name]; read || live == nil {
+			continue
+		}
+		held := account{owners: live.OwnerReferences}
+		as, err := p.Kube.As(id)
+		if err == nil {
+			held.local, err = as.Rights(ctx, c.Namespace)
+		}
+		if err == nil && len(strategy.ClusterPermissions) > 0 {
+			held.everywhere, err = as.Rights(ctx, "")
+		}
+		if err != nil {
+			return f, err
+		}
+		f.accounts[id.Name] = held
+	}
+	return f, nil
+}

@@ -1,0 +1,14 @@
+package olmv1
+
+import "github.com/davit-k8s/davit/internal/finding"
+
+func final(code finding.Code, meaning string) finding.Code {
+	return finding.Define(finding.Definition{Code: code, Severity: finding.Blocking, Unwaivable: true, Meaning: meaning})
+}
+
+// What the front end reports beside the engine's and the resolver's findings.
+var (
+	AccountMissing     = final("AccountMissing", "A ClusterExtension names a service account that does not exist.")
+	CatalogUnreadable  = final("CatalogUnreadable", "A ClusterCatalog that has, or may have, a ClusterExtension's package is not serving.")
+	InstalledElsewhere = final("InstalledElsewhere", "Another ClusterExtension, a Subscription or the command line has the package, for some of the same namespaces.")
+)
