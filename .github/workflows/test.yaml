@@ -27,6 +27,23 @@ jobs:
         # The tests with real pods need root.
         run: sudo env "PATH=$PATH" "GOMODCACHE=$(go env GOMODCACHE)" GOFLAGS=-buildvcs=false .ci/run
 
+  race:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - name: Test the engine and the servers for data races
+        # Installing the control plane needs root.
+        run: sudo env "PATH=$PATH" "GOMODCACHE=$(go env GOMODCACHE)" GOFLAGS=-buildvcs=false .ci/race
+
   start:
     name: Start on ${{ matrix.os }}
     strategy:
