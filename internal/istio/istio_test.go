@@ -53,7 +53,7 @@ func TestCheckVersions(t *testing.T) {
 		{"v1.34.0", "1.29.6", "1.30.3", "warning Read its upgrade notes"},
 		{"v1.34.0", "1.30.3", "1.30.1", "warning This is a downgrade"},
 	} {
-		if got := fixes(checkVersions(tc.kubernetes, tc.running, tc.wanted)); !strings.HasPrefix(got, tc.want) || tc.want == "" && got != "" {
+		if got := fixes(checkVersions(tc.kubernetes, tc.running, tc.wanted).Worded(testkit.Flags())); !strings.HasPrefix(got, tc.want) || tc.want == "" && got != "" {
 			t.Errorf("%+v: got %q", tc, got)
 		}
 	}

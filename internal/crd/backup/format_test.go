@@ -76,7 +76,7 @@ func TestRefusesWhatIsNotWhole(t *testing.T) {
 		{strings.Replace(text, `"Widget","metadata"`, `"Widget ","metadata"`, 1), `kind "Widget "`},
 		{without(5), "cut short"},
 		{text[:len(text)/2], "backup.jsonl:"},
-		{without(3), "should hold 1 CRDs and 3 objects, but has 1 and 2"},
+		{without(3), "should contain 1 CRDs and 3 objects, but has 1 and 2"},
 		{without(1), "does not follow its CRD"},
 		{text + text, "goes on after its end"},
 	} {

@@ -113,7 +113,7 @@ func TestFind(t *testing.T) {
 		{source, "", "1.29.0-source"},
 		{source + "/manifests", "1.29.4", "1.29.4"},
 		{archive, "1.30.3", "the charts of Istio 1.29.6, not 1.30.3"},
-		{source + "/manifests/charts", "", "does not hold Istio's charts"},
+		{source + "/manifests/charts", "", "does not contain Istio's charts"},
 		{"", "", "there is no release " + DefaultVersion},
 		{"", "1.29", "not a version of Istio"},
 	} {

@@ -78,7 +78,7 @@ func TestValidation(t *testing.T) {
 		case err != nil:
 			t.Errorf("%s: %v", tc.spec, err)
 		case tc.want == "" && len(findings) == 0:
-		case tc.want == "" || len(findings) == 0 || !strings.HasPrefix(findings[0].String(), tc.want):
+		case tc.want == "" || len(findings) == 0 || !strings.HasPrefix(findings[0].Worded(testkit.Flags()).String(), tc.want):
 			t.Errorf("%s:\n got %v\nwant %s", tc.spec, findings, tc.want)
 		}
 	}

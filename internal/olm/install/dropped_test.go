@@ -35,7 +35,7 @@ func TestCheckDropped(t *testing.T) {
 			t.Fatal(err)
 		}
 		found, err := CheckDropped(before, next)
-		if err != nil || (found == nil) != (c.want == "") || found != nil && !strings.Contains(found.Err().Error(), "with "+c.want+", which") {
+		if err != nil || (found == nil) != (c.want == "") || found != nil && !strings.Contains(testkit.Said(found.Err()), "Pass "+c.want+" again") {
 			t.Errorf("want %q, got %v, %v", c.want, found, err)
 		}
 	}

@@ -89,9 +89,9 @@ func TestAdviceNeedsNoFlagAndNamesNoStoredObject(t *testing.T) {
 	a := model.Allowance{Version: "2.0.0", Tenant: true, On: release.Ref{Group: "operators.coreos.com", Kind: "Subscription", Namespace: "data", Name: "db"}}
 	const crd = "CustomResourceDefinition/dbs.example.com"
 	got := Describe(Advise(a, finding.List{
-		check.ValueDropped.On(crd, "Db other/secret would lose a field").Discreetly("1 object").WithFix("Use --allow ValueDropped."),
-		check.ObjectInvalid.On(crd, "Db other/secret is invalid").Discreetly("1 object").WithFix("Use --allow ObjectInvalid."),
-		plan.NotAdopted.On(crd, "exists").WithFix("Add --adopt."),
+		check.ValueDropped.On(crd, "Db other/secret would lose a field").Discreetly("1 object").WithFix("Use %s.", check.ValueDropped.Allow(crd)),
+		check.ObjectInvalid.On(crd, "Db other/secret is invalid").Discreetly("1 object").WithFix("Use %s.", check.ObjectInvalid.Allow(crd)),
+		plan.NotAdopted.On(crd, "exists").WithFix("Add %s.", remedy.Adopt),
 	}))
 	for words, wanted := range map[string]bool{
 		"davit crd backup dbs.example.com --to FILE": true, "ask an administrator": true,

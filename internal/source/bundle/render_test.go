@@ -118,7 +118,7 @@ func TestWatch(t *testing.T) {
 			switch err := findings.Err(); {
 			case tt.refusal == "" && (err != nil || strings.Join(rendered.Watch, " ") != tt.want):
 				t.Errorf("watches %q, with %v", rendered.Watch, err)
-			case tt.refusal != "" && (!findings.Has(WatchUnsupported) || !strings.Contains(err.Error(), tt.refusal)):
+			case tt.refusal != "" && (!findings.Has(WatchUnsupported) || !strings.Contains(testkit.Said(err), tt.refusal)):
 				t.Errorf("got %v, want %s", err, tt.refusal)
 			}
 		})

@@ -108,7 +108,7 @@ func TestAPasswordThatStaysBesideAnotherUserIsReported(t *testing.T) {
 	w.run("owner: al")
 	want := w.key("app-password")
 	w.run("owner: bo")
-	if found := w.last.Findings; w.key("app-password") != want || len(found) != 1 || !strings.Contains(found[0].Fix, "Secret/s:app-password") {
+	if found := w.last.Findings; w.key("app-password") != want || len(found) != 1 || !strings.Contains(found[0].Worded(testkit.Flags()).Fix, "Secret/s:app-password") {
 		t.Errorf("got %s with %v, want %s", w.key("app-password"), found, want)
 	}
 }

@@ -332,7 +332,7 @@ func TestAHookThatDoesNotRunMayHaveAnyMetadata(t *testing.T) {
 
 func TestADamagedValueInAListIsAskedForWithItsList(t *testing.T) {
 	helm := helmReleaseOf(t, 1, `{"tls": {"stores": [{"name": "a", "jks": "\ufffd"}, {"name": "b"}]}}`, "")
-	if found := DamagedValues(values.New(helm.Layer())); len(found) != 1 || !strings.Contains(found[0].Fix, "the whole list tls.stores ") {
+	if found := DamagedValues(values.New(helm.Layer())); len(found) != 1 || !strings.Contains(found[0].Worded(testkit.Flags()).Fix, "the whole list tls.stores ") {
 		t.Errorf("findings = %v", found)
 	}
 }

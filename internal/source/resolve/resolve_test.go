@@ -88,7 +88,7 @@ func TestDependencies(t *testing.T) {
 		{name: "falls back, and says so", catalogs: "a@1.0.0; a@2.0.0 needs=b@1.0.0", want: "a@1.0.0",
 			findings: says("warning OlderVersionChosen: a: chose 1.0.0, not 2.0.0: a 2.0.0 needs b 1.0.0, but b is neither installed nor in the catalog c0")},
 		{name: "what is on offer", catalogs: "a@1.0.0 needs=b@1.0.0; b@1.0.0 needs=c@>=3.0.0; c@1.0.0; c@2.0.0",
-			findings: says("blocking DependencyMissing: a: a 1.0.0 needs b 1.0.0; b 1.0.0 needs c >=3.0.0, but the versions of c on offer are 2.0.0, 1.0.0. Add a catalog")},
+			findings: says("blocking DependencyMissing: a: a 1.0.0 needs b 1.0.0; b 1.0.0 needs c >=3.0.0, but the versions of c on offer are 2.0.0, 1.0.0. Install it first")},
 		{name: "two versions", catalogs: "a@1.0.0 needs=b@1.0.0 needs=c@1.0.0; b@1.0.0 needs=c@2.0.0; c@1.0.0; c@2.0.0",
 			findings: says("b 1.0.0 needs c 2.0.0, but only one bundle of c can serve the namespace, and that is c 1.0.0 (chosen because a 1.0.0 needs c 1.0.0)")},
 		{name: "two providers", catalogs: "a@1.0.0 needs=b@1.0.0 needs=c@1.0.0; b@1.0.0 api=X; c@1.0.0 api=X",
