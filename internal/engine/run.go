@@ -189,7 +189,8 @@ func (r *Run) Seen() map[release.Ref]*unstructured.Unstructured { return r.steps
 func (r *Run) Done() <-chan struct{} { return r.ctx.Done() }
 
 // Advance does what can be done now, and returns what it is waiting for. With
-// no waits and no error, the plan is complete and recorded.
+// no waits and no error, the plan is complete and recorded. Long steps go on in
+// the background until they end, the lock is lost, or Fail or Close is called.
 func (r *Run) Advance() ([]apply.Wait, error) {
 	waits, err := r.steps.Advance(r.ctx)
 	if r.ctx.Err() != nil && (err != nil || len(waits) > 0) {
@@ -232,9 +233,10 @@ func (r *Run) finish() error {
 	return r.engine.records.Save(ctx, r.record)
 }
 
-// Fail cleans up after the failed steps and records the cause. It reports whether
-// the plan asks for a rollback. An interrupted run is left to be resumed as it is.
+// Fail stops the steps in the background, cleans up after the failed ones and records the cause. It
+// reports whether the plan asks for a rollback. An interrupted run is left to be resumed as it is.
 func (r *Run) Fail(cause error) (rollBack bool) {
+	r.steps.Stop()
 	if r.lock == nil || leftAsItIs(cause) {
 		return false
 	}
@@ -252,9 +254,10 @@ func (r *Run) Fail(cause error) (rollBack bool) {
 	return rollBack
 }
 
-// Close lifts the run's fences, ends its watches and gives up its lock.
+// Close stops the steps in the background, lifts the run's fences, ends its watches and gives up its lock.
 func (r *Run) Close() {
 	if r.steps != nil {
+		r.steps.Stop()
 		r.steps.LiftFences(r.ctx)
 	}
 	r.cancel()

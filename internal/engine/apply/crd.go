@@ -23,6 +23,9 @@ import (
 )
 
 func (r *Run) doCRD(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
+	if crd, doing := longStep(op); crd != "" {
+		r.continueInBackground(t, release.CRDRef(crd), doing)
+	}
 	switch op := op.(type) {
 	case plan.Export:
 		return nil, r.export(ctx, t, op)
@@ -57,6 +60,32 @@ func (r *Run) doCRD(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 	}
 }
 
+const checkingObjects = "its objects are being checked"
+
+// longStep returns the CRD of a step that may take minutes, and the message of its wait.
+func longStep(op plan.Op) (crd, doing string) {
+	switch op := op.(type) {
+	case plan.Export:
+		return op.CRDs[0], "its objects are being backed up"
+	case plan.Recheck:
+		return op.Live.Name, checkingObjects
+	case plan.ProbeConversion:
+		return op.CRD, "its conversion is being checked"
+	case plan.MigrateStorage:
+		return op.CRD, "its objects are being migrated"
+	case plan.RepairFields:
+		return op.CRD, "the managedFields of its objects are being repaired"
+	case plan.DetachCRD:
+		return op.CRD, "its conversion webhook is being detached"
+	case plan.EmptyCRD:
+		return op.CRD, "its objects are being deleted"
+	case plan.SealCRD:
+		return op.CRD, "its objects are being deleted"
+	default:
+		return "", ""
+	}
+}
+
 // sweeps reports whether a step goes through a CRD's objects.
 func sweeps(op plan.Op) bool {
 	switch op.(type) {
@@ -77,6 +106,7 @@ func (r *Run) retryCRD(t *task, ref release.Ref, doing string, err error) (*Wait
 
 func (r *Run) migrator(t *task) *migrate.Migrator {
 	return &migrate.Migrator{Client: r.Client, LockNamespace: r.LockNamespace, Progress: func(p migrate.Progress) {
+		r.reportProgress(t, release.CRDRef(p.CRD), p.Doing)
 		message := p.Doing
 		if p.Total > 0 {
 			message += fmt.Sprintf(": %d of %d", p.Done, p.Total)

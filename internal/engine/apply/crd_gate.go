@@ -92,6 +92,7 @@ func (r *Run) judgeCRD(ctx context.Context, t *task, live *unstructured.Unstruct
 	if !check.NeedsScan(change.Live, change.Next) {
 		return nil
 	}
+	r.continueInBackground(t, release.RefOf(live), checkingObjects)
 	gate := r.crds.of(live.GetName())
 	if gate.enforced == live.GetGeneration() {
 		// The fence is no change to the defaults that objects were written under.
@@ -152,7 +153,7 @@ func (r *Run) raise(ctx context.Context, f fence.Fence, live *unstructured.Unstr
 }
 
 // LiftFences takes off the fences whose write was never made. It is for the end
-// of every run, and works even if ctx has ended.
+// of every run, after Stop, and works even if ctx has ended.
 func (r *Run) LiftFences(ctx context.Context) {
 	var lifting sync.WaitGroup
 	for name, gate := range r.crds.byName {

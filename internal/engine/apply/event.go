@@ -17,6 +17,8 @@ type Wait struct {
 	Details   []string    `json:"details,omitempty"`
 	// Readiness is true of a wait for something applied to start working.
 	Readiness bool `json:"-"`
+	// Background is true while the run itself is at work on a long step, such as a migration.
+	Background bool `json:"-"`
 }
 
 func (w Wait) String() string {

@@ -1,5 +1,6 @@
 // Package apply carries out a plan's steps, as many at once as its graph allows.
-// It never blocks on a wait: Advance does what can be done now and returns.
+// It never blocks on a wait: Advance does what can be done now and returns, and
+// long steps, such as a migration, go on in the background.
 package apply
 
 import (
@@ -45,6 +46,8 @@ type Run struct {
 	plan  *plan.Plan
 	tasks []*task
 	wake  chan struct{}
+	// attempts is the goroutines of the running tasks.
+	attempts sync.WaitGroup
 
 	mu sync.Mutex
 	// live is the last known state of each object.
@@ -54,6 +57,10 @@ type Run struct {
 	// due is the tasks that are worth trying.
 	due  []*task
 	done int
+	// inFlight counts the running tasks, and inBackground those of them that Advance does not wait for.
+	inFlight, inBackground int
+	// ended is the attempts that Advance has yet to take note of.
+	ended []outcome
 	// sweeping counts the running tasks that go through a CRD's objects, and queued is those that await a turn.
 	sweeping int
 	queued   []*task
@@ -79,6 +86,10 @@ type task struct {
 	wait    Wait
 	began   time.Time
 	tries   int
+	// cancel interrupts its latest attempt.
+	cancel context.CancelFunc
+	// background is what Advance reports for it while that attempt goes on in the background.
+	background *Wait
 	// explainAt is when a wait is next looked into.
 	explainAt time.Time
 	// unwatch ends the task's watch, if it has one.
@@ -127,51 +138,44 @@ func New(p *plan.Plan, config Config) *Run {
 // Wake receives a value when Advance may have something to do.
 func (r *Run) Wake() <-chan struct{} { return r.wake }
 
-type outcome struct {
-	task *task
-	wait *Wait
-	err  error
-}
-
 // Advance does every step that can be done now. It returns what the rest are
-// waiting for, and nothing once the plan is complete. Watches that it opens last
-// until ctx ends. After a failure no further step is started.
+// waiting for, and nothing once the plan is complete. Its watches, and the steps that
+// it leaves in the background, last until ctx ends or Stop is called. After a failure
+// no further step is started.
 func (r *Run) Advance(ctx context.Context) ([]Wait, error) {
-	outcomes := make(chan outcome)
 	var failure error
-	inFlight := 0
 	for {
-		for failure == nil && inFlight < kube.Burst {
+		failure = cmp.Or(failure, r.settleEnded())
+		for failure == nil {
 			t := r.take()
 			if t == nil {
 				break
 			}
-			inFlight++
-			go func() {
-				wait, err := r.do(ctx, t, t.Do)
-				outcomes <- outcome{t, wait, err}
-			}()
+			r.start(ctx, t)
 		}
-		if inFlight == 0 {
-			waits := r.waits()
-			if len(waits) == 0 {
-				failure = cmp.Or(failure, r.failedTests)
-			}
-			return waits, failure
+		if r.busy() {
+			<-r.wake
+			continue
 		}
-		select {
-		case o := <-outcomes:
-			inFlight--
-			failure = cmp.Or(failure, r.settle(o))
-		case <-r.wake:
+		waits := r.waits()
+		if len(waits) == 0 {
+			failure = cmp.Or(failure, r.failedTests)
 		}
+		return waits, failure
 	}
+}
+
+// busy reports whether a task is running that Advance must wait for.
+func (r *Run) busy() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.inFlight > r.inBackground
 }
 
 func (r *Run) take() *task {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for len(r.due) > 0 {
+	for len(r.due) > 0 && r.inFlight < kube.Burst {
 		t := r.due[0]
 		r.due = r.due[1:]
 		if t.state != idle && t.state != waiting {
@@ -188,18 +192,37 @@ func (r *Run) take() *task {
 			t.began = time.Now()
 		}
 		t.state, t.stirred = running, false
+		r.inFlight++
 		return t
 	}
 	return nil
 }
 
-// settle notes how an attempt at a task went, and returns a failure that stops the run.
-func (r *Run) settle(o outcome) error {
-	t := o.task
+// settleEnded notes how the attempts that have ended went, and returns a failure that stops the run.
+func (r *Run) settleEnded() (failure error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	for _, o := range r.ended {
+		failure = cmp.Or(failure, r.settleLocked(o))
+	}
+	r.ended = nil
+	return failure
+}
+
+func (r *Run) settleLocked(o outcome) error {
+	t := o.task
+	r.inFlight--
 	if sweeps(t.Do) {
 		r.sweeping, r.due, r.queued = r.sweeping-1, append(r.due, r.queued...), nil
+	}
+	if wait := t.background; wait != nil {
+		t.background = nil
+		r.inBackground--
+		if o.err != nil && o.interrupted {
+			// It stays a wait, so that a timeout can name it.
+			t.state, t.wait = waiting, *wait
+			return o.err
+		}
 	}
 	if o.err == nil && o.wait != nil {
 		o.wait.Component = t.Component
@@ -262,6 +285,10 @@ func (r *Run) stir(t *task) {
 	r.mu.Lock()
 	r.stirLocked(t)
 	r.mu.Unlock()
+	r.signal()
+}
+
+func (r *Run) signal() {
 	select {
 	case r.wake <- struct{}{}:
 	default:
@@ -273,16 +300,19 @@ func (r *Run) waits() []Wait {
 	defer r.mu.Unlock()
 	var waits []Wait
 	for _, t := range r.tasks {
-		if t.state == waiting {
+		if t.background != nil {
+			waits = append(waits, *t.background)
+		} else if t.state == waiting {
 			waits = append(waits, t.wait)
 		}
 	}
 	return waits
 }
 
-// Abandon does what the failed and unfinished steps ask for in that case, and
-// reports whether one of them asks for a rollback.
+// Abandon stops the run, does what the failed and unfinished steps ask for in that
+// case, and reports whether one of them asks for a rollback.
 func (r *Run) Abandon(ctx context.Context) (rollBack bool) {
+	r.Stop()
 	for _, t := range r.tasks {
 		if t.state != failed && t.state != waiting {
 			continue
@@ -343,6 +373,10 @@ func (r *Run) Seen() map[release.Ref]*unstructured.Unstructured {
 	defer r.mu.Unlock()
 	seen := maps.Clone(r.live)
 	maps.Copy(seen, r.undisturbed)
+	if r.inBackground > 0 {
+		// Those steps write CRDs at any moment, and the run's own write must not be taken for drift.
+		maps.DeleteFunc(seen, func(ref release.Ref, _ *unstructured.Unstructured) bool { return ref.IsCRD() })
+	}
 	return seen
 }
 
