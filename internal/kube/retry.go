@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"regexp"
@@ -12,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // Unreachable reports whether a request got no answer from the server. It may have been carried out.
@@ -47,26 +49,45 @@ var misfit = regexp.MustCompile(`failed to create typed|failed to convert|failed
 // Malformed reports whether the server could not fit an object to its kind's schema, or store one so large.
 func Malformed(err error) bool { return unexplained(err) && misfit.MatchString(err.Error()) }
 
+// Backoff gives pauses that double from first up to longest, without end. Step returns the next.
+func Backoff(first, longest time.Duration) wait.Backoff {
+	return wait.Backoff{Duration: first, Factor: 2, Cap: longest, Steps: math.MaxInt}
+}
+
+// Poll calls done at once and then after each pause, until that returns true or an
+// error. Unlike the loops of package wait, it returns the cause when ctx ends.
+func Poll(ctx context.Context, pauses wait.Backoff, done func() (bool, error)) error {
+	for {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		if err := Pause(ctx, pauses.Step()); err != nil {
+			return err
+		}
+	}
+}
+
 // Retry repeats a request that failed for a passing reason, with longer and
 // longer pauses: for about 1.5 seconds, or a minute while the server says that
 // it is too busy.
-func Retry(ctx context.Context, request func() error) error {
-	const patience, patienceWhenBusy, longestPause = 4, 16, 5 * time.Second
-	pause := 100 * time.Millisecond
-	for attempt := 0; ; attempt++ {
+func Retry(ctx context.Context, request func() error) error { return retryIf(ctx, Transient, request) }
+
+// RetryOnConflict is Retry for a read and a write, which are also repeated if they met another writer.
+func RetryOnConflict(ctx context.Context, readAndWrite func() error) error {
+	return retryIf(ctx, func(err error) bool { return apierrors.IsConflict(err) || Transient(err) }, readAndWrite)
+}
+
+func retryIf(ctx context.Context, retriable func(error) bool, request func() error) error {
+	const retries, retriesWhenBusy = 4, 16
+	failures := 0
+	return Poll(ctx, Backoff(100*time.Millisecond, 5*time.Second), func() (bool, error) {
 		err := request()
-		limit := patience
-		if apierrors.IsTooManyRequests(err) {
-			limit = patienceWhenBusy
+		failures++
+		if err != nil && retriable(err) && (failures <= retries || failures <= retriesWhenBusy && apierrors.IsTooManyRequests(err)) {
+			return false, nil
 		}
-		if err == nil || !Transient(err) || attempt >= limit {
-			return err
-		}
-		if err := Pause(ctx, pause); err != nil {
-			return err
-		}
-		pause = min(2*pause, longestPause)
-	}
+		return true, err
+	})
 }
 
 // Pause waits for a time, or until ctx ends.

@@ -41,10 +41,7 @@ func (c *Client) Follow(ctx context.Context, resource schema.GroupVersionResourc
 			drain(stream, seen)
 		}
 		if resourceVersion == "" {
-			select {
-			case <-ctx.Done():
-			case <-time.After(rewatchDelay):
-			}
+			_ = Pause(ctx, rewatchDelay) // The loop ends with ctx.
 		}
 		resourceVersion = ""
 	}

@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/kube"
@@ -55,23 +54,21 @@ func withFreshMark(crd *versions.CRD) *versions.CRD {
 func unmark(ctx context.Context, c *kube.Client, before *versions.CRD) (live *versions.CRD, err error) {
 	ctx, cancel := kube.Linger(ctx)
 	defer cancel()
-	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		return kube.Retry(ctx, func() (err error) {
-			if live, err = c.CRDs.Get(ctx, before.Name, metav1.GetOptions{}); err != nil || markOf(live) != markAt(before) {
-				return err
-			}
-			undisturbed := live.Generation == before.Generation+1
-			live.Spec.Versions = before.Spec.Versions
-			if live, err = setVersions(ctx, c, live); err != nil || !undisturbed || IsUp(before) {
-				return err
-			}
-			// Whoever applies the CRD would otherwise meet a conflict at its next upgrade.
-			patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"resourceVersion": live.ResourceVersion, "managedFields": before.ManagedFields}})
-			if err == nil {
-				live, err = c.CRDs.Patch(ctx, before.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
-			}
+	err = kube.RetryOnConflict(ctx, func() (err error) {
+		if live, err = c.CRDs.Get(ctx, before.Name, metav1.GetOptions{}); err != nil || markOf(live) != markAt(before) {
 			return err
-		})
+		}
+		undisturbed := live.Generation == before.Generation+1
+		live.Spec.Versions = before.Spec.Versions
+		if live, err = setVersions(ctx, c, live); err != nil || !undisturbed || IsUp(before) {
+			return err
+		}
+		// Whoever applies the CRD would otherwise meet a conflict at its next upgrade.
+		patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"resourceVersion": live.ResourceVersion, "managedFields": before.ManagedFields}})
+		if err == nil {
+			live, err = c.CRDs.Patch(ctx, before.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+		}
+		return err
 	})
 	return live, err
 }

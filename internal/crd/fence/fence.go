@@ -13,7 +13,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -74,24 +73,22 @@ func awaitEnforced(ctx context.Context, c *kube.Client, crd *versions.CRD) error
 		return nil
 	}
 	began := time.Now()
-	for pause := pollEvery; ; pause = min(2*pause, time.Second) {
+	return kube.Poll(ctx, kube.Backoff(pollEvery, time.Second), func() (bool, error) {
 		columns, err := columnsOf(ctx, c, crd, crd.Spec.Versions[at].Name)
 		if slices.ContainsFunc(columns, func(c metav1.TableColumnDefinition) bool { return c.Description == markOf(crd) }) {
-			return nil
+			return true, nil
 		}
 		if err != nil && !apierrors.IsNotFound(err) && !kube.Transient(err) {
-			return err
+			return false, err
 		}
 		if now, err := c.CRDs.Get(ctx, crd.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) || err == nil && now.Generation != crd.Generation {
-			return apierrors.NewConflict(apiextensionsv1.Resource("customresourcedefinitions"), crd.Name, fmt.Errorf("it is no longer at generation %d", crd.Generation))
+			return false, apierrors.NewConflict(apiextensionsv1.Resource("customresourcedefinitions"), crd.Name, fmt.Errorf("it is no longer at generation %d", crd.Generation))
 		}
 		if time.Since(began) > patience {
-			return fmt.Errorf("the API server does not enforce the change after %s\nCheck its health and run again.", patience)
+			return false, fmt.Errorf("the API server does not enforce the change after %s\nCheck its health and run again.", patience)
 		}
-		if err := kube.Pause(ctx, pause); err != nil {
-			return err
-		}
-	}
+		return false, nil
+	})
 }
 
 // columnsOf lists one name that no object has, so that nothing is read or converted.
@@ -115,14 +112,12 @@ func columnsOf(ctx context.Context, c *kube.Client, crd *versions.CRD, version s
 func Lift(ctx context.Context, c *kube.Client, name string) error {
 	ctx, cancel := kube.Linger(ctx)
 	defer cancel()
-	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		return kube.Retry(ctx, func() error {
-			crd, err := c.CRDs.Get(ctx, name, metav1.GetOptions{})
-			if err == nil && IsUp(crd) {
-				_, err = setVersions(ctx, c, Without(crd))
-			}
-			return err
-		})
+	err := kube.RetryOnConflict(ctx, func() error {
+		crd, err := c.CRDs.Get(ctx, name, metav1.GetOptions{})
+		if err == nil && IsUp(crd) {
+			_, err = setVersions(ctx, c, Without(crd))
+		}
+		return err
 	})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("lift the fence from CRD %s: %w\nIt refuses some writes until you run the same command again, or: davit crd migrate %s", name, err, name)

@@ -9,6 +9,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/fence"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/kube"
 )
 
 // outcome returns the change that the plan's steps amount to for the stored objects.
@@ -29,7 +30,7 @@ func (p *Plan) outcome(crd *versions.CRD) *versions.CRD {
 func (m *Migrator) guard(ctx context.Context, p *Plan, f fence.Fence) error {
 	m.report(p.CRD, 0, 0, "checking the objects again")
 	var crd *versions.CRD
-	err := onConflict(func() (err error) {
+	err := kube.RetryOnConflict(ctx, func() (err error) {
 		if crd, err = Get(ctx, m.Client, p.CRD); err != nil {
 			return err
 		}

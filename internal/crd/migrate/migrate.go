@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
 
 	"github.com/davit-k8s/davit/internal/crd/fence"
 	"github.com/davit-k8s/davit/internal/crd/objects"
@@ -121,21 +121,21 @@ func (m *Migrator) rewrite(ctx context.Context, crd *versions.CRD, leaving []str
 // barrier and discovery each speak for one, and the delay is for the rest.
 func (m *Migrator) settle(ctx context.Context, crd *versions.CRD) error {
 	began := time.Now()
-	for pause := pollEvery; !m.advertised(ctx, crd); pause = min(2*pause, time.Second) {
-		now, err := Get(ctx, m.Client, crd.Name)
-		if err != nil {
-			return err
+	err := kube.Poll(ctx, kube.Backoff(pollEvery, time.Second), func() (bool, error) {
+		if m.advertised(ctx, crd) {
+			return true, nil
 		}
-		if now.Generation != crd.Generation {
-			// The trim will refuse, and say why.
-			break
+		if now, err := Get(ctx, m.Client, crd.Name); err != nil || now.Generation != crd.Generation {
+			// If it has changed, the trim will refuse, and say why.
+			return true, err
 		}
 		if time.Since(began) > discoveryPatience {
-			return fmt.Errorf("the API server does not yet advertise %s as the storage version of %s\nCheck its health and run again.", versions.Storage(crd), crd.Name)
+			return false, fmt.Errorf("the API server does not yet advertise %s as the storage version of %s\nCheck its health and run again.", versions.Storage(crd), crd.Name)
 		}
-		if err := kube.Pause(ctx, pause); err != nil {
-			return err
-		}
+		return false, nil
+	})
+	if err != nil {
+		return err
 	}
 	// Where one server is slow to follow, so may the rest be.
 	return kube.Pause(ctx, max(cmp.Or(m.Settle, time.Second), time.Since(began)))
@@ -153,10 +153,8 @@ func (m *Migrator) advertised(ctx context.Context, crd *versions.CRD) bool {
 }
 
 func (m *Migrator) advertisedIn(ctx context.Context, crd *versions.CRD, version string) bool {
-	body, err := m.Client.Typed.Discovery().RESTClient().Get().AbsPath("/apis", crd.Spec.Group, version).
-		SetHeader("Accept", "application/json").DoRaw(ctx)
-	var resources metav1.APIResourceList
-	if err != nil || json.Unmarshal(body, &resources) != nil {
+	resources, err := discovery.NewDiscoveryClient(m.Client.Typed.Discovery().RESTClient()).ServerResourcesForGroupVersionWithContext(ctx, versions.APIVersion(crd, version))
+	if err != nil {
 		return false
 	}
 	sum := sha256.Sum256([]byte(versions.APIVersion(crd, versions.Storage(crd)) + "/" + crd.Spec.Names.Kind))
@@ -169,7 +167,7 @@ func (m *Migrator) advertisedIn(ctx context.Context, crd *versions.CRD, version 
 // trim leaves only the storage version in storedVersions, if the CRD is still
 // the one that the objects were rewritten under. The server checks none of this.
 func (m *Migrator) trim(ctx context.Context, swept *versions.CRD) error {
-	return onConflict(func() error {
+	return kube.RetryOnConflict(ctx, func() error {
 		crd, err := Get(ctx, m.Client, swept.Name)
 		if err != nil {
 			return err

@@ -12,10 +12,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/kube"
@@ -127,7 +125,7 @@ func (m *Migrator) locked(ctx context.Context, name string, work func(context.Co
 
 // edit replaces a CRD with what change makes of it, unless that is the same.
 func (m *Migrator) edit(ctx context.Context, name string, change func(*versions.CRD) (*versions.CRD, error)) error {
-	return onConflict(func() error {
+	return kube.RetryOnConflict(ctx, func() error {
 		live, err := Get(ctx, m.Client, name)
 		if err != nil {
 			return err
@@ -141,11 +139,6 @@ func (m *Migrator) edit(ctx context.Context, name string, change func(*versions.
 		}
 		return nil
 	})
-}
-
-// onConflict repeats a read and a write that met another writer, or a passing fault.
-func onConflict(do func() error) error {
-	return retry.OnError(retry.DefaultBackoff, func(err error) bool { return apierrors.IsConflict(err) || kube.Transient(err) }, do)
 }
 
 func requireMigrated(crd *versions.CRD) error {

@@ -90,7 +90,7 @@ func (m *Migrator) putBack(ctx context.Context, name, version string, earlier *v
 	if err != nil {
 		return err
 	}
-	return onConflict(func() error {
+	return kube.RetryOnConflict(ctx, func() error {
 		crd, err := Get(ctx, m.Client, name)
 		if err != nil || slices.Contains(crd.Status.StoredVersions, version) {
 			return err

@@ -16,7 +16,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
 	"github.com/davit-k8s/davit/internal/crd/fence"
@@ -186,7 +185,7 @@ func Seal(ctx context.Context, c *kube.Client, name string, uid types.UID, conse
 	if consent.Waived {
 		return Remaining{}, nil
 	}
-	err := retry.OnError(retry.DefaultBackoff, func(err error) bool { return apierrors.IsConflict(err) || kube.Transient(err) }, func() error {
+	err := kube.RetryOnConflict(ctx, func() error {
 		crd, err := migrate.Get(ctx, c, name)
 		if err == nil && crd.UID == uid && !versions.IsTerminating(crd) {
 			_, err = fence.AgainstNewObjects(crd).Raise(ctx, c, crd)
@@ -251,7 +250,7 @@ func DeleteObjects(ctx context.Context, c *kube.Client, waiting func(*versions.C
 		todo[i] = &pending{Target: target}
 	}
 	// Each round goes through all, because the objects of one may be waiting for those of any other.
-	for pause := pollEvery; ; pause = min(2*pause, 8*pollEvery) {
+	err := kube.Poll(ctx, kube.Backoff(pollEvery, 8*pollEvery), func() (bool, error) {
 		err := kube.EachOf(ctx, objects.MaxSweeps, todo, func(ctx context.Context, p *pending) error {
 			left, err := Sweep(ctx, c, p.CRD.Name, p.CRD.UID, p.Consent)
 			if err != nil {
@@ -263,19 +262,12 @@ func DeleteObjects(ctx context.Context, c *kube.Client, waiting func(*versions.C
 			return nil
 		})
 		todo = slices.DeleteFunc(todo, func(p *pending) bool { return p.left.Count == 0 })
-		if len(todo) == 0 {
-			return err
-		}
-		if err == nil {
-			err = kube.Pause(ctx, pause)
-		}
-		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return &StuckError{CRD: todo[0].CRD.Name, Remaining: todo[0].left, Err: err}
-		}
-		if err != nil {
-			return err
-		}
+		return len(todo) == 0, err
+	})
+	if err != nil && len(todo) > 0 && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return &StuckError{CRD: todo[0].CRD.Name, Remaining: todo[0].left, Err: err}
 	}
+	return err
 }
 
 // Delete deletes CRDs, and waits until they are gone. All objects go first: one

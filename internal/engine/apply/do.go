@@ -6,16 +6,15 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-const (
-	firstRetry   = 50 * time.Millisecond
-	longestRetry = 3 * time.Second
-)
+// retryPauses is the pauses between a task's attempts.
+func retryPauses() wait.Backoff { return kube.Backoff(50*time.Millisecond, 3*time.Second) }
 
 // do attempts one operation. It returns a Wait if it must be called again.
 func (r *Run) do(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
@@ -93,7 +92,6 @@ func (r *Run) retry(t *task, ref release.Ref, doing string, err error) (*Wait, e
 
 // later makes a task due again after a pause that grows. It is for what no watch can announce.
 func (r *Run) later(t *task, ref release.Ref, message string) *Wait {
-	time.AfterFunc(min(firstRetry<<min(t.tries, 10), longestRetry), func() { r.stir(t) })
-	t.tries++
+	time.AfterFunc(t.pauses.Step(), func() { r.stir(t) })
 	return &Wait{Object: ref, Message: message}
 }

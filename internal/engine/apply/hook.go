@@ -129,7 +129,7 @@ func (r *Run) awaitHook(ctx context.Context, t *task, op plan.AwaitHook) (*Wait,
 func (r *Run) rewindLocked(last *task, early *earlyFailureError) {
 	due := r.tasks[early.from]
 	for _, t := range r.tasks[early.from:] {
-		t.state, t.blocked, t.wait, t.tries, t.explainAt, t.unwatch, t.deleted = idle, len(t.After), Wait{}, 0, time.Time{}, nil, nil
+		t.state, t.blocked, t.wait, t.pauses, t.explainAt, t.unwatch, t.deleted = idle, len(t.After), Wait{}, retryPauses(), time.Time{}, nil, nil
 		if t == last {
 			break
 		}

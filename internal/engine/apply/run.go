@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
 	"github.com/davit-k8s/davit/internal/crd/objects"
@@ -85,7 +86,7 @@ type task struct {
 	stirred bool
 	wait    Wait
 	began   time.Time
-	tries   int
+	pauses  wait.Backoff
 	// cancel interrupts its latest attempt.
 	cancel context.CancelFunc
 	// background is what Advance reports for it while that attempt goes on in the background.
@@ -119,7 +120,7 @@ func New(p *plan.Plan, config Config) *Run {
 	r := &Run{Config: config, plan: p, wake: make(chan struct{}, 1), live: maps.Clone(p.Live), undisturbed: map[release.Ref]*unstructured.Unstructured{}}
 	r.looks = map[effect.Scope]*look{}
 	for _, step := range p.Steps {
-		t := &task{Step: step, blocked: len(step.After)}
+		t := &task{Step: step, blocked: len(step.After), pauses: retryPauses()}
 		for _, i := range step.After {
 			r.tasks[i].next = append(r.tasks[i].next, t)
 		}

@@ -178,7 +178,7 @@ func TestThrottledPullIsRetried(t *testing.T) {
 
 func TestRetryAfter(t *testing.T) {
 	for header, want := range map[string]time.Duration{"7": 7 * time.Second, "": time.Second, "-1": time.Second, "Mon, 02 Jan 2006 15:04:05 GMT": 0} {
-		if got := retryAfter(header, 2); got != want {
+		if got := retryAfter(header, time.Second); got != want {
 			t.Errorf("%q: got %s, want %s", header, got, want)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/prose"
 )
 
@@ -51,22 +52,21 @@ func (t *politeTransport) RoundTrip(request *http.Request) (*http.Response, erro
 		return nil, fmt.Errorf("%s: %w", request.URL.Host, ErrPlainHTTP)
 	}
 	repeatable := request.Body == nil || request.Body == http.NoBody
+	pauses := kube.Backoff(500*time.Millisecond, maxPause)
 	for attempt := 1; ; attempt++ {
 		response, err := t.attempt(request)
 		if err != nil || !repeatable || attempt == maxAttempts || !isTransient(response.StatusCode) {
 			return response, err
 		}
-		pause := retryAfter(response.Header.Get("Retry-After"), attempt)
+		pause := retryAfter(response.Header.Get("Retry-After"), pauses.Step())
 		if pause > maxPause {
 			return response, nil
 		}
 		_ = response.Body.Close()
 		t.progress(fmt.Sprintf("%s answered %d %s; trying again in %s",
 			request.URL.Host, response.StatusCode, http.StatusText(response.StatusCode), pause))
-		select {
-		case <-request.Context().Done():
-			return nil, context.Cause(request.Context())
-		case <-time.After(pause):
+		if err := kube.Pause(request.Context(), pause); err != nil {
+			return nil, err
 		}
 	}
 }
@@ -150,13 +150,13 @@ func transientStatuses() []int {
 	}
 }
 
-// retryAfter reads the header, as seconds or as a date. Without one, pauses double.
-func retryAfter(header string, attempt int) time.Duration {
+// retryAfter reads the header, as seconds or as a date. Without one, it returns the fallback.
+func retryAfter(header string, fallback time.Duration) time.Duration {
 	if seconds, err := strconv.ParseUint(header, 10, 31); err == nil {
 		return time.Duration(seconds) * time.Second
 	}
 	if date, err := http.ParseTime(header); err == nil {
 		return max(0, time.Until(date).Round(time.Second))
 	}
-	return 250 * time.Millisecond << attempt
+	return fallback
 }
