@@ -9,6 +9,8 @@ import (
 	"io"
 	"iter"
 
+	"golang.org/x/text/transform"
+
 	"github.com/davit-k8s/davit/internal/finding"
 )
 
@@ -63,7 +65,9 @@ func (r Raw) Document(mode Mode) (*Document, error) {
 // than Parse. An error ends the stream.
 func Stream(file string, r io.Reader, mode Mode) iter.Seq2[Raw, error] {
 	return func(yield func(Raw, error) bool) {
-		s := streamer{values: converter{file: file, mode: mode, batch: new(Batch)}, input: bufio.NewReaderSize(r, 64<<10), line: 1}
+		// The decoder reads in small pieces, which the inner buffer keeps from being system calls.
+		text := transform.NewReader(bufio.NewReaderSize(r, 64<<10), toUTF8())
+		s := streamer{values: converter{file: file, mode: mode, batch: new(Batch)}, input: bufio.NewReaderSize(text, 64<<10), line: 1}
 		if err := s.run(func(raw Raw) bool { return yield(raw, nil) }); err != nil {
 			if _, placed := errors.AsType[*Error](err); !placed {
 				err = fmt.Errorf("read %s: %w", file, err)
@@ -89,13 +93,6 @@ func (s *streamer) peek(n int) ([]byte, error) {
 }
 
 func (s *streamer) run(yield func(Raw) bool) error {
-	start, err := s.peek(2)
-	if err != nil {
-		return err
-	}
-	if utf16 := utf16Of(start); utf16 != nil {
-		s.input = bufio.NewReaderSize(utf16.NewDecoder().Reader(s.input), s.input.Size())
-	}
 	for {
 		ahead, err := s.peek(512)
 		if err != nil || len(ahead) == 0 {

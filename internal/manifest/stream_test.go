@@ -54,6 +54,7 @@ func TestStreamErrors(t *testing.T) {
 		"f:3: invalid JSON":                 strings.NewReader("{}\n{\"a\": 1,\n\"b\": \"c\" \"d\"}"),
 		"f:3: parts is a number":            strings.NewReader("{}\n{\n\"parts\": 1}"),
 		"f:4: invalid YAML: a tab":          strings.NewReader("a: 1\n---\na:\n\tb: 1\n"),
+		"f:1: contains a zero byte":         strings.NewReader("{\x00}\x00"),
 		"read f: connection lost":           io.MultiReader(strings.NewReader("a: 1\n"), iotest.ErrReader(errors.New("connection lost"))),
 	} {
 		var got error

@@ -5,37 +5,27 @@ import (
 	"iter"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const byteOrderMark = "\ufeff"
 
-// utf16Of returns the encoding of text that starts as UTF-16 does, else nil.
-func utf16Of(start []byte) encoding.Encoding {
-	switch {
-	case len(start) < 2:
-		return nil
-	case start[0] == 0xff && start[1] == 0xfe, start[0] != 0 && start[1] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
-	case start[0] == 0xfe && start[1] == 0xff, start[0] == 0 && start[1] != 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
-	}
-	return nil
+// IsUTF16 reports whether a file starts with a byte-order mark of UTF-16.
+func IsUTF16(data []byte) bool {
+	return bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
 }
 
-// IsUTF16 reports whether a file starts as UTF-16 does.
-func IsUTF16(data []byte) bool { return utf16Of(data) != nil }
+// toUTF8 decodes text as its byte-order mark says, and drops the mark. Text
+// without one passes unchanged, so that invalid UTF-8 is reported and not replaced.
+func toUTF8() transform.Transformer { return unicode.BOMOverride(transform.Nop) }
 
 // Text returns a file as UTF-8 with LF line ends and no byte-order mark.
 func Text(file string, data []byte) ([]byte, error) {
-	if utf16 := utf16Of(data); utf16 != nil {
-		var err error
-		if data, err = utf16.NewDecoder().Bytes(data); err != nil {
-			return nil, &Error{File: file, Cause: "is not valid UTF-16", Fix: "Save it as UTF-8."}
-		}
+	data, _, err := transform.Bytes(toUTF8(), data)
+	if err != nil {
+		return nil, &Error{File: file, Cause: "is not valid UTF-16", Fix: "Save it as UTF-8."}
 	}
-	data = bytes.TrimPrefix(data, []byte(byteOrderMark))
 	if bytes.IndexByte(data, '\r') >= 0 {
 		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
@@ -43,6 +33,10 @@ func Text(file string, data []byte) ([]byte, error) {
 	// Files joined by cat bring their marks along.
 	if joint := []byte("\n" + byteOrderMark); bytes.Contains(data, joint) {
 		data = bytes.ReplaceAll(data, joint, []byte("\n"))
+	}
+	if bytes.IndexByte(data, 0) >= 0 {
+		cause := "contains a zero byte, so it is binary, UTF-32, or UTF-16 without a byte-order mark"
+		return nil, &Error{File: file, Line: firstLine(data, containing("\x00")), Cause: cause, Fix: "Save the file as UTF-8."}
 	}
 	if !utf8.Valid(data) {
 		line := firstLine(data, func(line []byte) bool { return !utf8.Valid(line) })
