@@ -20,7 +20,7 @@ func BenchmarkStartAndSearch(b *testing.B) {
 		searches.run(b, program, search...)
 	}
 	report(row{"Start-up", "s", ours.median(), theirs.median(), "`kubectl version --client`", 1})
-	report(row{"`search` in the tree of 7,019 bundles, warm", "s", searches.median(), ours.median(), "Start-up", 5})
+	report(row{"`search` in the tree of 7,019 bundles, warm", "s", searches.median(), ours.median(), "Start-up", 8})
 }
 
 func BenchmarkCatalogCold(b *testing.B) {

@@ -18,7 +18,7 @@ import (
 )
 
 // indexFormat goes up whenever the same files would give another index.
-const indexFormat = 3
+const indexFormat = 4
 
 // indexer names the code that makes indexes, so that a new build never trusts an old one's.
 var indexer = sync.OnceValue(func() string {
@@ -30,32 +30,27 @@ var indexer = sync.OnceValue(func() string {
 })
 
 // index is what one source holds. On disk it is a checksum and this on one line,
-// then its folders, then each package's fragment, so that listing decodes none of those.
+// then each package's fragment, so that listing decodes none of those.
 type index struct {
 	Indexer  string             `json:"indexer"`
 	Stamp    []byte             `json:"stamp"`
-	Folders  section            `json:"folders"`
 	Packages map[string]*listed `json:"packages"`
 	// Findings is about files, as opposed to packages.
 	Findings finding.List `json:"findings,omitempty"`
 
-	// sectionsAt is where the line ends in the file.
-	sectionsAt int64
+	// fragmentsAt is where the line ends in the file.
+	fragmentsAt int64
 }
 
 // listed is a package as far as one source has it.
 type listed struct {
 	Summary *Summary `json:"summary,omitempty"`
 	Offers  []string `json:"offers,omitempty"`
-	section
-}
-
-// section is a part of an index that is read only when it is needed.
-type section struct {
+	// Offset, Size and Sum are of its fragment, which is read only when it is needed.
 	Offset int64  `json:"offset"`
 	Size   int64  `json:"size"`
 	Sum    uint32 `json:"sum"`
-	// encoded is the content, if there is no file to hold it.
+	// encoded is the fragment, if there is no file for it.
 	encoded []byte
 }
 
@@ -71,7 +66,7 @@ func indexFileFor(dir, key, source string) indexFile {
 }
 
 // read returns nil if the file is missing, damaged or out of date.
-func (f indexFile) read(stamp func(earlier listings) []byte) *index {
+func (f indexFile) read(stamp func() []byte) *index {
 	file, err := os.Open(string(f))
 	if err != nil {
 		return nil
@@ -79,42 +74,26 @@ func (f indexFile) read(stamp func(earlier listings) []byte) *index {
 	defer func() { _ = file.Close() }()
 	line, err := bufio.NewReader(file).ReadBytes('\n')
 	sum, header, _ := bytes.Cut(line, []byte(" "))
-	x := &index{sectionsAt: int64(len(line))}
+	x := &index{fragmentsAt: int64(len(line))}
 	if err != nil || string(sum) != checksum(header) || json.Unmarshal(header, x) != nil || x.Indexer != indexer() {
 		return nil
 	}
-	folders, err := x.load(file, x.Folders)
-	if err != nil || !bytes.Equal(x.Stamp, stamp(decodeListings(string(folders)))) {
+	if !bytes.Equal(x.Stamp, stamp()) {
 		return nil
 	}
 	return x
 }
 
-func (x *index) load(file io.ReaderAt, s section) ([]byte, error) {
-	data := make([]byte, s.Size)
-	if _, err := file.ReadAt(data, x.sectionsAt+s.Offset); err != nil {
-		return nil, err
-	}
-	if crc32.ChecksumIEEE(data) != s.Sum {
-		return nil, errors.New("the index is damaged")
-	}
-	return data, nil
-}
-
 func checksum(data []byte) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE(data)) }
 
 // write replaces the file in one step, so that other processes see a whole
-// index or none, and then lets go of the sections.
+// index or none, and then lets go of the fragments.
 func (f indexFile) write(x *index) error {
-	sections := []*section{&x.Folders}
-	for _, l := range x.Packages {
-		sections = append(sections, &l.section)
-	}
 	var contents []io.Reader
 	var offset int64
-	for _, s := range sections {
-		s.Offset, s.Size, s.Sum = offset, int64(len(s.encoded)), crc32.ChecksumIEEE(s.encoded)
-		contents, offset = append(contents, bytes.NewReader(s.encoded)), offset+s.Size
+	for _, l := range x.Packages {
+		l.Offset, l.Size, l.Sum = offset, int64(len(l.encoded)), crc32.ChecksumIEEE(l.encoded)
+		contents, offset = append(contents, bytes.NewReader(l.encoded)), offset+l.Size
 	}
 	header, err := json.Marshal(x)
 	if err != nil {
@@ -138,9 +117,9 @@ func (f indexFile) write(x *index) error {
 	if err != nil {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
-	x.sectionsAt = int64(len(header))
-	for _, s := range sections {
-		s.encoded = nil
+	x.fragmentsAt = int64(len(header))
+	for _, l := range x.Packages {
+		l.encoded = nil
 	}
 	return nil
 }
@@ -154,8 +133,12 @@ func (f indexFile) fragment(x *index, l *listed) (*fragment, error) {
 			return nil, err
 		}
 		defer func() { _ = file.Close() }()
-		if data, err = x.load(file, l.section); err != nil {
+		data = make([]byte, l.Size)
+		if _, err := file.ReadAt(data, x.fragmentsAt+l.Offset); err != nil {
 			return nil, err
+		}
+		if crc32.ChecksumIEEE(data) != l.Sum {
+			return nil, errors.New("the index is damaged")
 		}
 	}
 	part := &fragment{}

@@ -64,7 +64,7 @@ func discover(fsys fs.FS, root string) ([]source, finding.List, error) {
 }
 
 func (d *discovery) walk(dir string, rules ignoreRules, depth int) error {
-	entries, err := listKinds(d.fsys, dir)
+	entries, err := fs.ReadDir(d.fsys, dir)
 	if err != nil {
 		return err
 	}

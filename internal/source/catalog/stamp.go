@@ -1,13 +1,10 @@
 package catalog
 
 import (
-	"crypto/sha256"
 	"encoding/binary"
-	"fmt"
 	"hash"
 	"io/fs"
 	"path"
-	"strings"
 	"time"
 )
 
@@ -18,38 +15,6 @@ type stamp struct {
 	unsure  bool
 	now     time.Time
 	scratch []byte
-	// folders is what was listed, and earlier what the last stamp had.
-	folders, earlier listings
-}
-
-// listings is, by folder, its identity and time of change and then its files' names, all joined
-// by slashes. A folder that has not changed need not be listed again, which is half of a stamp's cost.
-type listings map[string]string
-
-// encode joins it all by zero bytes, which no name has. JSON would take a tenth of a warm search to read.
-func (l listings) encode() (text []byte) {
-	for dir, listing := range l {
-		text = fmt.Appendf(text, "%s\x00%s\x00", dir, listing)
-	}
-	return text
-}
-
-func decodeListings(text string) listings {
-	l := make(listings, strings.Count(text, "\x00")/2)
-	for text != "" {
-		dir, rest, _ := strings.Cut(text, "\x00")
-		l[dir], text, _ = strings.Cut(rest, "\x00")
-	}
-	return l
-}
-
-// newStamp keeps what it lists, unless it has an earlier stamp's listings to go by.
-func newStamp(now time.Time, earlier listings) *stamp {
-	s := &stamp{sum: sha256.New(), now: now, earlier: earlier}
-	if earlier == nil {
-		s.folders = listings{}
-	}
-	return s
 }
 
 func (s *stamp) add(name string, info fs.FileInfo, err error) {
@@ -57,13 +22,10 @@ func (s *stamp) add(name string, info fs.FileInfo, err error) {
 		s.sum.Write([]byte(name + "\x00missing\x00"))
 		return
 	}
-	s.addTimes(name, info.Size(), info.ModTime(), changeTime(info))
-}
-
-// addTimes takes the time of change too, which unlike that of modification cannot be set back.
-func (s *stamp) addTimes(name string, size int64, modified, changed time.Time) {
+	// The time of change, unlike that of modification, cannot be set back.
+	changed := changeTime(info)
 	s.scratch = append(append(s.scratch[:0], name...), 0)
-	for _, n := range []int64{size, modified.UnixNano(), changed.UnixNano()} {
+	for _, n := range []int64{info.Size(), info.ModTime().UnixNano(), changed.UnixNano()} {
 		s.scratch = binary.AppendVarint(s.scratch, n)
 	}
 	s.sum.Write(s.scratch)

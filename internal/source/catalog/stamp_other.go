@@ -8,5 +8,3 @@ import (
 )
 
 func changeTime(info fs.FileInfo) time.Time { return info.ModTime() }
-
-func (*stamp) addDirAt(fs.File, string) bool { return false }

@@ -42,7 +42,7 @@ func (t *bundleTree) walk(dir string, depth int, take func(dir string) bool, ent
 	if depth > maxDepth || !t.rules.excludes(dir, true) && take(dir) {
 		return
 	}
-	entries, _ := listKinds(t.fsys, dir)
+	entries, _ := fs.ReadDir(t.fsys, dir)
 	dirs, _ := children(t.fsys, dir, entries, t.rules)
 	enter(dir)
 	for _, sub := range dirs {
@@ -70,15 +70,8 @@ func (t *bundleTree) bundles() []string {
 func (t *bundleTree) stamp(s *stamp) {
 	s.addFile(t.fsys, path.Join(path.Dir(t.dir), ciFile))
 	s.sum.Write(fmt.Append(nil, t.rules))
-	top, err := t.fsys.Open(t.dir)
-	if err == nil {
-		defer func() { _ = top.Close() }()
-	}
-	add := func(dir string) bool {
-		return err == nil && s.addDirAt(top, strings.TrimPrefix(dir, t.dir+"/")) || s.addDir(t.fsys, dir)
-	}
 	t.walk(t.dir, 0, func(dir string) bool {
-		metadata, manifests := add(path.Join(dir, metadataDir)), add(path.Join(dir, manifestsDir))
+		metadata, manifests := s.addDir(t.fsys, path.Join(dir, metadataDir)), s.addDir(t.fsys, path.Join(dir, manifestsDir))
 		if metadata && !manifests {
 			s.addDir(t.fsys, dir)
 		}

@@ -3,6 +3,7 @@ package catalog
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -60,8 +61,8 @@ type unit struct {
 	checked bool
 }
 
-func (u *unit) takeStamp(earlier listings) *stamp {
-	s := newStamp(u.catalog.now(), earlier)
+func (u *unit) takeStamp() *stamp {
+	s := &stamp{sum: sha256.New(), now: u.catalog.now()}
 	u.stamp(s)
 	return s
 }
@@ -71,7 +72,7 @@ func (u *unit) known() *index {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if !u.checked && u.file != "" {
-		u.index = u.file.read(func(earlier listings) []byte { return u.takeStamp(earlier).sum.Sum(nil) })
+		u.index = u.file.read(func() []byte { return u.takeStamp().sum.Sum(nil) })
 	}
 	u.checked = true
 	return u.index
@@ -101,8 +102,8 @@ func (u *unit) build(ctx context.Context) (x *index, keep bool, err error) {
 	x = &index{Indexer: indexer(), Packages: map[string]*listed{}}
 	if u.file != "" {
 		// Stamp first: a file that changes while it is read then fails the next check.
-		s := u.takeStamp(nil)
-		x.Stamp, x.Folders.encoded, keep = s.sum.Sum(nil), s.folders.encode(), !s.unsure
+		s := u.takeStamp()
+		x.Stamp, keep = s.sum.Sum(nil), !s.unsure
 	}
 	r := &reading{fragments: map[string]*fragment{}}
 	u.read(ctx, r)
@@ -121,7 +122,7 @@ func (u *unit) build(ctx context.Context) (x *index, keep bool, err error) {
 				offers[offer.String()] = true
 			}
 		}
-		x.Packages[name] = &listed{Summary: Summarize(ctx, u.catalog, p), Offers: slices.Sorted(maps.Keys(offers)), section: section{encoded: encoded.Bytes()}}
+		x.Packages[name] = &listed{Summary: Summarize(ctx, u.catalog, p), Offers: slices.Sorted(maps.Keys(offers)), encoded: encoded.Bytes()}
 	}
 	return x, keep && !r.flaky, ctx.Err()
 }
