@@ -303,7 +303,7 @@ func TestDeleteNamesTheFinalizersInTheWay(t *testing.T) {
 	}
 
 	// The controller does its part once it is waited for.
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Timeout)
 	defer cancel()
 	w.must(removal.Delete(ctx, w.client, func(*versions.CRD, removal.Remaining) {
 		unstructured.RemoveNestedField(held.Object, "metadata", "finalizers")
@@ -327,7 +327,7 @@ func TestObjectsThatWaitForALaterCRDsDoNotHoldUpItsTurn(t *testing.T) {
 	last := newWorld(t, v("v1*", sized))
 	last.fill("v1", 1)
 
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Timeout)
 	defer cancel()
 	finalize := func(crd *versions.CRD, _ removal.Remaining) {
 		if n, err := objects.Count(ctx, last.client, last.crd); err != nil || n > 0 {

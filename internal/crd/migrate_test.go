@@ -389,7 +389,7 @@ func TestViaCluster(t *testing.T) {
 	w.storeIn("v2")
 	m := w.migrator()
 	m.ViaCluster = true
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Timeout)
 	defer cancel()
 	// The migrator waits until its cache has seen the newest revision, which a quiet resource never shows it.
 	go wait.UntilWithContext(ctx, func(ctx context.Context) {

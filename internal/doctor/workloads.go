@@ -233,7 +233,7 @@ func (e *exam) checkPulls() {
 			api = V0
 		}
 		f := e.report(ImagePullFailing, p.workload, api, "it cannot pull %s: %s", p.image, p.trouble.Message).look(kubectl("describe", p.pod))
-		if p.trouble.Hopeless {
+		if p.trouble.Terminal {
 			f.fix("Correct the image's name, or publish or mirror it.")
 		} else {
 			f.fix("Check that the nodes can reach the registry, and that the pod has a pull secret for it.")
@@ -243,7 +243,7 @@ func (e *exam) checkPulls() {
 		}
 		if e.edited(p.workload, "image") {
 			f.after(p.workload, HandEdited)
-		} else if i := e.installOf(p.workload); p.trouble.Hopeless && i != nil && i.latest.Info.Manager == nil && i.Previous() != nil {
+		} else if i := e.installOf(p.workload); p.trouble.Terminal && i != nil && i.latest.Info.Manager == nil && i.Previous() != nil {
 			f.adviseGoingBack(i, i.Previous())
 		}
 	}

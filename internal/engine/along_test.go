@@ -12,10 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/engine"
-	"github.com/davit-k8s/davit/internal/engine/apply"
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -199,8 +199,8 @@ func TestWhatSomeoneDoesDuringAWaitFailsTheRun(t *testing.T) {
 	change := w.plan(w.release("2", deployment("web:2", "minReadySeconds: 500,"), configMap("needed", "a: b")))
 	var once sync.Once
 	var edits sync.WaitGroup
-	_, err := w.engine.Apply(t.Context(), change, engine.ApplyOptions{Timeout: time.Minute, RollbackOnFailure: true, Report: func(event apply.Event) {
-		if event.Kind == apply.Waiting {
+	_, err := w.engine.Apply(t.Context(), change, engine.ApplyOptions{Timeout: time.Minute, RollbackOnFailure: true, Report: func(event progress.Event) {
+		if event.Kind == progress.Waiting {
 			once.Do(func() {
 				edits.Go(func() {
 					w.configMap("needed").delete()

@@ -13,6 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -23,7 +24,7 @@ type ApplyOptions struct {
 	// RollbackOnFailure restores the last revision that worked, or removes a first install.
 	RollbackOnFailure bool
 	// Report is given each event, one at a time. It may be nil.
-	Report func(apply.Event)
+	Report func(progress.Event)
 }
 
 // ErrTimeout is wrapped by the error of a run whose time ran out.
@@ -39,7 +40,7 @@ func (e *Engine) Apply(ctx context.Context, change *Change, options ApplyOptions
 	}
 	var mu sync.Mutex
 	if report := options.Report; report != nil {
-		options.Report = func(event apply.Event) {
+		options.Report = func(event progress.Event) {
 			mu.Lock()
 			defer mu.Unlock()
 			report(event)
@@ -101,7 +102,7 @@ func awaitParents(p *plan.Plan, earlier []*result) bool {
 }
 
 // complete advances one plan each time that it is woken, until it ends.
-func (e *Engine) complete(ctx context.Context, r *result, report func(apply.Event)) {
+func (e *Engine) complete(ctx context.Context, r *result, report func(progress.Event)) {
 	if r.plan.Disowning != nil {
 		r.err = e.cede(ctx, r.plan, report)
 		return

@@ -52,7 +52,7 @@ func (w *world) advanceUntil(run *engine.Run, words string) apply.Wait {
 // startBounded starts a run that times out, so that an Advance which blocks fails the test.
 func (w *world) startBounded(rel *release.Release) *engine.Run {
 	w.t.Helper()
-	ctx, cancel := context.WithTimeout(w.t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(w.t.Context(), testkit.Timeout)
 	w.t.Cleanup(cancel)
 	return must(w.engine.Start(ctx, w.plan(rel).Plans[0], nil))(w.t)
 }

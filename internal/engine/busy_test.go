@@ -60,7 +60,7 @@ func TestABusyServerIsWaitedFor(t *testing.T) {
 	config := rest.CopyConfig(w.cluster.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { busy.next = next; return busy })
 	w.engine = engine.New(must(kube.New(config))(t), w.ns)
-	must(w.engine.Apply(t.Context(), w.plan(w.release("1.0.0", documents...)), engine.ApplyOptions{Timeout: testkit.Patience}))(t)
+	must(w.engine.Apply(t.Context(), w.plan(w.release("1.0.0", documents...)), engine.ApplyOptions{Timeout: testkit.Timeout}))(t)
 
 	made := must(w.admin.Typed.CoreV1().ConfigMaps(w.ns).List(t.Context(), metav1.ListOptions{LabelSelector: w.id().Label()}))(t)
 	if len(made.Items) != len(documents) || busy.n != len(documents) || busy.tooSoon > 0 || busy.most > kube.Burst {
@@ -104,7 +104,7 @@ func TestOnlyAFewCRDsAreSweptAtOnce(t *testing.T) {
 	lists := &crowd{}
 	config := rest.CopyConfig(w.cluster.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { lists.next = next; return lists })
-	must(engine.New(must(kube.New(config))(t), w.ns).Apply(t.Context(), change, engine.ApplyOptions{Timeout: testkit.Patience}))(t)
+	must(engine.New(must(kube.New(config))(t), w.ns).Apply(t.Context(), change, engine.ApplyOptions{Timeout: testkit.Timeout}))(t)
 	if lists.most == 0 || lists.most > objects.MaxSweeps {
 		t.Errorf("%d lists were in flight at once", lists.most)
 	}

@@ -73,7 +73,7 @@ func TestARunThatLosesItsLockSaysSo(t *testing.T) {
 			if name == "disowning" {
 				err = e.Disown(t.Context(), w.id())
 			} else {
-				_, err = e.Apply(t.Context(), w.plan(next), engine.ApplyOptions{Timeout: testkit.Patience, RollbackOnFailure: true})
+				_, err = e.Apply(t.Context(), w.plan(next), engine.ApplyOptions{Timeout: testkit.Timeout, RollbackOnFailure: true})
 			}
 			w.says(err, kube.ErrLockLost.Error(), "its Lease was deleted")
 			if !errors.Is(err, kube.ErrLockLost) || strings.Contains(err.Error(), "canceled") || strings.Contains(err.Error(), "rolled back") {
@@ -109,7 +109,7 @@ func TestARunThatIsCancelledGivesTheCause(t *testing.T) {
 
 func TestATimeoutAfterTheLastStepUndoesNothing(t *testing.T) {
 	// A time that runs out sooner, on a busy machine, shows nothing.
-	for timeout := time.Second; timeout < testkit.Patience; timeout *= 2 {
+	for timeout := time.Second; timeout < testkit.Timeout; timeout *= 2 {
 		w := newWorld(t)
 		w.install(w.release("1.0.0", configMap("main", "a: old")))
 		var recording atomic.Bool

@@ -12,13 +12,13 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/davit-k8s/davit/internal/engine/apply"
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -96,7 +96,7 @@ func (e *Engine) succession(ctx context.Context, state plan.State, rel *release.
 
 // cede carries out a Disowning. The next installer's records come first and the install's own go last,
 // so that at any moment some record lists every object, and the same command finishes a run that was killed.
-func (e *Engine) cede(ctx context.Context, p *plan.Plan, report func(apply.Event)) error {
+func (e *Engine) cede(ctx context.Context, p *plan.Plan, report func(progress.Event)) error {
 	lock, err := e.lock(ctx, p, report)
 	if err != nil {
 		return err
@@ -105,7 +105,7 @@ func (e *Engine) cede(ctx context.Context, p *plan.Plan, report func(apply.Event
 	ctx = lock.Context()
 	written := func(ref release.Ref, action plan.Action) {
 		if report != nil {
-			report(apply.Event{Kind: apply.Written, Install: p.Install, Object: ref, Action: string(action)})
+			report(progress.Event{Kind: progress.Written, Install: p.Install, Object: ref, Action: string(action)})
 		}
 	}
 	if current, err := e.records.Get(ctx, p.Install); err != nil {

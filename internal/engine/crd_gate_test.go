@@ -65,7 +65,7 @@ func (w *world) wantNoFence() {
 
 func (w *world) applyFails(change *engine.Change, words ...string) {
 	w.t.Helper()
-	_, err := w.engine.Apply(w.t.Context(), change, engine.ApplyOptions{Timeout: testkit.Patience})
+	_, err := w.engine.Apply(w.t.Context(), change, engine.ApplyOptions{Timeout: testkit.Timeout})
 	w.says(err, words...)
 }
 

@@ -25,6 +25,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/apply"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/testkit"
 )
@@ -51,7 +52,7 @@ func TestAStoredFieldIsNotDropped(t *testing.T) {
 	second := w.release("2", crd("", version("v1", true, "size", "colour")))
 	approved := w.plan(second)
 	w.widget("v1").patch("user", `{"spec": {"unused": "until now"}}`)
-	_, err := w.engine.Apply(t.Context(), approved, engine.ApplyOptions{Timeout: testkit.Patience})
+	_, err := w.engine.Apply(t.Context(), approved, engine.ApplyOptions{Timeout: testkit.Timeout})
 	w.says(err, "changed since the plan", "spec.unused")
 	w.widget("v1").want("spec.unused", "until now")
 	w.widget("v1").patch("user", `{"spec": {"unused": null}}`)
@@ -122,7 +123,7 @@ func TestACheckThatFailsMidRunRestoresTheOperator(t *testing.T) {
 	change := w.plan(w.release("2", crd("", version("v2", true, "size")), deployment("web:2", "")))
 	w.widget("v1").apply("user", widget("v1", "size: large, colour: red"))
 
-	_, err := w.engine.Apply(t.Context(), change, engine.ApplyOptions{Timeout: testkit.Patience})
+	_, err := w.engine.Apply(t.Context(), change, engine.ApplyOptions{Timeout: testkit.Timeout})
 	w.says(err, "spec.colour", "rolled back to revision 1")
 	w.widget("v1").want("spec.colour", "red")
 	w.deployment().want("status.readyReplicas", "1")
@@ -235,7 +236,7 @@ func TestAVersionThatOnlyTheNewWebhookCanDrop(t *testing.T) {
 
 	hook.refusing.Store(true)
 	second := w.release("2", only, deployment("web:2", ""))
-	_, err := w.engine.Apply(t.Context(), w.plan(second), engine.ApplyOptions{Timeout: testkit.Patience})
+	_, err := w.engine.Apply(t.Context(), w.plan(second), engine.ApplyOptions{Timeout: testkit.Timeout})
 	w.says(err, "unknown version", "rolled back to revision 1")
 	w.crd().want("spec.conversion", "map[strategy:None]")
 	w.settled(first)
@@ -277,7 +278,7 @@ func TestDeletingCRDs(t *testing.T) {
 	w.refused(w.planUninstall(w.id(), options), removal.CRDHasObjects, "--backup")
 
 	options.Backup = filepath.Join(t.TempDir(), "widgets.backup")
-	err := w.applyUntil(w.planUninstall(w.id(), options), engine.ErrTimeout, engine.ApplyOptions{}, func(e apply.Event) bool { return e.Kind == apply.Waiting })
+	err := w.applyUntil(w.planUninstall(w.id(), options), engine.ErrTimeout, engine.ApplyOptions{}, func(e progress.Event) bool { return e.Kind == progress.Waiting })
 	w.says(err, "timed out", "test/clean-up")
 	w.deployment().want("status.readyReplicas", "1")
 

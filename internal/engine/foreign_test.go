@@ -323,7 +323,7 @@ func TestUndoingAFailedRunKeepsWhatItAdopted(t *testing.T) {
 	w.configMap("c").apply("kubectl", configMap("c", "mine: x"))
 	failing := w.release("2", anchor, configMap("c", "a: b"), configMap("new", ""))
 	failing.Components[0].Hooks = []release.Hook{w.hook(job("check", "job:always-fails"), release.PostUpgrade, 0)}
-	_, err := w.engine.Apply(t.Context(), w.plan(failing, adopting), engine.ApplyOptions{Timeout: testkit.Patience, RollbackOnFailure: true})
+	_, err := w.engine.Apply(t.Context(), w.plan(failing, adopting), engine.ApplyOptions{Timeout: testkit.Timeout, RollbackOnFailure: true})
 	w.says(err, "rolled back to revision 1")
 	w.configMap("new").wantGone()
 	w.configMap("c").want("data.mine", "x")

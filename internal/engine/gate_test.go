@@ -70,7 +70,7 @@ func (w *world) eventuallyServed(document string) {
 func (w *world) fails(change *engine.Change, words ...string) {
 	w.t.Helper()
 	w.check(change.Findings.Err())
-	_, err := w.engine.Apply(w.t.Context(), change, engine.ApplyOptions{Timeout: testkit.Patience})
+	_, err := w.engine.Apply(w.t.Context(), change, engine.ApplyOptions{Timeout: testkit.Timeout})
 	w.says(err, append(words, "changed since the plan")...)
 }
 

@@ -58,15 +58,15 @@ func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, number int
 	}
 	generated.Restore(rel, latest, failed, live)
 	// An object that has left the install may have been edited since. Only the earlier revision says where its values stand.
-	if generated.Edited(&release.Release{Draws: generated.Departed(rel, latest)}, live) {
+	if generated.Edited(&release.Release{GeneratedValues: generated.Departed(rel, latest)}, live) {
 		recorded, err := e.records.Release(ctx, r.Install, r.Revision(number))
 		if err != nil {
 			return nil, err
 		}
-		recorded.Draws = generated.Departed(recorded, latest)
+		recorded.GeneratedValues = generated.Departed(recorded, latest)
 		generated.KeepEdits(rel, recorded, live)
 	}
-	for _, draw := range rel.Draws {
+	for _, draw := range rel.GeneratedValues {
 		for _, at := range draw.Places {
 			if at.Stale {
 				found = append(found, plan.GeneratedHashStale.On(at.Object.String(), "%s is made from a generated value that has changed since revision %d, and from settings that go back", at.Path, number).
@@ -86,7 +86,7 @@ func (e *Engine) placesOf(ctx context.Context, rel *release.Release) (map[releas
 	}
 	named := map[release.Ref]release.Ref{}
 	var refs []release.Ref
-	for _, draw := range generated.DrawsOf(rel) {
+	for _, draw := range generated.ValuesOf(rel) {
 		for _, place := range draw.Places {
 			ref := place.Object
 			if api, served := cluster.Find(ref.GroupKind()); served && !api.Namespaced {
@@ -118,7 +118,7 @@ func (e *Engine) holders(ctx context.Context, r *record.Record) (*plan.Holders, 
 		case err != nil:
 			return nil, err
 		default:
-			holders.Refs, holders.Draws = append(holders.Refs, generated.Holders(rel)...), generated.DrawsOf(rel)
+			holders.Refs, holders.Draws = append(holders.Refs, generated.Holders(rel)...), generated.ValuesOf(rel)
 			holders.Manifests = generated.Objects(rel)
 		}
 	}
@@ -136,7 +136,7 @@ func (e *Engine) RepeatedValues(ctx context.Context, r *record.Record) ([][]rele
 	}
 	var history []*release.Release
 	// A record of format 1 does not say which places share a draw. Its history does.
-	for i := 0; len(latest.Draws) == 0 && i < len(r.Revisions)-1; i++ {
+	for i := 0; len(latest.GeneratedValues) == 0 && i < len(r.Revisions)-1; i++ {
 		if rel, err := e.records.Release(ctx, r.Install, &r.Revisions[i]); err == nil {
 			history = append(history, rel)
 		} else if !errors.Is(err, record.ErrDamaged) {

@@ -9,8 +9,8 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/removal"
 	"github.com/davit-k8s/davit/internal/engine"
-	"github.com/davit-k8s/davit/internal/engine/apply"
 	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/testkit"
 )
 
@@ -41,8 +41,8 @@ func TestAnObjectCreatedAfterTheBackupIsSavedBeforeItLosesAValue(t *testing.T) {
 	options := allow(check.ValueDropped)
 	options.Backup = filepath.Join(t.TempDir(), "widgets.backup")
 	_, err := w.engine.Apply(t.Context(), w.plan(w.release("2", crd("", version("v1", true, "size"))), options), engine.ApplyOptions{
-		Timeout: testkit.Patience,
-		Report: func(e apply.Event) {
+		Timeout: testkit.Timeout,
+		Report: func(e progress.Event) {
 			if strings.HasPrefix(e.Message, "backup written") {
 				w.at("$NS.test/v1/widgets", "late").apply("user", strings.Replace(widget("v1", "colour: blue"), "name: one", "name: late", 1))
 			}
@@ -69,7 +69,7 @@ func TestConsentToDeleteACRDIsNotForItsSuccessor(t *testing.T) {
 	w.install(rel)
 	w.widget("v1").apply("user", widget("v1", "size: large"))
 
-	_, err := w.engine.Apply(t.Context(), change, engine.ApplyOptions{Timeout: testkit.Patience})
+	_, err := w.engine.Apply(t.Context(), change, engine.ApplyOptions{Timeout: testkit.Timeout})
 	w.says(err, "created again")
 	w.widget("v1").want("spec.size", "large")
 }

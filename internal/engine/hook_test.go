@@ -10,10 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/engine"
-	"github.com/davit-k8s/davit/internal/engine/apply"
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/testkit"
 )
@@ -38,7 +38,7 @@ func (w *world) hooked(version string, hooks ...release.Hook) *release.Release {
 
 func (w *world) hookFails(change *engine.Change, words ...string) {
 	w.t.Helper()
-	_, err := w.engine.Apply(w.t.Context(), change, engine.ApplyOptions{Timeout: testkit.Patience})
+	_, err := w.engine.Apply(w.t.Context(), change, engine.ApplyOptions{Timeout: testkit.Timeout})
 	w.says(err, words...)
 }
 
@@ -194,8 +194,8 @@ const podReady = `{"phase": "Running", "conditions": [{"type": "Ready", "status"
 func (w *world) background(rel *release.Release) (held <-chan string, done <-chan error) {
 	change, messages, ended := w.plan(rel), make(chan string, 1000), make(chan error, 1)
 	go func() {
-		_, err := w.engine.Apply(w.t.Context(), change, engine.ApplyOptions{Timeout: time.Minute, Report: func(event apply.Event) {
-			if event.Kind == apply.Waiting && event.Object.Kind == "Job" {
+		_, err := w.engine.Apply(w.t.Context(), change, engine.ApplyOptions{Timeout: time.Minute, Report: func(event progress.Event) {
+			if event.Kind == progress.Waiting && event.Object.Kind == "Job" {
 				messages <- event.Message
 			}
 		}})

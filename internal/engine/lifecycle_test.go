@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/engine"
-	"github.com/davit-k8s/davit/internal/engine/apply"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/testkit"
 )
@@ -146,11 +146,11 @@ func TestLostRecordIsRebuiltFromMarks(t *testing.T) {
 }
 
 // applyUntil applies a change, and cancels it with cause at the first event that matches.
-func (w *world) applyUntil(change *engine.Change, cause error, options engine.ApplyOptions, matches func(apply.Event) bool) error {
+func (w *world) applyUntil(change *engine.Change, cause error, options engine.ApplyOptions, matches func(progress.Event) bool) error {
 	ctx, cancel := context.WithCancelCause(w.t.Context())
 	defer cancel(nil)
-	options.Timeout = testkit.Patience
-	options.Report = func(event apply.Event) {
+	options.Timeout = testkit.Timeout
+	options.Report = func(event progress.Event) {
 		if matches(event) {
 			cancel(cause)
 		}
@@ -163,7 +163,7 @@ func TestAWaitSaysWhatIsPendingAndTheNextRunResumes(t *testing.T) {
 	w := newWorld(t)
 	w.cluster.NeedControllers(t)
 	stuck := w.release("1.0.0", deployment("web:never-ready", ""))
-	err := w.applyUntil(w.plan(stuck), engine.ErrTimeout, engine.ApplyOptions{}, func(e apply.Event) bool { return len(e.Details) > 0 })
+	err := w.applyUntil(w.plan(stuck), engine.ErrTimeout, engine.ApplyOptions{}, func(e progress.Event) bool { return len(e.Details) > 0 })
 	w.says(err, "timed out", "Deployment/$NS/web: 0 of 1 replicas ready", "pod web-")
 	w.wantHistory("1 install 1.0.0 failed")
 	if again := w.plan(stuck).Plans[0]; !again.Resumes || again.Revision != 1 {
@@ -184,7 +184,7 @@ func TestAFailedJobIsRunAgain(t *testing.T) {
 	failing.Components[0].Readiness = []release.ReadinessRule{{
 		Group: "batch", Kind: "Job", Ready: "status.succeeded > 0", Failed: "status.conditions.exists(c, c.type == 'Failed')",
 	}}
-	_, err := w.engine.Apply(t.Context(), w.plan(failing), engine.ApplyOptions{Timeout: testkit.Patience})
+	_, err := w.engine.Apply(t.Context(), w.plan(failing), engine.ApplyOptions{Timeout: testkit.Timeout})
 	w.says(err, "Job/$NS/seed", "Failed")
 	w.wantHistory("1 install 1 failed")
 	w.wantRows(w.plan(failing), "replace Job")
@@ -241,7 +241,7 @@ func TestAHookCannotHoldAnUninstallForEver(t *testing.T) {
 	rel := w.release("1", configMap("main", "a: b"))
 	rel.Components[0].Hooks = []release.Hook{w.hook(job("drain", "job:always-fails"), release.PreDelete, 0)}
 	w.install(rel)
-	_, err := w.engine.Apply(t.Context(), w.planUninstall(w.id()), engine.ApplyOptions{Timeout: testkit.Patience})
+	_, err := w.engine.Apply(t.Context(), w.planUninstall(w.id()), engine.ApplyOptions{Timeout: testkit.Timeout})
 	w.says(err, "Job/$NS/drain")
 	w.apply(w.planUninstall(w.id(), plan.Options{NoHooks: true}))
 	w.configMap("main").wantGone()
@@ -262,7 +262,7 @@ func TestRollbackOnFailure(t *testing.T) {
 		rel.Components[0].Hooks = []release.Hook{w.hook(job("check", "job:always-fails"), event, 0, release.OnFailure)}
 		return w.plan(rel)
 	}
-	options := engine.ApplyOptions{Timeout: testkit.Patience, RollbackOnFailure: true}
+	options := engine.ApplyOptions{Timeout: testkit.Timeout, RollbackOnFailure: true}
 	_, err := w.engine.Apply(t.Context(), failing("0", release.PostInstall), options)
 	w.says(err, "Job/$NS/check", "was removed again")
 	w.configMap("main").wantGone()
@@ -312,8 +312,8 @@ func TestOfTwoRunsOneWaits(t *testing.T) {
 
 	locked, result := make(chan struct{}), make(chan error)
 	go func() {
-		_, err := w.engine.Apply(t.Context(), second, engine.ApplyOptions{Report: func(e apply.Event) {
-			if e.Kind == apply.Locked {
+		_, err := w.engine.Apply(t.Context(), second, engine.ApplyOptions{Report: func(e progress.Event) {
+			if e.Kind == progress.Locked {
 				close(locked)
 			}
 		}})

@@ -19,8 +19,8 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/backup"
 	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/engine"
-	"github.com/davit-k8s/davit/internal/engine/apply"
 	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/testkit"
 )
 
@@ -82,7 +82,7 @@ func TestAMigrationThatFailsRestartsTheOperator(t *testing.T) {
 	w.awaitGate()
 
 	second := w.release("2", crd("", version("v2", true, "size")), deployment("web:2", ""))
-	_, err := w.engine.Apply(t.Context(), w.plan(second), engine.ApplyOptions{Timeout: testkit.Patience})
+	_, err := w.engine.Apply(t.Context(), w.plan(second), engine.ApplyOptions{Timeout: testkit.Timeout})
 	w.says(err, "Widget $NS/one", "was rolled back to revision 1")
 	w.deployment().want("status.readyReplicas", "1")
 	w.widget("v1").want("spec.size", "large")
@@ -92,9 +92,9 @@ func TestAnObjectCreatedDuringAnUninstallKeepsItsCRD(t *testing.T) {
 	w := newWorld(t)
 	w.install(w.release("1", crd("", version("v1", true, "size")), deployment("web:1", "")))
 	_, err := w.engine.Apply(t.Context(), w.planUninstall(w.id(), plan.Options{DeleteCRDs: true}), engine.ApplyOptions{
-		Timeout: testkit.Patience,
-		Report: func(e apply.Event) {
-			if e.Kind == apply.Written && e.Object.IsWorkload() {
+		Timeout: testkit.Timeout,
+		Report: func(e progress.Event) {
+			if e.Kind == progress.Written && e.Object.IsWorkload() {
 				w.widget("v1").apply("user", widget("v1", "size: large"))
 			}
 		},

@@ -10,9 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/engine"
-	"github.com/davit-k8s/davit/internal/engine/apply"
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -133,7 +133,7 @@ func TestAKilledReplacementIsFinishedWithNothingLost(t *testing.T) {
 
 	next := w.release("2", statefulSet("", "{name: data, labels: {chart: two}}", "1Gi"))
 	ctx, kill := context.WithCancel(t.Context())
-	_, err := w.engine.Apply(ctx, w.plan(next), engine.ApplyOptions{Report: func(event apply.Event) {
+	_, err := w.engine.Apply(ctx, w.plan(next), engine.ApplyOptions{Report: func(event progress.Event) {
 		if event.Action == string(plan.Delete) {
 			kill()
 		}

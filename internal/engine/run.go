@@ -18,6 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -46,7 +47,7 @@ type Run struct {
 
 // Start takes the lock and records the intent; a plan that writes nothing does
 // neither. ctx must last until the Run is closed. report may be nil.
-func (e *Engine) Start(ctx context.Context, p *plan.Plan, report func(apply.Event)) (*Run, error) {
+func (e *Engine) Start(ctx context.Context, p *plan.Plan, report func(progress.Event)) (*Run, error) {
 	if err := p.Findings.Err(); err != nil {
 		return nil, err
 	}
@@ -79,14 +80,14 @@ func (e *Engine) Start(ctx context.Context, p *plan.Plan, report func(apply.Even
 
 // lock takes the install's lock if the plan writes. Meanwhile it clears the locks
 // that a killed run has left and this one may have no need to take.
-func (e *Engine) lock(ctx context.Context, p *plan.Plan, report func(apply.Event)) (lock *kube.Lock, err error) {
+func (e *Engine) lock(ctx context.Context, p *plan.Plan, report func(progress.Event)) (lock *kube.Lock, err error) {
 	var reporting sync.Mutex
-	tell := func(kind apply.EventKind, prefix string) func(string) {
+	tell := func(kind progress.Kind, prefix string) func(string) {
 		return func(holder string) {
 			reporting.Lock()
 			defer reporting.Unlock()
 			if report != nil {
-				report(apply.Event{Kind: kind, Install: p.Install, Message: prefix + holder})
+				report(progress.Event{Kind: kind, Install: p.Install, Message: prefix + holder})
 			}
 		}
 	}
@@ -101,10 +102,10 @@ func (e *Engine) lock(ctx context.Context, p *plan.Plan, report func(apply.Event
 	}
 	var clearing errgroup.Group
 	clearing.Go(func() error {
-		return e.client.ClearLocks(ctx, e.namespace, left, tell(apply.Notice, "waiting to see whether another run has stopped, and left its lock: "))
+		return e.client.ClearLocks(ctx, e.namespace, left, tell(progress.Notice, "waiting to see whether another run has stopped, and left its lock: "))
 	})
 	if p.Writes() {
-		lock, err = e.records.Lock(ctx, p.Install, tell(apply.Locked, "waiting for another run: "))
+		lock, err = e.records.Lock(ctx, p.Install, tell(progress.Locked, "waiting for another run: "))
 	}
 	if err = cmp.Or(err, clearing.Wait()); err != nil && lock != nil {
 		lock.Release()

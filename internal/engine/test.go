@@ -101,7 +101,7 @@ type TestResult struct {
 }
 
 // Test carries out a Change from PlanTests. It returns a result for each test, and an error unless all have passed.
-func (e *Engine) Test(ctx context.Context, change *Change, timeout time.Duration, report func(apply.Event)) ([]TestResult, error) {
+func (e *Engine) Test(ctx context.Context, change *Change, timeout time.Duration, report func(progress.Event)) ([]TestResult, error) {
 	var results []TestResult
 	for _, step := range change.Plans[0].Steps {
 		if test, ok := step.Do.(plan.AwaitHook); ok {
@@ -113,14 +113,14 @@ func (e *Engine) Test(ctx context.Context, change *Change, timeout time.Duration
 			edit(&results[i])
 		}
 	}
-	_, err := e.Apply(ctx, change, ApplyOptions{Timeout: timeout, Report: func(event apply.Event) {
+	_, err := e.Apply(ctx, change, ApplyOptions{Timeout: timeout, Report: func(event progress.Event) {
 		note(event.Component, event.Object, func(r *TestResult) {
 			switch event.Kind {
-			case apply.HookSucceeded:
+			case progress.HookSucceeded:
 				r.Status = TestPassed
-			case apply.HookFailed:
+			case progress.HookFailed:
 				r.Status, r.Message, r.Details = TestFailed, event.Message, event.Details
-			case apply.Logged:
+			case progress.Logged:
 				r.Logs = event.Logs
 			}
 		})

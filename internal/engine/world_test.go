@@ -111,7 +111,7 @@ func allow(code finding.Code) plan.Options {
 
 func (w *world) apply(change *engine.Change) *engine.Change {
 	w.t.Helper()
-	must(w.engine.Apply(w.t.Context(), change, engine.ApplyOptions{Timeout: testkit.Patience}))(w.t)
+	must(w.engine.Apply(w.t.Context(), change, engine.ApplyOptions{Timeout: testkit.Timeout}))(w.t)
 	return change
 }
 
@@ -136,7 +136,7 @@ func (w *world) settled(rel *release.Release) {
 func (w *world) refused(change *engine.Change, code finding.Code, words ...string) {
 	w.t.Helper()
 	before := len(w.cluster.Writes(w.t))
-	_, err := w.engine.Apply(w.t.Context(), change, engine.ApplyOptions{Timeout: testkit.Patience})
+	_, err := w.engine.Apply(w.t.Context(), change, engine.ApplyOptions{Timeout: testkit.Timeout})
 	if !change.Findings.Blocking().Has(code) {
 		w.t.Fatalf("no blocking %s in %v (error: %v)", code, change.Findings, err)
 	}

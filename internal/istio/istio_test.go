@@ -10,6 +10,7 @@ import (
 	"github.com/davit-k8s/davit/internal/istio/iop"
 	"github.com/davit-k8s/davit/internal/istio/render"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/testkit"
 )
 
 func TestInstallNamesAreValidAndDistinct(t *testing.T) {

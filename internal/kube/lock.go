@@ -24,8 +24,8 @@ const (
 	renewEvery    = leaseDuration / 5
 	// giveUpAfter leaves time for writes in flight to land before a waiter takes over.
 	giveUpAfter = leaseDuration * 2 / 3
-	// releasePatience outlasts a restart of the API server.
-	releasePatience = 10 * time.Minute
+	// releaseTimeout outlasts a restart of the API server.
+	releaseTimeout = 10 * time.Minute
 )
 
 // ErrLockLost is wrapped by the cause of a Lock's context when a renewal was missed.
@@ -274,7 +274,7 @@ func (l *Lock) Release() {
 		return
 	}
 	go func() {
-		for end := time.Now().Add(releasePatience); time.Now().Before(end) && !l.remove(); {
+		for end := time.Now().Add(releaseTimeout); time.Now().Before(end) && !l.remove(); {
 			time.Sleep(renewEvery)
 		}
 	}()

@@ -117,7 +117,7 @@ func Files(fsys fs.FS, dir string) ([]string, error) {
 		switch {
 		case err != nil:
 			return err
-		case name != dir && IsLitter(name):
+		case name != dir && IsIgnored(name):
 			if entry.IsDir() {
 				return fs.SkipDir
 			}
@@ -142,7 +142,7 @@ func Files(fsys fs.FS, dir string) ([]string, error) {
 func leadsToAHiddenFolder(fsys fs.FS, link string) bool {
 	target, _ := fs.ReadLink(fsys, link) // With none, it leads to no folder.
 	info, err := fs.Stat(fsys, link)
-	return err == nil && info.IsDir() && slices.ContainsFunc(strings.Split(target, "/"), func(part string) bool { return part != ".." && IsLitter(part) })
+	return err == nil && info.IsDir() && slices.ContainsFunc(strings.Split(target, "/"), func(part string) bool { return part != ".." && IsIgnored(part) })
 }
 
 // leavesForAFolder reports whether a link cannot be followed and is named as folders are, unlike LICENSE or notes.md.
@@ -161,9 +161,9 @@ func HasExtension(name string) bool {
 	return false
 }
 
-// IsLitter reports whether a file or folder is hidden, or was left by an
+// IsIgnored reports whether a file or folder is hidden, or was left by an
 // editor, a merge or an operating system.
-func IsLitter(name string) bool {
+func IsIgnored(name string) bool {
 	base := strings.ToLower(path.Base(name))
 	switch path.Ext(base) {
 	case ".swp", ".swo", ".bak", ".orig", ".rej", ".tmp":

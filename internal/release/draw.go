@@ -1,7 +1,7 @@
 package release
 
-// Draw is one result of a random function in a chart, and the places where it landed.
-type Draw struct {
+// GeneratedValue is one result of a random function in a chart, and the places where it landed.
+type GeneratedValue struct {
 	Function string `json:"function"`
 	// Subject is the element of the loop that it was generated for, such as a user's name.
 	Subject string `json:"subject,omitempty"`

@@ -36,8 +36,8 @@ type Release struct {
 	Provenance json.RawMessage `json:"-"`
 	// Generated is what a render hands to the next, such as the revision that templates saw.
 	Generated map[string]string `json:"generated,omitempty"`
-	// Draws is the generated values. In a record of format 1 they are in Generated, with no places.
-	Draws []Draw `json:"draws,omitempty"`
+	// GeneratedValues is the generated values. In a record of format 1 they are in Generated, with no places.
+	GeneratedValues []GeneratedValue `json:"draws,omitempty"`
 	// Concealed is the generated values that a plan must not show: its own, and those of the revision that it follows.
 	Concealed []string `json:"-"`
 	// Repeats, if set, is the last revision, since which no chart and no chart's values have changed.

@@ -73,7 +73,7 @@ func (l *Loader) loadChart(ctx context.Context, j *job) (*Result, error) {
 			Info:       release.Info{ID: id, Package: c.Name(), Version: c.Version()},
 			Namespaces: []release.Namespace{{Name: id.Namespace}},
 			Components: []release.Component{built.Component},
-			Generated:  built.Generated, Draws: built.Draws, Fingerprint: built.Fingerprint, Notes: built.Notes,
+			Generated:  built.Generated, GeneratedValues: built.Draws, Fingerprint: built.Fingerprint, Notes: built.Notes,
 		}},
 		Findings: append(findings, built.Findings...),
 		altered:  altered,
@@ -122,7 +122,7 @@ func (l *Loader) chartInstall(ctx context.Context, j *job, c *chart.Chart, id re
 	if err != nil {
 		return in, nil, err
 	}
-	in.Generated, in.Draws, in.Regenerate = last.Generated, generated.DrawsOf(last), j.Regenerate
+	in.Generated, in.Draws, in.Regenerate = last.Generated, generated.ValuesOf(last), j.Regenerate
 	in.Applied = slices.Collect(maps.Values(generated.Objects(last)))
 	if len(last.Components) == 1 {
 		in.Earlier = last.Components[0].Chart

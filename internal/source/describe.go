@@ -96,7 +96,7 @@ func describeFromRecord(rel *release.Release, c *release.Component, cause error)
 	}
 	revision, _ := strconv.Atoi(rel.Generated["revision"])
 	c.Chart = &release.Chart{
-		Release: rel.ID, Revision: revision, Values: given.Map(), Notes: rel.Notes, Generates: len(generated.DrawsOf(rel)) > 0,
+		Release: rel.ID, Revision: revision, Values: given.Map(), Notes: rel.Notes, Generates: len(generated.ValuesOf(rel)) > 0,
 		Metadata: map[string]any{"apiVersion": "v2", "name": rel.Package, "version": rel.Version},
 	}
 	for _, object := range c.Objects {

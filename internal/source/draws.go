@@ -21,10 +21,10 @@ func (l *Loader) carryDraws(ctx context.Context, rel, last *release.Release, reg
 	var keys []string
 	var replaced []release.Place
 	unmatched := slices.Clone(regenerate)
-	for _, draw := range rel.Draws {
+	for _, draw := range rel.GeneratedValues {
 		for _, place := range draw.Places {
 			unmatched = slices.DeleteFunc(unmatched, func(r chart.Regenerate) bool { return r.Names(place.Object, place.Path) })
-			if key, isKey := generated.KeyOf(place.Path); isKey && generated.HoldsKeys(place.Object) {
+			if key, isKey := generated.KeyOf(place.Path); isKey && generated.HasKeys(place.Object) {
 				keys = append(keys, chart.Regenerate{Object: release.Ref{Kind: place.Object.Kind, Name: place.Object.Name}, Key: key}.String())
 			}
 			if place.Replaced != "" && len(regenerate) > 0 {
@@ -40,7 +40,7 @@ func (l *Loader) carryDraws(ctx context.Context, rel, last *release.Release, reg
 	if last == nil {
 		last = &release.Release{}
 	}
-	rel.Draws = append(rel.Draws, generated.Retired(last, rel)...)
+	rel.GeneratedValues = append(rel.GeneratedValues, generated.Retired(last, rel)...)
 	rel.Concealed = generated.Exposed(last, rel)
 	running, err := l.readWorkloads(ctx, generated.NewWorkloads(rel, last))
 	if err != nil {

@@ -90,7 +90,7 @@ func asApplied(live map[string]any, manifest *unstructured.Unstructured) map[str
 	delete(object.Object, "stringData")
 	ref := release.RefOf(manifest)
 	for path, field := range generated.FieldsOf(manifest) {
-		if key, isKey := generated.KeyOf(path); isKey && generated.HoldsKeys(ref) && field.Text != "" {
+		if key, isKey := generated.KeyOf(path); isKey && generated.HasKeys(ref) && field.Text != "" {
 			if ref.IsCore("Secret") {
 				field.Text = base64.StdEncoding.EncodeToString([]byte(field.Text))
 			}

@@ -16,8 +16,8 @@ import (
 	"github.com/davit-k8s/davit/internal/remedy"
 )
 
-// Patience is how long [Eventually] waits. Only a failing test spends it.
-const Patience = 2 * time.Minute
+// Timeout is how long [Eventually] waits. Only a failing test spends it.
+const Timeout = 2 * time.Minute
 
 // Data returns a path under DAVIT_TEST_DATA, the folder of real bundles and
 // cases. It skips the test when that is not set.
@@ -59,14 +59,14 @@ func Registry(t testing.TB) string {
 // error after [Patience].
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	deadline := time.Now().Add(Timeout)
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("still after %s: %v", Patience, err)
+			t.Fatalf("still after %s: %v", Timeout, err)
 		}
 		time.Sleep(pause)
 	}

@@ -234,7 +234,7 @@ func (s *site) startController() (ended func() string) {
 	return func() string {
 		select {
 		case <-done:
-		case <-time.After(testkit.Patience):
+		case <-time.After(testkit.Timeout):
 			s.t.Fatal("the controller is still running")
 		}
 		return output

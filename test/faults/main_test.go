@@ -26,7 +26,7 @@ import (
 var (
 	seed     = flag.Uint64("seed", 1, "chooses the sample")
 	only     = flag.String("journey", "", "the one journey to try every fault on")
-	patience = flag.Duration("patience", testkit.Patience, "how long a stage may go on with no change in the cluster")
+	patience = flag.Duration("patience", testkit.Timeout, "how long a stage may go on with no change in the cluster")
 )
 
 // asDavit in the environment makes this binary davit.

@@ -22,8 +22,8 @@ type operator struct {
 	modes []string
 	// spec is more fields of the CSV's spec.
 	spec string
-	// needs is NAME RANGE.
-	needs string
+	// needs is NAME RANGE, and needsKind a kind of this test's API group.
+	needs, needsKind string
 	// pulled, if set, is the bundle's image, and the catalog then lacks its objects.
 	pulled string
 }
@@ -86,6 +86,9 @@ func (u *user) push(name string, operators []operator, blobs ...string) {
 		}
 		if name, versions, needs := strings.Cut(o.needs, " "); needs {
 			properties = append(properties, object{"type": "olm.package.required", "value": object{"packageName": "$NS-" + name, "versionRange": versions}})
+		}
+		if o.needsKind != "" {
+			properties = append(properties, object{"type": "olm.gvk.required", "value": object{"group": "$NS.test", "version": "v1", "kind": o.needsKind}})
 		}
 		blob := object{"schema": "olm.bundle", "package": o.pkg(), "name": o.bundle(), "properties": properties}
 		if o.pulled != "" {

@@ -121,7 +121,7 @@ func (d *davit) run(args []string, p *pause) *outcome {
 	defer resume()
 
 	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(d.t.Context(), d.binary, slices.Concat(args, []string{"-y", "-o", "json", "--timeout", testkit.Patience.String()})...)
+	cmd := exec.CommandContext(d.t.Context(), d.binary, slices.Concat(args, []string{"-y", "-o", "json", "--timeout", testkit.Timeout.String()})...)
 	cmd.Env = []string{"HOME=" + d.dir, "KUBECONFIG=" + filepath.Join(d.dir, "kubeconfig"), "DAVIT_DEFAULT_CATALOG=none"}
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	must(0, cmd.Start())(d.t)

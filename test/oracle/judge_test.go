@@ -43,7 +43,7 @@ func (s *sequence) judge(op *operation, o *outcome, e expectation) {
 // settle reads the cluster until its controllers have nothing left to do. Each
 // snapshot is checked, because one that has lost data may never settle.
 func (s *sequence) settle(check func(snapshot)) {
-	deadline := time.Now().Add(testkit.Patience)
+	deadline := time.Now().Add(testkit.Timeout)
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
 		all := s.read()
 		s.live = all.survivors()

@@ -28,13 +28,13 @@ var FenceRefused = finding.Define(finding.Definition{
 const (
 	fieldManager = "davit-fence"
 	pollEvery    = 20 * time.Millisecond
-	// patience bounds the wait for a server to enforce a fence.
-	patience = time.Minute
+	// settleTimeout bounds the wait for a server to enforce a fence.
+	settleTimeout = time.Minute
 	// settleTime is the least that writes under way, and other API servers, are given.
 	settleTime = 300 * time.Millisecond
 	// While a CRD is no older than newFor, the server holds each create for
 	// createHold, and then validates it by the schema that it had before.
-	newFor, createHold = 5 * time.Second, 2 * time.Second
+	newFor, createDelay = 5 * time.Second, 2 * time.Second
 )
 
 // Raise puts the fence on a live CRD, and returns that once the fence is enforced.
@@ -57,7 +57,7 @@ func (f Fence) Raise(ctx context.Context, c *kube.Client, crd *versions.CRD) (*v
 		return nil, fmt.Errorf("fence CRD %s: %w", crd.Name, err)
 	}
 	established := apihelpers.FindCRDCondition(crd, apiextensionsv1.Established).LastTransitionTime
-	held := min(max(time.Until(established.Add(newFor+createHold)), 0), createHold)
+	held := min(max(time.Until(established.Add(newFor+createDelay)), 0), createDelay)
 	// Where one server is slow to follow, so may the rest be.
 	return crd, kube.Pause(ctx, held+max(settleTime, time.Since(began)))
 }
@@ -84,8 +84,8 @@ func awaitEnforced(ctx context.Context, c *kube.Client, crd *versions.CRD) error
 		if now, err := c.CRDs.Get(ctx, crd.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) || err == nil && now.Generation != crd.Generation {
 			return false, apierrors.NewConflict(apiextensionsv1.Resource("customresourcedefinitions"), crd.Name, fmt.Errorf("it is no longer at generation %d", crd.Generation))
 		}
-		if time.Since(began) > patience {
-			return false, fmt.Errorf("the API server does not enforce the change after %s\nCheck its health and run again.", patience)
+		if time.Since(began) > settleTimeout {
+			return false, fmt.Errorf("the API server does not enforce the change after %s\nCheck its health and run again.", settleTimeout)
 		}
 		return false, nil
 	})

@@ -24,8 +24,8 @@ import (
 
 const (
 	pollEvery = 50 * time.Millisecond
-	// discoveryPatience bounds the wait for a server to advertise a new storage version.
-	discoveryPatience = time.Minute
+	// discoveryTimeout bounds the wait for a server to advertise a new storage version.
+	discoveryTimeout = time.Minute
 )
 
 // ErrChanged means that someone changed a CRD under a run, which then gave up no version.
@@ -129,7 +129,7 @@ func (m *Migrator) settle(ctx context.Context, crd *versions.CRD) error {
 			// If it has changed, the trim will refuse, and say why.
 			return true, err
 		}
-		if time.Since(began) > discoveryPatience {
+		if time.Since(began) > discoveryTimeout {
 			return false, fmt.Errorf("the API server does not yet advertise %s as the storage version of %s\nCheck its health and run again.", versions.Storage(crd), crd.Name)
 		}
 		return false, nil

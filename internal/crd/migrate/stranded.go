@@ -112,7 +112,7 @@ func (m *Migrator) awaitListed(ctx context.Context, name string, found *versions
 		if err = m.settle(ctx, crd); err != nil {
 			return err
 		}
-		if err = listAll(ctx, m.Client, crd); err == nil || !kube.Transient(err) && !apierrors.IsNotFound(err) || time.Since(began) > discoveryPatience {
+		if err = listAll(ctx, m.Client, crd); err == nil || !kube.Transient(err) && !apierrors.IsNotFound(err) || time.Since(began) > discoveryTimeout {
 			return err
 		}
 		if failing, _ := probe(ctx, m.Client, crd); len(failing) > 0 && !versions.HasWebhook(found) {

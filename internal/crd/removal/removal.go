@@ -89,11 +89,11 @@ func (c Consent) passGate(ctx context.Context) error {
 type Remaining struct {
 	Count int
 	// Finalizers counts them by finalizer, and names one of each.
-	Finalizers map[string]Held
+	Finalizers map[string]Finalizing
 }
 
-// Held is the objects that one finalizer holds.
-type Held struct {
+// Finalizing is the objects that one finalizer holds.
+type Finalizing struct {
 	Count   int
 	Example string
 }
@@ -199,7 +199,7 @@ func Seal(ctx context.Context, c *kube.Client, name string, uid types.UID, conse
 }
 
 func remaining(ctx context.Context, c *kube.Client, crd *versions.CRD) (Remaining, error) {
-	left := Remaining{Finalizers: map[string]Held{}}
+	left := Remaining{Finalizers: map[string]Finalizing{}}
 	for object, err := range objects.AllMeta(ctx, c, crd) {
 		if err != nil {
 			return Remaining{}, err

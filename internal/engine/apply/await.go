@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/ready"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -59,7 +60,7 @@ func (r *Run) await(ctx context.Context, t *task, op plan.Await) (*Wait, error) 
 	state := judge(live)
 	if state.Ready {
 		if state.Notice != "" {
-			r.report(t, Event{Kind: Notice, Object: op.Ref, Message: op.String() + ": " + state.Notice})
+			r.report(t, progress.Event{Kind: progress.Notice, Object: op.Ref, Message: op.String() + ": " + state.Notice})
 		}
 		return nil, nil
 	}
@@ -73,7 +74,7 @@ func (r *Run) await(ctx context.Context, t *task, op plan.Await) (*Wait, error) 
 	if op.IsWorkload() && (state.Failed || r.timeToExplain(t)) {
 		diagnosis := observe.Diagnose(ctx, r.Client, live)
 		if ctx.Err() == nil {
-			hopeless := diagnosis.Hopeless && (!op.Hooked || !diagnosis.Crashing)
+			hopeless := diagnosis.Terminal && (!op.Hooked || !diagnosis.Crashing)
 			wait.Details, state.Failed = diagnosis.Details, state.Failed || hopeless
 		}
 	}
@@ -114,7 +115,7 @@ func (r *Run) stop(ctx context.Context, t *task, op plan.StopWorkload) (*Wait, e
 		if err := r.patchTo(ctx, op.Place, live, stopped); err != nil {
 			return err
 		}
-		r.report(t, Event{Kind: Written, Object: op.Ref, Action: string(plan.Stop)})
+		r.report(t, progress.Event{Kind: progress.Written, Object: op.Ref, Action: string(plan.Stop)})
 		return nil
 	})
 	if err != nil {
@@ -140,7 +141,7 @@ func (r *Run) openGate(ctx context.Context, t *task, op plan.OpenGate) (*Wait, e
 		if err := r.patchTo(ctx, op.Place, live, opened); err != nil {
 			return err
 		}
-		r.report(t, Event{Kind: Written, Object: op.Ref, Action: string(plan.Stop)})
+		r.report(t, progress.Event{Kind: progress.Written, Object: op.Ref, Action: string(plan.Stop)})
 		return nil
 	}))
 }

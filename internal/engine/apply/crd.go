@@ -19,6 +19,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -42,7 +43,7 @@ func (r *Run) doCRD(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 	case plan.DetachCRD:
 		warnings, err := r.migrator(t).Detach(ctx, op.CRD)
 		for _, f := range warnings {
-			r.report(t, Event{Kind: Notice, Message: f.String()})
+			r.report(t, progress.Event{Kind: progress.Notice, Message: f.String()})
 		}
 		return r.retryCRD(t, release.CRDRef(op.CRD), "detach the webhook from", err)
 	case plan.EmptyCRD:
@@ -98,7 +99,7 @@ func sweeps(op plan.Op) bool {
 
 // retryCRD is retry for a step on a CRD's objects. A server may accept a version some time before it serves it.
 func (r *Run) retryCRD(t *task, ref release.Ref, doing string, err error) (*Wait, error) {
-	if apierrors.IsNotFound(err) && time.Since(t.began) < crdPatience {
+	if apierrors.IsNotFound(err) && time.Since(t.began) < crdTimeout {
 		return r.later(t, ref, "retrying: "+err.Error()), nil
 	}
 	return r.retry(t, ref, doing, err)
@@ -111,7 +112,7 @@ func (r *Run) migrator(t *task) *migrate.Migrator {
 		if p.Total > 0 {
 			message += fmt.Sprintf(": %d of %d", p.Done, p.Total)
 		}
-		r.report(t, Event{Kind: Working, Object: release.CRDRef(p.CRD), Message: message})
+		r.report(t, progress.Event{Kind: progress.Working, Object: release.CRDRef(p.CRD), Message: message})
 	}}
 }
 
@@ -142,7 +143,7 @@ func (r *Run) export(ctx context.Context, t *task, op plan.Export) error {
 	for _, name := range op.CRDs {
 		switch crd, err := migrate.Get(ctx, r.Client, name); {
 		case apierrors.IsNotFound(err):
-			r.report(t, Event{Kind: Notice, Message: fmt.Sprintf("CRD %s has gone, so the backup lacks it", name)})
+			r.report(t, progress.Event{Kind: progress.Notice, Message: fmt.Sprintf("CRD %s has gone, so the backup lacks it", name)})
 		case err != nil:
 			return fmt.Errorf("back up: %w", err)
 		default:
@@ -156,7 +157,7 @@ func (r *Run) export(ctx context.Context, t *task, op plan.Export) error {
 	if r.backup, err = backup.Open(summary.File); err != nil {
 		return err
 	}
-	r.report(t, Event{Kind: Notice, Message: fmt.Sprintf("backup written to %s (objects: %d)", summary.File, summary.Objects)})
+	r.report(t, progress.Event{Kind: progress.Notice, Message: fmt.Sprintf("backup written to %s (objects: %d)", summary.File, summary.Objects)})
 	return nil
 }
 

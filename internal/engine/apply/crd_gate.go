@@ -18,6 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/remedy"
 )
@@ -162,7 +163,7 @@ func (r *Run) LiftFences(ctx context.Context) {
 		}
 		lifting.Go(func() {
 			if err := fence.Lift(ctx, r.Client, name); err != nil {
-				r.report(&task{}, Event{Kind: Notice, Message: err.Error()})
+				r.report(&task{}, progress.Event{Kind: progress.Notice, Message: err.Error()})
 			}
 		})
 	}

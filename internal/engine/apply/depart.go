@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/progress"
 )
 
 // depart takes the install out of an object. only, if it is set, must be true of that.
@@ -48,7 +49,7 @@ func (r *Run) depart(ctx context.Context, t *task, d *plan.Departure, only func(
 			err = r.delete(ctx, t, d, live)
 		}
 		if err == nil {
-			r.report(t, Event{Kind: Written, Object: d.Ref, Action: string(w.Action)})
+			r.report(t, progress.Event{Kind: progress.Written, Object: d.Ref, Action: string(w.Action)})
 		}
 		return err
 	})

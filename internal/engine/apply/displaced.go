@@ -12,6 +12,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -23,7 +24,7 @@ func (r *Run) saveCopy(ctx context.Context, t *task, place plan.Place, live, sav
 		return fmt.Errorf("save the values that it overwrites in %s: %w", release.RefOf(saved), err)
 	}
 	message := fmt.Sprintf("values of %s that the source has replaced are saved in %s %s", place.Ref, place.Kind, saved.GetName())
-	r.report(t, Event{Kind: Notice, Message: message})
+	r.report(t, progress.Event{Kind: progress.Notice, Message: message})
 	event := &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: saved.GetName()},
 		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: place.Kind, Namespace: place.Namespace, Name: place.Name},

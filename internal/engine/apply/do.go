@@ -10,6 +10,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -21,9 +22,9 @@ func (r *Run) do(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 	switch op := op.(type) {
 	case plan.Join:
 	case plan.Begin:
-		r.reportComponent(t, Started)
+		r.reportComponent(t, progress.Started)
 	case plan.End:
-		r.reportComponent(t, Finished)
+		r.reportComponent(t, progress.Finished)
 	case plan.HooksDone:
 		return nil, r.HooksDone(ctx, op.Key)
 	case plan.EnsureNamespace:
@@ -32,7 +33,7 @@ func (r *Run) do(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 			return r.retry(t, ref, "create", err)
 		}
 		if op.Shown {
-			r.report(t, Event{Kind: Written, Object: ref, Action: string(plan.Create)})
+			r.report(t, progress.Event{Kind: progress.Written, Object: ref, Action: string(plan.Create)})
 		}
 	case *plan.Claim:
 		return r.claim(ctx, t, op)
@@ -72,9 +73,9 @@ func (r *Run) do(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 	return nil, nil
 }
 
-func (r *Run) reportComponent(t *task, kind EventKind) {
+func (r *Run) reportComponent(t *task, kind progress.Kind) {
 	if t.Component != "" {
-		r.report(t, Event{Kind: kind})
+		r.report(t, progress.Event{Kind: kind})
 	}
 }
 

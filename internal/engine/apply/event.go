@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/davit-k8s/davit/internal/finding"
-	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -64,23 +63,3 @@ func (e *StoppedError) Error() string {
 }
 
 func (e *StoppedError) Unwrap() error { return e.Cause }
-
-// Event is progress.Event.
-type (
-	Event     = progress.Event
-	EventKind = progress.Kind
-)
-
-const (
-	Locked        = progress.Locked
-	Started       = progress.Started
-	Finished      = progress.Finished
-	Written       = progress.Written
-	Waiting       = progress.Waiting
-	Ready         = progress.Ready
-	Working       = progress.Working
-	Notice        = progress.Notice
-	HookSucceeded = progress.HookSucceeded
-	HookFailed    = progress.HookFailed
-	Logged        = progress.Logged
-)

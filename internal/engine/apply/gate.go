@@ -15,6 +15,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -98,7 +99,7 @@ func (r *Run) save(ctx context.Context, t *task, places []plan.Place) error {
 		if r.backup, err = backup.Open(summary.File); err != nil {
 			return err
 		}
-		r.report(t, Event{Kind: Notice, Message: "what goes along is backed up to " + summary.File})
+		r.report(t, progress.Event{Kind: progress.Notice, Message: "what goes along is backed up to " + summary.File})
 	}
 	objects := make([]backup.Object, len(places))
 	for i, place := range places {

@@ -11,6 +11,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/ready"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -44,12 +45,12 @@ func (r *Run) hookDue(ctx context.Context, t *task, op plan.HookDue) *Wait {
 				return wait
 			}
 		}
-		if op.Patient || t.attempt.failure != nil {
+		if op.AwaitsWorkloads || t.attempt.failure != nil {
 			if left := r.untilStalled(ctx, t, unready, moved); left > 0 {
 				r.stirAfter(t, left)
 				return wait
 			}
-			r.report(t, Event{Kind: Notice, Object: op.Ref, Message: fmt.Sprintf("%s is not ready and may be waiting for a hook, so %s starts now", unready[0], op.Ref)})
+			r.report(t, progress.Event{Kind: progress.Notice, Object: op.Ref, Message: fmt.Sprintf("%s is not ready and may be waiting for a hook, so %s starts now", unready[0], op.Ref)})
 		}
 	}
 	t.attempt = attempt{unready: len(unready)}
@@ -118,9 +119,9 @@ func (r *Run) awaitHook(ctx context.Context, t *task, op plan.AwaitHook) (*Wait,
 	case ended && early && ready.EndedBadly(r.known(op.Ref)):
 		return nil, &earlyFailureError{FailedError: failed, from: op.Due[0]}
 	case ended:
-		r.report(t, Event{Kind: HookFailed, Object: op.Ref, Message: failed.Message, Details: failed.Details})
+		r.report(t, progress.Event{Kind: progress.HookFailed, Object: op.Ref, Message: failed.Message, Details: failed.Details})
 	case wait == nil && err == nil:
-		r.report(t, Event{Kind: HookSucceeded, Object: op.Ref})
+		r.report(t, progress.Event{Kind: progress.HookSucceeded, Object: op.Ref})
 	}
 	return wait, err
 }
@@ -142,6 +143,6 @@ func (r *Run) rewindLocked(last *task, early *earlyFailureError) {
 
 func (r *Run) showLogs(ctx context.Context, t *task, op plan.ShowLogs) {
 	if live := r.known(op.Ref); live != nil {
-		r.report(t, Event{Kind: Logged, Object: op.Ref, Logs: observe.Logs(ctx, r.Client, live)})
+		r.report(t, progress.Event{Kind: progress.Logged, Object: op.Ref, Logs: observe.Logs(ctx, r.Client, live)})
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -79,7 +80,7 @@ func (r *Run) grow(ctx context.Context, t *task, op plan.Grow) (*Wait, error) {
 		}
 		err := r.patchAs(ctx, fields.Carrier, op.Place, live, plan.Grown(live, op.Size))
 		if err == nil {
-			r.report(t, Event{Kind: Written, Object: op.Ref, Action: string(plan.Update)})
+			r.report(t, progress.Event{Kind: progress.Written, Object: op.Ref, Action: string(plan.Update)})
 		}
 		return err
 	}))

@@ -21,6 +21,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -32,7 +33,7 @@ type Config struct {
 	// LockNamespace holds the locks of the CRDs that are migrated.
 	LockNamespace string
 	// Report is given each event, one at a time.
-	Report func(Event)
+	Report func(progress.Event)
 	// HooksDone records that an event's hooks have run.
 	HooksDone func(ctx context.Context, key string) error
 	// Replacing records an object that is about to be deleted and created again.
@@ -228,7 +229,7 @@ func (r *Run) settleLocked(o outcome) error {
 	if o.err == nil && o.wait != nil {
 		o.wait.Component = t.Component
 		if o.wait.String() != t.wait.String() {
-			r.reportLocked(t, Event{Kind: Waiting, Object: o.wait.Object, Message: o.wait.Message, Details: o.wait.Details})
+			r.reportLocked(t, progress.Event{Kind: progress.Waiting, Object: o.wait.Object, Message: o.wait.Message, Details: o.wait.Details})
 		}
 		if o.wait.Message != t.wait.Message {
 			t.moved = time.Now()
@@ -247,7 +248,7 @@ func (r *Run) settleLocked(o outcome) error {
 	t.state, t.moved = complete, time.Now()
 	r.done++
 	if t.wait.Message != "" {
-		r.reportLocked(t, Event{Kind: Ready, Object: t.wait.Object})
+		r.reportLocked(t, progress.Event{Kind: progress.Ready, Object: t.wait.Object})
 	}
 	for _, next := range t.next {
 		if next.blocked--; next.blocked == 0 {
@@ -269,7 +270,7 @@ func (r *Run) failLocked(t *task, err error) error {
 		return err
 	}
 	if claim, ok := t.Do.(*plan.Claim); ok {
-		r.reportLocked(t, Event{Kind: HookFailed, Object: claim.Ref, Message: "could not be applied", Details: []string{err.Error()}})
+		r.reportLocked(t, progress.Event{Kind: progress.HookFailed, Object: claim.Ref, Message: "could not be applied", Details: []string{err.Error()}})
 	}
 	r.failedTests = errors.Join(r.failedTests, err)
 	return nil
@@ -322,7 +323,7 @@ func (r *Run) Abandon(ctx context.Context) (rollBack bool) {
 			if _, asks := op.(plan.RollBack); asks {
 				rollBack = true
 			} else if _, err := r.do(ctx, &task{Step: t.Step, began: time.Now()}, op); err != nil {
-				r.report(t, Event{Kind: Notice, Message: "could not clean up: " + err.Error()})
+				r.report(t, progress.Event{Kind: progress.Notice, Message: "could not clean up: " + err.Error()})
 			}
 		}
 	}
@@ -349,13 +350,13 @@ func (r *Run) Undone() []release.Ref {
 	return refs
 }
 
-func (r *Run) report(t *task, event Event) {
+func (r *Run) report(t *task, event progress.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.reportLocked(t, event)
 }
 
-func (r *Run) reportLocked(t *task, event Event) {
+func (r *Run) reportLocked(t *task, event progress.Event) {
 	if r.Report != nil {
 		event.Install, event.Component, event.Done, event.Total = r.plan.Install, t.Component, r.done, len(r.tasks)
 		r.Report(event)

@@ -18,14 +18,15 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
 const (
 	// conflictsInARow bounds the tries against an object that someone keeps writing.
 	conflictsInARow = 5
-	// crdPatience is how long a server may take to enforce a CRD that it has accepted.
-	crdPatience = 15 * time.Second
+	// crdTimeout is how long a server may take to enforce a CRD that it has accepted.
+	crdTimeout = 15 * time.Second
 )
 
 // fresh calls write with the object's last known state, and again with a newer
@@ -60,7 +61,7 @@ func (r *Run) reread(ctx context.Context, place plan.Place) error {
 
 func (r *Run) claim(ctx context.Context, t *task, c *plan.Claim) (*Wait, error) {
 	c = c.Under(r.known(release.CRDRef(c.CollectedWith))).Succeeding(r.former(c.Ref))
-	if c.Patient && r.known(c.Ref) != nil {
+	if c.RetriesRefusal && r.known(c.Ref) != nil {
 		// It was read under the earlier CRD. A read that fails leaves the error to the write.
 		if live, _ := r.Client.Get(ctx, c.Resource, c.Namespace, c.Name); live != nil {
 			r.learn(c.Ref, live)
@@ -79,9 +80,9 @@ func (r *Run) claim(ctx context.Context, t *task, c *plan.Claim) (*Wait, error) 
 			return err
 		}
 		for _, f := range unplanned {
-			r.report(t, Event{Kind: Notice, Object: c.Ref, Message: fmt.Sprintf("%s: %s, so that is overwritten", c.Ref, f.Cause)})
+			r.report(t, progress.Event{Kind: progress.Notice, Object: c.Ref, Message: fmt.Sprintf("%s: %s, so that is overwritten", c.Ref, f.Cause)})
 		}
-		r.report(t, Event{Kind: Written, Object: c.Ref, Action: string(w.Action)})
+		r.report(t, progress.Event{Kind: progress.Written, Object: c.Ref, Action: string(w.Action)})
 		return nil
 	})
 	if err == nil {
@@ -91,7 +92,7 @@ func (r *Run) claim(ctx context.Context, t *task, c *plan.Claim) (*Wait, error) 
 		err = errors.New(message)
 	}
 	_, fromServer := errors.AsType[*apierrors.StatusError](err)
-	if (c.Patient && fromServer || apierrors.IsNotFound(err)) && !kube.Transient(err) && time.Since(t.began) < crdPatience {
+	if (c.RetriesRefusal && fromServer || apierrors.IsNotFound(err)) && !kube.Transient(err) && time.Since(t.began) < crdTimeout {
 		return r.later(t, c.Ref, "retrying: "+err.Error()), nil
 	}
 	return r.retry(t, c.Ref, "apply", err)
@@ -160,7 +161,7 @@ func (r *Run) gateUpdate(ctx context.Context, t *task, c *plan.Claim, w plan.Wri
 	if err != nil {
 		return err
 	}
-	if c.Patient && !c.Owners(live).Exclusive() {
+	if c.RetriesRefusal && !c.Owners(live).Exclusive() {
 		// The plan could not ask the server, and the new CRD may have made a list or a map one that is replaced whole.
 		if result := observe.Result(ctx, r.writerOf(c.Ref), plan.DryRun{Place: c.Place, Manifest: w.Manifest, Manager: c.By.FieldManager}); result != nil {
 			hidden.Fields = append(hidden.Fields, c.Unforeseen(live, result, w)...)

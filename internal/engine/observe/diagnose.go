@@ -28,7 +28,7 @@ const (
 type Diagnosis struct {
 	// Details is its worst pod's reason, then events, then log lines.
 	Details  []string
-	Hopeless bool
+	Terminal bool
 	// Crashing means that the trouble is a container that exits.
 	Crashing bool
 }
@@ -40,14 +40,14 @@ func Diagnose(ctx context.Context, client *kube.Client, workload *unstructured.U
 	}
 	if refused := replicaFailure(workload); refused != "" {
 		// A quota may free up, and an account may appear. A pod security level will not change.
-		return Diagnosis{Details: []string{refused}, Hopeless: strings.Contains(refused, "violates PodSecurity")}
+		return Diagnosis{Details: []string{refused}, Terminal: strings.Contains(refused, "violates PodSecurity")}
 	}
 	for _, pod := range newestPods(ctx, client, workload) {
 		trouble := ready.TroubleOf(&pod)
 		if trouble.Message == "" {
 			continue
 		}
-		d := Diagnosis{Details: []string{trouble.Message}, Hopeless: trouble.Hopeless && isCurrent(&pod, workload), Crashing: trouble.Crashed != ""}
+		d := Diagnosis{Details: []string{trouble.Message}, Terminal: trouble.Terminal && isCurrent(&pod, workload), Crashing: trouble.Crashed != ""}
 		if isStuck(&pod, workload) {
 			d.Details[0] += fmt.Sprintf("; it has an earlier template, and a StatefulSet replaces no pod that is not ready: kubectl delete pod %s -n %s", pod.Name, pod.Namespace)
 		}

@@ -65,7 +65,7 @@ type survey struct {
 	listed map[schema.GroupKind]bool
 }
 
-func holdsData(kind schema.GroupKind) bool {
+func isDataKind(kind schema.GroupKind) bool {
 	return release.Ref{Group: kind.Group, Kind: kind.Kind}.IsDataKind()
 }
 
@@ -76,7 +76,7 @@ func (s *survey) kinds() []schema.GroupKind {
 		kind := gvk.GroupKind()
 		switch {
 		case s.scope.Namespace != "" && !api.Namespaced, !api.Listable, kind.Kind == "Event" && (release.Ref{Group: kind.Group}).IsBuiltIn():
-		case holdsData(kind), s.scope.Breadth >= effect.Everything:
+		case isDataKind(kind), s.scope.Breadth >= effect.Everything:
 			kinds[kind] = true
 		case s.scope.Breadth == effect.Values && slices.Contains(valueKinds, kind),
 			s.scope.Endpoints && kind == schema.GroupKind{Kind: "Endpoints"}, s.scope.Pods && kind == schema.GroupKind{Kind: "Pod"}:
@@ -95,9 +95,9 @@ func (s *survey) listKind(ctx context.Context, kind schema.GroupKind) error {
 	s.graph.Unlisted = append(s.graph.Unlisted, kind)
 	s.mu.Unlock()
 	switch {
-	case holdsData(kind) && !apierrors.IsForbidden(err):
+	case isDataKind(kind) && !apierrors.IsForbidden(err):
 		return err
-	case holdsData(kind) || s.scope.Breadth == effect.Saved && apierrors.IsForbidden(err):
+	case isDataKind(kind) || s.scope.Breadth == effect.Saved && apierrors.IsForbidden(err):
 		s.unseen("%s cannot be listed%s", kind, reason(err))
 	case s.scope.Breadth == effect.Saved:
 		s.mu.Lock()
@@ -137,7 +137,7 @@ func (s *survey) list(ctx context.Context, kind schema.GroupKind) error {
 				return err
 			}
 			err := request()
-			if kube.Transient(err) && !apierrors.IsInternalError(err) && s.scope.Breadth == effect.Saved || kube.Transient(err) && (holdsData(kind) || s.scope.Pods) {
+			if kube.Transient(err) && !apierrors.IsInternalError(err) && s.scope.Breadth == effect.Saved || kube.Transient(err) && (isDataKind(kind) || s.scope.Pods) {
 				// A kind that would only be shown is not waited for, nor is a conversion webhook.
 				err = kube.Retry(ctx, request)
 			}

@@ -47,8 +47,8 @@ type Claim struct {
 	Policy fields.Policy
 	// Deferring means that the live content is kept, whatever the manifest says.
 	Deferring bool
-	// Patient means that the object's CRD is changing, so a refusal may not last.
-	Patient bool
+	// RetriesRefusal means that the object's CRD is changing, so a refusal may not last.
+	RetriesRefusal bool
 	// Former is the object as it was before it was deleted to be made again.
 	Former *unstructured.Unstructured
 	// given is the manifest as the source has it, which a migration's steps vary.
@@ -192,7 +192,7 @@ func (c *Claim) merged(w Write, live *unstructured.Unstructured, owners fields.O
 	}
 	w.After, w.Patch = fields.Without(merged.Object, c.cleared), merged.NeedsPatch || len(c.cleared) > 0
 	// An apply fails on a stored value that no longer has the type which the CRD gives it.
-	w.Patch = w.Patch || c.Patient && merged.Retyped
+	w.Patch = w.Patch || c.RetriesRefusal && merged.Retyped
 	w.Removed, w.Lost = slices.DeleteFunc(merged.Removed, release.IsMarkField), c.lost
 	// A run that is killed between the patch and the apply must not find the object finished.
 	mark.Hash = ""

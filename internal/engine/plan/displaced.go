@@ -80,7 +80,7 @@ func (d *Draft) noteKeys(o *object) {
 		}
 	}
 	redrawn := slices.DeleteFunc(slices.Clone(changed), func(path string) bool {
-		return d.plan.Release == nil || !slices.ContainsFunc(d.plan.Release.Draws, func(draw release.Draw) bool {
+		return d.plan.Release == nil || !slices.ContainsFunc(d.plan.Release.GeneratedValues, func(draw release.GeneratedValue) bool {
 			return slices.ContainsFunc(draw.Places, func(at release.Place) bool { return at.Object == o.Ref && at.Path == path && at.Replaced != "" })
 		})
 	})

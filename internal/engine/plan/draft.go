@@ -211,7 +211,7 @@ func (d *Draft) claim() error {
 	for o := range d.objects {
 		api, coming := d.target.coming[o.Manifest.GroupVersionKind()]
 		crd := d.find(release.CRDRef(api.crd))
-		o.Patient = coming && (!api.own || crd == nil || crd.live == nil || crd.write.Manifest != nil)
+		o.RetriesRefusal = coming && (!api.own || crd == nil || crd.live == nil || crd.write.Manifest != nil)
 	}
 	return nil
 }

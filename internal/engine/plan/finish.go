@@ -18,7 +18,7 @@ func (d *Draft) Questions() Questions {
 		if o.write.After != nil && !o.IsBuiltIn() {
 			q.Views = append(q.Views, View{Place: o.Place, Owners: o.Owners(o.live)})
 		}
-		if o.write.Manifest == nil || o.Patient || o.write.Findings.Waive(d.plan.Options.Waivers, false).Err() != nil {
+		if o.write.Manifest == nil || o.RetriesRefusal || o.write.Findings.Waive(d.plan.Options.Waivers, false).Err() != nil {
 			continue
 		}
 		claim, write := o.Claim, o.write

@@ -9,7 +9,7 @@ import (
 // hiddenByNewVersion returns the values that an object would lose by being written in a version which only this run's CRD
 // brings, so that the server cannot be asked. What the version in which it was read loses is for the CRD's own checks.
 func (d *Draft) hiddenByNewVersion(o *object) Hidden {
-	if !o.Patient || o.write.After == nil || o.live.GetAPIVersion() == o.Manifest.GetAPIVersion() {
+	if !o.RetriesRefusal || o.write.After == nil || o.live.GetAPIVersion() == o.Manifest.GetAPIVersion() {
 		return Hidden{}
 	}
 	definition := d.find(release.CRDRef(d.target.coming[o.Manifest.GroupVersionKind()].crd))

@@ -148,7 +148,7 @@ func (d *Draft) draftHooks(c release.Component, specs []release.Hook) []*hook {
 			d.noteTwin(h, ordinary)
 			continue
 		}
-		_, h.Patient = d.target.coming[spec.Manifest.GroupVersionKind()]
+		_, h.RetriesRefusal = d.target.coming[spec.Manifest.GroupVersionKind()]
 		h.live = d.state.Live[h.Ref]
 		h.disposable = h.RunsToCompletion() || h.deletes(release.BeforeCreation) && !h.IsWorkload()
 		h.decide()

@@ -19,13 +19,13 @@ func (d *Draft) staleHooks(c *component) []*object {
 	rollsBack := d.plan.Options.RollbackTo > 0
 	for _, spec := range c.Hooks {
 		ref := release.RefOf(spec.Manifest)
-		if !generated.HoldsKeys(ref) || spec.Deletes(release.OnSuccess) || manifestIn(c.Component, ref) != nil ||
+		if !generated.HasKeys(ref) || spec.Deletes(release.OnSuccess) || manifestIn(c.Component, ref) != nil ||
 			slices.ContainsFunc(c.hooks, func(h *hook) bool { return h.Ref == ref }) || slices.ContainsFunc(stale, func(o *object) bool { return o.Ref == ref }) {
 			continue
 		}
 		live := d.state.Live[ref]
 		made := slices.ContainsFunc(d.state.Record.Inventory, func(e record.Entry) bool { return e.Ref == ref })
-		due := slices.ContainsFunc(d.target.Given.Draws, func(draw release.Draw) bool {
+		due := slices.ContainsFunc(d.target.Given.GeneratedValues, func(draw release.GeneratedValue) bool {
 			return slices.ContainsFunc(draw.Places, func(place release.Place) bool {
 				return place.Object == ref && (live == nil && made || live != nil && (place.Replaced != "" || rollsBack && made && !generated.Has(live, place)))
 			})

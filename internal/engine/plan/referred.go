@@ -18,7 +18,7 @@ var subscripts = regexp.MustCompile(`\[[^\]]*\]|-`)
 // class, or returns "". A chart stops rendering its own Secret when it is told to use an existing one, even if that is the same.
 func (d *Draft) userOf(ref release.Ref) string {
 	isClass := ref.IsBuiltIn() && strings.HasSuffix(ref.Kind, "Class")
-	if !generated.HoldsKeys(ref) && !ref.IsCore("ServiceAccount") && !isClass {
+	if !generated.HasKeys(ref) && !ref.IsCore("ServiceAccount") && !isClass {
 		return ""
 	}
 	for o := range d.objects {

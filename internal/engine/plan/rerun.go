@@ -15,8 +15,8 @@ func AsRecorded(rel *release.Release, latest *record.Revision) *release.Release 
 		return rel
 	}
 	same := *rel
-	same.Generated, same.Draws, same.Fingerprint, same.Notes = last.Generated, last.Draws, last.Fingerprint, last.Notes
-	if reflect.DeepEqual([]any{same.Generated, same.Draws, same.Fingerprint, same.Notes}, []any{rel.Generated, rel.Draws, rel.Fingerprint, rel.Notes}) {
+	same.Generated, same.GeneratedValues, same.Fingerprint, same.Notes = last.Generated, last.GeneratedValues, last.Fingerprint, last.Notes
+	if reflect.DeepEqual([]any{same.Generated, same.GeneratedValues, same.Fingerprint, same.Notes}, []any{rel.Generated, rel.GeneratedValues, rel.Fingerprint, rel.Notes}) {
 		return rel
 	}
 	if content, err := record.ContentOf(&same); err != nil || content.Digest != latest.Digest {

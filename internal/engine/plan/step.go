@@ -55,8 +55,8 @@ type (
 	HookDue struct {
 		release.Ref
 		Readiness []int
-		// Patient waits for them to end or stall. Without it the step waits only after the hook has failed.
-		Patient bool
+		// AwaitsWorkloads waits for them to end or stall. Without it the step waits only after the hook has failed.
+		AwaitsWorkloads bool
 	}
 	// Remake deletes a hook's object, if it must be made again in order to run.
 	Remake struct {

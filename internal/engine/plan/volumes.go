@@ -21,7 +21,7 @@ type Listing map[string][]metav1.PartialObjectMetadata
 type Holders struct {
 	Refs []release.Ref
 	// Draws is those of the latest revision.
-	Draws []release.Draw
+	Draws []release.GeneratedValue
 	// Manifests is the latest revision's, by the names that its draws have for them.
 	Manifests map[release.Ref]*unstructured.Unstructured
 	// Unknown means that its record is lost, so any Secret may be one.
@@ -37,7 +37,7 @@ func (h *Holders) include(ref release.Ref) bool {
 func (d *Draft) leaveVolumes() {
 	format := d.by.Origin.Format
 	generates := format == "" || format.HasCharts()
-	keys := slices.DeleteFunc(slices.Clone(d.leaving), func(l *leaver) bool { return !generates || l.write.Action != Delete || !generated.HoldsKeys(l.Ref) })
+	keys := slices.DeleteFunc(slices.Clone(d.leaving), func(l *leaver) bool { return !generates || l.write.Action != Delete || !generated.HasKeys(l.Ref) })
 	left := slices.ContainsFunc(d.leaving, func(l *leaver) bool { return strings.HasPrefix(l.Kind, "PersistentVolume") && l.IsDataKind() })
 	for _, l := range d.leaving {
 		if l.write.Action == Delete && (usesClaims(l.Ref, l.live) || d.plan.Operation == record.Uninstall && slices.Contains(keys, l)) {
@@ -73,7 +73,7 @@ func (d *Draft) leaveVolumes() {
 func (d *Draft) saveGenerated() {
 	staying := map[release.Ref]*unstructured.Unstructured{}
 	for _, l := range d.leaving {
-		if l.write.Action != Delete && generated.HoldsKeys(l.Ref) {
+		if l.write.Action != Delete && generated.HasKeys(l.Ref) {
 			staying[l.Ref] = l.live
 		}
 	}
@@ -89,13 +89,13 @@ func (d *Draft) saveGenerated() {
 		l, secret := d.leaving[max(i, 0)], generated.Save(ref, d.state.Holders.Draws, staying)
 		switch {
 		case secret == nil || d.isGone(ref.Namespace):
-		case i < 0 && generated.HoldsKeys(ref):
+		case i < 0 && generated.HasKeys(ref):
 			// If a prune has not left it beside the volume, someone has deleted it.
 			if restored := d.leftBehind(ref); restored != nil {
 				l.Saves = append(l.Saves, restored)
 				l.row.remark("puts back " + ref.Kind + " " + ref.Name + ", whose generated values only the record has")
 			}
-		case i < 0 || generated.HoldsKeys(ref) || l.write.Action == Delete:
+		case i < 0 || generated.HasKeys(ref) || l.write.Action == Delete:
 			l.Saves = append(l.Saves, secret)
 			l.row.remark("Secret " + secret.GetName() + " saves generated values for the next install")
 		}

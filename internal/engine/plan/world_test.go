@@ -346,7 +346,7 @@ func (w *world) graph(scope effect.Scope) effect.Graph {
 	for _, live := range w.list("") {
 		graph.Objects = append(graph.Objects, effect.Object{
 			Ref: release.RefOf(live), Resource: w.cluster.APIs[live.GroupVersionKind()].Resource,
-			UID: live.GetUID(), Owners: live.GetOwnerReferences(), Holders: release.MarkOf(live).Holders,
+			UID: live.GetUID(), Owners: live.GetOwnerReferences(), Holders: release.MarkOf(live).Owners,
 		})
 	}
 	if scope.StatefulSets {

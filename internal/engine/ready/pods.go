@@ -16,8 +16,8 @@ const crashesTolerated = 6
 // Trouble is why a pod is not ready.
 type Trouble struct {
 	Message string
-	// Hopeless means that time alone will not mend it.
-	Hopeless bool
+	// Terminal means that time alone will not mend it.
+	Terminal bool
 	// Crashed is the container whose last log lines may say more.
 	Crashed string
 }
@@ -58,11 +58,11 @@ func containerTrouble(c corev1.ContainerStatus) Trouble {
 		if waiting != nil {
 			message = waiting.Reason + ": " + message
 		}
-		return Trouble{Message: message, Crashed: c.Name, Hopeless: c.RestartCount >= crashesTolerated}
+		return Trouble{Message: message, Crashed: c.Name, Terminal: c.RestartCount >= crashesTolerated}
 	case waiting == nil || waiting.Reason == "PodInitializing" || waiting.Reason == "ContainerCreating":
 		return Trouble{}
 	default:
-		return Trouble{Message: reason(waiting.Reason, waiting.Message), Hopeless: hopeless(waiting)}
+		return Trouble{Message: reason(waiting.Reason, waiting.Message), Terminal: hopeless(waiting)}
 	}
 }
 

@@ -22,12 +22,12 @@ func TestTroubleOf(t *testing.T) {
 		want      Trouble
 	}{
 		{waiting("ContainerCreating", ""), Trouble{Message: "pod p is Pending"}},
-		{waiting("InvalidImageName", "bad"), Trouble{Message: prefix + "InvalidImageName: bad", Hopeless: true}},
-		{waiting("ErrImagePull", "a/b:1: not found"), Trouble{Message: prefix + "ErrImagePull: a/b:1: not found", Hopeless: true}},
+		{waiting("InvalidImageName", "bad"), Trouble{Message: prefix + "InvalidImageName: bad", Terminal: true}},
+		{waiting("ErrImagePull", "a/b:1: not found"), Trouble{Message: prefix + "ErrImagePull: a/b:1: not found", Terminal: true}},
 		{waiting("ErrImagePull", "429 Too Many Requests"), Trouble{Message: prefix + "ErrImagePull: 429 Too Many Requests"}},
 		{waiting("CreateContainerConfigError", `secret "s" not found`), Trouble{Message: prefix + `CreateContainerConfigError: secret "s" not found`}},
 		{crashing(1), Trouble{Message: prefix + "CrashLoopBackOff: exited with status 137 (OOMKilled)", Crashed: "c"}},
-		{crashing(6), Trouble{Message: prefix + "CrashLoopBackOff: exited with status 137 (OOMKilled)", Crashed: "c", Hopeless: true}},
+		{crashing(6), Trouble{Message: prefix + "CrashLoopBackOff: exited with status 137 (OOMKilled)", Crashed: "c", Terminal: true}},
 	}
 	for _, tt := range tests {
 		tt.container.Name = "c"

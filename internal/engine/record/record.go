@@ -150,7 +150,7 @@ func (r *Record) Former(ref release.Ref) *unstructured.Unstructured {
 
 // Fit raises the record's format to what a Release needs.
 func (r *Record) Fit(rel *release.Release) {
-	if len(rel.Draws) > 0 {
+	if len(rel.GeneratedValues) > 0 {
 		r.Format = formatVersion
 	}
 }

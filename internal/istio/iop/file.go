@@ -80,7 +80,7 @@ func Profiles(charts fs.FS) ([]string, error) {
 	for i, name := range names {
 		names[i] = strings.TrimSuffix(path.Base(name), ".yaml")
 	}
-	names = slices.DeleteFunc(names, manifest.IsLitter)
+	names = slices.DeleteFunc(names, manifest.IsIgnored)
 	slices.Sort(names)
 	return names, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/values"
+	"github.com/davit-k8s/davit/internal/testkit"
 )
 
 func merge(document string, detected Detected) (*Config, finding.List, error) {

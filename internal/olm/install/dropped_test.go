@@ -3,6 +3,8 @@ package install
 import (
 	"strings"
 	"testing"
+
+	"github.com/davit-k8s/davit/internal/testkit"
 )
 
 func TestCheckDropped(t *testing.T) {

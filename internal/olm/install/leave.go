@@ -51,23 +51,23 @@ func Consequences(ctx context.Context, e *engine.Engine) (finding.List, error) {
 	return findings, ctx.Err()
 }
 
-// Held is an object whose deletion would wait for davit's controller.
-type Held struct {
+// Finalizing is an object whose deletion would wait for davit's controller.
+type Finalizing struct {
 	release.Ref
 	resource  schema.GroupVersionResource
 	finalizer string
 }
 
 // Finalized lists those. Upstream gives CSVs a finalizer of the same name, which is not davit's to clear.
-func Finalized(ctx context.Context, cluster *kube.Client) ([]Held, error) {
-	var held []Held
+func Finalized(ctx context.Context, cluster *kube.Client) ([]Finalizing, error) {
+	var held []Finalizing
 	for _, kind := range []struct {
-		Held
+		Finalizing
 		// mark, if set, is an annotation that only davit's controller writes.
 		mark string
 	}{
-		{Held{release.Ref{Kind: v1alpha1.ClusterServiceVersionKind}, v1alpha1.SchemeGroupVersion.WithResource("clusterserviceversions"), model.Finalizer}, model.InstallAnnotation},
-		{Held{release.Ref{Kind: api.KindExtension}, api.GroupVersion.WithResource("clusterextensions"), api.Finalizer}, ""},
+		{Finalizing{release.Ref{Kind: v1alpha1.ClusterServiceVersionKind}, v1alpha1.SchemeGroupVersion.WithResource("clusterserviceversions"), model.Finalizer}, model.InstallAnnotation},
+		{Finalizing{release.Ref{Kind: api.KindExtension}, api.GroupVersion.WithResource("clusterextensions"), api.Finalizer}, ""},
 	} {
 		list, err := cluster.Metadata.Resource(kind.resource).List(ctx, metav1.ListOptions{LabelSelector: "!" + v1alpha1.CopiedLabelKey})
 		if apierrors.IsNotFound(err) {
@@ -79,7 +79,7 @@ func Finalized(ctx context.Context, cluster *kube.Client) ([]Held, error) {
 		for _, object := range list.Items {
 			if (kind.mark == "" || object.Annotations[kind.mark] != "") && slices.Contains(object.Finalizers, kind.finalizer) {
 				kind.Namespace, kind.Name = object.Namespace, object.Name
-				held = append(held, kind.Held)
+				held = append(held, kind.Finalizing)
 			}
 		}
 	}
@@ -87,7 +87,7 @@ func Finalized(ctx context.Context, cluster *kube.Client) ([]Held, error) {
 }
 
 // RefuseToDeleteCRDs names the objects whose deletion would uninstall an operator.
-func RefuseToDeleteCRDs(held []Held) finding.List {
+func RefuseToDeleteCRDs(held []Finalizing) finding.List {
 	var found finding.List
 	for _, object := range held {
 		found = append(found, OperatorsRemain.On(object.String(), "would be deleted with OLM's CRDs, which uninstalls its operator").
@@ -102,7 +102,7 @@ func ClearFinalizers(ctx context.Context, cluster *kube.Client) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return len(held), kube.Each(ctx, held, func(ctx context.Context, object Held) error {
+	return len(held), kube.Each(ctx, held, func(ctx context.Context, object Finalizing) error {
 		objects := cluster.Metadata.Resource(object.resource).Namespace(object.Namespace)
 		err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 			live, err := objects.Get(ctx, object.Name, metav1.GetOptions{})

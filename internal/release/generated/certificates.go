@@ -48,6 +48,6 @@ func (r restoration) certificatesForOtherNames() map[int]bool {
 	return returning
 }
 
-func isCertificate(draw release.Draw) bool {
+func isCertificate(draw release.GeneratedValue) bool {
 	return strings.HasPrefix(draw.Function, "gen") && draw.Function != "genPrivateKey"
 }

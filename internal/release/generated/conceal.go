@@ -13,7 +13,7 @@ import (
 func Exposed(releases ...*release.Release) []string {
 	var texts []string
 	for _, rel := range releases {
-		for _, draw := range DrawsOf(rel) {
+		for _, draw := range ValuesOf(rel) {
 			if slices.ContainsFunc(draw.Places, func(at release.Place) bool { return at.Path == NamePath }) {
 				continue
 			}

@@ -164,8 +164,8 @@ func KeyPath(key string) string { return "data." + key }
 // KeyOf is the reverse of KeyPath.
 func KeyOf(path string) (key string, ok bool) { return strings.CutPrefix(path, "data.") }
 
-// HoldsKeys reports whether an object is a Secret or a ConfigMap.
-func HoldsKeys(ref release.Ref) bool { return ref.IsCore("Secret") || ref.IsCore("ConfigMap") }
+// HasKeys reports whether an object is a Secret or a ConfigMap.
+func HasKeys(ref release.Ref) bool { return ref.IsCore("Secret") || ref.IsCore("ConfigMap") }
 
 // IsPodAnnotation reports whether a path is that of an annotation which a workload or an operator gives to pods.
 func IsPodAnnotation(path string) bool {

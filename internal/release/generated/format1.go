@@ -16,13 +16,13 @@ const (
 	format1Pins   = "pins"
 )
 
-// DrawsOf returns a Release's draws. For one of format 1 it works their places out from the objects.
-func DrawsOf(rel *release.Release) []release.Draw {
-	if len(rel.Draws) > 0 || !slices.ContainsFunc(slices.Collect(maps.Keys(rel.Generated)), isFormat1) {
-		return rel.Draws
+// ValuesOf returns a Release's draws. For one of format 1 it works their places out from the objects.
+func ValuesOf(rel *release.Release) []release.GeneratedValue {
+	if len(rel.GeneratedValues) > 0 || !slices.ContainsFunc(slices.Collect(maps.Keys(rel.Generated)), isFormat1) {
+		return rel.GeneratedValues
 	}
 	x := newIndex(rel)
-	var draws []release.Draw
+	var draws []release.GeneratedValue
 	placed := map[string]bool{}
 	for _, key := range slices.Sorted(maps.Keys(rel.Generated)) {
 		call, isDraw := cutComponent(key, format1Draw)
@@ -31,7 +31,7 @@ func DrawsOf(rel *release.Release) []release.Draw {
 		if !isDraw || len(parts) < 4 || parts[0] == "now" || parts[0] == "ago" || placed[rel.Generated[key]] {
 			continue
 		}
-		draw := release.Draw{Function: parts[0], Value: rel.Generated[key], Places: x.placesOf(rel.Generated[key])}
+		draw := release.GeneratedValue{Function: parts[0], Value: rel.Generated[key], Places: x.placesOf(rel.Generated[key])}
 		if len(draw.Places) == 0 && strings.HasPrefix(draw.Function, "rand") && !strings.Contains(parts[3], ">") {
 			draw.Call = Format1Call(parts[3], parts[0], parts[1])
 		}
@@ -91,8 +91,8 @@ func (x index) placesOf(value string) []release.Place {
 // In format 1 it may be a hash of a draw, or have been looked up.
 const UnknownFunction = "unknown"
 
-func (x index) unexplained(draws []release.Draw) []release.Draw {
-	var unknown []release.Draw
+func (x index) unexplained(draws []release.GeneratedValue) []release.GeneratedValue {
+	var unknown []release.GeneratedValue
 	for _, ref := range slices.SortedFunc(maps.Keys(x.objects), release.Ref.Compare) {
 		if !ref.IsCore("Secret") {
 			continue
@@ -100,8 +100,8 @@ func (x index) unexplained(draws []release.Draw) []release.Draw {
 		fields := x.of(ref)
 		for _, path := range slices.Sorted(maps.Keys(fields)) {
 			place := release.Place{Object: ref, Path: path, Text: []byte(fields[path].Text)}
-			if _, isKey := KeyOf(path); isKey && len(place.Text) >= Distinctive && !slices.ContainsFunc(draws, func(d release.Draw) bool { return lands(d, place) }) {
-				unknown = append(unknown, release.Draw{Function: UnknownFunction, Places: []release.Place{place}})
+			if _, isKey := KeyOf(path); isKey && len(place.Text) >= Distinctive && !slices.ContainsFunc(draws, func(d release.GeneratedValue) bool { return lands(d, place) }) {
+				unknown = append(unknown, release.GeneratedValue{Function: UnknownFunction, Places: []release.Place{place}})
 			}
 		}
 	}

@@ -13,9 +13,9 @@ import (
 // Holders returns the Secrets and ConfigMaps of a Release that hold generated values.
 func Holders(rel *release.Release) []release.Ref {
 	var refs []release.Ref
-	for _, draw := range DrawsOf(rel) {
+	for _, draw := range ValuesOf(rel) {
 		for _, place := range draw.Places {
-			if HoldsKeys(place.Object) && !slices.Contains(refs, place.Object) {
+			if HasKeys(place.Object) && !slices.Contains(refs, place.Object) {
 				refs = append(refs, place.Object)
 			}
 		}
@@ -25,18 +25,18 @@ func Holders(rel *release.Release) []release.Ref {
 
 // Retired returns the draws of an earlier Release whose places a later one lacks, if they must be
 // kept for when those come back: a volume may still hold the data that they open, or a component is only switched off.
-func Retired(earlier, later *release.Release) []release.Draw {
+func Retired(earlier, later *release.Release) []release.GeneratedValue {
 	before, after := newIndex(earlier), newIndex(later)
 	hadVolumes := sync.OnceValue(before.hasVolumes)
 	off := switchedOff(earlier, later)
-	var retired []release.Draw
-	for _, draw := range DrawsOf(earlier) {
+	var retired []release.GeneratedValue
+	for _, draw := range ValuesOf(earlier) {
 		draw.Places = slices.DeleteFunc(slices.Clone(draw.Places), func(place release.Place) bool {
 			_, stays := after.field(place)
 			_, was := before.field(place)
-			return stays || was && !off[place.Object] && !hadVolumes() || slices.ContainsFunc(later.Draws, func(other release.Draw) bool { return lands(other, place) })
+			return stays || was && !off[place.Object] && !hadVolumes() || slices.ContainsFunc(later.GeneratedValues, func(other release.GeneratedValue) bool { return lands(other, place) })
 		})
-		unplaced := strings.HasPrefix(draw.Call, format1Draw) && !slices.ContainsFunc(later.Draws, func(other release.Draw) bool { return other.Value == draw.Value })
+		unplaced := strings.HasPrefix(draw.Call, format1Draw) && !slices.ContainsFunc(later.GeneratedValues, func(other release.GeneratedValue) bool { return other.Value == draw.Value })
 		if len(draw.Places) > 0 || unplaced {
 			retired = append(retired, draw)
 		}
@@ -60,7 +60,7 @@ func switchedOff(earlier, later *release.Release) map[release.Ref]bool {
 	return refs
 }
 
-func lands(draw release.Draw, at release.Place) bool {
+func lands(draw release.GeneratedValue, at release.Place) bool {
 	return slices.ContainsFunc(draw.Places, func(place release.Place) bool { return place.Object == at.Object && place.Path == at.Path })
 }
 
@@ -121,7 +121,7 @@ func startOf(place release.Place, text string) int {
 }
 
 // Counterpart returns what another version of a field's text has where one has a place's value.
-func Counterpart(text, other string, place release.Place, draw release.Draw, draws []release.Draw) (string, bool) {
+func Counterpart(text, other string, place release.Place, draw release.GeneratedValue, draws []release.GeneratedValue) (string, bool) {
 	pattern, ok := patternOf(text, place, draw.Subject, draws)
 	if !ok {
 		return "", false
@@ -131,7 +131,7 @@ func Counterpart(text, other string, place release.Place, draw release.Draw, dra
 }
 
 // patternOf returns a place's pattern in the text of its field, given all the draws of the Release.
-func patternOf(text string, place release.Place, subject string, draws []release.Draw) (Pattern, bool) {
+func patternOf(text string, place release.Place, subject string, draws []release.GeneratedValue) (Pattern, bool) {
 	spanOf := func(place release.Place, subject string) (Span, bool) {
 		start := startOf(place, text)
 		return Span{Start: start, End: start + len(place.Text), Subject: subject}, start >= 0 && len(place.Text) > 0

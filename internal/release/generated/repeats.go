@@ -14,7 +14,7 @@ import (
 func Repeats(history []*release.Release, live map[release.Ref]*unstructured.Unstructured) [][]release.Place {
 	latest, cluster := history[len(history)-1], indexOf(live)
 	var groups [][]release.Place
-	for _, draw := range DrawsOf(latest) {
+	for _, draw := range ValuesOf(latest) {
 		places := slices.DeleteFunc(slices.Clone(draw.Places), func(place release.Place) bool {
 			now, exists := cluster.field(place)
 			_, isKey := KeyOf(place.Path)
@@ -23,7 +23,7 @@ func Repeats(history []*release.Release, live map[release.Ref]*unstructured.Unst
 		if len(places) == 0 || draw.Function == UnknownFunction || strings.HasPrefix(draw.Function, "gen") {
 			continue
 		}
-		if len(latest.Draws) == 0 {
+		if len(latest.GeneratedValues) == 0 {
 			places = separate(places, history)
 		} else {
 			places = places[:1]

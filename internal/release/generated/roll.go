@@ -58,7 +58,7 @@ func Roll(rel, last *release.Release, running map[release.Ref]*unstructured.Unst
 func withCopies(regenerated []release.Place, objects map[release.Ref]*unstructured.Unstructured) []release.Place {
 	all := slices.Clone(regenerated)
 	for ref, object := range objects {
-		if len(regenerated) == 0 || !HoldsKeys(ref) {
+		if len(regenerated) == 0 || !HasKeys(ref) {
 			continue
 		}
 		for path, field := range FieldsOf(object) {

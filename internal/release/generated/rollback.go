@@ -28,13 +28,13 @@ const (
 // that exist. If the latest has failed, the values that it replaced come back.
 func Restore(earlier, latest *release.Release, failed bool, live map[release.Ref]*unstructured.Unstructured) {
 	r := restoration{
-		draws: slices.Clone(DrawsOf(earlier)), current: slices.Clone(DrawsOf(latest)),
+		draws: slices.Clone(ValuesOf(earlier)), current: slices.Clone(ValuesOf(latest)),
 		target: newIndex(earlier), applied: newIndex(latest), cluster: indexOf(live),
 	}
-	r.current = slices.DeleteFunc(r.current, func(draw release.Draw) bool {
+	r.current = slices.DeleteFunc(r.current, func(draw release.GeneratedValue) bool {
 		return draw.Function == UnknownFunction || failed && replaces(draw)
 	})
-	if len(earlier.Draws) == 0 && len(r.draws) > 0 && len(latest.Draws) > 0 {
+	if len(earlier.GeneratedValues) == 0 && len(r.draws) > 0 && len(latest.GeneratedValues) > 0 {
 		r.draws = r.borrowed()
 	}
 	changed, returning := false, r.certificatesForOtherNames()
@@ -54,8 +54,8 @@ func Restore(earlier, latest *release.Release, failed bool, live map[release.Ref
 	}
 	retired := Retired(latest, &release.Release{Info: earlier.Info, Components: earlier.Components})
 	if changed || len(retired) > 0 {
-		earlier.Draws = slices.Concat(retired, slices.DeleteFunc(r.draws, func(draw release.Draw) bool {
-			return len(draw.Places) > 0 && slices.ContainsFunc(retired, func(newer release.Draw) bool { return lands(newer, draw.Places[0]) })
+		earlier.GeneratedValues = slices.Concat(retired, slices.DeleteFunc(r.draws, func(draw release.GeneratedValue) bool {
+			return len(draw.Places) > 0 && slices.ContainsFunc(retired, func(newer release.GeneratedValue) bool { return lands(newer, draw.Places[0]) })
 		}))
 	}
 	keepRevisions(earlier, latest)
@@ -85,29 +85,29 @@ func HighestRevision(state map[string]string, prefix string) int {
 }
 
 // Departed returns the draws of an earlier Release whose objects the latest lacks.
-func Departed(earlier, latest *release.Release) []release.Draw {
+func Departed(earlier, latest *release.Release) []release.GeneratedValue {
 	objects := Objects(latest)
-	return slices.DeleteFunc(slices.Clone(DrawsOf(earlier)), func(draw release.Draw) bool {
+	return slices.DeleteFunc(slices.Clone(ValuesOf(earlier)), func(draw release.GeneratedValue) bool {
 		return !slices.ContainsFunc(draw.Places, func(place release.Place) bool { return objects[place.Object] == nil })
 	})
 }
 
 // KeepEdits gives a Release what the cluster has at the places of some of its draws. Recorded is another copy of it, with just those.
 func KeepEdits(rel, recorded *release.Release, live map[release.Ref]*unstructured.Unstructured) {
-	r := restoration{draws: slices.Clone(DrawsOf(rel)), current: recorded.Draws, target: newIndex(rel), applied: newIndex(recorded), cluster: indexOf(live)}
+	r := restoration{draws: slices.Clone(ValuesOf(rel)), current: recorded.GeneratedValues, target: newIndex(rel), applied: newIndex(recorded), cluster: indexOf(live)}
 	for i := range r.draws {
 		if r.cluster.hasEdited(r.draws[i]) && r.restore(&r.draws[i], false) {
-			rel.Draws = r.draws
+			rel.GeneratedValues = r.draws
 		}
 	}
 }
 
 // Edited reports whether someone has changed a generated value since a Release was applied.
 func Edited(rel *release.Release, live map[release.Ref]*unstructured.Unstructured) bool {
-	return slices.ContainsFunc(DrawsOf(rel), indexOf(live).hasEdited)
+	return slices.ContainsFunc(ValuesOf(rel), indexOf(live).hasEdited)
 }
 
-func (x index) hasEdited(draw release.Draw) bool {
+func (x index) hasEdited(draw release.GeneratedValue) bool {
 	return slices.ContainsFunc(draw.Places, func(place release.Place) bool {
 		field, has := x.field(place)
 		return has && !place.Derived && !strings.Contains(field.Text, string(place.Text))
@@ -119,8 +119,8 @@ func Outdated(latest *release.Release, live map[release.Ref]*unstructured.Unstru
 	cluster := indexOf(live)
 	edited := cluster.hasEdited
 	var outdated []release.Place
-	for _, draw := range latest.Draws {
-		follows := draw.Follows && !edited(draw) && slices.ContainsFunc(latest.Draws, edited)
+	for _, draw := range latest.GeneratedValues {
+		follows := draw.Follows && !edited(draw) && slices.ContainsFunc(latest.GeneratedValues, edited)
 		for _, place := range draw.Places {
 			if field, _ := cluster.field(place); (follows || edited(draw)) && strings.Contains(field.Text, string(place.Text)) {
 				outdated = append(outdated, place)
@@ -132,13 +132,13 @@ func Outdated(latest *release.Release, live map[release.Ref]*unstructured.Unstru
 
 // restoration is the draws and the objects of both revisions, and the cluster's objects.
 type restoration struct {
-	draws, current           []release.Draw
+	draws, current           []release.GeneratedValue
 	target, applied, cluster index
 }
 
 // borrowed returns the draws of an earlier revision of format 1, as far as the latest's show where its values stand.
-func (r restoration) borrowed() []release.Draw {
-	var draws []release.Draw
+func (r restoration) borrowed() []release.GeneratedValue {
+	var draws []release.GeneratedValue
 	for _, draw := range r.current {
 		var places []release.Place
 		for _, place := range draw.Places {
@@ -160,7 +160,7 @@ func (r restoration) borrowed() []release.Draw {
 		}
 	}
 	for _, draw := range r.draws {
-		if len(draw.Places) == 0 || !slices.ContainsFunc(draws, func(other release.Draw) bool { return lands(other, draw.Places[0]) }) {
+		if len(draw.Places) == 0 || !slices.ContainsFunc(draws, func(other release.GeneratedValue) bool { return lands(other, draw.Places[0]) }) {
 			draws = append(draws, draw)
 		}
 	}
@@ -168,14 +168,14 @@ func (r restoration) borrowed() []release.Draw {
 }
 
 // isNeighbours reports whether a value is that of another item in a list with a draw, so that a place which had it was that item's.
-func (r restoration) isNeighbours(draw release.Draw, value string) bool {
-	return len(draw.Places) > 1 && slices.ContainsFunc(r.current, func(other release.Draw) bool {
+func (r restoration) isNeighbours(draw release.GeneratedValue, value string) bool {
+	return len(draw.Places) > 1 && slices.ContainsFunc(r.current, func(other release.GeneratedValue) bool {
 		return other.Subject != draw.Subject && slices.ContainsFunc(other.Places, func(at release.Place) bool { return string(at.Text) == value && lands(draw, at) })
 	})
 }
 
 // restore gives a draw's places their present texts, and reports whether any has another. Moved means that a draw which it may follow has.
-func (r restoration) restore(draw *release.Draw, moved bool) bool {
+func (r restoration) restore(draw *release.GeneratedValue, moved bool) bool {
 	current, found := r.successor(*draw)
 	if !found || r.isAnothers(*draw, current) {
 		return false
@@ -218,12 +218,12 @@ func (r restoration) restore(draw *release.Draw, moved bool) bool {
 }
 
 // isAnothers reports whether a place has had a new password and a new user since an earlier draw, whose user then gets that draw back.
-func (r restoration) isAnothers(draw, current release.Draw) bool {
+func (r restoration) isAnothers(draw, current release.GeneratedValue) bool {
 	return slices.ContainsFunc(draw.Places, func(place release.Place) bool {
 		earlier, now := r.target.of(place.Object), r.applied.of(place.Object)
 		user := release.Place{Object: place.Object, Path: UserBeside(earlier, place.Path)}
 		return user.Path != "" && now[user.Path].Text != "" && now[user.Path].Text != earlier[user.Path].Text && lands(current, place) &&
-			now[place.Path].Text != earlier[place.Path].Text && !slices.ContainsFunc(r.draws, func(other release.Draw) bool { return lands(other, user) })
+			now[place.Path].Text != earlier[place.Path].Text && !slices.ContainsFunc(r.draws, func(other release.GeneratedValue) bool { return lands(other, user) })
 	})
 }
 
@@ -233,7 +233,7 @@ func (r restoration) renameCopies(renamed map[string]string) {
 		for ref := range r.target.objects {
 			for path, field := range r.target.of(ref) {
 				if len(old) >= Distinctive && strings.Contains(field.Text, old) &&
-					!slices.ContainsFunc(r.draws, func(draw release.Draw) bool { return lands(draw, release.Place{Object: ref, Path: path}) }) {
+					!slices.ContainsFunc(r.draws, func(draw release.GeneratedValue) bool { return lands(draw, release.Place{Object: ref, Path: path}) }) {
 					field.Set(strings.ReplaceAll(field.Text, old, now))
 					delete(r.target.fields, ref)
 				}
@@ -243,9 +243,9 @@ func (r restoration) renameCopies(renamed map[string]string) {
 }
 
 // successor returns the latest revision's draw in an earlier one's places. Among several in one text, it goes by the value or the label.
-func (r restoration) successor(draw release.Draw) (release.Draw, bool) {
-	sharing := func(all []release.Draw, alike func(a, b release.Place) bool) []release.Draw {
-		return slices.DeleteFunc(slices.Clone(all), func(other release.Draw) bool {
+func (r restoration) successor(draw release.GeneratedValue) (release.GeneratedValue, bool) {
+	sharing := func(all []release.GeneratedValue, alike func(a, b release.Place) bool) []release.GeneratedValue {
+		return slices.DeleteFunc(slices.Clone(all), func(other release.GeneratedValue) bool {
 			return !slices.ContainsFunc(draw.Places, func(place release.Place) bool {
 				return continues(other, draw, place) && slices.ContainsFunc(other.Places, func(p release.Place) bool {
 					return p.Object == place.Object && p.Path == place.Path && alike(p, place)
@@ -269,11 +269,11 @@ func (r restoration) successor(draw release.Draw) (release.Draw, bool) {
 			return later[0], !r.apart(draw, later[0])
 		}
 	}
-	return release.Draw{}, false
+	return release.GeneratedValue{}, false
 }
 
 // apart reports whether an earlier draw and a later one in the same text are for different things.
-func (r restoration) apart(earlier, later release.Draw) bool {
+func (r restoration) apart(earlier, later release.GeneratedValue) bool {
 	return earlier.Value != later.Value && earlier.Subject == "" && slices.ContainsFunc(earlier.Places, func(was release.Place) bool {
 		return slices.ContainsFunc(later.Places, func(now release.Place) bool {
 			if now.Object != was.Object || now.Path != was.Path {
@@ -288,7 +288,7 @@ func (r restoration) apart(earlier, later release.Draw) bool {
 }
 
 // continues reports whether a later draw is the one that has an earlier one's place now.
-func continues(later, earlier release.Draw, at release.Place) bool {
+func continues(later, earlier release.GeneratedValue, at release.Place) bool {
 	return slices.ContainsFunc(later.Places, func(place release.Place) bool {
 		if place.Object != at.Object || place.Path != at.Path {
 			return false
@@ -303,7 +303,7 @@ func continues(later, earlier release.Draw, at release.Place) bool {
 }
 
 // present returns what a draw's place has in the cluster, or else in the latest revision, given the draw that is there now. It is empty if that is not there.
-func (r restoration) present(draw release.Draw, place release.Place, current release.Draw) string {
+func (r restoration) present(draw release.GeneratedValue, place release.Place, current release.GeneratedValue) string {
 	i := slices.IndexFunc(current.Places, func(p release.Place) bool { return p.Object == place.Object && p.Path == place.Path })
 	if i < 0 {
 		return ""
@@ -328,7 +328,7 @@ func (r restoration) present(draw release.Draw, place release.Place, current rel
 }
 
 // asEarlier returns the text of a later place, encoded as an earlier one is. That follows the words before it, such as "base64:".
-func asEarlier(earlier release.Draw, was release.Place, later release.Draw, now release.Place) string {
+func asEarlier(earlier release.GeneratedValue, was release.Place, later release.GeneratedValue, now release.Place) string {
 	var before, after string
 	if was.Label == now.Label || json.Unmarshal([]byte(earlier.Value), &before) != nil || json.Unmarshal([]byte(later.Value), &after) != nil {
 		return string(now.Text)
@@ -356,7 +356,7 @@ func replace(text string, place release.Place, with string) string {
 func (r restoration) keepChecksums() {
 	for ref := range r.target.objects {
 		for path, field := range r.target.of(ref) {
-			if _, isKey := KeyOf(path); isKey && HoldsKeys(ref) && r.applied.of(ref)[path].Text != field.Text {
+			if _, isKey := KeyOf(path); isKey && HasKeys(ref) && r.applied.of(ref)[path].Text != field.Text {
 				return
 			}
 		}
@@ -370,6 +370,6 @@ func (r restoration) keepChecksums() {
 	}
 }
 
-func replaces(draw release.Draw) bool {
+func replaces(draw release.GeneratedValue) bool {
 	return slices.ContainsFunc(draw.Places, func(place release.Place) bool { return place.Replaced != "" })
 }

@@ -21,8 +21,8 @@ func SavedName(ref release.Ref) string {
 }
 
 // Save returns that Secret, or nil if the next install needs none. Staying has the Secrets and ConfigMaps that the uninstall leaves.
-func Save(ref release.Ref, draws []release.Draw, staying map[release.Ref]*unstructured.Unstructured) *unstructured.Unstructured {
-	var own []release.Draw
+func Save(ref release.Ref, draws []release.GeneratedValue, staying map[release.Ref]*unstructured.Unstructured) *unstructured.Unstructured {
+	var own []release.GeneratedValue
 	left := indexOf(staying)
 	for _, draw := range draws {
 		kept := slices.ContainsFunc(draw.Places, func(place release.Place) bool {
@@ -46,7 +46,7 @@ func Save(ref release.Ref, draws []release.Draw, staying map[release.Ref]*unstru
 }
 
 // Saved reads what Save has written. The Secret may be nil.
-func Saved(secret *unstructured.Unstructured) (draws []release.Draw, err error) {
+func Saved(secret *unstructured.Unstructured) (draws []release.GeneratedValue, err error) {
 	if text := FieldsOf(secret)[KeyPath(savedKey)].Text; text != "" {
 		if err = json.Unmarshal([]byte(text), &draws); err != nil {
 			err = fmt.Errorf("%s is damaged: %w\nRestore it, or delete it to generate new values", release.RefOf(secret), err)

@@ -17,6 +17,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/apply"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/progress"
 )
 
 // readyTimeout is how long a run holds its lock for something to become ready, and how long OLM gives an operator.
@@ -80,7 +81,7 @@ func (r *runner) run(ctx context.Context) {
 	})
 }
 
-// complete returns the waits only if its patience ran out.
+// complete returns the waits only if their time ran out.
 func (r *runner) complete(ctx context.Context) (waits []apply.Wait, rollBack bool, err error) {
 	run, err := r.manager.Engine.Start(ctx, r.plan, r.hear)
 	if err != nil {
@@ -102,10 +103,14 @@ func (r *runner) complete(ctx context.Context) (waits []apply.Wait, rollBack boo
 		if len(waits) == 0 {
 			return nil, false, nil
 		}
-		if expired == nil {
+		// A migration takes as long as its objects need, and writes meanwhile.
+		working := slices.ContainsFunc(waits, func(w apply.Wait) bool { return w.Background })
+		if working {
+			expired = nil
+		} else if expired == nil {
 			expired = time.After(readyTimeout)
 		}
-		r.publish(func(j *job) { j.busy, j.progress.Stage, j.progress.Waits = false, Waiting, waits })
+		r.publish(func(j *job) { j.busy, j.progress.Stage, j.progress.Waits = working, Waiting, waits })
 		select {
 		case <-run.Wake():
 		case <-run.Done():
@@ -119,17 +124,11 @@ func (r *runner) complete(ctx context.Context) (waits []apply.Wait, rollBack boo
 	}
 }
 
-// hear reports the two things that take long within one call.
-func (r *runner) hear(event apply.Event) {
-	wait := apply.Wait{Object: event.Object, Message: event.Message}
-	switch event.Kind {
-	case apply.Working:
-		wait.Message = "its objects are being migrated"
-	case apply.Locked:
-	default:
-		return
+// hear reports the wait for the install's lock, which comes before the run's own.
+func (r *runner) hear(event progress.Event) {
+	if event.Kind == progress.Locked {
+		r.publish(func(j *job) { j.progress.Stage, j.progress.Waits = Waiting, []apply.Wait{{Message: event.Message}} })
 	}
-	r.publish(func(j *job) { j.progress.Stage, j.progress.Waits = Waiting, []apply.Wait{wait} })
 }
 
 func (r *runner) publish(edit func(*job)) {

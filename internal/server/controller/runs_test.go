@@ -11,6 +11,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 func TestWhenAPlanIsMadeAgain(t *testing.T) {

@@ -153,7 +153,7 @@ func listFiles(fsys fs.FS, dir string) ([]string, error) {
 		size  int64
 	)
 	for _, entry := range entries {
-		if entry.IsDir() || manifest.IsLitter(entry.Name()) {
+		if entry.IsDir() || manifest.IsIgnored(entry.Name()) {
 			continue
 		}
 		name := path.Join(dir, entry.Name())
@@ -171,7 +171,7 @@ func ignoredFolders(fsys fs.FS, dir string) finding.List {
 	var ignored finding.List
 	entries, _ := fs.ReadDir(fsys, dir)
 	for _, entry := range entries {
-		if name := path.Join(dir, entry.Name()); dir == manifestsDir && entry.IsDir() && !manifest.IsLitter(name) {
+		if name := path.Join(dir, entry.Name()); dir == manifestsDir && entry.IsDir() && !manifest.IsIgnored(name) {
 			ignored = append(ignored, BundleFileSkipped.On(name, "a bundle's manifests are not read from folders below %s/", dir).At(name, 0))
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/testkit"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")

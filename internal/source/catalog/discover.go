@@ -142,7 +142,7 @@ func (d *discovery) enterAtOnce(dirs []string, rules ignoreRules) error {
 func children(fsys fs.FS, dir string, entries []fs.DirEntry, rules ignoreRules) (dirs, files []string) {
 	for _, e := range entries {
 		switch name := path.Join(dir, e.Name()); {
-		case manifest.IsLitter(name):
+		case manifest.IsIgnored(name):
 		case e.IsDir() || e.Type() == fs.ModeSymlink && isBundle(fsys, name):
 			if !rules.prunes(name) {
 				dirs = append(dirs, name)

@@ -131,7 +131,7 @@ const (
 
 // roleOf tells a CSV, even a broken one, from the objects that the CSVs of a folder share.
 func roleOf(fsys fs.FS, name string) role {
-	if !manifest.HasExtension(name) || manifest.IsLitter(name) || isPackageManifest(fsys, name) {
+	if !manifest.HasExtension(name) || manifest.IsIgnored(name) || isPackageManifest(fsys, name) {
 		return roleNone
 	}
 	if !fileHolds(fsys, name, kindCSV) {

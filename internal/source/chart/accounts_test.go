@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/davit-k8s/davit/internal/testkit"
 )
 
 func TestALoopThatCountsAListDrawsForItsItems(t *testing.T) {

@@ -98,7 +98,7 @@ func hasValues(all, some map[string]any) bool {
 }
 
 // differing returns the rendered text of each field that Helm recorded otherwise, apart from generated values and tools' marks.
-func differing(ref release.Ref, recorded, rendered *unstructured.Unstructured, draws []release.Draw) map[string]string {
+func differing(ref release.Ref, recorded, rendered *unstructured.Unstructured, draws []release.GeneratedValue) map[string]string {
 	if rendered == nil {
 		return nil
 	}

@@ -38,7 +38,7 @@ type Install struct {
 	// EarlierValues is what the last Result was made with, if the record has no Earlier and is known to have had these.
 	EarlierValues *values.Tree
 	// Draws is those of the last Release, which may have other charts too.
-	Draws []release.Draw
+	Draws []release.GeneratedValue
 	// Unfinished means that no run has yet installed the chart to the end.
 	Unfinished bool
 	// Owner is the install that the chart is, or is a part of.
@@ -52,7 +52,7 @@ type Install struct {
 type Result struct {
 	Component release.Component
 	Generated map[string]string
-	Draws     []release.Draw
+	Draws     []release.GeneratedValue
 	// Rerun means that the chart and its values are the last Result's.
 	Rerun bool
 	// Fingerprint identifies the objects apart from the values that were just
@@ -65,7 +65,7 @@ type Result struct {
 	// Chart is for the Component's field of that name.
 	Chart *release.Chart
 
-	kept []release.Draw
+	kept []release.GeneratedValue
 }
 
 // The keys of Generated that say which run it is from.

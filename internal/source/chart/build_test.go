@@ -18,6 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
 	"github.com/davit-k8s/davit/internal/source/values"
+	"github.com/davit-k8s/davit/internal/testkit"
 )
 
 // build renders as a run after last would. Without a Lookup, the cluster has just what last applied.

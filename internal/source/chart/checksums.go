@@ -12,7 +12,7 @@ import (
 func (g *generation) dataHash(result *settled) string {
 	data := map[string]string{}
 	for ref, i := range result.documentsByRef() {
-		if !generated.HoldsKeys(ref) {
+		if !generated.HasKeys(ref) {
 			continue
 		}
 		for path, field := range result.fieldsOf(i) {
@@ -77,7 +77,7 @@ func (g *generation) sameData(ctx context.Context, result *settled, data string)
 	// An adoption is no occasion to restart pods for what someone has edited since Helm's last run.
 	byCluster := len(g.past.applied) == 0 || g.adopting
 	for ref, i := range result.documentsByRef() {
-		if !generated.HoldsKeys(ref) || isHook(result.Documents[i].Object) {
+		if !generated.HasKeys(ref) || isHook(result.Documents[i].Object) {
 			continue
 		}
 		if byCluster {

@@ -35,7 +35,7 @@ func helmRecordOf(t *testing.T, r *Result, more ...string) *HelmRelease {
 }
 
 func releaseOf(r *Result) *release.Release {
-	return &release.Release{Components: []release.Component{r.Component}, Draws: r.Draws, Generated: r.Generated}
+	return &release.Release{Components: []release.Component{r.Component}, GeneratedValues: r.Draws, Generated: r.Generated}
 }
 
 func asFormat1(r *Result) *release.Release {
@@ -55,7 +55,7 @@ var histories = map[string]func(*testing.T, *Result) (*Result, Install){
 	},
 	"format 1": func(t *testing.T, first *Result) (*Result, Install) {
 		old := asFormat1(first)
-		return nil, Install{Generated: old.Generated, Draws: generated.DrawsOf(old), Applied: manifestsOf(first), EarlierValues: valuesOf(t, toYAML(first.Chart.Values))}
+		return nil, Install{Generated: old.Generated, Draws: generated.ValuesOf(old), Applied: manifestsOf(first), EarlierValues: valuesOf(t, toYAML(first.Chart.Values))}
 	},
 }
 

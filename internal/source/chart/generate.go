@@ -78,7 +78,7 @@ func (j *job) generate(ctx context.Context, in Install, asked *lookups, state ma
 
 // wasLeft reports whether an object is a Secret or a ConfigMap that this install has left beside a volume.
 func (g *generation) wasLeft(object *unstructured.Unstructured) bool {
-	return generated.HoldsKeys(release.RefOf(object)) && release.MarkOf(object).LeftBy == g.in.Owner.String()
+	return generated.HasKeys(release.RefOf(object)) && release.MarkOf(object).LeftBy == g.in.Owner.String()
 }
 
 func (g *generation) findOwn(result *settled) {
@@ -208,7 +208,7 @@ func (g *generation) keepMadeOnce(result *settled, anew *survey) {
 func (g *generation) noteLookedUp(result *settled, anew *survey, redrawn map[place]string) {
 	drawn, rendered := result.drawnPlaces(), result.documentsByRef()
 	for _, c := range anew.calls {
-		draw := release.Draw{Function: c.function, Subject: c.subject, Site: g.past.siteOf(c)}
+		draw := release.GeneratedValue{Function: c.function, Subject: c.subject, Site: g.past.siteOf(c)}
 		for _, l := range anew.landings[c] {
 			i, has := rendered[l.object]
 			if !has || drawn[l.place] || generated.IsPodAnnotation(l.path) || anew.isTransient(c) || anew.shaping[c] {
@@ -242,7 +242,7 @@ func (g *generation) noteLookedUp(result *settled, anew *survey, redrawn map[pla
 }
 
 // follow notes that a hash which is made in every render follows a password, although that is looked up by now.
-func (r *settled) follow(first release.Draw) {
+func (r *settled) follow(first release.GeneratedValue) {
 	for i, made := range r.generated {
 		if first.Follows && made.Function == first.Function && made.Site == first.Site {
 			r.generated[i].Follows = true
@@ -254,7 +254,7 @@ func (r *settled) follow(first release.Draw) {
 // They are removed now, and the values that bring them back, such as more replicas, need them as they were.
 func (g *generation) noteLeftBehind(result *settled) {
 	rendered := result.documentsByRef()
-	for _, ref := range generated.Holders(&release.Release{Draws: result.generated}) {
+	for _, ref := range generated.Holders(&release.Release{GeneratedValues: result.generated}) {
 		i, has := rendered[ref]
 		live := g.past.lookups.known(ref)
 		if !has || live == nil || release.MarkOf(live).LeftBy == "" {
@@ -264,7 +264,7 @@ func (g *generation) noteLeftBehind(result *settled) {
 		for _, path := range slices.Sorted(maps.Keys(fields)) {
 			if _, isKey := generated.KeyOf(path); isKey && result.fieldsOf(i)[path].Text == "" {
 				at := release.Place{Object: ref, Path: path, Text: []byte(fields[path].Text)}
-				result.generated = append(result.generated, release.Draw{Function: generated.UnknownFunction, Places: []release.Place{at}})
+				result.generated = append(result.generated, release.GeneratedValue{Function: generated.UnknownFunction, Places: []release.Place{at}})
 			}
 		}
 	}

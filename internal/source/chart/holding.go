@@ -115,7 +115,7 @@ func (r *record) asAt(l landing, label string) string {
 func (p *past) isNewAccount(s *survey, c *call, h holding) bool {
 	named := c.item != "" && c.item != c.subject && strings.Contains(h.object.Name+"/"+h.path, c.item)
 	return c.inLoop && h.anothers() && !named && !strings.ContainsAny(h.path, "0123456789") &&
-		!slices.ContainsFunc(p.draws, func(draw release.Draw) bool { return draw.Subject == c.subject }) &&
+		!slices.ContainsFunc(p.draws, func(draw release.GeneratedValue) bool { return draw.Subject == c.subject }) &&
 		!slices.ContainsFunc(s.calls, func(other *call) bool { return other.subject == h.record.draw.Subject })
 }
 

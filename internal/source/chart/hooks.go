@@ -154,10 +154,10 @@ func afterAdoption(hooks []release.Hook, upgrading bool, holdsValues func(*unstr
 
 // holdsValues reports whether an adopted install hook has generated values, which a rollback or --regenerate may have to write.
 // A rerun adds no such hook to its revision, since it must write nothing.
-func (in Install) holdsValues(hook *unstructured.Unstructured, draws []release.Draw) bool {
+func (in Install) holdsValues(hook *unstructured.Unstructured, draws []release.GeneratedValue) bool {
 	ref := generated.RefOf(hook, in.Namespace)
 	recorded := slices.ContainsFunc(in.Applied, func(o *unstructured.Unstructured) bool { return generated.RefOf(o, in.Namespace) == ref })
-	return (in.Adopting != nil || recorded || len(in.Regenerate) > 0) && slices.Contains(generated.Holders(&release.Release{Draws: draws}), ref)
+	return (in.Adopting != nil || recorded || len(in.Regenerate) > 0) && slices.Contains(generated.Holders(&release.Release{GeneratedValues: draws}), ref)
 }
 
 func isHook(object *unstructured.Unstructured) bool { return len(words(object, hookAnnotation)) > 0 }

@@ -23,7 +23,7 @@ type choice struct {
 	// holdings is what each of its landings has had, and kept those that must have it again.
 	holdings, kept []holding
 	// recorded is the draw in the record that has this value, if there is one.
-	recorded *release.Draw
+	recorded *release.GeneratedValue
 	// edited means that someone put the value there.
 	edited   bool
 	findings finding.List
@@ -212,7 +212,7 @@ func (s *survey) copyKept(c *call, ch *choice) {
 		if same >= 0 {
 			ch.holdings[i].text = ch.kept[same].text
 			ch.kept = append(ch.kept, ch.holdings[i])
-		} else if unknown && generated.HoldsKeys(h.object) && generated.HoldsKeys(first.object) && s.pattern(first.landing).Whole() {
+		} else if unknown && generated.HasKeys(h.object) && generated.HasKeys(first.object) && s.pattern(first.landing).Whole() {
 			ch.findings = append(ch.findings, conflict(first, "was made from a generated value that is recorded nowhere, and "+h.name()+" now needs it too", setThem))
 		}
 	}
@@ -220,7 +220,7 @@ func (s *survey) copyKept(c *call, ch *choice) {
 
 // name is how a place is given to --regenerate, or else shown.
 func (at place) name() string {
-	if key, isKey := generated.KeyOf(at.path); isKey && generated.HoldsKeys(at.object) {
+	if key, isKey := generated.KeyOf(at.path); isKey && generated.HasKeys(at.object) {
 		return at.object.Kind + "/" + at.object.Name + ":" + key
 	}
 	return at.object.Kind + "/" + at.object.Name + " (" + at.path + ")"
@@ -232,7 +232,7 @@ func disagreement(first, other holding) finding.Finding {
 
 func conflict(h holding, cause, fix string) finding.Finding {
 	f := GeneratedValueConflict.On(h.object.String(), "%s %s", h.path, cause)
-	if _, isKey := generated.KeyOf(h.path); isKey && generated.HoldsKeys(h.object) {
+	if _, isKey := generated.KeyOf(h.path); isKey && generated.HasKeys(h.object) {
 		return f.WithFix("%s, or generate it again with %s", fix, remedy.Regenerate.Is(h.name()))
 	}
 	return f.WithFix("%s", fix)
@@ -247,7 +247,7 @@ func keptInstead(h holding) finding.Finding {
 }
 
 func withRegenerate(f finding.Finding, h holding) finding.Finding {
-	if key, isKey := generated.KeyOf(h.path); isKey && generated.HoldsKeys(h.object) {
+	if key, isKey := generated.KeyOf(h.path); isKey && generated.HasKeys(h.object) {
 		return f.WithFix("To generate a new one: %s", remedy.Regenerate.Is(Regenerate{Object: h.object, Key: key}.String()))
 	}
 	return f

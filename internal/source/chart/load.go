@@ -84,7 +84,7 @@ func (c *Chart) Version() string { return c.helm.Metadata.Version }
 func (c *Chart) digest() string {
 	hash := sha256.New()
 	for _, file := range c.files {
-		if isLitter(file.Name) {
+		if isIgnored(file.Name) {
 			continue
 		}
 		hash.Write(fmt.Appendf(nil, "%q %d\n", file.Name, len(file.Data)))
@@ -168,7 +168,7 @@ func (r *reader) readDir(dir string) error {
 		// Stat follows links, as far as fsys lets it.
 		info, err := fs.Stat(r.fsys, name)
 		if err != nil {
-			if link, linkErr := entry.Info(); isLitter(name) || linkErr == nil && r.rules.Ignore(name, link) {
+			if link, linkErr := entry.Info(); isIgnored(name) || linkErr == nil && r.rules.Ignore(name, link) {
 				continue
 			}
 			return fmt.Errorf("%w\nIf it is a link that the chart does not need, list it in .helmignore", err)
@@ -231,7 +231,7 @@ func (r *reader) add(name string, data []byte) error {
 // keep leaves line ends as they are, and what templates read through .Files
 // too: their checksums must be those that Helm would give.
 func (r *reader) keep(name string, data []byte) (err error) {
-	if manifest.IsUTF16(data) && (isParsedByHelm(name) || holdsObjects(name) && !isLitter(name)) {
+	if manifest.IsUTF16(data) && (isParsedByHelm(name) || holdsObjects(name) && !isIgnored(name)) {
 		data, err = manifest.Text(name, data)
 	}
 	if err == nil && isParsedByHelm(name) {
@@ -291,19 +291,19 @@ func (r *reader) spend(name string, size int64) error {
 // folder, which may hold credentials. Other litter is among .Files, as it is in Helm.
 func isSkipped(name string) bool {
 	own := inOwnChart(name)
-	return path.Base(name) == ".git" || isLitter(name) && (strings.HasPrefix(own, "templates/") || path.Dir(own) == "charts")
+	return path.Base(name) == ".git" || isIgnored(name) && (strings.HasPrefix(own, "templates/") || path.Dir(own) == "charts")
 }
 
-// isLitter knows what editors and macOS leave in a folder, and what lies in a folder that they left.
+// isIgnored knows what editors and macOS leave in a folder, and what lies in a folder that they left.
 // Where only a template would read a file, a name such as .env or seed.bak may be meant.
-func isLitter(name string) bool {
+func isIgnored(name string) bool {
 	if name == "." {
 		return false
 	}
 	base := path.Base(name)
-	if (holdsObjects(name) || path.Dir(inOwnChart(name)) == "charts") && path.Ext(name) != ".tpl" && manifest.IsLitter(name) {
+	if (holdsObjects(name) || path.Dir(inOwnChart(name)) == "charts") && path.Ext(name) != ".tpl" && manifest.IsIgnored(name) {
 		return true
 	}
 	return base == ".DS_Store" || base == "__MACOSX" || strings.HasPrefix(base, "._") || strings.HasPrefix(base, ".#") ||
-		strings.HasSuffix(base, "~") || isLitter(path.Dir(name))
+		strings.HasSuffix(base, "~") || isIgnored(path.Dir(name))
 }

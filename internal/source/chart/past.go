@@ -19,7 +19,7 @@ type past struct {
 	lookups *lookups
 	// applied is the last revision's objects and hooks, or those of the Helm release that is adopted.
 	applied map[release.Ref]*unstructured.Unstructured
-	draws   []release.Draw
+	draws   []release.GeneratedValue
 	// earlier is set if the draws are of a format that has every generated place.
 	earlier *release.Chart
 	// sameChart means that only values can have changed, so a label that is new is no old one renamed.
@@ -36,7 +36,7 @@ type past struct {
 
 // record is one place of a recorded draw.
 type record struct {
-	draw *release.Draw
+	draw *release.GeneratedValue
 	release.Place
 }
 
@@ -59,7 +59,7 @@ func newPast(in Install, asked *lookups, encoded encodedPlaces) *past {
 	return p
 }
 
-func (p *past) learn(draws []release.Draw) {
+func (p *past) learn(draws []release.GeneratedValue) {
 	for i, draw := range draws {
 		for _, at := range draw.Places {
 			key := place{at.Object, at.Path}
@@ -74,7 +74,7 @@ func (p *past) learn(draws []release.Draw) {
 // holders returns the applied Secrets and ConfigMaps that have generated values.
 func (p *past) holders() map[release.Ref]*unstructured.Unstructured {
 	objects := map[release.Ref]*unstructured.Unstructured{}
-	for _, ref := range generated.Holders(&release.Release{Draws: p.draws}) {
+	for _, ref := range generated.Holders(&release.Release{GeneratedValues: p.draws}) {
 		objects[ref] = p.applied[ref]
 	}
 	return objects
@@ -84,7 +84,7 @@ func (p *past) holders() map[release.Ref]*unstructured.Unstructured {
 func (p *past) readSaved(ctx context.Context, ref release.Ref) error {
 	q := Query{APIVersion: "v1", Kind: "Secret", Namespace: ref.Namespace, Name: generated.SavedName(ref)}
 	left := len(p.liveFields[ref]) == 0
-	if generated.HoldsKeys(ref) {
+	if generated.HasKeys(ref) {
 		live := p.lookups.known(ref)
 		left = live != nil && release.MarkOf(live).LeftBy != ""
 	}
@@ -132,7 +132,7 @@ func (p *past) lookedUp(at place) string {
 }
 
 // having returns those places of some draws that have their texts already.
-func (p *past) having(draws []release.Draw) (kept []release.Draw) {
+func (p *past) having(draws []release.GeneratedValue) (kept []release.GeneratedValue) {
 	for _, draw := range draws {
 		draw.Places = slices.DeleteFunc(slices.Clone(draw.Places), func(at release.Place) bool {
 			here := place{at.Object, at.Path}
@@ -171,7 +171,7 @@ func (p *past) unplaced(s *survey, c *call) string {
 		return ""
 	}
 	name := generated.Format1Call(c.file, c.function, c.label)
-	draws := slices.DeleteFunc(slices.Clone(p.draws), func(draw release.Draw) bool { return draw.Call != name })
+	draws := slices.DeleteFunc(slices.Clone(p.draws), func(draw release.GeneratedValue) bool { return draw.Call != name })
 	calls := slices.DeleteFunc(slices.Clone(s.calls), func(other *call) bool { return generated.Format1Call(other.file, other.function, other.label) != name })
 	if len(draws) != len(calls) {
 		return ""

@@ -10,7 +10,7 @@ import (
 )
 
 // place makes sure that a call's places have the texts that they are to keep, and notes them in its draw.
-func (r *settled) place(c, made *call, ch choice, draw *release.Draw) (found finding.List) {
+func (r *settled) place(c, made *call, ch choice, draw *release.GeneratedValue) (found finding.List) {
 	for _, h := range ch.holdings {
 		field, has := r.fieldsOf(h.document)[h.path]
 		if !has {

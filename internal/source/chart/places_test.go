@@ -288,7 +288,7 @@ func TestAChecksumOfADrawThatIsNeverAppliedRestartsNothing(t *testing.T) {
 func (w *world) rollBack(to *Result, failed bool) {
 	var revisions [2]release.Release
 	for i, r := range []*Result{to, w.last} {
-		data, _ := json.Marshal(release.Release{Components: []release.Component{r.Component}, Draws: r.Draws})
+		data, _ := json.Marshal(release.Release{Components: []release.Component{r.Component}, GeneratedValues: r.Draws})
 		if err := json.Unmarshal(data, &revisions[i]); err != nil {
 			w.Fatal(err)
 		}
@@ -298,7 +298,7 @@ func (w *world) rollBack(to *Result, failed bool) {
 		live[release.RefOf(object)] = object
 	}
 	generated.Restore(&revisions[0], &revisions[1], failed, live)
-	w.last = &Result{Component: revisions[0].Components[0], Draws: revisions[0].Draws, Generated: to.Generated}
+	w.last = &Result{Component: revisions[0].Components[0], Draws: revisions[0].GeneratedValues, Generated: to.Generated}
 	w.live.apply(w.last)
 }
 

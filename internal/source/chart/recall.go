@@ -11,7 +11,7 @@ import (
 // recall works out the draws of an install whose record does not say where they stand: one of Helm's, or one of format 1.
 // It renders with the values that the objects were made from, so that the words around each draw are those in the cluster.
 // A run that changes values then does what it would have done after a run that changed none.
-func (c *Chart) recall(ctx context.Context, in Install) []release.Draw {
+func (c *Chart) recall(ctx context.Context, in Install) []release.GeneratedValue {
 	before := in
 	before.Values, before.EarlierValues, before.Regenerate = in.EarlierValues, nil, nil
 	if in.Adopting != nil && in.Earlier == nil {

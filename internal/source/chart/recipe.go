@@ -37,7 +37,7 @@ func (g *generation) noteRecipes(ctx context.Context, result *settled) {
 }
 
 // isHashed reports whether a draw is a hash of another, or stands somewhere as it is and elsewhere as a hash.
-func isHashed(draw release.Draw) bool {
+func isHashed(draw release.GeneratedValue) bool {
 	derived := func(at release.Place) bool { return at.Derived }
 	return draw.Follows && (draw.Function == "bcrypt" || draw.Function == "encryptAES") ||
 		slices.Contains(textFuncs, draw.Function) && slices.ContainsFunc(draw.Places, derived) && len(slices.DeleteFunc(slices.Clone(draw.Places), derived)) > 0

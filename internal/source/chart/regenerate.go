@@ -64,7 +64,7 @@ func (g *generation) redraw(texts map[place]string, anew *survey, fresh *renderi
 				continue
 			}
 			for _, l := range anew.landings[c] {
-				if !generated.HoldsKeys(l.object) || drawn[l.place] || replaced[l.place] {
+				if !generated.HasKeys(l.object) || drawn[l.place] || replaced[l.place] {
 					continue
 				}
 				now := cmp.Or(texts[l.place], g.past.lookedUp(l.place))

@@ -103,7 +103,7 @@ func (c *Chart) prepare(o Options) (*job, error) {
 func parseStatic(crds []helm.CRD, bare bool) ([]Document, error) {
 	var streams []stream
 	for _, crd := range crds {
-		if !isLitter(crd.Name) {
+		if !isIgnored(crd.Name) {
 			streams = append(streams, stream{file: filepath.ToSlash(crd.Filename), text: string(crd.File.Data), static: true})
 		}
 	}

@@ -60,7 +60,7 @@ func (p *past) learnList(ctx context.Context, s *survey, l landing, calls []*cal
 		if name == "" {
 			continue
 		}
-		draw := &release.Draw{Function: calls[0].function, Subject: name}
+		draw := &release.GeneratedValue{Function: calls[0].function, Subject: name}
 		for _, at := range s.placesOf(calls) {
 			if at == l.place || p.text(at) == items[i] || p.appliedText(at) == items[i] {
 				others := slices.DeleteFunc(p.recorded[at], func(r record) bool { return r.draw.Subject == "" })
@@ -208,7 +208,7 @@ func (g *generation) reassigned(ctx context.Context, anew *survey, drawn map[pla
 			continue
 		}
 		for _, l := range landings {
-			if generated.HoldsKeys(l.object) && !drawn[l.place] {
+			if generated.HasKeys(l.object) && !drawn[l.place] {
 				texts[l.place] = right.fieldsOf(l.document)[l.path].Text
 			}
 		}

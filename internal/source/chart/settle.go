@@ -36,9 +36,9 @@ type settler struct {
 type settled struct {
 	*rendering
 	survey    *survey
-	generated []release.Draw
+	generated []release.GeneratedValue
 	// kept is the generated values that were there before the run.
-	kept     []release.Draw
+	kept     []release.GeneratedValue
 	findings finding.List
 	// drew means that some value in it is new, so that another plan would have another.
 	drew bool
@@ -77,7 +77,7 @@ func (s *settler) settle(ctx context.Context) (*settled, error) {
 	names := s.callNames(first)
 	for _, c := range first.calls {
 		ch, made := choices[c], cmp.Or(final.byID[c.id], c)
-		draw := release.Draw{Function: c.function, Subject: c.subject, Site: s.past.siteOf(c), Value: made.value}
+		draw := release.GeneratedValue{Function: c.function, Subject: c.subject, Site: s.past.siteOf(c), Value: made.value}
 		if c.isBound() {
 			draw.Args = made.argsHash()
 			draw.Follows = slices.ContainsFunc(first.calls, func(other *call) bool { return uses(c, other) }) ||
@@ -123,7 +123,7 @@ func (s *settler) fix(first *survey) bool {
 		if transient := first.isTransient(c); s.fixed[c.id] != "" || transient && !s.quiet || !transient && !first.shaping[c] {
 			continue
 		}
-		if i := slices.IndexFunc(s.past.draws, func(d release.Draw) bool { return d.Call == names[c] }); i >= 0 {
+		if i := slices.IndexFunc(s.past.draws, func(d release.GeneratedValue) bool { return d.Call == names[c] }); i >= 0 {
 			s.fixed[c.id] = s.past.draws[i].Value
 		} else if part := s.past.partOfName(first, c, taken); part != "" && !c.readsClock() {
 			s.fixed[c.id] = valueOf(c, map[string]string{"": part})

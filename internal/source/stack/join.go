@@ -44,7 +44,7 @@ func partNamed(last *release.Release, name string) *release.Release {
 		return part
 	}
 	// A draw goes by its places, whichever component has them now.
-	part.Draws = generated.DrawsOf(last)
+	part.GeneratedValues = generated.ValuesOf(last)
 	for key, value := range generated.WithoutFormat1(last.Generated) {
 		if key, ok := strings.CutPrefix(key, name+separator); ok {
 			part.Generated[key] = value
@@ -85,7 +85,7 @@ func (s *Stack) Join(id release.ID, parts map[string]*release.Release, last *rel
 			whole.Stamps[nestedName(c, part, inner)] = stamp
 		}
 		whole.Components = append(whole.Components, nest(c, part)...)
-		whole.Draws = append(whole.Draws, part.Draws...)
+		whole.GeneratedValues = append(whole.GeneratedValues, part.GeneratedValues...)
 		whole.Namespaces = addNamespaces(whole.Namespaces, part)
 		for key, value := range part.Generated {
 			whole.Generated[c.Name+separator+key] = value

@@ -78,7 +78,7 @@ func bundleFiles(dir fs.FS) (fstest.MapFS, error) {
 		entries, _ := fs.ReadDir(dir, half) // The bundle has been loaded.
 		for _, entry := range entries {
 			name := path.Join(half, entry.Name())
-			if info, err := fs.Stat(dir, name); err != nil || !info.Mode().IsRegular() || manifest.IsLitter(name) {
+			if info, err := fs.Stat(dir, name); err != nil || !info.Mode().IsRegular() || manifest.IsIgnored(name) {
 				continue
 			}
 			data, err := manifest.ReadBytes(dir, name)

@@ -108,7 +108,7 @@ func (o *outliner) outline(fsys fs.FS) *content {
 	entries, _ := fs.ReadDir(fsys, manifestsDir)
 	for _, entry := range entries {
 		name := path.Join(manifestsDir, entry.Name())
-		if entry.IsDir() || manifest.IsLitter(name) {
+		if entry.IsDir() || manifest.IsIgnored(name) {
 			continue
 		}
 		data, _ := manifest.ReadBytes(fsys, name)

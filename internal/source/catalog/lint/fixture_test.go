@@ -10,6 +10,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/source/catalog"
+	"github.com/davit-k8s/davit/internal/testkit"
 )
 
 func open(t testing.TB, fsys fs.FS) catalog.Catalog {
@@ -36,7 +37,7 @@ func expect(t *testing.T, found finding.List, want ...string) {
 	got := make([]string, len(found))
 	matches := len(got) == len(want)
 	for i, f := range found {
-		got[i] = fmt.Sprintf("%s:%d %s %s", f.File, f.Line, f.Severity, f)
+		got[i] = fmt.Sprintf("%s:%d %s %s", f.File, f.Line, f.Severity, f.Worded(testkit.Flags()))
 		matches = matches && !slices.ContainsFunc(strings.Split(want[i], "..."), func(part string) bool { return !strings.Contains(got[i], part) })
 	}
 	if !matches {

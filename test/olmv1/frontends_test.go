@@ -1,0 +1,176 @@
+package olmv1_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/davit-k8s/davit/internal/cli"
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/testcluster"
+	"github.com/davit-k8s/davit/internal/testkit"
+)
+
+// frontEnd is one way to ask for the package $NS-app.
+type frontEnd struct {
+	name string
+	// ask asks for a version, with the waivers that were followed before.
+	ask func(u *user, version string, waivers []string)
+	// said is the findings that stand in the way, with their remedies, as the front end shows them.
+	said func(u *user) string
+	// waiver finds a remedy that waives a code. follow does as it says, and returns any words for the next ask.
+	waiver *regexp.Regexp
+	follow func(u *user, remedy string) []string
+}
+
+func commandLine() frontEnd {
+	verb, last := "install", ""
+	return frontEnd{
+		name: "command line",
+		ask: func(u *user, version string, waivers []string) {
+			var out bytes.Buffer
+			line := verb + " $NS-app -n $NS --catalog $REGISTRY/main:latest -y -o json --version " + version
+			verb = "upgrade"
+			args := slices.Concat(strings.Fields(u.expand(line)), waivers, []string{"--kubeconfig", testcluster.Get(u.t).Kubeconfig})
+			cli.Run(u.t.Context(), args, cli.Streams{Out: &out, Err: io.Discard})
+			var document struct {
+				Findings finding.List
+				Error    string
+			}
+			must(0, json.Unmarshal(out.Bytes(), &document))(u.t)
+			last = document.Error + fmt.Sprint(document.Findings.Blocking())
+		},
+		said:   func(*user) string { return last },
+		waiver: regexp.MustCompile(`--allow [\w:./-]+\w`),
+		follow: func(_ *user, remedy string) []string { return strings.Fields(remedy) },
+	}
+}
+
+// throughController is a front end that is given an object, and answers in the conditions of some.
+func throughController(name string, objects func(version string) []string, conditions ...string) frontEnd {
+	return frontEnd{
+		name: name,
+		ask:  func(u *user, version string, _ []string) { u.apply(objects(version)...) },
+		said: func(u *user) (text string) {
+			for i := 0; i < len(conditions); i += 2 {
+				text += u.get(conditions[i], conditions[i+1]) + "\n"
+			}
+			return text
+		},
+		waiver: regexp.MustCompile(`kubectl annotate .*? davit\.dev/allow=\w+@[\d.]*\d`),
+		follow: func(u *user, remedy string) []string {
+			args := append(strings.Fields(remedy)[1:], "--kubeconfig", testcluster.Get(u.t).Kubeconfig, "--cache-dir", u.t.TempDir())
+			if out, err := exec.CommandContext(u.t.Context(), testkit.Kubectl(u.t), args...).CombinedOutput(); err != nil {
+				u.t.Fatalf("%s: %v\n%s", remedy, err, out)
+			}
+			return nil
+		},
+	}
+}
+
+func frontEnds() []frontEnd {
+	return []frontEnd{
+		commandLine(),
+		throughController("Subscription", func(version string) []string {
+			pinned := strings.Replace(v0Subscription(""), "namespace: $NS}", "namespace: $NS, annotations: {davit.dev/version: "+version+"}}", 1)
+			return []string{v0Catalog, v0Group(""), pinned}
+		}, "Subscription/$NS-app", `{.status.conditions[?(@.status=="True")].message}`, "ClusterServiceVersion", "{.items[*].status.message}"),
+		throughController("ClusterExtension", func(version string) []string {
+			return []string{catalog("main", ""), extension("app", "version: "+version, "")}
+		}, appExtension, condition("Progressing")),
+	}
+}
+
+// scenario is one situation, in which every front end must find the same and leave the same.
+type scenario struct {
+	name      string
+	operators []operator
+	// stored, if it is set, is created under version 1.0.0, and 2.0.0 is then asked for.
+	stored string
+	before func(u *user)
+	// code is what blocks, if anything, and waivable whether the remedy offers a way past it.
+	code     finding.Code
+	waivable bool
+	// images is those of the Deployments at the end, after any waiver.
+	images string
+}
+
+func scenarios() []scenario {
+	needy, db := operator{name: "app", version: "1.0.0", needs: "db >=1.0.0"}, operator{name: "db", version: "1.0.0"}
+	changing := func(schema string) []operator {
+		return []operator{{name: "app", version: "1.0.0"}, {name: "app", version: "2.0.0", replaces: "1.0.0", schema: schema}}
+	}
+	needsAPI := operator{name: "app", version: "1.0.0", needsKind: "Db"}
+	return []scenario{
+		{name: "an install", operators: line("1.0.0"), images: "app:1.0.0"},
+		{name: "a dependency comes along", operators: []operator{needy, db}, images: "app:1.0.0 db:1.0.0"},
+		{name: "a dependency is missing", operators: []operator{needy}, code: "DependencyMissing"},
+		{name: "a CRD with no operator meets no dependency", operators: []operator{needsAPI}, code: "DependencyMissing", before: func(u *user) {
+			u.davit(0, "install "+u.file(db.manifests()[0])+" --name crds --only-crds -n $NS -y")
+		}},
+		{name: "a harmless upgrade", operators: changing("size: {type: string}, more: {type: string}"), stored: appResource, images: "app:2.0.0"},
+		{name: "an upgrade drops a value", operators: changing("other: {type: string}"), stored: appResource, code: "ValueDropped", images: "app:1.0.0"},
+		{
+			name: "an upgrade makes an object invalid", operators: changing("size: {type: string, enum: [small]}"), stored: appResource,
+			code: "ObjectInvalid", waivable: true, images: "app:2.0.0",
+		},
+		{
+			name: "no edge leads on", operators: []operator{{name: "app", version: "1.0.0"}, {name: "app", version: "2.0.0"}}, stored: appResource,
+			code: "UpgradeEdgeMissing", waivable: true, images: "app:2.0.0",
+		},
+	}
+}
+
+const deploymentImages = "{.items[*].spec.template.spec.containers[0].image}"
+
+func TestEveryFrontEndFindsAndLeavesTheSame(t *testing.T) {
+	t.Parallel()
+	for _, s := range scenarios() {
+		for _, through := range frontEnds() {
+			t.Run(s.name+"/"+through.name, func(t *testing.T) { s.play(newUser(t), through) })
+		}
+	}
+}
+
+func (s scenario) play(u *user, through frontEnd) {
+	if u.push("main", s.operators); s.before != nil {
+		s.before(u)
+	}
+	version := "1.0.0"
+	if through.ask(u, version, nil); s.stored != "" {
+		u.await("Deployment", deploymentImages, "app:1.0.0")
+		u.apply(s.stored)
+		version = "2.0.0"
+		through.ask(u, version, nil)
+	}
+	if s.code != "" {
+		var said string
+		testkit.Eventually(u.t, func() error {
+			said = through.said(u)
+			return u.differs("what it says", said, "…"+string(s.code)+"…")
+		})
+		if remedy := through.waiver.FindString(said); s.waivable && remedy == "" {
+			u.t.Fatalf("no waiver is offered in: %s", said)
+		} else if s.waivable {
+			through.ask(u, version, through.follow(u, remedy))
+		}
+	}
+	u.await("Deployment", deploymentImages, s.images)
+	if s.waivable {
+		testkit.Eventually(u.t, func() error {
+			if said := through.said(u); strings.Contains(said, string(s.code)) {
+				return fmt.Errorf("the remedy was followed, and it still says: %s", said)
+			}
+			return nil
+		})
+	}
+	if s.stored != "" {
+		u.want("App/one", "{.spec.size}", "large")
+	}
+}
