@@ -6,10 +6,8 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/davit-k8s/davit/internal/engine/fields"
@@ -121,8 +119,7 @@ func (e *Engine) cede(ctx context.Context, p *plan.Plan, report func(progress.Ev
 		written(release.RefOf(secret), plan.Create)
 	}
 	err = kube.Each(ctx, p.Disowning.Cessions, func(ctx context.Context, c *plan.Cession) error {
-		worthRetrying := func(err error) bool { return apierrors.IsConflict(err) || kube.Transient(err) }
-		if err := retry.OnError(retry.DefaultBackoff, worthRetrying, func() error { return e.cedeObject(ctx, c) }); client.IgnoreNotFound(err) != nil {
+		if err := kube.RetryOnConflict(ctx, func() error { return e.cedeObject(ctx, c) }); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("take the mark off %s: %w", c.Ref, err)
 		}
 		written(c.Ref, plan.Keep)

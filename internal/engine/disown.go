@@ -6,7 +6,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/davit-k8s/davit/internal/engine/fields"
@@ -35,7 +34,7 @@ func (e *Engine) disown(ctx context.Context, id release.ID) error {
 		places = append(places, plan.Locate(state.Cluster, entry.Ref)...)
 	}
 	err = kube.Each(ctx, places, func(ctx context.Context, place plan.Place) error {
-		if err := retry.RetryOnConflict(retry.DefaultBackoff, func() error { return e.unmark(ctx, id, place) }); client.IgnoreNotFound(err) != nil {
+		if err := kube.RetryOnConflict(ctx, func() error { return e.unmark(ctx, id, place) }); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("take the mark off %s: %w", place.Ref, err)
 		}
 		return nil

@@ -8,13 +8,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -46,7 +46,7 @@ func (e *Engine) Spare(ctx context.Context, owner release.Ref, uid types.UID) (s
 				cut = append(cut, other.UID)
 			}
 		}
-		if err := retry.RetryOnConflict(retry.DefaultBackoff, func() error { return e.dropOwners(ctx, o, cut) }); client.IgnoreNotFound(err) != nil {
+		if err := kube.RetryOnConflict(ctx, func() error { return e.dropOwners(ctx, o, cut) }); client.IgnoreNotFound(err) != nil {
 			return spared, nil, fmt.Errorf("take the owner reference off a %s: %w", o.Kind, err)
 		}
 		spared = append(spared, o.Ref)

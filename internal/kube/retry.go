@@ -54,6 +54,14 @@ func Backoff(first, longest time.Duration) wait.Backoff {
 	return wait.Backoff{Duration: first, Factor: 2, Cap: longest, Steps: math.MaxInt}
 }
 
+// PauseAfter returns the pause that a Backoff gives after so many failures in a row.
+func PauseAfter(failures int, pauses wait.Backoff) time.Duration {
+	for ; failures > 0 && pauses.Duration < pauses.Cap; failures-- {
+		pauses.Step()
+	}
+	return min(pauses.Duration, pauses.Cap)
+}
+
 // Poll calls done at once and then after each pause, until that returns true or an
 // error. Unlike the loops of package wait, it returns the cause when ctx ends.
 func Poll(ctx context.Context, pauses wait.Backoff, done func() (bool, error)) error {
@@ -70,14 +78,15 @@ func Poll(ctx context.Context, pauses wait.Backoff, done func() (bool, error)) e
 // Retry repeats a request that failed for a passing reason, with longer and
 // longer pauses: for about 1.5 seconds, or a minute while the server says that
 // it is too busy.
-func Retry(ctx context.Context, request func() error) error { return retryIf(ctx, Transient, request) }
+func Retry(ctx context.Context, request func() error) error { return RetryIf(ctx, Transient, request) }
 
 // RetryOnConflict is Retry for a read and a write, which are also repeated if they met another writer.
 func RetryOnConflict(ctx context.Context, readAndWrite func() error) error {
-	return retryIf(ctx, func(err error) bool { return apierrors.IsConflict(err) || Transient(err) }, readAndWrite)
+	return RetryIf(ctx, func(err error) bool { return apierrors.IsConflict(err) || Transient(err) }, readAndWrite)
 }
 
-func retryIf(ctx context.Context, retriable func(error) bool, request func() error) error {
+// RetryIf is Retry for the errors that a function picks.
+func RetryIf(ctx context.Context, retriable func(error) bool, request func() error) error {
 	const retries, retriesWhenBusy = 4, 16
 	failures := 0
 	return Poll(ctx, Backoff(100*time.Millisecond, 5*time.Second), func() (bool, error) {

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/objects"
@@ -193,7 +192,7 @@ func (r *restorer) repointDependent(ctx context.Context, resource schema.GroupVe
 	if crd, err := migrate.Get(ctx, r.client, resource.GroupResource().String()); err == nil {
 		resource = versions.Resource(crd, versions.Readable(crd))
 	}
-	return retry.OnError(retry.DefaultBackoff, retriable, func() error {
+	return kube.RetryIf(ctx, retriable, func() error {
 		now, err := r.client.Metadata.Resource(resource).Namespace(live.Namespace).Get(ctx, live.Name, metav1.GetOptions{})
 		if err != nil {
 			return err

@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/objects"
@@ -87,7 +86,7 @@ func (r *restorer) each(ctx context.Context, do phase) error {
 		if _, failed := r.failed.Load(release.RefOf(saved)); failed {
 			return nil
 		}
-		switch err := retry.OnError(retry.DefaultBackoff, retriable, func() error { return do(ctx, cp, saved) }); {
+		switch err := kube.RetryIf(ctx, retriable, func() error { return do(ctx, cp, saved) }); {
 		case err == nil || ctx.Err() != nil:
 		case r.round < maxRounds && (errors.Is(err, errVanished) || objects.IsGone(err, saved.GetName())):
 			r.vanished.Store(true)

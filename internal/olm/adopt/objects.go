@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/davit-k8s/davit/internal/engine/fields"
@@ -129,7 +128,7 @@ func (s store) get(ctx context.Context, ref release.Ref) (live *unstructured.Uns
 
 // edit changes an object, if it exists and the change makes a difference.
 func (s store) edit(ctx context.Context, ref release.Ref, change func(*unstructured.Unstructured)) error {
-	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+	return kube.RetryOnConflict(ctx, func() error {
 		live, err := s.get(ctx, ref)
 		if live == nil {
 			return err

@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/davit-k8s/davit/internal/engine"
@@ -104,7 +103,7 @@ func ClearFinalizers(ctx context.Context, cluster *kube.Client) (int, error) {
 	}
 	return len(held), kube.Each(ctx, held, func(ctx context.Context, object Finalizing) error {
 		objects := cluster.Metadata.Resource(object.resource).Namespace(object.Namespace)
-		err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		err := kube.RetryOnConflict(ctx, func() error {
 			live, err := objects.Get(ctx, object.Name, metav1.GetOptions{})
 			if err != nil {
 				return err

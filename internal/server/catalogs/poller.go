@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/source/catalog/registry"
 )
 
@@ -84,7 +85,7 @@ func (p *poller) pause(err error, took time.Duration) time.Duration {
 		return poll
 	}
 	p.failures++
-	return min(firstPause<<min(p.failures, 16), cmp.Or(poll, longestPause), longestPause)
+	return kube.PauseAfter(p.failures, kube.Backoff(firstPause, min(cmp.Or(poll, longestPause), longestPause)))
 }
 
 func (p *poller) load(ctx context.Context) (err error) {

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/davit-k8s/davit/internal/kube"
 )
 
 // Trigger is a controller's source for whatever is not an event of the manager's cache.
@@ -51,4 +53,6 @@ const (
 )
 
 // Pause is how long to wait after so many failures in a row, for what no watch announces.
-func Pause(failures int) time.Duration { return min(firstPause<<min(failures, 16), longestPause) }
+func Pause(failures int) time.Duration {
+	return kube.PauseAfter(failures, kube.Backoff(firstPause, longestPause))
+}

@@ -2,7 +2,6 @@ package olmv0
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,7 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -141,35 +141,7 @@ func copyRef(namespace, name string) release.Ref {
 // a status until its second write; an old one keeps its old hash until then.
 func (rc *reconciler) writeCopy(ctx context.Context, ref release.Ref, l *likeness, live *controller.Meta) error {
 	rc.copiesSent.Store(ref, l.hash)
-	api := rc.Kube.Typed.Discovery().RESTClient()
-	meta := l.meta
-	// send notes the object's new version in meta.
-	send := func(request *rest.Request, part string, content []byte, path ...string) error {
-		body := fmt.Appendf(nil, `{"apiVersion":%q,"kind":%q,"metadata":%s,%q:%s}`, v1alpha1.ClusterServiceVersionAPIVersion, kindCSV, model.JSON(meta), part, content)
-		result := request.AbsPath(append([]string{"/apis", v1alpha1.SchemeGroupVersion.String(), "namespaces", ref.Namespace, csvKind.Resource.Resource}, path...)...).
-			SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json").SetHeader("Content-Type", "application/json").
-			Param("fieldManager", copyManager).Param("fieldValidation", metav1.FieldValidationIgnore).Body(body).Do(ctx)
-		reply, _ := result.Raw()
-		var stored struct {
-			Metadata struct{ ResourceVersion string }
-		}
-		err := cmp.Or(result.Error(), json.Unmarshal(reply, &stored))
-		meta.ResourceVersion = stored.Metadata.ResourceVersion
-		return err
-	}
-	var err error
-	if live == nil {
-		err = send(api.Post(), "spec", l.spec)
-	} else {
-		meta.ResourceVersion = live.ResourceVersion
-	}
-	if err == nil {
-		// The server takes only the status from this, and reads far less than for a patch.
-		err = send(api.Put(), "status", l.status, ref.Name, "status")
-	}
-	if err == nil && live != nil {
-		err = send(api.Put(), "spec", l.spec, ref.Name)
-	}
+	err := l.send(ctx, rc.Kube.In(csvKind.Resource, ref.Namespace), live)
 	if err != nil || live != nil {
 		rc.copiesSent.Delete(ref)
 	}
@@ -178,6 +150,31 @@ func (rc *reconciler) writeCopy(ctx context.Context, ref release.Ref, l *likenes
 		return nil
 	}
 	return fmt.Errorf("write the copy %s: %w", ref, err)
+}
+
+// send creates a copy, or updates the one that is live.
+func (l *likeness) send(ctx context.Context, csvs dynamic.ResourceInterface, live *controller.Meta) error {
+	object := &unstructured.Unstructured{Object: map[string]any{"spec": l.spec, "status": l.status}}
+	object.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind(kindCSV))
+	object.SetName(l.meta.Name)
+	object.SetLabels(l.meta.Labels)
+	object.SetAnnotations(l.meta.Annotations)
+	options := metav1.UpdateOptions{FieldManager: copyManager, FieldValidation: metav1.FieldValidationIgnore}
+	if live != nil {
+		object.SetResourceVersion(live.ResourceVersion)
+	} else {
+		created, err := csvs.Create(ctx, object, metav1.CreateOptions{FieldManager: options.FieldManager, FieldValidation: options.FieldValidation})
+		if err != nil {
+			return err
+		}
+		object.SetResourceVersion(created.GetResourceVersion())
+	}
+	stored, err := csvs.UpdateStatus(ctx, object, options)
+	if err == nil && live != nil {
+		object.SetResourceVersion(stored.GetResourceVersion())
+		_, err = csvs.Update(ctx, object, options)
+	}
+	return err
 }
 
 func (rc *reconciler) deleteCopy(ctx context.Context, live *controller.Meta) error {
