@@ -23,7 +23,7 @@ type throttle struct {
 	next http.RoundTripper
 
 	mu sync.Mutex
-	// refused holds the requests that have yet to come back.
+	// refused has the requests that have yet to come back.
 	refused          map[string]time.Time
 	most, tooSoon, n int
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/davit-k8s/davit/internal/testkit"
 )
 
-// stall holds one request until its context ends, and then fails it as HTTP/2 does.
+// stall delays one request until its context ends, and then fails it as HTTP/2 does.
 type stall struct {
 	next http.RoundTripper
 	// resource and method pick the requests, of which left counts down to the one.

@@ -15,7 +15,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// Request is the user's decisions, and what the front end has found out for itself.
+// Request is the user's decisions, and what the caller has found out for itself.
 type Request struct {
 	plan.Options
 	// Findings join the plan's: they are shown, waived and refused in the same way.

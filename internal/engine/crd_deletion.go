@@ -18,7 +18,7 @@ import (
 type CRDDeletion struct {
 	Effects  map[string]effect.Effect
 	Findings finding.List
-	// AtStake is what a backup must hold.
+	// AtStake is what a backup must contain.
 	AtStake []backup.Object
 }
 

@@ -1,5 +1,5 @@
 // Package engine makes a cluster match Releases: observe, plan, apply, record.
-// Every front end goes through it, so ownership, CRD safety, ordering, waiting
+// The command line and the controller both go through it, so ownership, CRD safety, ordering, waiting
 // and pruning exist once.
 package engine
 
@@ -68,7 +68,7 @@ func (e *Engine) Locked(ctx context.Context, id release.ID) bool {
 	return e.records.Holder(ctx, id) != ""
 }
 
-// ClearLocks deletes the locks that dead runs hold on installs with a word in their name or namespace.
+// ClearLocks deletes the locks that dead runs have left on installs with a word in their name or namespace.
 // It is for a command that finds its installs by their records, which a removal deletes before the locks.
 func (e *Engine) ClearLocks(ctx context.Context, word string, waiting func(holder string)) error {
 	return e.records.ClearLocks(ctx, word, waiting)

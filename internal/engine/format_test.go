@@ -13,7 +13,7 @@ import (
 )
 
 // The file is the Secrets that davit wrote for two revisions of an install.
-// Clusters hold records like it, so it is never regenerated.
+// Clusters have records like it, so it is never regenerated.
 func TestARecordOfFormatOneAlwaysOpens(t *testing.T) {
 	w := newWorld(t)
 	var secrets []corev1.Secret

@@ -21,10 +21,10 @@ func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, number int
 	if !rel.Origin.Format.HasCharts() {
 		return nil, nil
 	}
-	hasHolders := len(generated.Holders(rel)) > 0
+	hasStores := len(generated.Stores(rel)) > 0
 	// A value that was replaced since may be in no place now.
 	for _, revision := range r.Revisions[:len(r.Revisions)-1] {
-		if revision.Number <= number || revision.Status == record.Failed || !hasHolders {
+		if revision.Number <= number || revision.Status == record.Failed || !hasStores {
 			continue
 		}
 		if between, err := e.records.Release(ctx, r.Install, &revision); err == nil {
@@ -66,8 +66,8 @@ func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, number int
 		recorded.GeneratedValues = generated.Departed(recorded, latest)
 		generated.KeepEdits(rel, recorded, live)
 	}
-	for _, draw := range rel.GeneratedValues {
-		for _, at := range draw.Places {
+	for _, gen := range rel.GeneratedValues {
+		for _, at := range gen.Places {
 			if at.Stale {
 				found = append(found, plan.GeneratedHashStale.On(at.Object.String(), "%s is made from a generated value that has changed since revision %d, and from settings that go back", at.Path, number).
 					WithFix("Go back with davit install, and that revision's source and values.").Or("Or add %s, and then run that.", plan.GeneratedHashStale.Allow(at.Object.String())))
@@ -78,7 +78,7 @@ func (e *Engine) keepGenerated(ctx context.Context, r *record.Record, number int
 	return found, nil
 }
 
-// placesOf reads the objects that hold a Release's generated values, by the names that its draws have for them.
+// placesOf reads the objects that store a Release's generated values, by the names that are recorded with those values.
 func (e *Engine) placesOf(ctx context.Context, rel *release.Release) (map[release.Ref]*unstructured.Unstructured, error) {
 	cluster, err := e.client.Cluster(ctx)
 	if err != nil {
@@ -86,8 +86,8 @@ func (e *Engine) placesOf(ctx context.Context, rel *release.Release) (map[releas
 	}
 	named := map[release.Ref]release.Ref{}
 	var refs []release.Ref
-	for _, draw := range generated.ValuesOf(rel) {
-		for _, place := range draw.Places {
+	for _, gen := range generated.ValuesOf(rel) {
+		for _, place := range gen.Places {
 			ref := place.Object
 			if api, served := cluster.Find(ref.GroupKind()); served && !api.Namespaced {
 				ref.Namespace = ""
@@ -108,21 +108,21 @@ func (e *Engine) placesOf(ctx context.Context, rel *release.Release) (map[releas
 	return live, nil
 }
 
-// holders returns the Secrets and ConfigMaps in which the revisions that may be in force have generated values.
-func (e *Engine) holders(ctx context.Context, r *record.Record) (*plan.Holders, error) {
-	holders := &plan.Holders{Unknown: r.Latest() == nil}
+// valueStores returns the Secrets and ConfigMaps in which the revisions that may be in force have generated values.
+func (e *Engine) valueStores(ctx context.Context, r *record.Record) (*plan.ValueStores, error) {
+	stores := &plan.ValueStores{Unknown: r.Latest() == nil}
 	for _, revision := range r.InForce() {
 		switch rel, err := e.records.Release(ctx, r.Install, &revision); {
 		case errors.Is(err, record.ErrDamaged):
-			holders.Unknown = true
+			stores.Unknown = true
 		case err != nil:
 			return nil, err
 		default:
-			holders.Refs, holders.Draws = append(holders.Refs, generated.Holders(rel)...), generated.ValuesOf(rel)
-			holders.Manifests = generated.Objects(rel)
+			stores.Refs, stores.GeneratedValues = append(stores.Refs, generated.Stores(rel)...), generated.ValuesOf(rel)
+			stores.Manifests = generated.Objects(rel)
 		}
 	}
-	return holders, nil
+	return stores, nil
 }
 
 // RepeatedValues returns each group of an install's generated keys that should differ and have the same value.
@@ -131,11 +131,11 @@ func (e *Engine) RepeatedValues(ctx context.Context, r *record.Record) ([][]rele
 		return nil, nil
 	}
 	latest, err := e.records.Release(ctx, r.Install, r.Latest())
-	if err != nil || len(generated.Holders(latest)) == 0 {
+	if err != nil || len(generated.Stores(latest)) == 0 {
 		return nil, err
 	}
 	var history []*release.Release
-	// A record of format 1 does not say which places share a draw. Its history does.
+	// A record of format 1 does not say which places share a generated value. Its history does.
 	for i := 0; len(latest.GeneratedValues) == 0 && i < len(r.Revisions)-1; i++ {
 		if rel, err := e.records.Release(ctx, r.Install, &r.Revisions[i]); err == nil {
 			history = append(history, rel)

@@ -15,9 +15,9 @@ import (
 )
 
 // informed makes a draft again until it lacks nothing. Most lack nothing the first time.
-func (e *Engine) informed(ctx context.Context, state plan.State, draw func(plan.State) (*plan.Draft, error)) (*plan.Draft, error) {
+func (e *Engine) informed(ctx context.Context, state plan.State, build func(plan.State) (*plan.Draft, error)) (*plan.Draft, error) {
 	for {
-		draft, err := draw(state)
+		draft, err := build(state)
 		if err != nil || !draft.Lacks().Any() {
 			return draft, err
 		}
@@ -45,8 +45,8 @@ func (e *Engine) recall(ctx context.Context, own *record.Record, known plan.Know
 			return known, err
 		}
 	}
-	if lack.Holders {
-		if known.Holders, err = e.holders(ctx, own); err != nil {
+	if lack.ValueStores {
+		if known.ValueStores, err = e.valueStores(ctx, own); err != nil {
 			return known, err
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/davit-k8s/davit/internal/testkit"
 )
 
-// driven returns rel as a ConfigMap of that name drives it, and that front end's options.
+// driven returns rel with a ConfigMap of that name as its manager, and that manager's options.
 func (w *world) driven(rel *release.Release, name string) (*release.Release, plan.Options) {
 	w.t.Helper()
 	w.configMap(name).apply("kubectl", configMap(name, ""))

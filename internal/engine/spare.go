@@ -19,7 +19,7 @@ import (
 )
 
 // Spare keeps the garbage collector from deleting data along with an object that someone else
-// has deleted, and that a finalizer still holds. It takes the object's owner reference off whatever
+// has deleted, and that still waits for a finalizer. It takes the object's owner reference off whatever
 // is data or leads to some, and returns those. The findings are about what it could not see.
 func (e *Engine) Spare(ctx context.Context, owner release.Ref, uid types.UID) (spared []release.Ref, _ finding.List, err error) {
 	graph, err := observe.Graph(ctx, e.client, effect.Scope{Namespace: owner.Namespace, Breadth: effect.Data})

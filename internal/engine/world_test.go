@@ -24,7 +24,7 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(testcluster.Main(m)) }
 
-// world is one test's share of the cluster: a namespace, which also holds its
+// world is one test's share of the cluster: a namespace, which also contains its
 // records, and an API group. In manifests $NS stands for the namespace.
 type world struct {
 	t  *testing.T

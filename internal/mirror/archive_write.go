@@ -29,7 +29,7 @@ type packer struct {
 }
 
 // WriteArchive makes the archive as path.partial and renames it. It fetches no
-// blob that an interrupted run left there, or that an archive at path holds.
+// blob that an interrupted run left there, or that an archive at path contains.
 func (c *Cargo) WriteArchive(ctx context.Context, path string, progress *Progress) error {
 	p := &packer{cargo: c, progress: progress, written: map[string]bool{}}
 	switch old, err := os.Open(path); {

@@ -66,7 +66,7 @@ func newCargo() *Cargo { return &Cargo{manifests: map[v1.Hash]*node{}, blobs: ma
 
 // Close releases the cargo's files.
 func (c *Cargo) Close() {
-	// Both hold only copies.
+	// Both contain only copies, so an error in closing them loses nothing.
 	if c.archive != nil {
 		_ = c.archive.Close()
 	}
@@ -137,7 +137,7 @@ func parseNode(raw []byte) (*node, error) {
 	return n, nil
 }
 
-// below lists a manifest and all that it contains, each after what it holds.
+// below lists a manifest and all that it contains, each after its own contents.
 func (c *Cargo) below(top v1.Descriptor) (manifests []v1.Descriptor) {
 	c.mu.Lock()
 	n := c.manifests[top.Digest]

@@ -22,7 +22,7 @@ import (
 	"github.com/davit-k8s/davit/internal/suggest"
 )
 
-// Catalog says what a filtered catalog holds.
+// Catalog says what a filtered catalog contains.
 type Catalog struct {
 	// Name is that of its CatalogSource and its ClusterCatalog.
 	Name     string    `json:"name"`
@@ -37,7 +37,7 @@ type Package struct {
 }
 
 // filtered is a catalog that shows only what is kept of it.
-type filtered struct{ *shelf }
+type filtered struct{ *catalogSelection }
 
 func (f filtered) Summaries(context.Context) (summaries []catalog.Summary, _ finding.List, _ error) {
 	for _, name := range slices.Sorted(maps.Keys(f.packages)) {
@@ -51,7 +51,7 @@ func (f filtered) Package(_ context.Context, name string) (*catalog.Package, err
 }
 
 // addCatalog puts a filtered catalog where the settings will send a request for the whole one.
-func (c *Cargo) addCatalog(ctx context.Context, location string, sh *shelf) error {
+func (c *Cargo) addCatalog(ctx context.Context, location string, sh *catalogSelection) error {
 	folder, err := os.MkdirTemp(c.scratch, "")
 	if err != nil {
 		return err

@@ -14,7 +14,7 @@ func TestTwoCatalogsMayNotLandAtOneTag(t *testing.T) {
 {"schema": "olm.channel", "package": "app", "name": "stable", "entries": [{"name": "app.v1"}]}
 {"schema": "olm.bundle", "package": "app", "name": "app.v1", "image": "example.com/app:v1",
  "properties": [{"type": "olm.package", "value": {"packageName": "app", "version": "1.0.0"}}]}`)}}, catalog.Options{}))
-	sh := &shelf{Catalog: whole, packages: map[string]*catalog.Package{"app": must(whole.Package(t.Context(), "app"))}}
+	sh := &catalogSelection{Catalog: whole, packages: map[string]*catalog.Package{"app": must(whole.Package(t.Context(), "app"))}}
 	const byDigest = "example.com/catalog@sha256:"
 	for _, tt := range []struct {
 		first, second string

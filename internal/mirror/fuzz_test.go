@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-// FuzzArchiveContents holds that no listing names a place outside the mirror's prefix.
+// FuzzArchiveContents checks that no listing names a place outside the mirror's prefix.
 func FuzzArchiveContents(f *testing.F) {
 	head := `{"apiVersion": "` + apiVersion + `", "kind": "` + archiveKind + `", "artifacts": `
 	f.Add(head + `[]}`)

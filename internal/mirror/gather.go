@@ -43,7 +43,7 @@ func (s *Selection) Gather(ctx context.Context) (_ *Cargo, err error) {
 			c.Close()
 		}
 	}()
-	for location := range s.shelves {
+	for location := range s.byCatalog {
 		if !strings.Contains(location, "@") {
 			delete(s.images, fetch.TrimScheme(location))
 		}
@@ -56,9 +56,9 @@ func (s *Selection) Gather(ctx context.Context) (_ *Cargo, err error) {
 			return nil, err
 		}
 	}
-	for _, location := range slices.Sorted(maps.Keys(s.shelves)) {
-		if err := c.addCatalog(ctx, location, s.shelves[location]); err != nil {
-			return nil, fmt.Errorf("filter the catalog %s: %w", s.shelves[location].Name(), err)
+	for _, location := range slices.Sorted(maps.Keys(s.byCatalog)) {
+		if err := c.addCatalog(ctx, location, s.byCatalog[location]); err != nil {
+			return nil, fmt.Errorf("filter the catalog %s: %w", s.byCatalog[location].Name(), err)
 		}
 	}
 	if len(c.Artifacts) == 0 {
@@ -67,7 +67,7 @@ func (s *Selection) Gather(ctx context.Context) (_ *Cargo, err error) {
 	return c, nil
 }
 
-// Exclude leaves out the images for which a test holds, and returns them.
+// Exclude leaves out the images that match a test, and returns them.
 func (s *Selection) Exclude(excluded func(image string) bool) (images []string) {
 	for _, image := range slices.Sorted(maps.Keys(s.images)) {
 		if excluded(image) {
@@ -184,7 +184,7 @@ func pathOf(repo name.Repository) string {
 	return strings.Join(labels, ".") + "/" + rest
 }
 
-// addDownload makes an artifact whose one layer is a URL's bytes, so that checksums and locks still hold.
+// addDownload makes an artifact whose one layer is a URL's bytes, so that checksums and locks still match.
 func (c *Cargo) addDownload(ctx context.Context, fetcher *fetch.Fetcher, read fetch.Fetched) error {
 	public, err := url.Parse(read.Download.URL)
 	if err != nil {

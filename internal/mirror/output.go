@@ -66,7 +66,7 @@ func (r *Registry) WriteFiles(c *Cargo, folder string, given Settings) (paths []
 	return paths, err
 }
 
-// replaceFile writes in one step, since the settings hold what earlier runs mirrored.
+// replaceFile writes in one step, since the settings contain what earlier runs mirrored.
 func replaceFile(path string, data []byte) error {
 	if err := os.WriteFile(path+".partial", data, 0o644); err != nil {
 		return err

@@ -41,7 +41,7 @@ type checked struct {
 	progress *Progress
 }
 
-// Read holds back the last bytes of a bad blob, so that no receiver takes it for whole.
+// Read does not pass on the last bytes of a bad blob, so that no receiver takes it for whole.
 func (c *checked) Read(p []byte) (int, error) {
 	n, err := c.ReadCloser.Read(p)
 	c.left -= int64(n)

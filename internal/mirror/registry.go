@@ -110,7 +110,7 @@ func (d *delivery) artifact(ctx context.Context, a Artifact) error {
 	return d.put(ctx, a.Manifest, tag)
 }
 
-// tree writes a manifest after all that it holds.
+// tree writes a manifest after all that it contains.
 func (d *delivery) tree(ctx context.Context, top v1.Descriptor, as name.Reference) error {
 	n := d.cargo.manifests[top.Digest]
 	for _, child := range n.children {

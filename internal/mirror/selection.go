@@ -31,15 +31,15 @@ type Selection struct {
 	// images has the digest of those that were read, so that what is copied is what was rendered.
 	images    map[string]string
 	downloads map[string]fetch.Fetched
-	shelves   map[string]*shelf
-	// requests holds, by package, how its other versions are to be rendered.
+	byCatalog map[string]*catalogSelection
+	// requests says, by package, how its other versions are to be rendered.
 	requests map[string]source.Request
 }
 
-// shelf is what is taken from one catalog.
-type shelf struct {
+// catalogSelection is what is taken from one catalog.
+type catalogSelection struct {
 	catalog.Catalog
-	// kept holds bundles' names, by package.
+	// kept has bundles' names, by package.
 	kept map[string]map[string]bool
 	// packages is what remains of each, once the selection is complete.
 	packages map[string]*catalog.Package
@@ -50,7 +50,7 @@ type shelf struct {
 func NewSelection(loader *source.Loader, options fetch.Options) *Selection {
 	s := &Selection{
 		loader: loader, images: map[string]string{}, downloads: map[string]fetch.Fetched{},
-		shelves: map[string]*shelf{}, requests: map[string]source.Request{},
+		byCatalog: map[string]*catalogSelection{}, requests: map[string]source.Request{},
 	}
 	options.Witness = s.witness
 	loader.Fetcher, loader.Chose = fetch.New(options), s.chose
@@ -76,10 +76,10 @@ func (s *Selection) chose(c source.Choice) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.shelves[c.Location] == nil {
-		s.shelves[c.Location] = &shelf{Catalog: c.Catalog, kept: map[string]map[string]bool{}}
+	if s.byCatalog[c.Location] == nil {
+		s.byCatalog[c.Location] = &catalogSelection{Catalog: c.Catalog, kept: map[string]map[string]bool{}}
 	}
-	kept := s.shelves[c.Location].kept
+	kept := s.byCatalog[c.Location].kept
 	if kept[c.Entry.Package] == nil {
 		kept[c.Entry.Package] = map[string]bool{}
 	}
@@ -165,7 +165,7 @@ func (s *Selection) load(ctx context.Context, req source.Request) error {
 	if err != nil {
 		return err
 	}
-	// What would keep a package from being installed here may not hold where it is going.
+	// What would keep a package from being installed here may not apply where it is going.
 	isPackage := len(result.Releases) > 0 && result.Root().Origin.Location == ""
 	for _, f := range result.Findings {
 		if f.Blocks() && !isPackage || f.Code == resolve.DependencySkipped || f.Code == source.FlagIgnored {
@@ -185,8 +185,8 @@ func (s *Selection) Complete(ctx context.Context, base source.Request) error {
 	tried := map[string]bool{}
 	for grown := true; grown; {
 		grown = false
-		for _, location := range slices.Sorted(maps.Keys(s.shelves)) {
-			missing, err := s.missing(ctx, s.shelves[location])
+		for _, location := range slices.Sorted(maps.Keys(s.byCatalog)) {
+			missing, err := s.missing(ctx, s.byCatalog[location])
 			if err != nil {
 				return err
 			}
@@ -201,7 +201,7 @@ func (s *Selection) Complete(ctx context.Context, base source.Request) error {
 			}
 		}
 	}
-	for _, sh := range s.shelves {
+	for _, sh := range s.byCatalog {
 		if err := s.filter(ctx, sh); err != nil {
 			return err
 		}
@@ -214,12 +214,12 @@ func (s *Selection) requestFor(b *catalog.Bundle, location string, base source.R
 	if !asked {
 		req = source.Request{Namespace: base.Namespace, Source: b.Package, Settings: source.Settings{NoDeps: base.NoDeps}}
 	}
-	others := slices.DeleteFunc(slices.Sorted(maps.Keys(s.shelves)), func(other string) bool { return other == location })
+	others := slices.DeleteFunc(slices.Sorted(maps.Keys(s.byCatalog)), func(other string) bool { return other == location })
 	req.Version, req.Catalogs = b.Version.String(), slices.Concat([]string{location}, others, base.Catalogs)
 	return req
 }
 
-func (s *Selection) missing(ctx context.Context, sh *shelf) (missing []*catalog.Bundle, _ error) {
+func (s *Selection) missing(ctx context.Context, sh *catalogSelection) (missing []*catalog.Bundle, _ error) {
 	for _, name := range slices.Sorted(maps.Keys(sh.kept)) {
 		p, err := sh.Package(ctx, name)
 		if err != nil {
@@ -233,7 +233,7 @@ func (s *Selection) missing(ctx context.Context, sh *shelf) (missing []*catalog.
 	return missing, nil
 }
 
-func (s *Selection) filter(ctx context.Context, sh *shelf) error {
+func (s *Selection) filter(ctx context.Context, sh *catalogSelection) error {
 	sh.packages = map[string]*catalog.Package{}
 	for name, kept := range sh.kept {
 		whole, err := sh.Package(ctx, name)

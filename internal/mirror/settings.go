@@ -19,12 +19,12 @@ const (
 	settingsKind = "MirrorSettings"
 )
 
-// Settings is what makes every front end use a mirror. It contains no credential.
+// Settings is what makes the command line and the controller use a mirror. It contains no credential.
 type Settings struct {
 	APIVersion string           `json:"apiVersion"`
 	Kind       string           `json:"kind"`
 	Mirrors    relocate.Mirrors `json:"mirrors,omitempty"`
-	// Downloads is the repository that holds the content of URLs.
+	// Downloads is the repository that stores the content of URLs.
 	Downloads string `json:"downloads,omitempty"`
 	// RegistryCA is certificates in PEM form.
 	RegistryCA string `json:"registryCA,omitempty"`

@@ -39,7 +39,7 @@ type Chart struct {
 	// Hooks includes those that the install leaves out.
 	Hooks []*unstructured.Unstructured `json:"hooks,omitempty"`
 	Notes string                       `json:"notes,omitempty"`
-	// Generates means that the templates draw random values.
+	// Generates means that the templates generate random values.
 	Generates bool `json:"generates,omitempty"`
 	// Patched means that a stack has patched the rendered objects.
 	Patched bool `json:"patched,omitempty"`

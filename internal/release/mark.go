@@ -23,7 +23,7 @@ type Mark struct {
 	Package string
 	// Owners is the installs that have the object. Package is that of the first.
 	Owners []ID
-	// LeftBy is the install that left the object behind, if no holder remains.
+	// LeftBy is the install that left the object behind, if no owner remains.
 	LeftBy string
 	// Hash identifies the manifest that was last applied.
 	Hash string
@@ -38,7 +38,7 @@ func (id ID) Key() string {
 // Label is the key of the label by which an install's objects can be listed.
 func (id ID) Label() string { return ownerLabelPrefix + id.Key() }
 
-// MarkOf reads an object's mark. A holder counts only if both the annotation
+// MarkOf reads an object's mark. An owner counts only if both the annotation
 // and its label are there, because controllers copy one or the other to the
 // objects that they make.
 func MarkOf(object metav1.Object) Mark {
@@ -48,8 +48,8 @@ func MarkOf(object metav1.Object) Mark {
 		LeftBy:  annotations[leftByAnnotation],
 		Hash:    annotations[hashAnnotation],
 	}
-	for holder := range strings.SplitSeq(annotations[ownersAnnotation], ",") {
-		namespace, name, _ := strings.Cut(holder, "/")
+	for owner := range strings.SplitSeq(annotations[ownersAnnotation], ",") {
+		namespace, name, _ := strings.Cut(owner, "/")
 		id := ID{Namespace: namespace, Name: name}
 		if _, labelled := labels[id.Label()]; labelled {
 			mark.Owners = append(mark.Owners, id)
@@ -66,9 +66,9 @@ func IsMarkField(path string) bool {
 // OwnedBy reports whether an install has the object.
 func (m Mark) OwnedBy(id ID) bool { return slices.Contains(m.Owners, id) }
 
-// Others returns the holders apart from one.
+// Others returns the owners apart from one.
 func (m Mark) Others(id ID) []ID {
-	return slices.DeleteFunc(slices.Clone(m.Owners), func(holder ID) bool { return holder == id })
+	return slices.DeleteFunc(slices.Clone(m.Owners), func(owner ID) bool { return owner == id })
 }
 
 // Stamp replaces an object's mark with m. The zero Mark removes it.
@@ -76,18 +76,18 @@ func (m Mark) Stamp(object metav1.Object) {
 	labels := map[string]string{}
 	maps.Copy(labels, object.GetLabels())
 	maps.DeleteFunc(labels, func(key, _ string) bool { return strings.HasPrefix(key, ownerLabelPrefix) })
-	holders := make([]string, len(m.Owners))
+	owners := make([]string, len(m.Owners))
 	for i, id := range m.Owners {
-		holders[i] = id.String()
+		owners[i] = id.String()
 		labels[id.Label()] = ""
 	}
-	slices.Sort(holders)
+	slices.Sort(owners)
 
 	annotations := map[string]string{}
 	maps.Copy(annotations, object.GetAnnotations())
 	for key, value := range map[string]string{
 		packageAnnotation: m.Package,
-		ownersAnnotation:  strings.Join(holders, ","),
+		ownersAnnotation:  strings.Join(owners, ","),
 		leftByAnnotation:  m.LeftBy,
 		hashAnnotation:    m.Hash,
 	} {

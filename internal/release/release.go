@@ -43,7 +43,7 @@ type Release struct {
 	// Repeats, if set, is the last revision, since which no chart and no chart's values have changed.
 	Repeats *Release `json:"-"`
 	// Fingerprint stands for the objects in a plan's digest. A renderer that
-	// draws random values sets it, so that a reviewed plan can be applied.
+	// generates random values sets it, so that a reviewed plan can be applied.
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Notes are shown to the user after a run.
 	Notes string `json:"notes,omitempty"`
@@ -71,7 +71,7 @@ type Info struct {
 	Manager *Manager `json:"driver,omitempty"`
 	// Mirrored means that images have been rewritten to a mirror.
 	Mirrored bool `json:"mirrored,omitempty"`
-	// PodsKeptFor is set while the pod templates are an earlier front end's. It identifies those that they stand in for.
+	// PodsKeptFor is set while the pod templates are an earlier manager's. It identifies those that they stand in for.
 	PodsKeptFor string `json:"podsKeptFor,omitempty"`
 	// AsFound means that the objects are another installer's work, read from the cluster. They are
 	// marked and not applied, unless one goes missing, or its pods or rights are edited.
@@ -84,7 +84,7 @@ type Manager struct {
 	// Source, if set, is the object that feeds it, and the one for a user to change:
 	// a ClusterServiceVersion's Subscription.
 	Source *Ref `json:"source,omitempty"`
-	// Successor, if set, is the front end that may take the install over.
+	// Successor, if set, is the kind of manager that may take the install over.
 	Successor string `json:"successor,omitempty"`
 }
 
@@ -99,9 +99,9 @@ func (i Info) ManagerKind() string {
 	return i.Manager.Kind
 }
 
-// YieldsTo reports whether the install is on offer to a controller's front end.
-func (i Info) YieldsTo(door string) bool {
-	return i.Manager != nil && door != "" && i.Manager.Successor == door
+// YieldsTo reports whether a manager of the given kind may take the install over.
+func (i Info) YieldsTo(managerKind string) bool {
+	return i.Manager != nil && managerKind != "" && i.Manager.Successor == managerKind
 }
 
 // Operates reports whether the install runs something for a namespace, as it must to meet a dependency there.
@@ -238,7 +238,7 @@ type Certificate struct {
 	// a certificate is renewed, and a third of its life if zero.
 	Lifetime    time.Duration `json:"lifetime,omitempty"`
 	RenewBefore time.Duration `json:"renewBefore,omitempty"`
-	// CAKey is a key of the Secret that holds the CA certificate as ca.crt does.
+	// CAKey is a key of the Secret that contains the CA certificate as ca.crt does.
 	CAKey string `json:"caKey,omitempty"`
 	// HashAnnotation, on the Secret and the pods, changes with the certificate.
 	// If empty, only the pods have one, of davit's.

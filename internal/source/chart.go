@@ -19,7 +19,7 @@ import (
 	"github.com/davit-k8s/davit/internal/source/values"
 )
 
-// helmValuesKey holds, in Generated, the values of the Helm release that was adopted.
+// helmValuesKey stores, in Generated, the values of the Helm release that was adopted.
 const helmValuesKey = "helmValues"
 
 func chartFormat() format {
@@ -67,13 +67,13 @@ func (l *Loader) loadChart(ctx context.Context, j *job) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	built.Component.Chart, built.Chart.Generates = built.Chart, len(built.Draws) > 0
+	built.Component.Chart, built.Chart.Generates = built.Chart, len(built.GeneratedValues) > 0
 	result := &Result{
 		Releases: []*release.Release{{
 			Info:       release.Info{ID: id, Package: c.Name(), Version: c.Version()},
 			Namespaces: []release.Namespace{{Name: id.Namespace}},
 			Components: []release.Component{built.Component},
-			Generated:  built.Generated, GeneratedValues: built.Draws, Fingerprint: built.Fingerprint, Notes: built.Notes,
+			Generated:  built.Generated, GeneratedValues: built.GeneratedValues, Fingerprint: built.Fingerprint, Notes: built.Notes,
 		}},
 		Findings: append(findings, built.Findings...),
 		altered:  altered,
@@ -122,7 +122,7 @@ func (l *Loader) chartInstall(ctx context.Context, j *job, c *chart.Chart, id re
 	if err != nil {
 		return in, nil, err
 	}
-	in.Generated, in.Draws, in.Regenerate = last.Generated, generated.ValuesOf(last), j.Regenerate
+	in.Generated, in.GeneratedValues, in.Regenerate = last.Generated, generated.ValuesOf(last), j.Regenerate
 	in.Applied = slices.Collect(maps.Values(generated.Objects(last)))
 	if len(last.Components) == 1 {
 		in.Earlier = last.Components[0].Chart

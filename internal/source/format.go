@@ -11,7 +11,7 @@ import (
 	"github.com/davit-k8s/davit/internal/source/fetch"
 )
 
-// format is one kind of content that a location can hold.
+// format is one kind of content that a location can contain.
 type format struct {
 	name release.Format
 	// takes is the options that mean something to it, with Values for Set too. Others get a warning.

@@ -20,7 +20,7 @@ type controllerInputs struct {
 }
 
 // of returns them as the flags that would give the same pods and scope. ok is false for a Release of the
-// command line's own. The content decides too, since a rollback restores a revision without its driver.
+// command line's own. The content decides too, since a rollback restores a revision without its manager.
 func (c controllerInputs) of(rel *release.Release) (in inputs, ok bool) {
 	config := cmp.Or(c.Config, c.DeploymentConfig)
 	in.Values = cmp.Or(config, values.New())

@@ -97,7 +97,7 @@ func (l *Loader) finish(ctx context.Context, j *job, result *Result) (err error)
 		result.Findings = append(result.Findings, l.withoutUserRoles(ctx, root)...)
 	}
 	if j.depth == 0 {
-		if err := l.carryDraws(ctx, root, j.last, j.Regenerate); err != nil {
+		if err := l.carryGenerated(ctx, root, j.last, j.Regenerate); err != nil {
 			return err
 		}
 	}

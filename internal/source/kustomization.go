@@ -64,7 +64,7 @@ func (l *Loader) buildKustomization(ctx context.Context, j *job) ([]*unstructure
 
 func isFolder(files *fetch.Files) bool { return files.Kind == fetch.Path && files.Digest == "" }
 
-// projectOf returns the git work tree that holds a folder, else the working
+// projectOf returns the git work tree that contains a folder, else the working
 // directory if that does, and the folder's path in it.
 func projectOf(folder string) (project, dir string) {
 	project, _ = os.Getwd()

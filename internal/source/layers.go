@@ -99,7 +99,7 @@ func splitLocations(flag string) []string {
 func identify(typed string, files *fetch.Files) values.File {
 	switch files.Kind {
 	case fetch.URL:
-		// The query may choose the file, and may hold a token, which must not be recorded.
+		// The query may choose the file, and may contain a token, which must not be recorded.
 		if !strings.Contains(files.Location, "?") {
 			return values.File{Name: files.Location}
 		}

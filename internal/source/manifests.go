@@ -29,7 +29,7 @@ var ErrNoName = remedy.Add(errors.New("this source has no name of its own"), "Na
 
 func (l *Loader) loadManifests(_ context.Context, j *job) (*Result, error) {
 	name := displayName(j.Source, j.files)
-	if holdsCatalog(j.files) {
+	if containsCatalog(j.files) {
 		return nil, remedy.Add(fmt.Errorf("%s is a catalog, not one thing to install", name), "Name a package, and pass this with %s", remedy.Catalog)
 	}
 	documents, err := readManifests(name, j.files)
@@ -103,7 +103,7 @@ func readManifests(name string, files *fetch.Files) ([]*manifest.Document, error
 	return manifest.Parse(name, data, manifest.Strict)
 }
 
-func holdsCatalog(files *fetch.Files) bool {
+func containsCatalog(files *fetch.Files) bool {
 	// Not fs.Glob, which opens every entry, and so waits on a named pipe.
 	entries, _ := fs.ReadDir(files.FS, ".")
 	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {

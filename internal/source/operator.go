@@ -209,7 +209,7 @@ func (r *resolution) renderStep(ctx context.Context, step resolve.Step, given *b
 	return rel, result.Findings, err
 }
 
-// forDependency keeps what should hold for a whole run. Values are the root's alone.
+// forDependency keeps what should apply to a whole run. Values are the root's alone.
 func (j *job) forDependency() *job {
 	return &job{Request: Request{Settings: Settings{Watch: j.Watch, Certs: j.Certs, CRDs: j.CRDs}}, values: values.New()}
 }

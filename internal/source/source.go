@@ -62,7 +62,7 @@ type Request struct {
 	Set        []values.Arg
 	// Adopt takes over the Helm release of the same name, with its values.
 	Adopt bool
-	// Regenerate is the generated values to draw again.
+	// Regenerate is the generated values to replace with new ones.
 	Regenerate []chart.Regenerate
 	// UpdateLock sets a stack's pins aside.
 	UpdateLock bool
@@ -71,7 +71,7 @@ type Request struct {
 
 // Result is what to install.
 type Result struct {
-	// Releases holds dependencies first, and the one that was asked for last.
+	// Releases lists dependencies first, and the one that was asked for last.
 	// It is empty if a finding blocks that no waiver lifts.
 	Releases []*release.Release
 	Findings finding.List
@@ -97,7 +97,7 @@ type job struct {
 	given  given
 	// emptyFiles is the ValueFiles that set nothing. In an upgrade, those that gave values before are emptiedFiles instead.
 	emptyFiles, emptiedFiles []string
-	// files is what Source holds, unless it is a package.
+	// files is what Source contains, unless it is a package.
 	files *fetch.Files
 	place place
 	// last is the latest Release of the chart or the stack that is installed, once it is read.

@@ -28,7 +28,7 @@ type Hop struct {
 	// Version is empty if only Load can tell.
 	Version string
 	// Load renders the hop. Call it once the hop before is in place, with the
-	// Loader's facts brought up to date. A stack's later hops hold only its
+	// Loader's facts brought up to date. A stack's later hops contain only its
 	// operators, for a preview: find the way anew after each hop.
 	Load func(context.Context) (*Result, error)
 }

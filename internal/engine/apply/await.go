@@ -74,8 +74,8 @@ func (r *Run) await(ctx context.Context, t *task, op plan.Await) (*Wait, error) 
 	if op.IsWorkload() && (state.Failed || r.timeToExplain(t)) {
 		diagnosis := observe.Diagnose(ctx, r.Client, live)
 		if ctx.Err() == nil {
-			hopeless := diagnosis.Terminal && (!op.Hooked || !diagnosis.Crashing)
-			wait.Details, state.Failed = diagnosis.Details, state.Failed || hopeless
+			terminal := diagnosis.Terminal && (!op.Hooked || !diagnosis.Crashing)
+			wait.Details, state.Failed = diagnosis.Details, state.Failed || terminal
 		}
 	}
 	if state.Failed {

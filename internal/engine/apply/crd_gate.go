@@ -37,7 +37,7 @@ type crdGate struct {
 	first *task
 	// mayBeFenced means that the run has asked for a fence, whatever came of it.
 	mayBeFenced bool
-	// enforced is the generation at which a fence was seen to hold, and before the one that it was put on.
+	// enforced is the CRD's generation when the fence was seen to work, and before is its generation when the fence was added.
 	enforced, before int64
 }
 
@@ -109,7 +109,7 @@ func (r *Run) judgeCRD(ctx context.Context, t *task, live *unstructured.Unstruct
 	if err != nil {
 		return &StoredObjectsError{err}
 	}
-	// A backup excuses the loss only of what it holds.
+	// A backup excuses the loss only of what it contains.
 	saves := r.backup != nil && r.backup.Covers(live.GetName())
 	found = slices.DeleteFunc(found, func(f finding.Finding) bool { return !counts(f) })
 	if blocking := found.Waive(r.plan.Options.Waivers, saves).Blocking(); len(blocking) > 0 {
@@ -124,7 +124,7 @@ func (r *Run) judgeCRD(ctx context.Context, t *task, live *unstructured.Unstruct
 	return nil
 }
 
-// raise returns a Conflict once the fence holds, and nil if the user does without it.
+// raise returns a Conflict once the fence is enforced, and nil if the user does without it.
 func (r *Run) raise(ctx context.Context, f fence.Fence, live *unstructured.Unstructured) error {
 	crd, err := versions.FromUnstructured(live)
 	if err != nil {

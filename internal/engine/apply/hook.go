@@ -34,7 +34,7 @@ type earlyFailureError struct {
 }
 
 // hookDue holds a hook back until its component is ready, or has stalled and so may be waiting for the hook.
-// After a failure, it is held until at least one more object is ready.
+// After a failure, it is held back until at least one more object is ready.
 func (r *Run) hookDue(ctx context.Context, t *task, op plan.HookDue) *Wait {
 	unready, moved := r.unready(op.Readiness)
 	if len(unready) > 0 {

@@ -30,7 +30,7 @@ type Config struct {
 	Client *kube.Client
 	// Writer writes the install's objects, but for privileged ones.
 	Writer *kube.Client
-	// LockNamespace holds the locks of the CRDs that are migrated.
+	// LockNamespace contains the locks of the CRDs that are migrated.
 	LockNamespace string
 	// Report is given each event, one at a time.
 	Report func(progress.Event)

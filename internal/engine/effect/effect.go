@@ -207,7 +207,7 @@ func (w Write) dropsEndpoints() bool {
 // An operator may copy the marks of a custom resource to what it makes.
 func (w Write) takesFromAnInstall(o Object) bool {
 	own := release.MarkOf(w.Live)
-	return !o.isRemade() && !o.definedBy(w.ref()) && slices.ContainsFunc(o.Holders, func(id release.ID) bool { return o.written || !own.OwnedBy(id) })
+	return !o.isRemade() && !o.definedBy(w.ref()) && slices.ContainsFunc(o.OwnerInstalls, func(id release.ID) bool { return o.written || !own.OwnedBy(id) })
 }
 
 // unbinds reports whether an update points a bound volume at another claim, which releases it.
@@ -238,7 +238,7 @@ func (e Effect) Empty() bool {
 	return len(e.Objects)+e.Pods+len(e.Fields)+len(e.Orphaned)+len(e.Unseen) == 0
 }
 
-// Unique returns the objects that go along and cannot be made again, which a backup must hold.
+// Unique returns the objects that go along and cannot be made again, which a backup must contain.
 func (e Effect) Unique() []Object {
 	return slices.DeleteFunc(slices.Clone(e.going), func(o Object) bool {
 		return o.Resource.Empty() || o.isRemade() || o.definedBy(e.write.ref())

@@ -36,8 +36,8 @@ type Object struct {
 	Owners   []metav1.OwnerReference
 	// Terminating means that it is being deleted already.
 	Terminating bool
-	// Holders is the installs whose mark it has.
-	Holders []release.ID
+	// OwnerInstalls is the installs that its mark names as owners.
+	OwnerInstalls []release.ID
 	// written means that no controller makes it, although one makes most of its kind.
 	written bool
 }

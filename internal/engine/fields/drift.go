@@ -115,7 +115,7 @@ func lacksChoice(want, have any) bool {
 // Has reports whether a live value has everything that a wanted one sets.
 func Has(live, want any) bool { return within(want, live) }
 
-// within reports whether have holds everything that want sets.
+// within reports whether have has everything that want sets.
 func within(want, have any) bool {
 	switch want := want.(type) {
 	case nil:

@@ -54,7 +54,7 @@ func (g *ignored) walk(path string, want, before, after any) {
 	}
 }
 
-// counterpartOf prefers an element that holds all of want[i], because a volume that is mounted twice gives two one name.
+// counterpartOf prefers an element that contains all of want[i], because a volume that is mounted twice gives two one name.
 func counterpartOf(list, want []any, i int) any {
 	if j := slices.IndexFunc(list, func(item any) bool { return within(want[i], item) }); j >= 0 {
 		return list[j]

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
-// StoppedAnnotation holds the replica count of a workload that davit has scaled
+// StoppedAnnotation stores the replica count of a workload that davit has scaled
 // to zero for a migration, so that any later run can start it again. On a webhook
 // configuration it only says that the next run must apply it.
 const StoppedAnnotation = "davit.dev/stopped-replicas"

@@ -17,7 +17,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// scans bounds the CRDs and the namespaces that are scanned at once: each holds a page of objects.
+// scans bounds the CRDs and the namespaces that are scanned at once: each keeps a page of objects in memory.
 const scans = 4
 
 // Ask answers a draft's questions. writer is the identity that would make the writes.

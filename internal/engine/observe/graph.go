@@ -167,7 +167,7 @@ func (s *survey) add(kind schema.GroupKind, api release.API, object *metav1.Part
 	s.objects[object.UID] = effect.Object{
 		Ref:      release.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name},
 		Resource: api.Resource, UID: object.UID, Owners: owners, Terminating: object.DeletionTimestamp != nil,
-		Holders: release.MarkOf(object).Owners,
+		OwnerInstalls: release.MarkOf(object).Owners,
 	}
 }
 

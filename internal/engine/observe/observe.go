@@ -113,7 +113,7 @@ func get(ctx context.Context, client *kube.Client, cluster *release.Cluster, pla
 	return nil, err
 }
 
-// Marked searches every kind for the objects that an install holds. Kinds that
+// Marked searches every kind for the objects that an install owns. Kinds that
 // the user may not list are searched in the install's namespace alone.
 func Marked(ctx context.Context, client *kube.Client, cluster *release.Cluster, id release.ID) ([]record.Entry, error) {
 	kinds := map[schema.GroupKind]bool{}

@@ -12,7 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/kube"
 )
 
-// orphans finds none for a user who may not list them: they hold no data, and nearly every namespace has none.
+// orphans finds none for a user who may not list them: they contain no data, and nearly every namespace has none.
 func orphans(ctx context.Context, client *kube.Client, q plan.Orphans) ([]metav1.PartialObjectMetadata, error) {
 	var list *metav1.PartialObjectMetadataList
 	err := kube.Retry(ctx, func() (err error) {

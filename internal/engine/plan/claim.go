@@ -92,7 +92,7 @@ type Write struct {
 	Patch bool
 	// Carried, if set, creates the object first, with what others had set on its former self.
 	Carried *unstructured.Unstructured
-	// Copy, if set, is created first, and holds the values of others that are overwritten.
+	// Copy, if set, is created first, and saves the values of others that are overwritten.
 	Copy *unstructured.Unstructured
 	// Removed is the fields that have left the manifest, and Lost the values of others that go.
 	Removed, Lost []string
@@ -257,17 +257,17 @@ func (c *Claim) Succeeding(former *unstructured.Unstructured) *Claim {
 // Owners returns the managers of a live object, as the install sees them.
 func (c *Claim) Owners(live *unstructured.Unstructured) fields.Owners {
 	mark := release.MarkOf(live)
-	held, history := mark.OwnedBy(c.By.ID), fields.History{}
-	if !held || mark.Hash == "" {
+	owned, history := mark.OwnedBy(c.By.ID), fields.History{}
+	if !owned || mark.Hash == "" {
 		// An object that was marked as found has no hash until it is first applied.
 		history.Predecessors = c.format.Predecessors()
 	}
 	switch shared := len(mark.Others(c.By.ID)) > 0; {
-	case c.IsNamespace() && (!held || shared && mark.Hash != c.hash):
+	case c.IsNamespace() && (!owned || shared && mark.Hash != c.hash):
 		return fields.OwnersOf(live, c.By.FieldManager, c.namespaceHistory(mark))
 	case mark.Hash == c.hash:
 		history.Priors = []*unstructured.Unstructured{c.Manifest}
-	case held || c.lostItsMark(mark) || c.isHelmsHook(live):
+	case owned || c.lostItsMark(mark) || c.isHelmsHook(live):
 		history.Priors = inForce(c.By.Priors[c.Ref], mark)
 	case mark.LeftBy != "" || shared && mark.Package != c.By.Package:
 		// The install that wrote these values has no record left to give them again.

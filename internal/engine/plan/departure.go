@@ -27,7 +27,7 @@ type Departure struct {
 	MarksLeftover bool
 	// Hook means that a hook's delete policy asks for it, which outranks a resource policy, as in Helm.
 	Hook bool
-	// Successor, if set, creates it again, so other holders lose nothing.
+	// Successor, if set, creates it again, so other owners lose nothing.
 	Successor *Claim
 	// SavesEdits has the keys that others wrote in a ConfigMap copied first.
 	SavesEdits bool
@@ -44,11 +44,11 @@ func (d *Departure) Against(live *unstructured.Unstructured) Write {
 	}
 	mark := release.MarkOf(live)
 	others := slices.DeleteFunc(mark.Others(d.By.ID), func(id release.ID) bool { return slices.Contains(d.By.Options.Preceding, id) })
-	held := mark.OwnedBy(d.By.ID)
+	owned := mark.OwnedBy(d.By.ID)
 	switch {
 	case d.Successor != nil, d.Hook && len(others) > 0 && ready.HasEnded(live):
 		return Write{Action: Delete}
-	case !held && (!d.Unmarked || len(others) > 0):
+	case !owned && (!d.Unmarked || len(others) > 0):
 		return Write{}
 	}
 	owners := d.Owners(live)
@@ -58,7 +58,7 @@ func (d *Departure) Against(live *unstructured.Unstructured) Write {
 	case len(others) > 0:
 		mark.Owners, w.Note = others, "still used by "+names(others)
 		return w
-	case held && tool != "" && !d.IsNamespace():
+	case owned && tool != "" && !d.IsNamespace():
 		mark, w.Note = release.Mark{}, "claimed since by "+tool
 		return w
 	case d.Named:
@@ -69,10 +69,10 @@ func (d *Departure) Against(live *unstructured.Unstructured) Write {
 	default:
 		return d.deletion(live, owners)
 	}
-	if !held && !d.MarksLeftover {
+	if !owned && !d.MarksLeftover {
 		return Write{}
 	}
-	w.fromHelm = !held
+	w.fromHelm = !owned
 	mark.Package, mark.Owners, mark.LeftBy = cmp.Or(mark.Package, d.By.Package), nil, d.By.String()
 	return w
 }

@@ -60,8 +60,8 @@ func (d *Draft) disown(entry record.Entry, succession Succession) {
 		d.note(RunUnfinished.On(entry.String(), "a run that did not finish has deleted or stopped it").WithFix("Run that command again, or roll back."))
 	}
 	for _, place := range Locate(d.state.Cluster, entry.Ref) {
-		heir, toHelm := succession.heirs[entry.Ref]
-		c := &Cession{Place: place, By: d.by, ToHelm: toHelm, Release: heir}
+		successor, toHelm := succession.successors[entry.Ref]
+		c := &Cession{Place: place, By: d.by, ToHelm: toHelm, Release: successor}
 		if c.Against(live) == nil {
 			continue
 		}
@@ -70,8 +70,8 @@ func (d *Draft) disown(entry record.Entry, succession Succession) {
 		row := Change{Action: Keep, Ref: entry.Ref, Component: entry.Component}
 		if others := release.MarkOf(live).Others(d.by.ID); len(others) > 0 {
 			row.Note = "still used by " + names(others) + ", which will leave it behind"
-		} else if heir.Name != "" {
-			row.Note = "for Helm release " + heir.Name
+		} else if successor.Name != "" {
+			row.Note = "for Helm release " + successor.Name
 		}
 		d.plan.Changes, d.plan.Disowning.Cessions = append(d.plan.Changes, row), append(d.plan.Disowning.Cessions, c)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// savedFromAnnotation names the object whose overwritten values a copy holds.
+// savedFromAnnotation names the object whose overwritten values a copy contains.
 const savedFromAnnotation = "davit.dev/saved-from"
 
 // saveDisplaced has the values that others wrote in a Secret or a ConfigMap
@@ -79,15 +79,15 @@ func (d *Draft) noteKeys(o *object) {
 			changed = append(changed, diff.Path)
 		}
 	}
-	redrawn := slices.DeleteFunc(slices.Clone(changed), func(path string) bool {
-		return d.plan.Release == nil || !slices.ContainsFunc(d.plan.Release.GeneratedValues, func(draw release.GeneratedValue) bool {
-			return slices.ContainsFunc(draw.Places, func(at release.Place) bool { return at.Object == o.Ref && at.Path == path && at.Replaced != "" })
+	regenerated := slices.DeleteFunc(slices.Clone(changed), func(path string) bool {
+		return d.plan.Release == nil || !slices.ContainsFunc(d.plan.Release.GeneratedValues, func(gen release.GeneratedValue) bool {
+			return slices.ContainsFunc(gen.Places, func(at release.Place) bool { return at.Object == o.Ref && at.Path == path && at.Replaced != "" })
 		})
 	})
 	if len(changed) > 0 && d.plan.Options.RollbackTo > 0 {
 		o.row.remark("takes " + prose.Some(changed, 5) + " back to the earlier revision")
-	} else if len(redrawn) > 0 {
-		o.row.remark("generates " + prose.Some(redrawn, 5) + " anew")
+	} else if len(regenerated) > 0 {
+		o.row.remark("generates " + prose.Some(regenerated, 5) + " anew")
 	}
 	if gone := slices.DeleteFunc(slices.Clone(o.write.Removed), func(path string) bool { return !strings.HasPrefix(path, "data.") }); len(gone) > 0 && o.row.Action == Update {
 		o.row.remark("removes " + prose.Some(gone, 3))

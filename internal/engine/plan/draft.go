@@ -32,7 +32,7 @@ type Draft struct {
 	lack    Lack
 	// newNamespaces is those that the run creates, owned or not.
 	newNamespaces map[string]bool
-	// atStake is the objects that a backup must hold, apart from the CRDs that change.
+	// atStake is the objects that a backup must contain, apart from the CRDs that change.
 	atStake []Place
 }
 

@@ -159,7 +159,7 @@ func (d *Draft) guardKept(g gated, e effect.Effect) {
 	}
 }
 
-// AtStake returns the objects that a backup must hold before a write is made.
+// AtStake returns the objects that a backup must contain before a write is made.
 func AtStake(place Place, w effect.Write, e effect.Effect) []Place {
 	var places []Place
 	for _, object := range e.Unique() {

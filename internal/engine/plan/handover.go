@@ -12,8 +12,8 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// Doors spell one operator's pods a little differently. So that a hand-over restarts
-// none, the old front end's templates stay until the new front end wants other pods than it first did.
+// Each manager renders the same operator's pods a little differently. So that a hand-over restarts no pod,
+// the old manager's templates stay until the new manager renders other pods than it first did.
 
 // KeepsPods reports whether rel is to have the pod templates of the latest revision, which may be nil.
 func KeepsPods(rel *release.Release, latest *record.Revision) bool {

@@ -35,8 +35,8 @@ func (d *Draft) runHooks(l lane, c *component, event release.HookEvent, follows 
 			var due after
 			if len(readiness) > 0 {
 				// Only a hook that runs something can have changed what the workloads wait for.
-				patient := i == 0 || hooks[i-1].RunsToCompletion() || hooks[i-1].twin
-				due = l.step(follows, HookDue{Ref: h.Ref, Readiness: readiness, AwaitsWorkloads: patient}, cleanUp...)
+				awaitsWorkloads := i == 0 || hooks[i-1].RunsToCompletion() || hooks[i-1].twin
+				due = l.step(follows, HookDue{Ref: h.Ref, Readiness: readiness, AwaitsWorkloads: awaitsWorkloads}, cleanUp...)
 				follows = due
 			}
 			follows = h.await(l, d.applyHook(l, h, event, follows), due, cleanUp)

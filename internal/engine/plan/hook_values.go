@@ -25,8 +25,8 @@ func (d *Draft) staleHooks(c *component) []*object {
 		}
 		live := d.state.Live[ref]
 		made := slices.ContainsFunc(d.state.Record.Inventory, func(e record.Entry) bool { return e.Ref == ref })
-		due := slices.ContainsFunc(d.target.Given.GeneratedValues, func(draw release.GeneratedValue) bool {
-			return slices.ContainsFunc(draw.Places, func(place release.Place) bool {
+		due := slices.ContainsFunc(d.target.Given.GeneratedValues, func(gen release.GeneratedValue) bool {
+			return slices.ContainsFunc(gen.Places, func(place release.Place) bool {
 				return place.Object == ref && (live == nil && made || live != nil && (place.Replaced != "" || rollsBack && made && !generated.Has(live, place)))
 			})
 		})

@@ -22,8 +22,8 @@ type Known struct {
 	// Autoscalers is by namespace.
 	Autoscalers map[string]Autoscalers
 	Claims      Listing
-	// Holders is nil until it is read.
-	Holders *Holders
+	// ValueStores is nil until it is read.
+	ValueStores *ValueStores
 }
 
 // Manifests is what some revisions wanted of each object.
@@ -69,17 +69,17 @@ type Lack struct {
 	Sharers []release.ID
 	// Autoscalers and Claims are the namespaces in which to read those.
 	Autoscalers, Claims []string
-	Holders             bool
+	ValueStores         bool
 }
 
 // Any reports whether anything is lacking.
 func (l Lack) Any() bool {
-	return l.Priors || l.History || l.Inventories || l.Holders || len(l.Sharers)+len(l.Autoscalers)+len(l.Claims) > 0
+	return l.Priors || l.History || l.Inventories || l.ValueStores || len(l.Sharers)+len(l.Autoscalers)+len(l.Claims) > 0
 }
 
 func (l *Lack) add(more Lack) {
 	l.Priors, l.History = l.Priors || more.Priors, l.History || more.History
-	l.Inventories, l.Holders = l.Inventories || more.Inventories, l.Holders || more.Holders
+	l.Inventories, l.ValueStores = l.Inventories || more.Inventories, l.ValueStores || more.ValueStores
 	l.Claims = append(l.Claims, minus(more.Claims, l.Claims)...)
 	l.Sharers = append(l.Sharers, minus(more.Sharers, l.Sharers)...)
 	l.Autoscalers = append(l.Autoscalers, minus(more.Autoscalers, l.Autoscalers)...)

@@ -21,7 +21,7 @@ type leaver struct {
 	live      *unstructured.Unstructured
 	write     Write
 	row       Change
-	// crd is set for a CRD that no install will hold.
+	// crd is set for a CRD that no install will own.
 	crd      *versions.CRD
 	objects  int
 	detaches bool

@@ -6,20 +6,20 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// GuardManager refuses an operation on an install that is run through another front end.
-func GuardManager(r *record.Record, door string, operation record.Operation) finding.List {
+// GuardManager refuses an operation on an install that has another kind of manager.
+func GuardManager(r *record.Record, managerKind string, operation record.Operation) finding.List {
 	latest, id := r.Latest(), r.Install
-	if latest == nil || latest.Info.ManagerKind() == door || latest.Info.YieldsTo(door) && operation != record.Uninstall {
+	if latest == nil || latest.Info.ManagerKind() == managerKind || latest.Info.YieldsTo(managerKind) && operation != record.Uninstall {
 		return nil
 	}
-	driver := latest.Info.Manager
-	if driver == nil {
+	manager := latest.Info.Manager
+	if manager == nil {
 		return finding.List{DrivenElsewhere.On(id.String(), "was installed from the command line").
 			WithFix("Change it there, or remove it first: %s", latest.Info.UninstallCommand())}
 	}
-	f := DrivenElsewhere.On(id.String(), "is managed by the controller, for %s", driver.Handle())
+	f := DrivenElsewhere.On(id.String(), "is managed by the controller, for %s", manager.Handle())
 	if operation == record.Uninstall {
 		return finding.List{f.WithFix("Delete that instead: %s", latest.Info.UninstallCommand())}
 	}
-	return finding.List{f.WithFix("Change that instead: %s", release.Kubectl("edit", driver.Handle()))}
+	return finding.List{f.WithFix("Change that instead: %s", release.Kubectl("edit", manager.Handle()))}
 }

@@ -37,11 +37,11 @@ func (c *Claim) joinNamespace(live *unstructured.Unstructured, was release.Mark)
 
 func (c *Claim) shareNamespace(was release.Mark, changes bool, overwritten []string) terms {
 	t := terms{sharers: was.Others(c.By.ID), defers: !changes}
-	held := was.OwnedBy(c.By.ID)
-	if !held && (len(c.Manifest.GetLabels())+len(c.Manifest.GetAnnotations()) > 0 || was.Package == c.By.Package) {
+	owned := was.OwnedBy(c.By.ID)
+	if !owned && (len(c.Manifest.GetLabels())+len(c.Manifest.GetAnnotations()) > 0 || was.Package == c.By.Package) {
 		t.Action, t.Note = Share, "with "+names(t.sharers)
 	}
-	mayRemove := held && c.By.Revised
+	mayRemove := owned && c.By.Revised
 	if was.Hash == c.hash || len(overwritten) == 0 && !mayRemove {
 		return t
 	}

@@ -68,8 +68,8 @@ func (d *Draft) findObstacles() {
 			continue
 		}
 		for _, l := range d.leaving {
-			if held := common(needs, d.exclusives(l.live)); l.write.Action == Delete && len(held) > 0 {
-				l.goesFirst("it has " + held[0])
+			if taken := common(needs, d.exclusives(l.live)); l.write.Action == Delete && len(taken) > 0 {
+				l.goesFirst("it has " + taken[0])
 				o.obstacles = append(o.obstacles, obstacle{leaver: l, live: l.live})
 			}
 		}
@@ -102,13 +102,13 @@ func (d *Draft) unobstructed(o *object, u *unstructured.Unstructured) *unstructu
 	if u == nil || len(o.obstacles) == 0 || !o.IsCore("Service") {
 		return u
 	}
-	var held []string
+	var taken []string
 	for _, obstacle := range o.obstacles {
-		held = append(held, d.exclusives(obstacle.live)...)
+		taken = append(taken, d.exclusives(obstacle.live)...)
 	}
 	u = u.DeepCopy()
 	drop := func(from *unstructured.Unstructured, what string, path ...string) {
-		if slices.Contains(held, fmt.Sprint(what, " ", valueAt(from, path...))) {
+		if slices.Contains(taken, fmt.Sprint(what, " ", valueAt(from, path...))) {
 			unstructured.RemoveNestedField(from.Object, path...)
 		}
 	}

@@ -22,8 +22,8 @@ type Owner struct {
 func formerManagers(r *record.Record, present *release.Manager) []release.Ref {
 	var former []release.Ref
 	for _, revision := range r.Revisions {
-		if driver := revision.Info.Manager; driver != nil && (present == nil || driver.Ref != present.Ref) {
-			former = append(former, driver.Ref)
+		if manager := revision.Info.Manager; manager != nil && (present == nil || manager.Ref != present.Ref) {
+			former = append(former, manager.Ref)
 		}
 	}
 	return former
@@ -58,24 +58,24 @@ func (c *Claim) hasItsOwner(live *unstructured.Unstructured, mark release.Mark) 
 	return wanted == nil || slices.ContainsFunc(live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == wanted.UID })
 }
 
-// strayOwners returns the drivers, past and present, that own the object and should no longer take it along.
+// strayOwners returns the object's owner references to past and present managers whose deletion should no longer delete it.
 func (c *Claim) strayOwners(live *unstructured.Unstructured, mark release.Mark) []metav1.OwnerReference {
 	if len(live.GetOwnerReferences()) == 0 || c.By.AsFound {
 		return nil
 	}
-	var drivers []release.Ref
+	var managers []release.Ref
 	if c.By.Revised {
-		drivers = slices.Clone(c.By.former)
+		managers = slices.Clone(c.By.former)
 	}
 	if c.servesOthers(live, mark) {
-		drivers = c.By.managers()
+		managers = c.By.managers()
 		for _, id := range mark.Others(c.By.ID) {
 			if info := c.By.Sharers[id].Info; info != nil && info.Manager != nil {
-				drivers = append(drivers, info.Manager.Ref)
+				managers = append(managers, info.Manager.Ref)
 			}
 		}
 	}
-	return ownersAmong(live, drivers)
+	return ownersAmong(live, managers)
 }
 
 // managers returns the objects that drive the install, or did.
@@ -86,8 +86,8 @@ func (by *Claimant) managers() []release.Ref {
 	return append(slices.Clone(by.former), by.Manager.Ref)
 }
 
-func ownersAmong(live *unstructured.Unstructured, drivers []release.Ref) []metav1.OwnerReference {
+func ownersAmong(live *unstructured.Unstructured, managers []release.Ref) []metav1.OwnerReference {
 	return slices.DeleteFunc(live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
-		return !slices.ContainsFunc(drivers, func(driver release.Ref) bool { return driver.Kind == owner.Kind && driver.Name == owner.Name })
+		return !slices.ContainsFunc(managers, func(manager release.Ref) bool { return manager.Kind == owner.Kind && manager.Name == owner.Name })
 	})
 }

@@ -24,25 +24,25 @@ type terms struct {
 }
 
 func (c *Claim) takeOwnership(live *unstructured.Unstructured, was release.Mark) terms {
-	others, held := was.Others(c.By.ID), was.OwnedBy(c.By.ID)
+	others, owned := was.Others(c.By.ID), was.OwnedBy(c.By.ID)
 	tool := ""
 	if c.respectsOtherTools() {
 		tool = c.Owners(live).ClaimedBy()
 	}
 	switch {
-	case c.IsNamespace() && (len(others) > 0 || !held):
+	case c.IsNamespace() && (len(others) > 0 || !owned):
 		return c.joinNamespace(live, was)
 	case len(others) > 0 && c.Exclusive && was.Package == c.By.Package:
 		return terms{Write: Write{Action: Adopt, Note: "taken over from " + names(others)}}
-	case tool != "" && (held || was.LeftBy != "" && !c.IsCRD()):
+	case tool != "" && (owned || was.LeftBy != "" && !c.IsCRD()):
 		t := c.adopt(live, "has since been claimed by "+tool)
 		t.Note, t.sharers, t.takesOver = "from "+tool, others, true
 		return t
 	case len(others) > 0:
 		return c.share(live, was)
-	case held && was.Package != c.By.Package && c.By.Revised:
+	case owned && was.Package != c.By.Package && c.By.Revised:
 		return terms{Write: Write{Action: Update}}
-	case held:
+	case owned:
 		return terms{}
 	case c.isHelmsHook(live):
 		return terms{Write: Write{Action: Adopt, Note: "made by Helm"}}
@@ -88,7 +88,7 @@ func installedBy(live *unstructured.Unstructured, mark release.Mark) string {
 	}
 }
 
-// sharers returns the other installs that go on holding the object.
+// sharers returns the other installs that will still own the object.
 func (c *Claim) sharers(live *unstructured.Unstructured) []release.ID {
 	return c.takeOwnership(live, release.MarkOf(live)).sharers
 }

@@ -61,7 +61,7 @@ const (
 	Replace Action = "replace"
 	// Adopt takes an object that is not yet this install's.
 	Adopt Action = "adopt"
-	// Share joins another install in holding an object.
+	// Share adds the install as an owner of another install's object.
 	Share  Action = "share"
 	Delete Action = "delete"
 	// Keep lets go of an object and leaves it in the cluster.

@@ -15,7 +15,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// State is what a cluster holds of one install.
+// State is what a cluster stores for one install.
 type State struct {
 	Now     time.Time
 	Cluster *release.Cluster

@@ -8,7 +8,7 @@ import (
 )
 
 // AsRecorded returns a Release as the latest revision has it, if they differ only in how their objects came about.
-// A chart that drew a password the first time looks it up the second, and that is no new revision.
+// A chart that generated a password the first time looks it up the second, and that is no new revision.
 func AsRecorded(rel *release.Release, latest *record.Revision) *release.Release {
 	last := rel.Repeats
 	if last == nil || latest == nil {

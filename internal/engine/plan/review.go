@@ -95,7 +95,7 @@ func (d *Draft) reviewResult(o *object, verdict Verdict) {
 }
 
 // alternatives is the fields of Kubernetes' own kinds that are one of several forms of a setting, or that
-// hold nothing but such a form and its tuning. The server calls some of those clashes merely invalid.
+// contain nothing but such a form and its tuning. The server calls some of those clashes merely invalid.
 var alternatives = strings.Fields(`.rollingUpdate .value .valueFrom .configMapKeyRef .secretKeyRef .fieldRef .resourceFieldRef .configMapRef .secretRef
 	.exec .httpGet .tcpSocket .grpc .sleep .livenessProbe .readinessProbe .startupProbe .preStop .postStart .lifecycle
 	.minAvailable .maxUnavailable .sessionAffinityConfig .externalTrafficPolicy .localhostProfile`)

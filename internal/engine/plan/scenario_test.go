@@ -42,7 +42,7 @@ type scenario struct {
 	findings []string
 	// order is chains such as "A < B < C", in which each step must wait for the one before it.
 	order []string
-	// unordered is chains that must not hold. A single step must not be in the plan.
+	// unordered is chains that the plan must not enforce. A single step must not be in the plan.
 	unordered []string
 	// then is values by "OBJECT KEY KEY...", once the plan's writes are made.
 	then map[string]string

@@ -119,7 +119,7 @@ type (
 	EmptyCRD struct {
 		CRD string
 		UID types.UID
-		// Waived lets objects go that no backup holds. Otherwise one stops the run.
+		// Waived lets objects go that no backup contains. Otherwise one stops the run.
 		Waived bool
 	}
 )

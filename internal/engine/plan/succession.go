@@ -42,14 +42,14 @@ type Succession struct {
 	Revisions []release.HelmRevision
 	Records   []*unstructured.Unstructured
 	Findings  finding.List
-	// heirs is the objects that go to Helm, each with its release. One that Helm does not mark has the zero ID.
-	heirs map[release.Ref]release.ID
+	// successors is the objects that go to Helm, each with its release. One that Helm does not mark has the zero ID.
+	successors map[release.Ref]release.ID
 }
 
 // NewSuccession makes a Helm release of each chart in an install. working is the revision before
 // a latest one that did not finish, and may be nil. As in Helm, it then remains the deployed one.
 func NewSuccession(state State, latest, working *release.Release) Succession {
-	s := Succession{heirs: map[release.Ref]release.ID{}}
+	s := Succession{successors: map[release.Ref]release.ID{}}
 	target := NewTarget(latest, state.Cluster, nil)
 	var newest []release.HelmRevision
 	finished := map[release.ID]bool{}
@@ -110,9 +110,9 @@ func (s *Succession) revision(state State, target *Target, c release.Component, 
 				WithFix("Switch it off in the chart's values first.").Or("Or leave it out of the release with %s.", HelmCannotShare.Allow(ref.String())))
 		case ref.IsCRD() && c.Chart.Templates[given.String()] == "":
 			// It may be from crds/. If it is not, the mark lets the next upgrade take it.
-			s.heirs[ref] = id
+			s.successors[ref] = id
 		default:
-			s.heirs[ref], revision.Manifests = id, append(revision.Manifests, object.Manifest)
+			s.successors[ref], revision.Manifests = id, append(revision.Manifests, object.Manifest)
 			s.Findings = append(s.Findings, underHelm(id, object.Manifest, fitted)...)
 		}
 	}
@@ -122,8 +122,8 @@ func (s *Succession) revision(state State, target *Target, c release.Component, 
 
 // leaveUnmarked gives Helm the fields of an object that it puts no mark on, unless a release has it too.
 func (s *Succession) leaveUnmarked(ref release.Ref) {
-	if _, has := s.heirs[ref]; !has {
-		s.heirs[ref] = release.ID{}
+	if _, has := s.successors[ref]; !has {
+		s.successors[ref] = release.ID{}
 	}
 }
 
@@ -170,9 +170,9 @@ func underHelm(id release.ID, given, fitted *unstructured.Unstructured) finding.
 // rival names whoever else has an object that a Helm release is to get, or is empty.
 func (s *Succession) rival(state State, rel *release.Release, id release.ID, object release.Object, ref release.Ref) string {
 	live := state.Live[ref]
-	switch heir := s.heirs[ref]; {
-	case heir.Name != "" && heir != id:
-		return "Helm release " + heir.Name
+	switch successor := s.successors[ref]; {
+	case successor.Name != "" && successor != id:
+		return "Helm release " + successor.Name
 	case object.External:
 		return "whoever installs the skipped CRDs"
 	case live == nil:

@@ -17,18 +17,18 @@ import (
 // Listing is the objects of one kind in some namespaces. One that could not be listed has nil.
 type Listing map[string][]metav1.PartialObjectMetadata
 
-// Holders is the objects in which an install has generated values.
-type Holders struct {
+// ValueStores is the objects in which an install has generated values.
+type ValueStores struct {
 	Refs []release.Ref
-	// Draws is those of the latest revision.
-	Draws []release.GeneratedValue
-	// Manifests is the latest revision's, by the names that its draws have for them.
+	// GeneratedValues is the generated values of the latest revision.
+	GeneratedValues []release.GeneratedValue
+	// Manifests is the latest revision's, by the names that are recorded with its generated values.
 	Manifests map[release.Ref]*unstructured.Unstructured
 	// Unknown means that its record is lost, so any Secret may be one.
 	Unknown bool
 }
 
-func (h *Holders) include(ref release.Ref) bool {
+func (h *ValueStores) include(ref release.Ref) bool {
 	return slices.Contains(h.Refs, ref) || h.Unknown && ref.IsCore("Secret")
 }
 
@@ -53,12 +53,12 @@ func (d *Draft) leaveVolumes() {
 	if !left || !generates || len(keys) == 0 && d.plan.Operation != record.Uninstall {
 		return
 	}
-	if d.state.Holders == nil {
-		d.lack.Holders = true
+	if d.state.ValueStores == nil {
+		d.lack.ValueStores = true
 		return
 	}
 	for _, l := range keys {
-		if d.state.Holders.include(l.Ref) {
+		if d.state.ValueStores.include(l.Ref) {
 			l.Keep, l.MarksLeftover = true, true
 			l.write = l.Against(l.live)
 			l.row.Action, l.row.Note = l.write.Action, "has generated values, which a volume that stays may need"
@@ -78,15 +78,15 @@ func (d *Draft) saveGenerated() {
 		}
 	}
 	var refs []release.Ref
-	for _, draw := range d.state.Holders.Draws {
-		for _, place := range draw.Places {
+	for _, gen := range d.state.ValueStores.GeneratedValues {
+		for _, place := range gen.Places {
 			refs = append(refs, place.Object)
 		}
 	}
 	slices.SortFunc(refs, release.Ref.Compare)
 	for _, ref := range slices.Compact(refs) {
 		i := slices.IndexFunc(d.leaving, func(l *leaver) bool { return l.Ref == ref })
-		l, secret := d.leaving[max(i, 0)], generated.Save(ref, d.state.Holders.Draws, staying)
+		l, secret := d.leaving[max(i, 0)], generated.Save(ref, d.state.ValueStores.GeneratedValues, staying)
 		switch {
 		case secret == nil || d.isGone(ref.Namespace):
 		case i < 0 && generated.HasKeys(ref):
@@ -105,10 +105,10 @@ func (d *Draft) saveGenerated() {
 // leftBehind returns an object of the install's that is missing, as an uninstall would have left it, or nil.
 func (d *Draft) leftBehind(ref release.Ref) *unstructured.Unstructured {
 	listed := slices.ContainsFunc(d.plan.Inventory, func(entry record.Entry) bool { return entry.Ref == ref && !entry.Hook })
-	if !listed || d.state.Live[ref] != nil || d.state.Holders.Manifests[ref] == nil {
+	if !listed || d.state.Live[ref] != nil || d.state.ValueStores.Manifests[ref] == nil {
 		return nil
 	}
-	object := withOwnMetadata(d.state.Holders.Manifests[ref])
+	object := withOwnMetadata(d.state.ValueStores.Manifests[ref])
 	object.SetNamespace(ref.Namespace)
 	release.Mark{Package: d.by.Package, LeftBy: d.by.String()}.Stamp(object)
 	return object

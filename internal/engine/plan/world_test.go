@@ -297,11 +297,11 @@ func (w *world) supply(state *plan.State, lack plan.Lack) {
 			}
 		}
 	}
-	if lack.Holders {
-		state.Holders = &plan.Holders{}
+	if lack.ValueStores {
+		state.ValueStores = &plan.ValueStores{}
 		// In these tests a Secret has generated values if its name says so.
 		if secret := w.find("Secret/generated"); secret != nil {
-			state.Holders.Refs = []release.Ref{release.RefOf(secret)}
+			state.ValueStores.Refs = []release.Ref{release.RefOf(secret)}
 		}
 	}
 	for _, id := range lack.Sharers {
@@ -346,7 +346,7 @@ func (w *world) graph(scope effect.Scope) effect.Graph {
 	for _, live := range w.list("") {
 		graph.Objects = append(graph.Objects, effect.Object{
 			Ref: release.RefOf(live), Resource: w.cluster.APIs[live.GroupVersionKind()].Resource,
-			UID: live.GetUID(), Owners: live.GetOwnerReferences(), Holders: release.MarkOf(live).Owners,
+			UID: live.GetUID(), Owners: live.GetOwnerReferences(), OwnerInstalls: release.MarkOf(live).Owners,
 		})
 	}
 	if scope.StatefulSets {

@@ -16,7 +16,7 @@ const crashesTolerated = 6
 // Trouble is why a pod is not ready.
 type Trouble struct {
 	Message string
-	// Terminal means that time alone will not mend it.
+	// Terminal means that time alone will not fix it.
 	Terminal bool
 	// Crashed is the container whose last log lines may say more.
 	Crashed string
@@ -62,13 +62,13 @@ func containerTrouble(c corev1.ContainerStatus) Trouble {
 	case waiting == nil || waiting.Reason == "PodInitializing" || waiting.Reason == "ContainerCreating":
 		return Trouble{}
 	default:
-		return Trouble{Message: reason(waiting.Reason, waiting.Message), Terminal: hopeless(waiting)}
+		return Trouble{Message: reason(waiting.Reason, waiting.Message), Terminal: isTerminal(waiting)}
 	}
 }
 
-// hopeless must read the message: the kubelet gives one reason for a registry
+// isTerminal reports whether waiting cannot help. It must read the message: the kubelet gives one reason for a registry
 // that is busy and for one that has no such image.
-func hopeless(waiting *corev1.ContainerStateWaiting) bool {
+func isTerminal(waiting *corev1.ContainerStateWaiting) bool {
 	says := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(waiting.Message, phrase) })
 	}

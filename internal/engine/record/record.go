@@ -58,7 +58,7 @@ type Record struct {
 	Replaced []*unstructured.Unstructured `json:"replaced,omitempty"`
 	// Adopted is the objects that were in use before a run that has not finished took them over.
 	Adopted []release.Ref `json:"adopted,omitempty"`
-	// Run is the name under which the last run to write the record held its lock.
+	// Run is the name under which the last run to write the record took its lock.
 	Run string `json:"run,omitempty"`
 
 	// Stamp is the resourceVersion that the head was read at, or empty.

@@ -42,7 +42,7 @@ const (
 // ErrDamaged is wrapped by the error for a record that cannot be read.
 var ErrDamaged = errors.New("the record is damaged")
 
-// HeadError is why List could not open a record, and which Secret holds it.
+// HeadError is why List could not open a record, and which Secret stores it.
 type HeadError struct {
 	Secret release.Ref
 	Err    error
@@ -88,7 +88,7 @@ func (s *Store) Lock(ctx context.Context, id release.ID, waiting func(holder str
 // LockName names the Lease that a run on an install holds.
 func LockName(id release.ID) string { return name(id) }
 
-// ClearLocks deletes the locks that dead runs hold on installs with a word in their name or namespace.
+// ClearLocks deletes the locks that dead runs have left on installs with a word in their name or namespace.
 func (s *Store) ClearLocks(ctx context.Context, word string, waiting func(holder string)) error {
 	matches := func(name string) bool {
 		return strings.HasPrefix(name, namePrefix) && strings.Contains(name, "-"+word+"-")

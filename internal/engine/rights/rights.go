@@ -19,7 +19,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// Need is some rules that an account must hold in a namespace, or everywhere if that is empty.
+// Need is some rules that an account must have in a namespace, or everywhere if that is empty.
 type Need struct {
 	Namespace string
 	Rules     []rbacv1.PolicyRule
@@ -27,7 +27,7 @@ type Need struct {
 	Instead []rbacv1.PolicyRule
 }
 
-// Needs is all that an account must hold.
+// Needs is all that an account must have.
 type Needs []Need
 
 // ToInstall returns what it takes to create, change and remove a Release's objects. cluster is nil offline.
@@ -133,15 +133,15 @@ func (needs Needs) Namespaces() []string {
 	return slices.Sorted(maps.Keys(needs.Lacking(nil)))
 }
 
-// Lacking returns, by namespace, what is missing from the rights that are held
-// there. Those of a namespace include what is held everywhere.
-func (needs Needs) Lacking(held map[string][]rbacv1.PolicyRule) map[string][]rbacv1.PolicyRule {
+// Lacking returns, by namespace, what is missing from the rights that are granted
+// there. Those of a namespace include what is granted everywhere.
+func (needs Needs) Lacking(granted map[string][]rbacv1.PolicyRule) map[string][]rbacv1.PolicyRule {
 	lacking := map[string][]rbacv1.PolicyRule{}
 	for _, need := range needs {
-		if covered, _ := validation.Covers(held[need.Namespace], need.Instead); covered && need.Instead != nil {
+		if covered, _ := validation.Covers(granted[need.Namespace], need.Instead); covered && need.Instead != nil {
 			continue
 		}
-		if covered, missing := validation.Covers(held[need.Namespace], need.Rules); !covered {
+		if covered, missing := validation.Covers(granted[need.Namespace], need.Rules); !covered {
 			lacking[need.Namespace] = append(lacking[need.Namespace], missing...)
 		}
 	}

@@ -26,12 +26,12 @@ func SameNames(a, b *x509.Certificate) bool {
 		slices.Equal(a.DNSNames, b.DNSNames) && fmt.Sprint(a.IPAddresses) == fmt.Sprint(b.IPAddresses)
 }
 
-// certificatesForOtherNames returns the indexes of the earlier draws that a rollback brings back as they were: the
+// certificatesForOtherNames returns the indexes of the earlier generated values that a rollback brings back as they were: the
 // certificates for other names than their places have now, and all certificates if one of those has had another CA since.
 func (r restoration) certificatesForOtherNames() map[int]bool {
 	returning, otherCA := map[int]bool{}, false
-	for i, draw := range r.draws {
-		for _, place := range draw.Places {
+	for i, gen := range r.values {
+		for _, place := range gen.Places {
 			was := ParseCertificate(string(place.Text))
 			if was == nil {
 				continue
@@ -42,12 +42,12 @@ func (r restoration) certificatesForOtherNames() map[int]bool {
 			}
 		}
 	}
-	for i, draw := range r.draws {
-		returning[i] = returning[i] || otherCA && isCertificate(draw)
+	for i, gen := range r.values {
+		returning[i] = returning[i] || otherCA && isCertificate(gen)
 	}
 	return returning
 }
 
-func isCertificate(draw release.GeneratedValue) bool {
-	return strings.HasPrefix(draw.Function, "gen") && draw.Function != "genPrivateKey"
+func isCertificate(gen release.GeneratedValue) bool {
+	return strings.HasPrefix(gen.Function, "gen") && gen.Function != "genPrivateKey"
 }

@@ -13,11 +13,11 @@ import (
 func Exposed(releases ...*release.Release) []string {
 	var texts []string
 	for _, rel := range releases {
-		for _, draw := range ValuesOf(rel) {
-			if slices.ContainsFunc(draw.Places, func(at release.Place) bool { return at.Path == NamePath }) {
+		for _, gen := range ValuesOf(rel) {
+			if slices.ContainsFunc(gen.Places, func(at release.Place) bool { return at.Path == NamePath }) {
 				continue
 			}
-			for _, at := range draw.Places {
+			for _, at := range gen.Places {
 				if !at.Object.IsCore("Secret") && !IsPodAnnotation(at.Path) && len(at.Text) >= Distinctive {
 					texts = append(texts, string(at.Text))
 				}

@@ -9,45 +9,45 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// Format 1 of the record keeps draws in Generated, under keys that number the calls, and beside them the answers to lookups.
+// Format 1 of the record keeps generated values in Generated, under keys that number the calls, and beside them the answers to lookups.
 const (
-	format1Draw   = "draw|"
+	format1Value  = "draw|"
 	format1Lookup = "lookup|v1|Secret|"
 	format1Pins   = "pins"
 )
 
-// ValuesOf returns a Release's draws. For one of format 1 it works their places out from the objects.
+// ValuesOf returns a Release's generated values. For one of format 1 it works their places out from the objects.
 func ValuesOf(rel *release.Release) []release.GeneratedValue {
 	if len(rel.GeneratedValues) > 0 || !slices.ContainsFunc(slices.Collect(maps.Keys(rel.Generated)), isFormat1) {
 		return rel.GeneratedValues
 	}
 	x := newIndex(rel)
-	var draws []release.GeneratedValue
+	var gens []release.GeneratedValue
 	placed := map[string]bool{}
 	for _, key := range slices.Sorted(maps.Keys(rel.Generated)) {
-		call, isDraw := cutComponent(key, format1Draw)
+		call, isValue := cutComponent(key, format1Value)
 		// A call is its function, its label, its arguments with its number, and its file.
 		parts := strings.SplitN(call, "|", 4)
-		if !isDraw || len(parts) < 4 || parts[0] == "now" || parts[0] == "ago" || placed[rel.Generated[key]] {
+		if !isValue || len(parts) < 4 || parts[0] == "now" || parts[0] == "ago" || placed[rel.Generated[key]] {
 			continue
 		}
-		draw := release.GeneratedValue{Function: parts[0], Value: rel.Generated[key], Places: x.placesOf(rel.Generated[key])}
-		if len(draw.Places) == 0 && strings.HasPrefix(draw.Function, "rand") && !strings.Contains(parts[3], ">") {
-			draw.Call = Format1Call(parts[3], parts[0], parts[1])
+		gen := release.GeneratedValue{Function: parts[0], Value: rel.Generated[key], Places: x.placesOf(rel.Generated[key])}
+		if len(gen.Places) == 0 && strings.HasPrefix(gen.Function, "rand") && !strings.Contains(parts[3], ">") {
+			gen.Call = Format1Call(parts[3], parts[0], parts[1])
 		}
-		if len(draw.Places) > 0 || draw.Call != "" {
-			draws, placed[draw.Value] = append(draws, draw), true
+		if len(gen.Places) > 0 || gen.Call != "" {
+			gens, placed[gen.Value] = append(gens, gen), true
 		}
 	}
-	return append(draws, x.unexplained(draws)...)
+	return append(gens, x.unexplained(gens)...)
 }
 
-// Format1Call is the Call of a draw that a record of format 1 kept for a part of a chart that was switched off.
+// Format1Call is the Call of a generated value that a record of format 1 kept for a part of a chart that was switched off.
 func Format1Call(file, function, label string) string {
-	return format1Draw + strings.Join([]string{function, label, file}, "|")
+	return format1Value + strings.Join([]string{function, label, file}, "|")
 }
 
-// WithoutFormat1 returns a Release's Generated without what DrawsOf has taken from it.
+// WithoutFormat1 returns a Release's Generated without what ValuesOf has taken from it.
 func WithoutFormat1(state map[string]string) map[string]string {
 	state = maps.Clone(state)
 	maps.DeleteFunc(state, func(key, _ string) bool { return isFormat1(key) })
@@ -55,7 +55,7 @@ func WithoutFormat1(state map[string]string) map[string]string {
 }
 
 func isFormat1(key string) bool {
-	return slices.ContainsFunc([]string{format1Draw, format1Lookup, format1Pins}, func(prefix string) bool {
+	return slices.ContainsFunc([]string{format1Value, format1Lookup, format1Pins}, func(prefix string) bool {
 		_, has := cutComponent(key, prefix)
 		return has
 	})
@@ -88,10 +88,10 @@ func (x index) placesOf(value string) []release.Place {
 }
 
 // UnknownFunction is that of an entry of a Secret that may have been generated, though no record says how.
-// In format 1 it may be a hash of a draw, or have been looked up.
+// In format 1 it may be a hash of a generated value, or have been looked up.
 const UnknownFunction = "unknown"
 
-func (x index) unexplained(draws []release.GeneratedValue) []release.GeneratedValue {
+func (x index) unexplained(gens []release.GeneratedValue) []release.GeneratedValue {
 	var unknown []release.GeneratedValue
 	for _, ref := range slices.SortedFunc(maps.Keys(x.objects), release.Ref.Compare) {
 		if !ref.IsCore("Secret") {
@@ -100,7 +100,7 @@ func (x index) unexplained(draws []release.GeneratedValue) []release.GeneratedVa
 		fields := x.of(ref)
 		for _, path := range slices.Sorted(maps.Keys(fields)) {
 			place := release.Place{Object: ref, Path: path, Text: []byte(fields[path].Text)}
-			if _, isKey := KeyOf(path); isKey && len(place.Text) >= Distinctive && !slices.ContainsFunc(draws, func(d release.GeneratedValue) bool { return lands(d, place) }) {
+			if _, isKey := KeyOf(path); isKey && len(place.Text) >= Distinctive && !slices.ContainsFunc(gens, func(d release.GeneratedValue) bool { return lands(d, place) }) {
 				unknown = append(unknown, release.GeneratedValue{Function: UnknownFunction, Places: []release.Place{place}})
 			}
 		}

@@ -24,7 +24,7 @@ const (
 // Span is where a generated value stands in a text.
 type Span struct {
 	Start, End int
-	// Subject is as in a Draw.
+	// Subject is as in a GeneratedValue.
 	Subject string
 	// Signs means that the value may have any character, perhaps escaped.
 	Signs bool

@@ -10,11 +10,11 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// Holders returns the Secrets and ConfigMaps of a Release that hold generated values.
-func Holders(rel *release.Release) []release.Ref {
+// Stores returns the Secrets and ConfigMaps of a Release that store generated values.
+func Stores(rel *release.Release) []release.Ref {
 	var refs []release.Ref
-	for _, draw := range ValuesOf(rel) {
-		for _, place := range draw.Places {
+	for _, gen := range ValuesOf(rel) {
+		for _, place := range gen.Places {
 			if HasKeys(place.Object) && !slices.Contains(refs, place.Object) {
 				refs = append(refs, place.Object)
 			}
@@ -23,22 +23,22 @@ func Holders(rel *release.Release) []release.Ref {
 	return refs
 }
 
-// Retired returns the draws of an earlier Release whose places a later one lacks, if they must be
-// kept for when those come back: a volume may still hold the data that they open, or a component is only switched off.
+// Retired returns the generated values of an earlier Release whose places a later one lacks, if they must be
+// kept for when those come back: a volume may still have the data that they open, or a component is only switched off.
 func Retired(earlier, later *release.Release) []release.GeneratedValue {
 	before, after := newIndex(earlier), newIndex(later)
 	hadVolumes := sync.OnceValue(before.hasVolumes)
 	off := switchedOff(earlier, later)
 	var retired []release.GeneratedValue
-	for _, draw := range ValuesOf(earlier) {
-		draw.Places = slices.DeleteFunc(slices.Clone(draw.Places), func(place release.Place) bool {
+	for _, gen := range ValuesOf(earlier) {
+		gen.Places = slices.DeleteFunc(slices.Clone(gen.Places), func(place release.Place) bool {
 			_, stays := after.field(place)
 			_, was := before.field(place)
 			return stays || was && !off[place.Object] && !hadVolumes() || slices.ContainsFunc(later.GeneratedValues, func(other release.GeneratedValue) bool { return lands(other, place) })
 		})
-		unplaced := strings.HasPrefix(draw.Call, format1Draw) && !slices.ContainsFunc(later.GeneratedValues, func(other release.GeneratedValue) bool { return other.Value == draw.Value })
-		if len(draw.Places) > 0 || unplaced {
-			retired = append(retired, draw)
+		unplaced := strings.HasPrefix(gen.Call, format1Value) && !slices.ContainsFunc(later.GeneratedValues, func(other release.GeneratedValue) bool { return other.Value == gen.Value })
+		if len(gen.Places) > 0 || unplaced {
+			retired = append(retired, gen)
 		}
 	}
 	return retired
@@ -60,8 +60,8 @@ func switchedOff(earlier, later *release.Release) map[release.Ref]bool {
 	return refs
 }
 
-func lands(draw release.GeneratedValue, at release.Place) bool {
-	return slices.ContainsFunc(draw.Places, func(place release.Place) bool { return place.Object == at.Object && place.Path == at.Path })
+func lands(gen release.GeneratedValue, at release.Place) bool {
+	return slices.ContainsFunc(gen.Places, func(place release.Place) bool { return place.Object == at.Object && place.Path == at.Path })
 }
 
 // index gives the fields of a Release's objects.
@@ -121,8 +121,8 @@ func startOf(place release.Place, text string) int {
 }
 
 // Counterpart returns what another version of a field's text has where one has a place's value.
-func Counterpart(text, other string, place release.Place, draw release.GeneratedValue, draws []release.GeneratedValue) (string, bool) {
-	pattern, ok := patternOf(text, place, draw.Subject, draws)
+func Counterpart(text, other string, place release.Place, gen release.GeneratedValue, gens []release.GeneratedValue) (string, bool) {
+	pattern, ok := patternOf(text, place, gen.Subject, gens)
 	if !ok {
 		return "", false
 	}
@@ -130,19 +130,19 @@ func Counterpart(text, other string, place release.Place, draw release.Generated
 	return span.In(other), found
 }
 
-// patternOf returns a place's pattern in the text of its field, given all the draws of the Release.
-func patternOf(text string, place release.Place, subject string, draws []release.GeneratedValue) (Pattern, bool) {
+// patternOf returns a place's pattern in the text of its field, given all the generated values of the Release.
+func patternOf(text string, place release.Place, subject string, gens []release.GeneratedValue) (Pattern, bool) {
 	spanOf := func(place release.Place, subject string) (Span, bool) {
 		start := startOf(place, text)
 		return Span{Start: start, End: start + len(place.Text), Subject: subject}, start >= 0 && len(place.Text) > 0
 	}
 	var all []Span
-	for _, draw := range draws {
-		for _, other := range draw.Places {
+	for _, gen := range gens {
+		for _, other := range gen.Places {
 			if other.Object != place.Object || other.Path != place.Path {
 				continue
 			}
-			if span, ok := spanOf(other, draw.Subject); ok {
+			if span, ok := spanOf(other, gen.Subject); ok {
 				all = append(all, span)
 			}
 		}

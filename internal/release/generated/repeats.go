@@ -14,13 +14,13 @@ import (
 func Repeats(history []*release.Release, live map[release.Ref]*unstructured.Unstructured) [][]release.Place {
 	latest, cluster := history[len(history)-1], indexOf(live)
 	var groups [][]release.Place
-	for _, draw := range ValuesOf(latest) {
-		places := slices.DeleteFunc(slices.Clone(draw.Places), func(place release.Place) bool {
+	for _, gen := range ValuesOf(latest) {
+		places := slices.DeleteFunc(slices.Clone(gen.Places), func(place release.Place) bool {
 			now, exists := cluster.field(place)
 			_, isKey := KeyOf(place.Path)
 			return !exists || !isKey || !place.Object.IsCore("Secret") || len(place.Text) < Distinctive || !strings.Contains(now.Text, string(place.Text))
 		})
-		if len(places) == 0 || draw.Function == UnknownFunction || strings.HasPrefix(draw.Function, "gen") {
+		if len(places) == 0 || gen.Function == UnknownFunction || strings.HasPrefix(gen.Function, "gen") {
 			continue
 		}
 		if len(latest.GeneratedValues) == 0 {
@@ -41,7 +41,7 @@ func Repeats(history []*release.Release, live map[release.Ref]*unstructured.Unst
 	return groups
 }
 
-// separate picks the places of one value in a record of format 1 that are not just a draw used twice. A chart
+// separate picks the places of one value in a record of format 1 that are not just a generated value used twice. A chart
 // looks each of those up to keep it, and it either came to the value later or is in a Secret of its own.
 func separate(places []release.Place, history []*release.Release) []release.Place {
 	latest := history[len(history)-1]

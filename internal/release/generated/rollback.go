@@ -28,22 +28,22 @@ const (
 // that exist. If the latest has failed, the values that it replaced come back.
 func Restore(earlier, latest *release.Release, failed bool, live map[release.Ref]*unstructured.Unstructured) {
 	r := restoration{
-		draws: slices.Clone(ValuesOf(earlier)), current: slices.Clone(ValuesOf(latest)),
+		values: slices.Clone(ValuesOf(earlier)), current: slices.Clone(ValuesOf(latest)),
 		target: newIndex(earlier), applied: newIndex(latest), cluster: indexOf(live),
 	}
-	r.current = slices.DeleteFunc(r.current, func(draw release.GeneratedValue) bool {
-		return draw.Function == UnknownFunction || failed && replaces(draw)
+	r.current = slices.DeleteFunc(r.current, func(gen release.GeneratedValue) bool {
+		return gen.Function == UnknownFunction || failed && replaces(gen)
 	})
-	if len(earlier.GeneratedValues) == 0 && len(r.draws) > 0 && len(latest.GeneratedValues) > 0 {
-		r.draws = r.borrowed()
+	if len(earlier.GeneratedValues) == 0 && len(r.values) > 0 && len(latest.GeneratedValues) > 0 {
+		r.values = r.borrowed()
 	}
 	changed, returning := false, r.certificatesForOtherNames()
 	// A certificate or a hash goes with the generated values that it was made from, so those are settled first.
 	for _, follows := range []bool{false, true} {
 		moved := changed
-		for i := range r.draws {
-			if r.draws[i].Follows == follows && !returning[i] {
-				changed = r.restore(&r.draws[i], moved) || changed
+		for i := range r.values {
+			if r.values[i].Follows == follows && !returning[i] {
+				changed = r.restore(&r.values[i], moved) || changed
 			}
 		}
 	}
@@ -54,8 +54,8 @@ func Restore(earlier, latest *release.Release, failed bool, live map[release.Ref
 	}
 	retired := Retired(latest, &release.Release{Info: earlier.Info, Components: earlier.Components})
 	if changed || len(retired) > 0 {
-		earlier.GeneratedValues = slices.Concat(retired, slices.DeleteFunc(r.draws, func(draw release.GeneratedValue) bool {
-			return len(draw.Places) > 0 && slices.ContainsFunc(retired, func(newer release.GeneratedValue) bool { return lands(newer, draw.Places[0]) })
+		earlier.GeneratedValues = slices.Concat(retired, slices.DeleteFunc(r.values, func(gen release.GeneratedValue) bool {
+			return len(gen.Places) > 0 && slices.ContainsFunc(retired, func(newer release.GeneratedValue) bool { return lands(newer, gen.Places[0]) })
 		}))
 	}
 	keepRevisions(earlier, latest)
@@ -84,20 +84,20 @@ func HighestRevision(state map[string]string, prefix string) int {
 	return max(revision, highest)
 }
 
-// Departed returns the draws of an earlier Release whose objects the latest lacks.
+// Departed returns the generated values of an earlier Release whose objects the latest lacks.
 func Departed(earlier, latest *release.Release) []release.GeneratedValue {
 	objects := Objects(latest)
-	return slices.DeleteFunc(slices.Clone(ValuesOf(earlier)), func(draw release.GeneratedValue) bool {
-		return !slices.ContainsFunc(draw.Places, func(place release.Place) bool { return objects[place.Object] == nil })
+	return slices.DeleteFunc(slices.Clone(ValuesOf(earlier)), func(gen release.GeneratedValue) bool {
+		return !slices.ContainsFunc(gen.Places, func(place release.Place) bool { return objects[place.Object] == nil })
 	})
 }
 
-// KeepEdits gives a Release what the cluster has at the places of some of its draws. Recorded is another copy of it, with just those.
+// KeepEdits gives a Release what the cluster has at the places of some of its generated values. Recorded is another copy of it, with just those.
 func KeepEdits(rel, recorded *release.Release, live map[release.Ref]*unstructured.Unstructured) {
-	r := restoration{draws: slices.Clone(ValuesOf(rel)), current: recorded.GeneratedValues, target: newIndex(rel), applied: newIndex(recorded), cluster: indexOf(live)}
-	for i := range r.draws {
-		if r.cluster.hasEdited(r.draws[i]) && r.restore(&r.draws[i], false) {
-			rel.GeneratedValues = r.draws
+	r := restoration{values: slices.Clone(ValuesOf(rel)), current: recorded.GeneratedValues, target: newIndex(rel), applied: newIndex(recorded), cluster: indexOf(live)}
+	for i := range r.values {
+		if r.cluster.hasEdited(r.values[i]) && r.restore(&r.values[i], false) {
+			rel.GeneratedValues = r.values
 		}
 	}
 }
@@ -107,8 +107,8 @@ func Edited(rel *release.Release, live map[release.Ref]*unstructured.Unstructure
 	return slices.ContainsFunc(ValuesOf(rel), indexOf(live).hasEdited)
 }
 
-func (x index) hasEdited(draw release.GeneratedValue) bool {
-	return slices.ContainsFunc(draw.Places, func(place release.Place) bool {
+func (x index) hasEdited(gen release.GeneratedValue) bool {
+	return slices.ContainsFunc(gen.Places, func(place release.Place) bool {
 		field, has := x.field(place)
 		return has && !place.Derived && !strings.Contains(field.Text, string(place.Text))
 	})
@@ -119,10 +119,10 @@ func Outdated(latest *release.Release, live map[release.Ref]*unstructured.Unstru
 	cluster := indexOf(live)
 	edited := cluster.hasEdited
 	var outdated []release.Place
-	for _, draw := range latest.GeneratedValues {
-		follows := draw.Follows && !edited(draw) && slices.ContainsFunc(latest.GeneratedValues, edited)
-		for _, place := range draw.Places {
-			if field, _ := cluster.field(place); (follows || edited(draw)) && strings.Contains(field.Text, string(place.Text)) {
+	for _, gen := range latest.GeneratedValues {
+		follows := gen.Follows && !edited(gen) && slices.ContainsFunc(latest.GeneratedValues, edited)
+		for _, place := range gen.Places {
+			if field, _ := cluster.field(place); (follows || edited(gen)) && strings.Contains(field.Text, string(place.Text)) {
 				outdated = append(outdated, place)
 			}
 		}
@@ -130,68 +130,69 @@ func Outdated(latest *release.Release, live map[release.Ref]*unstructured.Unstru
 	return outdated
 }
 
-// restoration is the draws and the objects of both revisions, and the cluster's objects.
+// restoration is the generated values and the objects of both revisions, and the cluster's objects.
 type restoration struct {
-	draws, current           []release.GeneratedValue
+	values, current          []release.GeneratedValue
 	target, applied, cluster index
 }
 
-// borrowed returns the draws of an earlier revision of format 1, as far as the latest's show where its values stand.
+// borrowed returns the generated values of an earlier revision of format 1, as far as the latest's show where its values stand.
 func (r restoration) borrowed() []release.GeneratedValue {
-	var draws []release.GeneratedValue
-	for _, draw := range r.current {
+	var gens []release.GeneratedValue
+	for _, gen := range r.current {
 		var places []release.Place
-		for _, place := range draw.Places {
+		for _, place := range gen.Places {
 			now, _ := r.applied.field(place)
 			was, _ := r.target.field(place)
 			if entry, isEntry := entryLike(string(place.Text), was.Text); isEntry {
 				if place.Text, place.Replaced = []byte(entry), ""; entry != "" {
 					places = append(places, place)
 				}
-			} else if pattern, ok := patternOf(now.Text, place, draw.Subject, r.current); ok && (pattern.Named() || pattern.Label() != "" || pattern.Whole()) {
-				if span, found := pattern.Find(was.Text); found && !r.isNeighbours(draw, span.In(was.Text)) {
+			} else if pattern, ok := patternOf(now.Text, place, gen.Subject, r.current); ok && (pattern.Named() || pattern.Label() != "" || pattern.Whole()) {
+				if span, found := pattern.Find(was.Text); found && !r.isNeighbours(gen, span.In(was.Text)) {
 					place.Text, place.Start, place.Replaced = []byte(span.In(was.Text)), span.Start, ""
 					places = append(places, place)
 				}
 			}
 		}
-		if draw.Places, draw.Value = places, ""; len(places) > 0 {
-			draws = append(draws, draw)
+		if gen.Places, gen.Value = places, ""; len(places) > 0 {
+			gens = append(gens, gen)
 		}
 	}
-	for _, draw := range r.draws {
-		if len(draw.Places) == 0 || !slices.ContainsFunc(draws, func(other release.GeneratedValue) bool { return lands(other, draw.Places[0]) }) {
-			draws = append(draws, draw)
+	for _, gen := range r.values {
+		if len(gen.Places) == 0 || !slices.ContainsFunc(gens, func(other release.GeneratedValue) bool { return lands(other, gen.Places[0]) }) {
+			gens = append(gens, gen)
 		}
 	}
-	return draws
+	return gens
 }
 
-// isNeighbours reports whether a value is that of another item in a list with a draw, so that a place which had it was that item's.
-func (r restoration) isNeighbours(draw release.GeneratedValue, value string) bool {
-	return len(draw.Places) > 1 && slices.ContainsFunc(r.current, func(other release.GeneratedValue) bool {
-		return other.Subject != draw.Subject && slices.ContainsFunc(other.Places, func(at release.Place) bool { return string(at.Text) == value && lands(draw, at) })
+// isNeighbours reports whether a value belongs to another item of the list that gen is in, so that a place which had it was that item's.
+func (r restoration) isNeighbours(gen release.GeneratedValue, value string) bool {
+	return len(gen.Places) > 1 && slices.ContainsFunc(r.current, func(other release.GeneratedValue) bool {
+		return other.Subject != gen.Subject && slices.ContainsFunc(other.Places, func(at release.Place) bool { return string(at.Text) == value && lands(gen, at) })
 	})
 }
 
-// restore gives a draw's places their present texts, and reports whether any has another. Moved means that a draw which it may follow has.
-func (r restoration) restore(draw *release.GeneratedValue, moved bool) bool {
-	current, found := r.successor(*draw)
-	if !found || r.isAnothers(*draw, current) {
+// restore gives a generated value's places their present texts, and reports whether any changed.
+// moved means that a value from which it may be derived has changed.
+func (r restoration) restore(gen *release.GeneratedValue, moved bool) bool {
+	current, found := r.successor(*gen)
+	if !found || r.isAnothers(*gen, current) {
 		return false
 	}
 	// A certificate for other names, or a hash of another of the user's passwords, goes back.
-	unknown := (draw.Args == "" || draw.Value == "") && !current.Follows && !strings.HasPrefix(current.Function, "gen")
-	if current.Args != "" && (draw.Args != "" && current.Args != draw.Args && !moved || unknown) {
+	unknown := (gen.Args == "" || gen.Value == "") && !current.Follows && !strings.HasPrefix(current.Function, "gen")
+	if current.Args != "" && (gen.Args != "" && current.Args != gen.Args && !moved || unknown) {
 		return false
 	}
-	texts, renamed := make([]string, len(draw.Places)), map[string]string{}
-	for n, place := range draw.Places {
-		if texts[n] = withUserOf(string(place.Text), r.present(*draw, place, current)); !place.Derived && texts[n] != "" && texts[n] != string(place.Text) {
+	texts, renamed := make([]string, len(gen.Places)), map[string]string{}
+	for n, place := range gen.Places {
+		if texts[n] = withUserOf(string(place.Text), r.present(*gen, place, current)); !place.Derived && texts[n] != "" && texts[n] != string(place.Text) {
 			renamed[string(place.Text)] = texts[n]
 		}
 	}
-	places, changed := slices.Clone(draw.Places), false
+	places, changed := slices.Clone(gen.Places), false
 	for n, place := range places {
 		field, has := r.target.field(place)
 		if texts[n] == "" && !place.Derived {
@@ -199,7 +200,7 @@ func (r restoration) restore(draw *release.GeneratedValue, moved bool) bool {
 			texts[n] = renamed[string(place.Text)]
 		}
 		// What is derived may differ for another reason, such as a user's name that was hashed with it.
-		same := place.Derived && !place.Stale && len(renamed) == 0 && current.Value == draw.Value && slices.ContainsFunc(current.Places, func(p release.Place) bool { return string(p.Text) == texts[n] && p.Rendered == "" })
+		same := place.Derived && !place.Stale && len(renamed) == 0 && current.Value == gen.Value && slices.ContainsFunc(current.Places, func(p release.Place) bool { return string(p.Text) == texts[n] && p.Rendered == "" })
 		if !has || same || texts[n] == "" || texts[n] == string(place.Text) {
 			continue
 		}
@@ -212,28 +213,28 @@ func (r restoration) restore(draw *release.GeneratedValue, moved bool) bool {
 	}
 	r.renameCopies(renamed)
 	if changed {
-		draw.Places, draw.Value, draw.Args = places, current.Value, current.Args
+		gen.Places, gen.Value, gen.Args = places, current.Value, current.Args
 	}
 	return changed
 }
 
-// isAnothers reports whether a place has had a new password and a new user since an earlier draw, whose user then gets that draw back.
-func (r restoration) isAnothers(draw, current release.GeneratedValue) bool {
-	return slices.ContainsFunc(draw.Places, func(place release.Place) bool {
+// isAnothers reports whether a place has got a new password and a new user since gen was generated. The earlier user then gets gen back.
+func (r restoration) isAnothers(gen, current release.GeneratedValue) bool {
+	return slices.ContainsFunc(gen.Places, func(place release.Place) bool {
 		earlier, now := r.target.of(place.Object), r.applied.of(place.Object)
 		user := release.Place{Object: place.Object, Path: UserBeside(earlier, place.Path)}
 		return user.Path != "" && now[user.Path].Text != "" && now[user.Path].Text != earlier[user.Path].Text && lands(current, place) &&
-			now[place.Path].Text != earlier[place.Path].Text && !slices.ContainsFunc(r.draws, func(other release.GeneratedValue) bool { return lands(other, user) })
+			now[place.Path].Text != earlier[place.Path].Text && !slices.ContainsFunc(r.values, func(other release.GeneratedValue) bool { return lands(other, user) })
 	})
 }
 
-// renameCopies gives the present values to the fields that no draw has, and that got them by a lookup.
+// renameCopies gives the present values to the fields that no generated value has, and that got them by a lookup.
 func (r restoration) renameCopies(renamed map[string]string) {
 	for old, now := range renamed {
 		for ref := range r.target.objects {
 			for path, field := range r.target.of(ref) {
 				if len(old) >= Distinctive && strings.Contains(field.Text, old) &&
-					!slices.ContainsFunc(r.draws, func(draw release.GeneratedValue) bool { return lands(draw, release.Place{Object: ref, Path: path}) }) {
+					!slices.ContainsFunc(r.values, func(gen release.GeneratedValue) bool { return lands(gen, release.Place{Object: ref, Path: path}) }) {
 					field.Set(strings.ReplaceAll(field.Text, old, now))
 					delete(r.target.fields, ref)
 				}
@@ -242,12 +243,12 @@ func (r restoration) renameCopies(renamed map[string]string) {
 	}
 }
 
-// successor returns the latest revision's draw in an earlier one's places. Among several in one text, it goes by the value or the label.
-func (r restoration) successor(draw release.GeneratedValue) (release.GeneratedValue, bool) {
+// successor returns the latest revision's generated value in an earlier one's places. Among several in one text, it goes by the value or the label.
+func (r restoration) successor(gen release.GeneratedValue) (release.GeneratedValue, bool) {
 	sharing := func(all []release.GeneratedValue, alike func(a, b release.Place) bool) []release.GeneratedValue {
 		return slices.DeleteFunc(slices.Clone(all), func(other release.GeneratedValue) bool {
-			return !slices.ContainsFunc(draw.Places, func(place release.Place) bool {
-				return continues(other, draw, place) && slices.ContainsFunc(other.Places, func(p release.Place) bool {
+			return !slices.ContainsFunc(gen.Places, func(place release.Place) bool {
+				return continues(other, gen, place) && slices.ContainsFunc(other.Places, func(p release.Place) bool {
 					return p.Object == place.Object && p.Path == place.Path && alike(p, place)
 				})
 			})
@@ -265,14 +266,14 @@ func (r restoration) successor(draw release.GeneratedValue) (release.GeneratedVa
 		func(a, b release.Place) bool { return a.Label == b.Label },
 		func(release.Place, release.Place) bool { return true },
 	} {
-		if later := sharing(r.current, alike); len(later) == 1 && len(sharing(r.draws, alike)) <= 1 {
-			return later[0], !r.apart(draw, later[0])
+		if later := sharing(r.current, alike); len(later) == 1 && len(sharing(r.values, alike)) <= 1 {
+			return later[0], !r.apart(gen, later[0])
 		}
 	}
 	return release.GeneratedValue{}, false
 }
 
-// apart reports whether an earlier draw and a later one in the same text are for different things.
+// apart reports whether an earlier generated value and a later one in the same text are for different things.
 func (r restoration) apart(earlier, later release.GeneratedValue) bool {
 	return earlier.Value != later.Value && earlier.Subject == "" && slices.ContainsFunc(earlier.Places, func(was release.Place) bool {
 		return slices.ContainsFunc(later.Places, func(now release.Place) bool {
@@ -287,13 +288,13 @@ func (r restoration) apart(earlier, later release.GeneratedValue) bool {
 	})
 }
 
-// continues reports whether a later draw is the one that has an earlier one's place now.
+// continues reports whether a later generated value is the one that has an earlier one's place now.
 func continues(later, earlier release.GeneratedValue, at release.Place) bool {
 	return slices.ContainsFunc(later.Places, func(place release.Place) bool {
 		if place.Object != at.Object || place.Path != at.Path {
 			return false
 		}
-		// A record of format 1 says nothing more of a draw.
+		// A record of format 1 says nothing more of a generated value.
 		if earlier.Function == UnknownFunction {
 			return true
 		}
@@ -302,8 +303,8 @@ func continues(later, earlier release.GeneratedValue, at release.Place) bool {
 	})
 }
 
-// present returns what a draw's place has in the cluster, or else in the latest revision, given the draw that is there now. It is empty if that is not there.
-func (r restoration) present(draw release.GeneratedValue, place release.Place, current release.GeneratedValue) string {
+// present returns the text of gen's place in the cluster, or else in the latest revision, given the value that is there now. It is empty if that is not there.
+func (r restoration) present(gen release.GeneratedValue, place release.Place, current release.GeneratedValue) string {
 	i := slices.IndexFunc(current.Places, func(p release.Place) bool { return p.Object == place.Object && p.Path == place.Path })
 	if i < 0 {
 		return ""
@@ -315,11 +316,11 @@ func (r restoration) present(draw release.GeneratedValue, place release.Place, c
 	}
 	text := string(current.Places[i].Text)
 	switch {
-	case draw.Function == UnknownFunction && text != applied.Text:
+	case gen.Function == UnknownFunction && text != applied.Text:
 		// All of the earlier text stands for its value, and only a part of this one does.
 		return ""
 	case now.Text == applied.Text:
-		return asEarlier(draw, place, current, current.Places[i])
+		return asEarlier(gen, place, current, current.Places[i])
 	}
 	if edited, found := Counterpart(applied.Text, now.Text, current.Places[i], current, r.current); found {
 		return edited
@@ -370,6 +371,6 @@ func (r restoration) keepChecksums() {
 	}
 }
 
-func replaces(draw release.GeneratedValue) bool {
-	return slices.ContainsFunc(draw.Places, func(place release.Place) bool { return place.Replaced != "" })
+func replaces(gen release.GeneratedValue) bool {
+	return slices.ContainsFunc(gen.Places, func(place release.Place) bool { return place.Replaced != "" })
 }

@@ -84,7 +84,7 @@ func AddressOf(place release.Place) Address {
 	return Address{Section: place.Section, Label: place.Label}
 }
 
-// OtherSite reports whether two draws are known to come from different calls in one chart.
+// OtherSite reports whether two generated values are known to come from different calls in one chart.
 func OtherSite(a, b string) bool {
 	chart, _, known := strings.Cut(a, ":")
 	return known && a != b && strings.HasPrefix(b, chart+":")

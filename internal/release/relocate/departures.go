@@ -20,7 +20,7 @@ type Departures struct {
 }
 
 // Departures compares a mirrored Release with the next one, to which r has been
-// applied. A record holds images and no rules, so it goes by the images.
+// applied. A record stores images and no rules, so it goes by the images.
 func (r Rules) Departures(before, next *release.Release) Departures {
 	was, now := pullsOf(before), pullsOf(next)
 	var known []string

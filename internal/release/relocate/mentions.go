@@ -77,7 +77,7 @@ func inPod(pod map[string]any, builtIn bool) (found []mention) {
 			for _, variable := range entries(container["env"]) {
 				name, _ := variable["name"].(string)
 				value, _ := variable["value"].(string)
-				// A RELATED_IMAGE variable may also hold a part of a name, such as a tag.
+				// A RELATED_IMAGE variable may also contain a part of a name, such as a tag.
 				if strings.HasPrefix(name, "RELATED_IMAGE") && strings.ContainsAny(value, "/:") && isImage(strings.TrimPrefix(value, wasmScheme)) {
 					add(variable, "value", mention{incidental: !hasVersion(value)})
 				} else if strings.Contains(name, "IMAGE") || strings.Contains(value, "@sha256:") {

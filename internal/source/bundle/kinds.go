@@ -13,7 +13,7 @@ import (
 
 const crdAPIVersion = "apiextensions.k8s.io/v1"
 
-// shippedKind is a kind that a bundle may hold beside its CSV.
+// shippedKind is a kind that a bundle may contain beside its CSV.
 type shippedKind struct {
 	group      string
 	namespaced bool

@@ -25,7 +25,7 @@ const (
 	maxBytes = 256 << 20
 )
 
-// ErrNoCSV is wrapped by the error for files that hold no ClusterServiceVersion.
+// ErrNoCSV is wrapped by the error for files that contain no ClusterServiceVersion.
 var ErrNoCSV = errors.New("no ClusterServiceVersion")
 
 // Detect reports whether the root of fsys is a bundle: it has manifests/ beside
@@ -142,7 +142,7 @@ func objectsDir(fsys fs.FS) string {
 	return "."
 }
 
-// listFiles returns the files directly in a folder, without litter.
+// listFiles returns the files directly in a folder, without ignored files.
 func listFiles(fsys fs.FS, dir string) ([]string, error) {
 	entries, err := fs.ReadDir(fsys, dir)
 	if err != nil {

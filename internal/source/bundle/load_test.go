@@ -168,7 +168,7 @@ func TestLoadErrors(t *testing.T) {
 	}
 }
 
-// FuzzBundle holds that no bundle makes loading or rendering panic.
+// FuzzBundle checks that no bundle makes loading or rendering panic.
 func FuzzBundle(f *testing.F) {
 	for _, name := range []string{"ledger/manifests/ledger.yaml", "shop/manifests/shop.csv.yaml"} {
 		data, err := os.ReadFile("testdata/" + name)

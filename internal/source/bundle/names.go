@@ -19,7 +19,7 @@ func (r *renderer) ownName(base string) string {
 	return withHash(base, r.id.String()+"/"+base)
 }
 
-// roleName names the role that holds a service account's rules, and its binding.
+// roleName names the role that has a service account's rules, and its binding.
 func (r *renderer) roleName(account string) string {
 	base := account
 	if !strings.HasPrefix(account, r.id.Name) {

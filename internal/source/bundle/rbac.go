@@ -63,7 +63,7 @@ func (r *renderer) addPermissions() {
 			continue
 		}
 		rules = withoutURLs(rules)
-		// Whatever it watches, an operator holds its leader's lease in its own namespace.
+		// Whatever it watches, an operator keeps its leader election Lease in its own namespace.
 		for _, namespace := range append([]string{r.id.Namespace}, r.watch...) {
 			r.grant(account, namespace, rules)
 		}
@@ -127,7 +127,7 @@ func (r *renderer) bind(meta metav1.ObjectMeta, roleKind, roleName string, accou
 	return r.add(rbacv1.SchemeGroupVersion.WithKind("RoleBinding"), &rbacv1.RoleBinding{ObjectMeta: meta, RoleRef: role, Subjects: subjects})
 }
 
-// addUserRoles lets those who hold a namespace's admin, edit or view role use
+// addUserRoles lets those who have a namespace's admin, edit or view role use
 // the operator's namespaced APIs there.
 func (r *renderer) addUserRoles() {
 	resources := r.namespacedResources()

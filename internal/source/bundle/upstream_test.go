@@ -58,7 +58,7 @@ func TestAgainstUpstream(t *testing.T) {
 			got, wantRights := manifestsOf(rendered), rights(t, want)
 			if tt.name == "single-namespace" {
 				// The one difference. As OLM v0 does, davit also grants in the
-				// operator's own namespace, where it holds its leader's lease.
+				// operator's own namespace, where it keeps its leader election Lease.
 				for _, right := range wantRights {
 					wantRights = append(wantRights, strings.Replace(right, " in argocd-watch", " in "+home, 1))
 				}

@@ -40,7 +40,7 @@ type V0 struct {
 	Group string
 	// NamespaceSelector is for admission webhooks.
 	NamespaceSelector *metav1.LabelSelector
-	// Absent is the watched namespaces that cannot hold a Role.
+	// Absent is the watched namespaces in which no Role can be created.
 	Absent []string
 	// ByHand leaves accounts and their rights to whoever applied the CSV.
 	ByHand bool

@@ -61,7 +61,7 @@ func assemble(name string, f *fragment) *Package {
 		if i == 0 {
 			p.DefaultChannel, p.Description, p.Properties, p.Place = h.DefaultChannel, h.Description, h.Properties, h.Place
 		} else {
-			p.mended(h.Place, "the package is defined again; the definition in %s is used", p.Place.File)
+			p.noteRepair(h.Place, "the package is defined again; the definition in %s is used", p.Place.File)
 		}
 	}
 	bundles := map[string]*Bundle{}
@@ -94,7 +94,7 @@ func assemble(name string, f *fragment) *Package {
 	return p
 }
 
-func (p *Package) mended(place Place, format string, args ...any) {
+func (p *Package) noteRepair(place Place, format string, args ...any) {
 	p.Findings = append(p.Findings, at(CatalogPackageMended.On(p.Name, format, args...), place))
 }
 
@@ -107,7 +107,7 @@ func (p *Package) setChannels(channels []*Channel, bundles map[string]*Bundle) {
 	inChannel, named := map[string]bool{}, map[string]bool{}
 	for _, c := range channels {
 		if named[c.Name] {
-			p.mended(c.Place, "channel %s is defined again; the first definition is used", c.Name)
+			p.noteRepair(c.Place, "channel %s is defined again; the first definition is used", c.Name)
 			continue
 		}
 		named[c.Name] = true
@@ -116,7 +116,7 @@ func (p *Package) setChannels(channels []*Channel, bundles map[string]*Bundle) {
 			inChannel[e.Name], usable = true, usable || bundles[e.Name] != nil
 			// A bundle that is broken has its own warning.
 			if bundles[e.Name] == nil && !slices.ContainsFunc(p.Findings, func(f finding.Finding) bool { return f.Object == e.Name }) {
-				p.mended(c.Place, "channel %s lists %s, which the catalog lacks", c.Name, e.Name)
+				p.noteRepair(c.Place, "channel %s lists %s, which the catalog lacks", c.Name, e.Name)
 			}
 		}
 		if usable {
@@ -145,8 +145,8 @@ func (p *Package) setDefaultChannel() {
 	}
 	switch {
 	case declared != "":
-		p.mended(p.Place, "the default channel, %s, has no bundle; %s is used", declared, p.DefaultChannel)
+		p.noteRepair(p.Place, "the default channel, %s, has no bundle; %s is used", declared, p.DefaultChannel)
 	case len(p.Channels) > 1:
-		p.mended(p.Place, "no default channel is named; %s is used", p.DefaultChannel)
+		p.noteRepair(p.Place, "no default channel is named; %s is used", p.DefaultChannel)
 	}
 }

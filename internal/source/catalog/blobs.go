@@ -42,8 +42,8 @@ type blob struct {
 func (f blobFile) path() string              { return f.file }
 func (f blobFile) stamp(s *stamp)            { s.addFile(f.fsys, f.file) }
 func (f blobFile) packages() []string        { return nil }
-func (f blobFile) mayHave(name string) bool  { return fileHolds(f.fsys, f.file, name) }
-func (f blobFile) mayOffer(offer Offer) bool { return fileHolds(f.fsys, f.file, offer.words()...) }
+func (f blobFile) mayHave(name string) bool  { return fileContains(f.fsys, f.file, name) }
+func (f blobFile) mayOffer(offer Offer) bool { return fileContains(f.fsys, f.file, offer.words()...) }
 
 func (f blobFile) read(ctx context.Context, into *reading) {
 	if !f.skim(into) {

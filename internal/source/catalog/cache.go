@@ -29,7 +29,7 @@ var indexer = sync.OnceValue(func() string {
 	return fmt.Sprint(indexFormat, " ", version)
 })
 
-// index is what one source holds. On disk it is a checksum and this on one line,
+// index is what one source contains. On disk it is a checksum and this on one line,
 // then each package's fragment, so that listing decodes none of those.
 type index struct {
 	Indexer  string             `json:"indexer"`

@@ -53,7 +53,7 @@ type Options struct {
 	Name string
 	// Path is the catalog's folder or single file within the fs.FS. Empty means all of it.
 	Path string
-	// CacheDir holds the indexes of all catalogs. Empty means that none is kept.
+	// CacheDir contains the indexes of all catalogs. Empty means that none is kept.
 	CacheDir string
 	// CacheKey tells this catalog's index from the others, and defaults to Name.
 	// An absolute path or an image digest serves well. A poor key costs time,

@@ -55,7 +55,7 @@ func isWhole(dir fs.FS) bool {
 	})
 }
 
-// directory returns the manifests that the catalog itself holds, as a bundle directory.
+// directory returns the manifests that the catalog itself contains, as a bundle directory.
 func (c *files) directory(b *Bundle) (fs.FS, error) {
 	switch {
 	case b.Dir != "":
@@ -158,7 +158,7 @@ type csvOnly struct{ fs.FS }
 
 func (c csvOnly) ReadDir(dir string) ([]fs.DirEntry, error) {
 	entries, err := fs.ReadDir(c.FS, dir)
-	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return !fileHolds(c.FS, path.Join(dir, e.Name()), kindCSV) }), err
+	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return !fileContains(c.FS, path.Join(dir, e.Name()), kindCSV) }), err
 }
 
 // DetailsOf takes what a CSV says to people.

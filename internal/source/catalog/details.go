@@ -87,11 +87,11 @@ func firstParagraph(text string) string {
 	return string(paragraph)
 }
 
-// Search returns the summaries that hold every word of text, in any case.
-// Those whose name is the text come first, then those whose name holds it.
+// Search returns the summaries that contain every word of text, in any case.
+// Those whose name is the text come first, then those whose name contains it.
 func Search(summaries []Summary, text string) []Summary {
 	words := strings.Fields(strings.ToLower(text))
-	holdsAll := func(s string) bool {
+	containsAll := func(s string) bool {
 		s = strings.ToLower(s)
 		return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(s, word) })
 	}
@@ -100,9 +100,9 @@ func Search(summaries []Summary, text string) []Summary {
 		switch {
 		case strings.EqualFold(s.Name, text):
 			exact = append(exact, s)
-		case holdsAll(s.Name):
+		case containsAll(s.Name):
 			byName = append(byName, s)
-		case holdsAll(strings.Join(append([]string{s.Name, s.DisplayName, s.Description, s.Provider}, s.Keywords...), " ")):
+		case containsAll(strings.Join(append([]string{s.Name, s.DisplayName, s.Description, s.Provider}, s.Keywords...), " ")):
 			others = append(others, s)
 		}
 	}

@@ -53,7 +53,7 @@ func discover(fsys fs.FS, root string) ([]source, finding.List, error) {
 	if len(d.folders) > 0 {
 		return d.folders, d.findings, nil
 	}
-	if !slices.ContainsFunc(d.files, func(s source) bool { return fileHolds(fsys, s.path(), "olm.") }) {
+	if !slices.ContainsFunc(d.files, func(s source) bool { return fileContains(fsys, s.path(), "olm.") }) {
 		cause := "it contains no file-based catalog, bundle directories or package manifests"
 		if len(d.findings) > 0 {
 			cause += fmt.Sprintf(" (%s: %s)", d.findings[0].Object, d.findings[0].Cause)
@@ -168,7 +168,7 @@ func isPackageManifest(fsys fs.FS, name string) bool {
 		return false
 	}
 	data, _ := manifest.ReadBytes(fsys, name)
-	if !mayHold(data, "packageName") || !mayHold(data, "currentCSV") {
+	if !mayContain(data, "packageName") || !mayContain(data, "currentCSV") {
 		return false
 	}
 	documents, err := manifest.Parse(name, data, manifest.Lenient)

@@ -114,12 +114,12 @@ func (c *files) Package(ctx context.Context, name string) (*Package, error) {
 	if p, known := c.packages.Load(name); known {
 		return p.(*Package), nil
 	}
-	holders, err := c.holders(ctx, name)
+	containing, err := c.unitsWith(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	whole := &fragment{}
-	for _, u := range holders {
+	for _, u := range containing {
 		part, err := u.fragment(ctx, name)
 		if err != nil {
 			return nil, err
@@ -133,9 +133,9 @@ func (c *files) Package(ctx context.Context, name string) (*Package, error) {
 	return p.(*Package), nil
 }
 
-// holders returns the units that have a part of a package. A folder of bundles
+// unitsWith returns the units that have a part of a package. A folder of bundles
 // that is named after the package has all of it, which spares a look at the rest.
-func (c *files) holders(ctx context.Context, name string) ([]*unit, error) {
+func (c *files) unitsWith(ctx context.Context, name string) ([]*unit, error) {
 	for _, u := range c.units {
 		if !u.isHome(name) {
 			continue
@@ -148,20 +148,20 @@ func (c *files) holders(ctx context.Context, name string) ([]*unit, error) {
 	if err != nil {
 		return nil, err
 	}
-	var holders []*unit
+	var containing []*unit
 	var broken finding.List
 	for i, x := range indexes {
 		switch u := c.units[i]; {
 		case x == nil:
 		case x.Packages[name] != nil:
-			holders = append(holders, u)
+			containing = append(containing, u)
 		case len(x.Packages) == 0 && manifest.HasExtension(u.path()) && (len(c.units) == 1 || namedAfter(u.path(), name)):
 			broken = append(broken, x.Findings...)
 		}
 	}
 	switch {
-	case len(holders) > 0:
-		return holders, nil
+	case len(containing) > 0:
+		return containing, nil
 	case len(broken) > 0:
 		return nil, unreadable(broken[0])
 	}
@@ -187,17 +187,17 @@ func (c *files) Summaries(ctx context.Context) ([]Summary, finding.List, error) 
 		return nil, nil, err
 	}
 	findings := slices.Clone(c.findings)
-	holders := map[string][]int{}
+	containing := map[string][]int{}
 	for i, x := range indexes {
 		findings = append(findings, x.Findings...)
 		for name := range x.Packages {
-			holders[name] = append(holders[name], i)
+			containing[name] = append(containing[name], i)
 		}
 	}
 	var summaries []Summary
-	for _, name := range slices.Sorted(maps.Keys(holders)) {
-		summary := indexes[holders[name][0]].Packages[name].Summary
-		if len(holders[name]) > 1 || summary == nil {
+	for _, name := range slices.Sorted(maps.Keys(containing)) {
+		summary := indexes[containing[name][0]].Packages[name].Summary
+		if len(containing[name]) > 1 || summary == nil {
 			p, err := c.Package(ctx, name)
 			if err != nil {
 				return nil, nil, err
@@ -206,7 +206,7 @@ func (c *files) Summaries(ctx context.Context) ([]Summary, finding.List, error) 
 				findings = append(findings, p.Findings...)
 				continue
 			}
-			findings = append(findings, c.strays(name, holders[name])...)
+			findings = append(findings, c.strays(name, containing[name])...)
 		}
 		summaries = append(summaries, *summary)
 	}
@@ -217,13 +217,13 @@ func (c *files) Summaries(ctx context.Context) ([]Summary, finding.List, error) 
 }
 
 // strays warns of bundles that are outside their package's own folder.
-func (c *files) strays(name string, holders []int) finding.List {
-	home := slices.IndexFunc(holders, func(i int) bool { return c.units[i].isHome(name) })
+func (c *files) strays(name string, containing []int) finding.List {
+	home := slices.IndexFunc(containing, func(i int) bool { return c.units[i].isHome(name) })
 	var strays finding.List
-	for n, i := range holders {
+	for n, i := range containing {
 		if home >= 0 && n != home {
 			strays = append(strays, CatalogBundleSkipped.On(c.units[i].path(), "bundles of %s here are left out: the package has its own folder, %s",
-				name, c.units[holders[home]].path()).WithFix("Move them there."))
+				name, c.units[containing[home]].path()).WithFix("Move them there."))
 		}
 	}
 	return strays

@@ -115,10 +115,10 @@ func (p packageManifests) packages() []string {
 	return nil
 }
 
-func (p packageManifests) mayHave(name string) bool { return fileHolds(p.fsys, p.file, name) }
+func (p packageManifests) mayHave(name string) bool { return fileContains(p.fsys, p.file, name) }
 
 func (p packageManifests) mayOffer(offer Offer) bool {
-	return slices.ContainsFunc(p.all(), func(name string) bool { return fileHolds(p.fsys, name, offer.words()...) })
+	return slices.ContainsFunc(p.all(), func(name string) bool { return fileContains(p.fsys, name, offer.words()...) })
 }
 
 type role int
@@ -134,7 +134,7 @@ func roleOf(fsys fs.FS, name string) role {
 	if !manifest.HasExtension(name) || manifest.IsIgnored(name) || isPackageManifest(fsys, name) {
 		return roleNone
 	}
-	if !fileHolds(fsys, name, kindCSV) {
+	if !fileContains(fsys, name, kindCSV) {
 		return roleShared
 	}
 	data, _ := manifest.ReadBytes(fsys, name)

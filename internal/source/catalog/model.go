@@ -36,7 +36,7 @@ type Package struct {
 	Deprecation string `json:"deprecation,omitempty"`
 	// Extensions is the package's blobs of other schemas, as they were written.
 	Extensions []json.RawMessage `json:"extensions,omitempty"`
-	// Findings says what was left out or mended.
+	// Findings says what was left out or repaired.
 	Findings finding.List `json:"findings,omitempty"`
 	Place    Place        `json:"place,omitzero"`
 }
@@ -109,7 +109,7 @@ type Bundle struct {
 	Image   string `json:"image,omitempty"`
 	// Dir is the bundle's folder, in a tree of bundle directories.
 	Dir string `json:"dir,omitempty"`
-	// Inline means that the catalog holds the manifests as olm.bundle.object properties.
+	// Inline means that the catalog contains the manifests as olm.bundle.object properties.
 	Inline bool `json:"inline,omitempty"`
 	// Properties is all of them but olm.bundle.object and olm.csv.metadata.
 	Properties  []release.Property `json:"properties,omitempty"`

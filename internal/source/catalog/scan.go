@@ -22,22 +22,22 @@ const (
 
 var scanBuffers = sync.Pool{New: func() any { return new([scanChunk]byte) }}
 
-// mayHold is true of UTF-16, in which it cannot search.
-func mayHold(text []byte, word string) bool {
+// mayContain reports whether text may contain word. It is always true of UTF-16, which it cannot search.
+func mayContain(text []byte, word string) bool {
 	return bytes.Contains(text, []byte(word)) || bytes.IndexByte(text[:min(len(text), 4)], 0) >= 0
 }
 
-// fileHolds reports whether a file may hold all of the words.
-func fileHolds(fsys fs.FS, name string, words ...string) bool {
+// fileContains reports whether a file may contain all of the words.
+func fileContains(fsys fs.FS, name string, words ...string) bool {
 	file, err := openRegular(fsys, name)
 	return err != nil || scan(file, nil, words)
 }
 
-// entryHolds is fileHolds for a file that has been listed. It stops early at one whose head is ruled out.
-func entryHolds(fsys fs.FS, dir string, e fs.DirEntry, ruledOut func(head []byte) bool, words []string) bool {
+// entryContains is fileContains for a file that has been listed. It stops early at one whose head is ruled out.
+func entryContains(fsys fs.FS, dir string, e fs.DirEntry, ruledOut func(head []byte) bool, words []string) bool {
 	name := path.Join(dir, e.Name())
 	if !e.Type().IsRegular() {
-		return fileHolds(fsys, name, words...)
+		return fileContains(fsys, name, words...)
 	}
 	file, err := fsys.Open(name)
 	return err != nil || scan(file, ruledOut, words)
@@ -53,7 +53,7 @@ func scan(file fs.File, ruledOut func(head []byte) bool, words []string) bool {
 	for kept, size := 0, scanHead; ; size = scanChunk {
 		n, err := io.ReadFull(file, buffer[kept:size])
 		text := buffer[:kept+n]
-		words = slices.DeleteFunc(words, func(word string) bool { return mayHold(text, word) })
+		words = slices.DeleteFunc(words, func(word string) bool { return mayContain(text, word) })
 		switch {
 		case len(words) == 0:
 			return true

@@ -90,7 +90,7 @@ func (t *bundleTree) read(ctx context.Context, into *reading) {
 	all, err := inParallel(ctx, dirs, func(dir string) (loaded, error) {
 		m, err := loadMetadata(t.fsys, dir)
 		if err == nil {
-			m.CSV = nil // A thousand of them would be held at once.
+			m.CSV = nil // A thousand of them would be in memory at once.
 		}
 		return loaded{m, err}, nil
 	})
@@ -224,7 +224,7 @@ func (t *bundleTree) mayOffer(offer Offer) bool {
 		for _, half := range []string{path.Join(dir, manifestsDir), path.Join(dir, metadataDir)} {
 			entries, _ := fs.ReadDir(t.fsys, half)
 			for _, e := range entries {
-				if !e.IsDir() && entryHolds(t.fsys, half, e, ruledOut, offer.words()) {
+				if !e.IsDir() && entryContains(t.fsys, half, e, ruledOut, offer.words()) {
 					return true
 				}
 			}

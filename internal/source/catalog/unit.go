@@ -28,7 +28,7 @@ type source interface {
 	mayOffer(offer Offer) bool
 }
 
-// reading is what a source was found to hold.
+// reading is what a source was found to contain.
 type reading struct {
 	fragments map[string]*fragment
 	findings  finding.List

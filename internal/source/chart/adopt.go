@@ -71,14 +71,14 @@ func DecodeHelmRelease(encoded []byte) (*HelmRelease, error) {
 	if err := json.NewDecoder(text).Decode(&record); err != nil {
 		return nil, err
 	}
-	documents, err := parser{held: &heldCRDs{}}.parse([]stream{{file: "Helm's last render", text: record.Manifest}})
+	documents, err := parser{deferred: &deferredCRDs{}}.parse([]stream{{file: "Helm's last render", text: record.Manifest}})
 	if err != nil {
 		return nil, err
 	}
 	var hooks []Document
 	for _, hook := range record.Hooks {
 		// Helm reads a hook only when it runs it, so one that never ran may be malformed.
-		parsed, _ := parser{held: &heldCRDs{}}.parse([]stream{{file: "Helm's last render", text: hook.Manifest}})
+		parsed, _ := parser{deferred: &deferredCRDs{}}.parse([]stream{{file: "Helm's last render", text: hook.Manifest}})
 		hooks = append(hooks, parsed...)
 	}
 	return &HelmRelease{

@@ -45,7 +45,7 @@ func (c *Chart) Alterations(ctx context.Context, in Install, built *Result) ([]A
 	var all []Alteration
 	for _, document := range h.documents {
 		ref := generated.RefOf(document.Object, in.Namespace)
-		a := Alteration{Object: ref, Rendered: differing(ref, document.Object, rendered[ref], built.Draws)}
+		a := Alteration{Object: ref, Rendered: differing(ref, document.Object, rendered[ref], built.GeneratedValues)}
 		if rendered[ref] != nil && len(a.Rendered) == 0 {
 			continue
 		}
@@ -98,7 +98,7 @@ func hasValues(all, some map[string]any) bool {
 }
 
 // differing returns the rendered text of each field that Helm recorded otherwise, apart from generated values and tools' marks.
-func differing(ref release.Ref, recorded, rendered *unstructured.Unstructured, draws []release.GeneratedValue) map[string]string {
+func differing(ref release.Ref, recorded, rendered *unstructured.Unstructured, gens []release.GeneratedValue) map[string]string {
 	if rendered == nil {
 		return nil
 	}
@@ -110,8 +110,8 @@ func differing(ref release.Ref, recorded, rendered *unstructured.Unstructured, d
 			texts[path] = now[path].Text
 		}
 	}
-	for _, draw := range draws {
-		for _, at := range draw.Places {
+	for _, gen := range gens {
+		for _, at := range gen.Places {
 			if at.Object == ref && len(at.Text) == len(now[at.Path].Text) {
 				delete(texts, at.Path)
 			}

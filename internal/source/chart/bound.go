@@ -12,7 +12,7 @@ import (
 )
 
 // fits reports whether an earlier result of a function is right for a call's arguments, of which fresh is a result.
-// With loose set, an argument that was itself generated has been lost, and is not held against it.
+// With loose set, an argument that was itself generated has been lost, so a mismatch with it is ignored.
 func fits(c *call, earlier, fresh string, loose bool) bool {
 	parts := partsOf(earlier)
 	text := func(i int) string { return fmt.Sprint(c.args[i]) }

@@ -37,8 +37,8 @@ type Install struct {
 	Earlier *release.Chart
 	// EarlierValues is what the last Result was made with, if the record has no Earlier and is known to have had these.
 	EarlierValues *values.Tree
-	// Draws is those of the last Release, which may have other charts too.
-	Draws []release.GeneratedValue
+	// GeneratedValues is the generated values of the last Release, which may have other charts too.
+	GeneratedValues []release.GeneratedValue
 	// Unfinished means that no run has yet installed the chart to the end.
 	Unfinished bool
 	// Owner is the install that the chart is, or is a part of.
@@ -50,13 +50,13 @@ type Install struct {
 
 // Result is a chart's part of a Release.
 type Result struct {
-	Component release.Component
-	Generated map[string]string
-	Draws     []release.GeneratedValue
+	Component       release.Component
+	Generated       map[string]string
+	GeneratedValues []release.GeneratedValue
 	// Rerun means that the chart and its values are the last Result's.
 	Rerun bool
 	// Fingerprint identifies the objects apart from the values that were just
-	// drawn. It is empty if there are none.
+	// generated. It is empty if there are none.
 	Fingerprint string
 	// Stamp changes when the chart or its values do.
 	Stamp    string
@@ -90,7 +90,7 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 		return nil, err
 	}
 	in.Values = cmp.Or(in.Values, &values.Tree{})
-	in.Draws = c.recall(ctx, in)
+	in.GeneratedValues = c.recall(ctx, in)
 	state, rerun := c.stamp(in)
 	revision, _ := strconv.Atoi(state[revisionKey])
 	asked := newLookups(in)
@@ -129,7 +129,7 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 	component.Name, component.Namespace = in.Name, in.Namespace
 	if adopted := state[adoptedKey]; adopted != "" {
 		component.Hooks = afterAdoption(component.Hooks, adopted == adoptedUpgraded, func(hook *unstructured.Unstructured) bool {
-			return in.holdsValues(hook, result.generated)
+			return in.hasGeneratedValues(hook, result.generated)
 		})
 	}
 	found = slices.Concat(found, skipped, result.findings)
@@ -139,7 +139,7 @@ func (c *Chart) Build(ctx context.Context, in Install) (*Result, error) {
 	}
 	stamp, _ := StampOf(state)
 	return &Result{
-		Component: component, Generated: state, Draws: result.generated, Rerun: rerun, Fingerprint: fingerprint,
+		Component: component, Generated: state, GeneratedValues: result.generated, Rerun: rerun, Fingerprint: fingerprint,
 		Stamp: stamp, Notes: result.Notes, Findings: found.Sorted(),
 		Chart: j.describe(result.Output), kept: result.kept,
 	}, nil

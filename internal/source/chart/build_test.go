@@ -26,7 +26,7 @@ func (f files) build(t *testing.T, last *Result, in Install) *Result {
 	t.Helper()
 	live := cluster{}
 	if last != nil {
-		in.Generated, in.Draws, in.Applied = last.Generated, last.Draws, manifestsOf(last)
+		in.Generated, in.GeneratedValues, in.Applied = last.Generated, last.GeneratedValues, manifestsOf(last)
 		in.Earlier = last.Chart
 		live.apply(last)
 	}
@@ -67,7 +67,7 @@ func (c cluster) apply(r *Result) {
 	}
 }
 
-// text returns what a key of a Secret holds.
+// text returns what a key of a Secret contains.
 func (c cluster) text(name, key string) string {
 	return generated.FieldsOf(c["Secret/"+name])[generated.KeyPath(key)].Text
 }

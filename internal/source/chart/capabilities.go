@@ -55,7 +55,7 @@ func capabilities(cluster *release.Cluster, coming []schema.GroupVersionKind, st
 	return all, nil
 }
 
-// broughtKey holds the APIs that a run's templates added to the cluster.
+// broughtKey stores the APIs that a run's templates added to the cluster.
 const broughtKey = "brought"
 
 // beforeInstall returns the cluster without the APIs that the run being

@@ -25,7 +25,7 @@ func (g *generation) dataHash(result *settled) string {
 }
 
 // keepAnnotations spares pods a restart when nothing has changed but a checksum or a random annotation.
-// Those differ when a chart hashes a draw that is never applied, as it does under Helm until its first upgrade.
+// Those differ when a chart hashes a generated value that is never applied, as it does under Helm until its first upgrade.
 func (g *generation) keepAnnotations(ctx context.Context, result *settled, data string) error {
 	// With no record, the objects may exist all the same.
 	unrecorded := len(g.past.applied) == 0 && (result.found || len(g.own) > 0 || slices.ContainsFunc(result.survey.calls, result.survey.isTransient))

@@ -7,7 +7,7 @@ import (
 	"text/template/parse"
 )
 
-// lengthFunc stands for a len that bounds a loop. It notes its list, so that a call in the loop knows which item it draws for.
+// lengthFunc stands for a len that bounds a loop. It notes its list, so that a call in the loop knows which item it generates a value for.
 const lengthFunc = "davitLen"
 
 // boundOf returns the len in a loop such as `range until (len .Values.users)`, or in a variable that stands for it.
@@ -45,7 +45,7 @@ func identifierIn(root parse.Node, names ...string) (first *parse.IdentifierNode
 }
 
 // length is the template function len, which also notes what it has measured at a position.
-func (d *draws) length(position string, of any) (int, error) {
+func (d *callLog) length(position string, of any) (int, error) {
 	switch value := reflect.ValueOf(of); value.Kind() {
 	case reflect.Slice:
 		d.counted[position] = value
@@ -58,7 +58,7 @@ func (d *draws) length(position string, of any) (int, error) {
 }
 
 // itemOf returns the item that a counting loop is at, given its dot. Any other dot is returned as it is.
-func (d *draws) itemOf(at site, dot any) any {
+func (d *callLog) itemOf(at site, dot any) any {
 	list, counts := d.counted[at.bound]
 	if i, isIndex := dot.(int); counts && isIndex && i >= 0 && i < list.Len() {
 		return list.Index(i).Interface()

@@ -36,8 +36,8 @@ type stream struct {
 
 // parser turns streams into Documents.
 type parser struct {
-	bare bool
-	held *heldCRDs
+	bare     bool
+	deferred *deferredCRDs
 	// batch is set by parse.
 	batch *manifest.Batch
 }
@@ -74,9 +74,9 @@ func (p parser) parse(streams []stream) ([]Document, error) {
 }
 
 func (p parser) parseOne(piece stream) ([]Document, error) {
-	value, whole := p.held.whole(piece.text)
+	value, whole := p.deferred.whole(piece.text)
 	if !whole {
-		text := p.held.expand(piece.text)
+		text := p.deferred.expand(piece.text)
 		if p.bare {
 			text = strings.TrimSpace(text)
 		}

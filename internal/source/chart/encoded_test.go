@@ -35,12 +35,12 @@ func helmRecordOf(t *testing.T, r *Result, more ...string) *HelmRelease {
 }
 
 func releaseOf(r *Result) *release.Release {
-	return &release.Release{Components: []release.Component{r.Component}, GeneratedValues: r.Draws, Generated: r.Generated}
+	return &release.Release{Components: []release.Component{r.Component}, GeneratedValues: r.GeneratedValues, Generated: r.Generated}
 }
 
 func asFormat1(r *Result) *release.Release {
 	old := &release.Release{Components: []release.Component{r.Component}, Generated: map[string]string{"revision": "1"}}
-	for i, draw := range r.Draws {
+	for i, draw := range r.GeneratedValues {
 		old.Generated[fmt.Sprintf("draw|%s|$raw|#%d|app/templates/s.yaml", draw.Function, i)] = draw.Value
 	}
 	return old
@@ -55,7 +55,7 @@ var histories = map[string]func(*testing.T, *Result) (*Result, Install){
 	},
 	"format 1": func(t *testing.T, first *Result) (*Result, Install) {
 		old := asFormat1(first)
-		return nil, Install{Generated: old.Generated, Draws: generated.ValuesOf(old), Applied: manifestsOf(first), EarlierValues: valuesOf(t, toYAML(first.Chart.Values))}
+		return nil, Install{Generated: old.Generated, GeneratedValues: generated.ValuesOf(old), Applied: manifestsOf(first), EarlierValues: valuesOf(t, toYAML(first.Chart.Values))}
 	},
 }
 
@@ -76,7 +76,7 @@ func TestSettingsBesideAValueFollowWhileItStays(t *testing.T) {
 			chart := files{"values.yaml": before, "templates/s.yaml": object("Secret", "s", `{{ $raw := .Values.fixed | default (`+draw[0]+`) }}{{ $v := $raw `+draw[1]+" }}\ndata:\n  k: {{ "+text+" | b64enc }}")}
 			first := chart.build(t, nil, Install{Values: valuesOf(t, before)})
 			fixed := func(values string) any {
-				given := valuesOf(t, strings.Replace(values, "}", ", fixed: "+first.Draws[0].Value+"}", 1))
+				given := valuesOf(t, strings.Replace(values, "}", ", fixed: "+first.GeneratedValues[0].Value+"}", 1))
 				return field(t, chart.build(t, nil, Install{Values: given}), "s", "data.k")
 			}
 			for name, history := range histories {
@@ -148,7 +148,7 @@ func TestANewPlaceGetsTheValueBehindAnEscapedOne(t *testing.T) {
 		w := newWorld(t, `{{ $p := randAscii 40 }}
 data: {escaped: {{ $p | `+filter+` | b64enc }}{{ if .Values.plain }}, plain: {{ $p | b64enc }}{{ end }}}`)
 		w.run("")
-		want, escaped := partsOf(w.last.Draws[0].Value)[""], w.key("escaped")
+		want, escaped := partsOf(w.last.GeneratedValues[0].Value)[""], w.key("escaped")
 		w.last = nil
 		if w.run("plain: true"); w.key("plain") != want || w.key("escaped") != escaped {
 			t.Errorf("%s: got %q and %q, want %q and %q", filter, w.key("plain"), w.key("escaped"), want, escaped)
@@ -172,7 +172,7 @@ stringData:
       ]
     }`)}
 	first := chart.build(t, nil, Install{Values: valuesOf(t, "{user: cluster, count: 3}")})
-	password := partsOf(first.Draws[0].Value)[""] + partsOf(first.Draws[1].Value)[""]
+	password := partsOf(first.GeneratedValues[0].Value)[""] + partsOf(first.GeneratedValues[1].Value)[""]
 	for name, history := range histories {
 		for values, copies := range map[string]int{"{user: x, count: 5}": 6, "{user: cluster, count: 1}": 2, "{user: x, count: 3}": 4} {
 			last, in := history(t, first)

@@ -16,9 +16,9 @@ import (
 
 // funcs is the state behind the template functions of one render.
 type funcs struct {
-	parsed map[string]any
-	held   *heldCRDs
-	draws  *draws
+	parsed   map[string]any
+	deferred *deferredCRDs
+	callLog  *callLog
 }
 
 // funcMap returns what is laid over Helm's own functions.
@@ -26,17 +26,17 @@ func (f *funcs) funcMap(ctx context.Context, lookup Lookup) template.FuncMap {
 	standard := sprig.TxtFuncMap()
 	all := template.FuncMap{
 		enterFunc: func(file string) (string, error) {
-			f.draws.enter(file)
+			f.callLog.enter(file)
 			return "", context.Cause(ctx)
 		},
 		leaveFunc: func() string {
-			f.draws.leave()
+			f.callLog.leave()
 			return ""
 		},
-		holdFunc:        f.toYAML,
-		callerFunc:      f.draws.noteCaller,
-		returnFunc:      f.draws.noteReturn,
-		lengthFunc:      f.draws.length,
+		deferFunc:       f.toYAML,
+		callerFunc:      f.callLog.noteCaller,
+		returnFunc:      f.callLog.noteReturn,
+		lengthFunc:      f.callLog.length,
 		"fromYaml":      f.fromYAML,
 		"fromYamlArray": fromYAMLArray,
 		// Sprig's give Go's random order, which would change objects on a rerun.
@@ -56,20 +56,20 @@ func (f *funcs) funcMap(ctx context.Context, lookup Lookup) template.FuncMap {
 		}
 	}
 	for _, name := range randomFuncs {
-		all[name] = f.draws.wrap(name, site{function: name}, standard[name])
+		all[name] = f.callLog.wrap(name, site{function: name}, standard[name])
 	}
-	for name, at := range f.draws.outline.sites {
-		all[name] = f.draws.wrap(name, at, standard[at.function])
+	for name, at := range f.callLog.outline.sites {
+		all[name] = f.callLog.wrap(name, at, standard[at.function])
 	}
 	return all
 }
 
-// toYAML holds a CRD back unless another template will go on to use the text.
+// toYAML prints a token in place of a CRD, unless another template will go on to use the text.
 func (f *funcs) toYAML(value any) string {
-	if len(f.draws.frames) != 1 {
+	if len(f.callLog.frames) != 1 {
 		return toYAML(value)
 	}
-	return f.held.hold(value)
+	return f.deferred.tokenFor(value)
 }
 
 // fromYAML parses each text once. Templates change what they get, so it is a copy.

@@ -13,7 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
-// generation is one run's work on a chart's generated values: those that it draws, and those that it keeps by looking them up.
+// generation is one run's work on a chart's generated values: those that it generates, and those that it keeps by looking them up.
 type generation struct {
 	settler
 	in    Install
@@ -32,7 +32,7 @@ func (j *job) generate(ctx context.Context, in Install, asked *lookups, state ma
 	g.past.chart = state[chartKey]
 	g.past.sameChart = g.quiet || in.Generated[chartKey] == state[chartKey]
 	result, err := g.settle(ctx)
-	if err != nil && asked.restore(g.past.holders()) {
+	if err != nil && asked.restore(g.past.valueStores()) {
 		// A chart may refuse an upgrade without the Secret that this run puts back.
 		result, err = g.settle(ctx)
 	}
@@ -98,14 +98,14 @@ func (r *rendering) documentsByRef() map[release.Ref]int {
 	return indexes
 }
 
-func (r *settled) drawnPlaces() map[place]bool {
-	drawn := map[place]bool{}
-	for _, draw := range r.generated {
-		for _, at := range draw.Places {
-			drawn[place{at.Object, at.Path}] = true
+func (r *settled) generatedPlaces() map[place]bool {
+	filled := map[place]bool{}
+	for _, gen := range r.generated {
+		for _, at := range gen.Places {
+			filled[place{at.Object, at.Path}] = true
 		}
 	}
-	return drawn
+	return filled
 }
 
 // withLookedUp deals with what the chart does because its objects exist. A render in which they do not
@@ -121,14 +121,14 @@ func (g *generation) withLookedUp(ctx context.Context, result *settled) (*settle
 		return result, nil
 	}
 	first := g.firstInstall()
-	anew, err := first.survey(ctx, g.draw, false)
+	anew, err := first.survey(ctx, g.freshValue, false)
 	if err != nil {
 		// The chart cannot be installed anew with these values, which says nothing against this run.
 		g.carry(result)
 		return result, context.Cause(ctx)
 	}
 	g.keepMadeOnce(result, anew)
-	texts, err := g.reassigned(ctx, anew, result.drawnPlaces())
+	texts, err := g.reassigned(ctx, anew, result.generatedPlaces())
 	if err != nil {
 		return nil, err
 	}
@@ -137,8 +137,8 @@ func (g *generation) withLookedUp(ctx context.Context, result *settled) (*settle
 		if err != nil {
 			return nil, err
 		}
-		g.redraw(texts, anew, fresh, result.drawnPlaces())
-		g.showRedrawn(texts, result)
+		g.regenerateLookedUp(texts, anew, fresh, result.generatedPlaces())
+		g.showRegenerated(texts, result)
 	}
 	if len(texts) > 0 {
 		if result, err = g.settleWith(ctx, anew, texts); err != nil {
@@ -176,7 +176,7 @@ func (g *generation) settleWith(ctx context.Context, anew *survey, texts map[pla
 			result.fields = nil
 		}
 	}
-	result.drew = true
+	result.hasNewValue = true
 	return result, nil
 }
 
@@ -199,19 +199,19 @@ func (g *generation) keepMadeOnce(result *settled, anew *survey) {
 	}
 	if added {
 		// The survey may be the same render, and its landings go by the order.
-		result.rendering = &rendering{Output: &Output{Documents: slices.Clone(result.Documents), Notes: result.Notes}, draws: result.draws, namespace: result.namespace, encoded: result.encoded}
+		result.rendering = &rendering{Output: &Output{Documents: slices.Clone(result.Documents), Notes: result.Notes}, callLog: result.callLog, namespace: result.namespace, encoded: result.encoded}
 		sortForInstall(result.Documents)
 	}
 }
 
-// noteLookedUp adds the draws that the chart made once, and now keeps by looking them up.
-func (g *generation) noteLookedUp(result *settled, anew *survey, redrawn map[place]string) {
-	drawn, rendered := result.drawnPlaces(), result.documentsByRef()
+// noteLookedUp adds the values that the chart generated once, and now keeps by looking them up.
+func (g *generation) noteLookedUp(result *settled, anew *survey, regenerated map[place]string) {
+	filled, rendered := result.generatedPlaces(), result.documentsByRef()
 	for _, c := range anew.calls {
-		draw := release.GeneratedValue{Function: c.function, Subject: c.subject, Site: g.past.siteOf(c)}
+		gen := release.GeneratedValue{Function: c.function, Subject: c.subject, Site: g.past.siteOf(c)}
 		for _, l := range anew.landings[c] {
 			i, has := rendered[l.object]
-			if !has || drawn[l.place] || generated.IsPodAnnotation(l.path) || anew.isTransient(c) || anew.shaping[c] {
+			if !has || filled[l.place] || generated.IsPodAnnotation(l.path) || anew.isTransient(c) || anew.shaping[c] {
 				continue
 			}
 			text, pattern := result.fieldsOf(i)[l.path].Text, anew.pattern(l)
@@ -220,24 +220,24 @@ func (g *generation) noteLookedUp(result *settled, anew *survey, redrawn map[pla
 				continue
 			}
 			at := release.Place{Object: l.object, Path: l.path, Label: pattern.Label(), Section: pattern.Address().Section, Text: []byte(span.In(text)), Start: span.Start, Derived: l.form == nil, Encoded: g.job.encoded[l.place]}
-			if redrawn[l.place] != "" {
+			if regenerated[l.place] != "" {
 				at.Replaced = generated.Hash(g.past.lookedUp(l.place))
 				if c.isAuthority() {
-					draw.Value = c.value
+					gen.Value = c.value
 				}
 			}
 			for _, r := range g.past.recorded[l.place] {
-				if string(r.Text) == string(at.Text) && r.draw.Function == c.function {
-					draw.Value, draw.Args, at.Rendered = r.draw.Value, r.draw.Args, r.Rendered
+				if string(r.Text) == string(at.Text) && r.gen.Function == c.function {
+					gen.Value, gen.Args, at.Rendered = r.gen.Value, r.gen.Args, r.Rendered
 				}
 			}
-			draw.Places = append(draw.Places, at)
+			gen.Places = append(gen.Places, at)
 		}
-		draw.Follows = slices.ContainsFunc(anew.calls, func(other *call) bool { return uses(c, other) })
-		if len(draw.Places) > 0 {
-			result.generated = append(result.generated, draw)
+		gen.Follows = slices.ContainsFunc(anew.calls, func(other *call) bool { return uses(c, other) })
+		if len(gen.Places) > 0 {
+			result.generated = append(result.generated, gen)
 		}
-		result.follow(draw)
+		result.follow(gen)
 	}
 }
 
@@ -254,7 +254,7 @@ func (r *settled) follow(first release.GeneratedValue) {
 // They are removed now, and the values that bring them back, such as more replicas, need them as they were.
 func (g *generation) noteLeftBehind(result *settled) {
 	rendered := result.documentsByRef()
-	for _, ref := range generated.Holders(&release.Release{GeneratedValues: result.generated}) {
+	for _, ref := range generated.Stores(&release.Release{GeneratedValues: result.generated}) {
 		i, has := rendered[ref]
 		live := g.past.lookups.known(ref)
 		if !has || live == nil || release.MarkOf(live).LeftBy == "" {
@@ -270,26 +270,26 @@ func (g *generation) noteLeftBehind(result *settled) {
 	}
 }
 
-// carry keeps the recorded draws of places that have their values still, and into which nothing was drawn.
+// carry keeps the recorded values of the places that still have them, and for which nothing new was generated.
 func (g *generation) carry(result *settled) {
-	drawn, rendered := result.drawnPlaces(), result.documentsByRef()
-	for _, draw := range g.past.draws {
-		draw.Places = slices.DeleteFunc(slices.Clone(draw.Places), func(at release.Place) bool {
+	filled, rendered := result.generatedPlaces(), result.documentsByRef()
+	for _, gen := range g.past.generatedValues {
+		gen.Places = slices.DeleteFunc(slices.Clone(gen.Places), func(at release.Place) bool {
 			i, has := rendered[at.Object]
-			return !has || drawn[place{at.Object, at.Path}] || !strings.Contains(result.fieldsOf(i)[at.Path].Text, string(at.Text))
+			return !has || filled[place{at.Object, at.Path}] || !strings.Contains(result.fieldsOf(i)[at.Path].Text, string(at.Text))
 		})
-		for i := range draw.Places {
-			draw.Places[i].Replaced = ""
+		for i := range gen.Places {
+			gen.Places[i].Replaced = ""
 		}
-		if len(draw.Places) > 0 {
-			result.generated = append(result.generated, draw)
+		if len(gen.Places) > 0 {
+			result.generated = append(result.generated, gen)
 		}
 	}
 }
 
 // fingerprint identifies the objects apart from the values that are new in them. It is empty if none is.
 func (g *generation) fingerprint(ctx context.Context, result *settled, inputs string) string {
-	if !result.drew {
+	if !result.hasNewValue {
 		return ""
 	}
 	// A chart that chokes on constants is known by its inputs alone.

@@ -36,14 +36,14 @@ func (p *past) isPlaceholder(s *survey, c *call, value string) bool {
 
 // fromGiven decides on a value that the source gave where the chart now generates one. It stays,
 // since an application may have stored it, unless it is a placeholder or stood in another section.
-func (p *past) fromGiven(s *survey, c *call, l landing, span generated.Span) holding {
+func (p *past) fromGiven(s *survey, c *call, l landing, span generated.Span) priorValue {
 	text := p.text(l.place)
 	was, now := generated.SectionAt(text, span.Start), s.pattern(l).Address().Section
 	if p.isPlaceholder(s, c, span.In(text)) || was != now && was != "" && now != "" && p.sameChart {
-		return holding{landing: l}
+		return priorValue{landing: l}
 	}
 	if was != now && was != "" && now != "" {
-		return holding{landing: l, unclear: true}
+		return priorValue{landing: l, unclear: true}
 	}
-	return holding{landing: l, text: span.In(text), given: true}
+	return priorValue{landing: l, text: span.In(text), given: true}
 }

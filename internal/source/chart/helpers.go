@@ -7,7 +7,7 @@ import (
 	"text/template/parse"
 )
 
-// These go around a loop's call of a helper that draws. They note the item that the loop is at, which the helper may not be given.
+// These go around a loop's call of a helper that generates values. They note the item that the loop is at, which the helper may not be given.
 const (
 	callerFunc = "davitCaller"
 	returnFunc = "davitReturn"
@@ -26,16 +26,16 @@ func parseTemplate(text string) map[string]*parse.Tree {
 	return trees
 }
 
-// helpers is the names of the definitions that draw a new value each time that they are called.
+// helpers is the names of the definitions that generate a new value each time that they are called.
 type helpers []string
 
-// drawingHelpers finds them among some templates. One that uses set is left out, since it may keep one value for all its callers.
-func drawingHelpers(templates []string) (found helpers) {
+// generatingHelpers finds them among some templates. One that uses set is left out, since it may keep one value for all its callers.
+func generatingHelpers(templates []string) (found helpers) {
 	parsed := map[string]map[string]*parse.Tree{}
 	for before := -1; len(found) > before; {
 		before = len(found)
 		for _, text := range templates {
-			if _, done := parsed[text]; !done && (found.mentionedIn(text) || mentionsDraw(codeOf(text))) {
+			if _, done := parsed[text]; !done && (found.mentionedIn(text) || mentionsRandomFunc(codeOf(text))) {
 				parsed[text] = parseTemplate(text)
 			}
 			for name, tree := range parsed[text] {

@@ -132,8 +132,8 @@ func words(object *unstructured.Unstructured, annotation string) []string {
 
 // afterAdoption rewrites hooks for a release that Helm has installed already.
 // To the engine the run is an install; to the chart it is an upgrade, or nothing.
-// One that holds values stays among them, with no event.
-func afterAdoption(hooks []release.Hook, upgrading bool, holdsValues func(*unstructured.Unstructured) bool) []release.Hook {
+// One that has values stays among them, with no event.
+func afterAdoption(hooks []release.Hook, upgrading bool, hasGeneratedValues func(*unstructured.Unstructured) bool) []release.Hook {
 	var kept []release.Hook
 	for _, hook := range hooks {
 		hook.Events = slices.DeleteFunc(hook.Events, func(e release.HookEvent) bool {
@@ -145,19 +145,19 @@ func afterAdoption(hooks []release.Hook, upgrading bool, holdsValues func(*unstr
 		if upgrading && slices.Contains(hook.Events, release.PostUpgrade) {
 			hook.Events = append(hook.Events, release.PostInstall)
 		}
-		if len(hook.Events) > 0 || holdsValues(hook.Manifest) {
+		if len(hook.Events) > 0 || hasGeneratedValues(hook.Manifest) {
 			kept = append(kept, hook)
 		}
 	}
 	return kept
 }
 
-// holdsValues reports whether an adopted install hook has generated values, which a rollback or --regenerate may have to write.
+// hasGeneratedValues reports whether an adopted install hook has generated values, which a rollback or --regenerate may have to write.
 // A rerun adds no such hook to its revision, since it must write nothing.
-func (in Install) holdsValues(hook *unstructured.Unstructured, draws []release.GeneratedValue) bool {
+func (in Install) hasGeneratedValues(hook *unstructured.Unstructured, gens []release.GeneratedValue) bool {
 	ref := generated.RefOf(hook, in.Namespace)
 	recorded := slices.ContainsFunc(in.Applied, func(o *unstructured.Unstructured) bool { return generated.RefOf(o, in.Namespace) == ref })
-	return (in.Adopting != nil || recorded || len(in.Regenerate) > 0) && slices.Contains(generated.Holders(&release.Release{GeneratedValues: draws}), ref)
+	return (in.Adopting != nil || recorded || len(in.Regenerate) > 0) && slices.Contains(generated.Stores(&release.Release{GeneratedValues: gens}), ref)
 }
 
 func isHook(object *unstructured.Unstructured) bool { return len(words(object, hookAnnotation)) > 0 }

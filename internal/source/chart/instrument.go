@@ -50,7 +50,7 @@ type outline struct {
 
 func instrument(chart *helm.Chart) outline {
 	o := outline{sites: map[string]site{}, printing: map[string]bool{}, texts: map[string][]byte{}}
-	o.helpers = drawingHelpers(definingTemplates(chart))
+	o.helpers = generatingHelpers(definingTemplates(chart))
 	o.add(chart)
 	return o
 }
@@ -120,20 +120,20 @@ func renaming(call *parse.IdentifierNode, to string) edit {
 	return edit{start: int(call.Pos), end: int(call.Pos) + len(call.Ident), text: to}
 }
 
-func mentionsDraw(code string) bool {
+func mentionsRandomFunc(code string) bool {
 	return slices.ContainsFunc(randomFuncs, func(function string) bool { return strings.Contains(code, function) })
 }
 
 func (o outline) renameCalls(file, text string) string {
 	code := codeOf(text)
-	if !mentionsDraw(code) && !o.helpers.mentionedIn(text) && (!strings.Contains(code, "fromYaml") || !strings.Contains(code, "toYaml")) {
+	if !mentionsRandomFunc(code) && !o.helpers.mentionedIn(text) && (!strings.Contains(code, "fromYaml") || !strings.Contains(code, "toYaml")) {
 		return text
 	}
 	var edits []edit
 	for name, tree := range parseTemplate(text) {
 		walk(tree.Root, position{}, func(node parse.Node, at position) {
 			if call := printedYAML(node); call != nil && name == topLevel {
-				edits = append(edits, renaming(call, holdFunc))
+				edits = append(edits, renaming(call, deferFunc))
 			}
 			edits = append(edits, o.helpers.noteCaller(text, node, at)...)
 			if call, ok := node.(*parse.IdentifierNode); ok && slices.Contains(randomFuncs, call.Ident) {

@@ -17,19 +17,19 @@ import (
 // rendering is one render, with the calls that it made.
 type rendering struct {
 	*Output
-	*draws
+	*callLog
 	namespace string
 	encoded   encodedPlaces
 	fields    []generated.Fields
 }
 
 func (j *job) render(ctx context.Context, choose func(*call) (string, error)) (*rendering, error) {
-	d := &draws{choose: choose}
+	d := &callLog{choose: choose}
 	out, err := j.run(ctx, d)
 	if err != nil {
 		return nil, err
 	}
-	return &rendering{Output: out, draws: d, namespace: j.Namespace, encoded: j.encoded}, nil
+	return &rendering{Output: out, callLog: d, namespace: j.Namespace, encoded: j.encoded}, nil
 }
 
 func (r *rendering) fieldsOf(document int) generated.Fields {
@@ -113,7 +113,7 @@ func partsOf(value string) map[string]string {
 	case json.Unmarshal([]byte(value), &text) == nil:
 		return map[string]string{"": text}
 	}
-	_ = json.Unmarshal([]byte(value), &parts) // Nothing else is drawn.
+	_ = json.Unmarshal([]byte(value), &parts) // Nothing else is generated.
 	return parts
 }
 

@@ -71,8 +71,8 @@ func bounded(sprig template.FuncMap) template.FuncMap {
 			if count > maxSequence {
 				return "", fmt.Errorf("a random text may have at most %d characters", maxSequence)
 			}
-			if draw, ok := sprig[name].(func(int) string); ok {
-				return draw(count), nil
+			if random, ok := sprig[name].(func(int) string); ok {
+				return random(count), nil
 			}
 			return sprig[name].(func(int) (string, error))(count)
 		}

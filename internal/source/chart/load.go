@@ -80,7 +80,7 @@ func (c *Chart) Name() string { return c.helm.Name() }
 // Version is the chart's version.
 func (c *Chart) Version() string { return c.helm.Metadata.Version }
 
-// digest identifies the chart's content. Litter that comes and goes does not make it another chart.
+// digest identifies the chart's content. Ignored files that come and go do not make it another chart.
 func (c *Chart) digest() string {
 	hash := sha256.New()
 	for _, file := range c.files {
@@ -231,7 +231,7 @@ func (r *reader) add(name string, data []byte) error {
 // keep leaves line ends as they are, and what templates read through .Files
 // too: their checksums must be those that Helm would give.
 func (r *reader) keep(name string, data []byte) (err error) {
-	if manifest.IsUTF16(data) && (isParsedByHelm(name) || holdsObjects(name) && !isIgnored(name)) {
+	if manifest.IsUTF16(data) && (isParsedByHelm(name) || containsObjects(name) && !isIgnored(name)) {
 		data, err = manifest.Text(name, data)
 	}
 	if err == nil && isParsedByHelm(name) {
@@ -268,7 +268,7 @@ func isParsedByHelm(name string) bool {
 	return slices.Contains([]string{metadataFile, "Chart.lock", "values.yaml", "requirements.yaml", "requirements.lock"}, inOwnChart(name))
 }
 
-func holdsObjects(name string) bool {
+func containsObjects(name string) bool {
 	folder, _, _ := strings.Cut(inOwnChart(name), "/")
 	return folder == "templates" || folder == "crds"
 }
@@ -287,8 +287,8 @@ func (r *reader) spend(name string, size int64) error {
 	return nil
 }
 
-// isSkipped leaves out litter where Helm would take it for a template or a subchart, and git's own
-// folder, which may hold credentials. Other litter is among .Files, as it is in Helm.
+// isSkipped leaves out an ignored file where Helm would take it for a template or a subchart, and git's own
+// folder, which may contain credentials. Other ignored files are among .Files, as they are in Helm.
 func isSkipped(name string) bool {
 	own := inOwnChart(name)
 	return path.Base(name) == ".git" || isIgnored(name) && (strings.HasPrefix(own, "templates/") || path.Dir(own) == "charts")
@@ -301,7 +301,7 @@ func isIgnored(name string) bool {
 		return false
 	}
 	base := path.Base(name)
-	if (holdsObjects(name) || path.Dir(inOwnChart(name)) == "charts") && path.Ext(name) != ".tpl" && manifest.IsIgnored(name) {
+	if (containsObjects(name) || path.Dir(inOwnChart(name)) == "charts") && path.Ext(name) != ".tpl" && manifest.IsIgnored(name) {
 		return true
 	}
 	return base == ".DS_Store" || base == "__MACOSX" || strings.HasPrefix(base, "._") || strings.HasPrefix(base, ".#") ||

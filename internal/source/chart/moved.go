@@ -31,17 +31,17 @@ func (p *past) followContainer(s *survey, l landing) {
 // exchanged warns when a chart loses a generated value and gains a new one. It may be one value
 // that the chart has moved or renamed, and nothing shows that. Items of a list come and go by their names.
 func (p *past) exchanged(s *survey, choices map[*call]choice) (found finding.List) {
-	fresh, kept := freshHoldings(s, choices), map[string]bool{}
+	fresh, kept := freshPlaces(s, choices), map[string]bool{}
 	for _, c := range s.calls {
-		for _, h := range choices[c].holdings {
+		for _, h := range choices[c].priors {
 			if kept[h.text] = true; h.record != nil {
 				kept[string(h.record.Text)] = true
 			}
 		}
 	}
-	for _, draw := range p.draws {
-		for _, at := range draw.Places {
-			if len(fresh) == 0 || kept[string(at.Text)] || draw.Subject != "" || draw.Function == generated.UnknownFunction ||
+	for _, gen := range p.generatedValues {
+		for _, at := range gen.Places {
+			if len(fresh) == 0 || kept[string(at.Text)] || gen.Subject != "" || gen.Function == generated.UnknownFunction ||
 				p.appliedText(place{at.Object, at.Path}) == "" || s.hasText(at) {
 				continue
 			}
@@ -53,10 +53,10 @@ func (p *past) exchanged(s *survey, choices map[*call]choice) (found finding.Lis
 	return found
 }
 
-// freshHoldings returns the places that get a new value, apart from the items of a loop.
-func freshHoldings(s *survey, choices map[*call]choice) (fresh []holding) {
+// freshPlaces returns the places that get a new value, apart from the items of a loop.
+func freshPlaces(s *survey, choices map[*call]choice) (fresh []priorValue) {
 	for _, c := range s.calls {
-		for _, h := range choices[c].holdings {
+		for _, h := range choices[c].priors {
 			if h.text == "" && h.record == nil && !h.unclear && c.subject == "" && !c.isBound() && choices[c].value == "" {
 				fresh = append(fresh, h)
 			}
@@ -66,24 +66,24 @@ func freshHoldings(s *survey, choices map[*call]choice) (fresh []holding) {
 }
 
 // dropped pairs a place that is lost with the likeliest of some new ones, and returns those of other objects.
-func dropped(s *survey, lost release.Place, fresh []holding) (finding.Finding, []holding) {
-	gained := fresh[max(slices.IndexFunc(fresh, func(h holding) bool { return h.object == lost.Object }), 0)]
+func dropped(s *survey, lost release.Place, fresh []priorValue) (finding.Finding, []priorValue) {
+	gained := fresh[max(slices.IndexFunc(fresh, func(h priorValue) bool { return h.object == lost.Object }), 0)]
 	where := describePlace(gained.path, s.pattern(gained.landing).Label())
 	if gained.object != lost.Object {
 		where += " of " + gained.object.Kind + "/" + gained.object.Name
 	}
 	f := GeneratedValueDropped.On(lost.Object.String(), "the chart no longer generates %s, and generates a new value for %s", describePlace(lost.Path, lost.Label), where).
 		WithFix("If they are one and the same, copy the value to its new place first, or set it in the chart's values.")
-	return f, slices.DeleteFunc(fresh, func(h holding) bool { return h.object == gained.object })
+	return f, slices.DeleteFunc(fresh, func(h priorValue) bool { return h.object == gained.object })
 }
 
 // passedOn warns of what a change to a list of users does unseen: a key that an index names goes to another user
-// with its value, or a user draws afresh while a value that was given leaves the same list.
+// with its value, or a user gets a new value while a value that was given leaves the same list.
 func (p *past) passedOn(s *survey, choices map[*call]choice) (found finding.List) {
 	for _, c := range s.calls {
-		for _, h := range choices[c].holdings {
+		for _, h := range choices[c].priors {
 			if h.anothers() && slices.Contains(choices[c].kept, h) {
-				f := GeneratedValueKept.On(h.object.String(), "%s was generated for %s, and stays although it is now for %s", h.path, h.record.draw.Subject, c.subject)
+				f := GeneratedValueKept.On(h.object.String(), "%s was generated for %s, and stays although it is now for %s", h.path, h.record.gen.Subject, c.subject)
 				found = append(found, withRegenerate(f, h))
 			} else if p.isRelabelled(s, c, h) && slices.Contains(choices[c].kept, h) {
 				f := GeneratedValueKept.On(h.object.String(), "%s keeps a generated value, although the name before it changes", h.path)
@@ -107,8 +107,8 @@ func firstLine(text string) string {
 }
 
 // isRelabelled reports whether the chart's values have changed the word before a value or its heading, which is likely a user's name.
-func (p *past) isRelabelled(s *survey, c *call, h holding) bool {
-	if h.record == nil || h.record.draw.Site != p.siteOf(c) {
+func (p *past) isRelabelled(s *survey, c *call, h priorValue) bool {
+	if h.record == nil || h.record.gen.Site != p.siteOf(c) {
 		return false
 	}
 	was, now := lastWord.FindString(h.record.Label), lastWord.FindString(s.pattern(h.landing).Label())
@@ -116,7 +116,7 @@ func (p *past) isRelabelled(s *survey, c *call, h holding) bool {
 }
 
 // renamedUser returns the key beside a value that says whose it is, if the run changes that.
-func (p *past) renamedUser(s *survey, h holding) string {
+func (p *past) renamedUser(s *survey, h priorValue) string {
 	fields := s.fieldsOf(h.document)
 	user := place{h.object, generated.UserBeside(fields, h.path)}
 	if was := p.text(user); was == "" || was == fields[user.path].Text || s.lands(user, func(*call, landing) bool { return true }) {
@@ -131,7 +131,7 @@ func (p *past) repeated(s *survey, choices map[*call]choice) (found finding.List
 		place
 		text string
 	}
-	taken := map[claim]holding{}
+	taken := map[claim]priorValue{}
 	for _, c := range s.calls {
 		for _, h := range choices[c].kept {
 			if h.form == nil || len(h.text) < generated.Distinctive || strings.Count(p.text(h.place), h.text) != 1 {

@@ -14,13 +14,13 @@ import (
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
-// past is what places have held: in the cluster, in the manifests last applied, and in the record.
+// past is the values that places already have: in the cluster, in the manifests last applied, and in the record.
 type past struct {
 	lookups *lookups
 	// applied is the last revision's objects and hooks, or those of the Helm release that is adopted.
-	applied map[release.Ref]*unstructured.Unstructured
-	draws   []release.GeneratedValue
-	// earlier is set if the draws are of a format that has every generated place.
+	applied         map[release.Ref]*unstructured.Unstructured
+	generatedValues []release.GeneratedValue
+	// earlier is set if the generated values are of a format that has every generated place.
 	earlier *release.Chart
 	// sameChart means that only values can have changed, so a label that is new is no old one renamed.
 	sameChart bool
@@ -34,15 +34,15 @@ type past struct {
 	doubts map[place]finding.Finding
 }
 
-// record is one place of a recorded draw.
+// record is one place of a generated value in the record.
 type record struct {
-	draw *release.GeneratedValue
+	gen *release.GeneratedValue
 	release.Place
 }
 
 func newPast(in Install, asked *lookups, encoded encodedPlaces) *past {
 	p := &past{
-		lookups: asked, encoded: encoded, draws: in.Draws, earlier: in.Earlier, applied: map[release.Ref]*unstructured.Unstructured{}, recorded: map[place][]record{},
+		lookups: asked, encoded: encoded, generatedValues: in.GeneratedValues, earlier: in.Earlier, applied: map[release.Ref]*unstructured.Unstructured{}, recorded: map[place][]record{},
 		liveFields: map[release.Ref]generated.Fields{}, appliedFields: map[release.Ref]generated.Fields{}, doubts: map[place]finding.Finding{},
 	}
 	if in.Adopting != nil {
@@ -55,15 +55,15 @@ func newPast(in Install, asked *lookups, encoded encodedPlaces) *past {
 	for _, object := range in.Applied {
 		p.applied[generated.RefOf(object, in.Namespace)] = object
 	}
-	p.learn(in.Draws)
+	p.learn(in.GeneratedValues)
 	return p
 }
 
-func (p *past) learn(draws []release.GeneratedValue) {
-	for i, draw := range draws {
-		for _, at := range draw.Places {
+func (p *past) learn(gens []release.GeneratedValue) {
+	for i, gen := range gens {
+		for _, at := range gen.Places {
 			key := place{at.Object, at.Path}
-			p.recorded[key] = append(p.recorded[key], record{draw: &draws[i], Place: at})
+			p.recorded[key] = append(p.recorded[key], record{gen: &gens[i], Place: at})
 			if at.Encoded {
 				p.encoded[key] = true
 			}
@@ -71,10 +71,10 @@ func (p *past) learn(draws []release.GeneratedValue) {
 	}
 }
 
-// holders returns the applied Secrets and ConfigMaps that have generated values.
-func (p *past) holders() map[release.Ref]*unstructured.Unstructured {
+// valueStores returns the applied Secrets and ConfigMaps that have generated values.
+func (p *past) valueStores() map[release.Ref]*unstructured.Unstructured {
 	objects := map[release.Ref]*unstructured.Unstructured{}
-	for _, ref := range generated.Holders(&release.Release{GeneratedValues: p.draws}) {
+	for _, ref := range generated.Stores(&release.Release{GeneratedValues: p.generatedValues}) {
 		objects[ref] = p.applied[ref]
 	}
 	return objects
@@ -95,8 +95,8 @@ func (p *past) readSaved(ctx context.Context, ref release.Ref) error {
 	if err != nil {
 		return err
 	}
-	draws, err := generated.Saved(secret)
-	p.learn(draws)
+	gens, err := generated.Saved(secret)
+	p.learn(gens)
 	return err
 }
 
@@ -118,7 +118,7 @@ func (p *past) appliedText(at place) string {
 	return p.encoded.text(at, p.appliedFields[at.object][at.path].Text)
 }
 
-// text returns what a place holds, or held before someone deleted it. The object must have been read.
+// text returns what a place contains, or contained before someone deleted it. The object must have been read.
 func (p *past) text(at place) string {
 	if text := p.liveFields[at.object][at.path].Text; text != "" {
 		return p.encoded.text(at, text)
@@ -126,20 +126,20 @@ func (p *past) text(at place) string {
 	return p.appliedText(at)
 }
 
-// lookedUp returns what a place held when a template looked it up.
+// lookedUp returns what a place contained when a template looked it up.
 func (p *past) lookedUp(at place) string {
 	return p.encoded.text(at, generated.FieldsOf(p.lookups.seen[at.object])[at.path].Text)
 }
 
-// having returns those places of some draws that have their texts already.
-func (p *past) having(draws []release.GeneratedValue) (kept []release.GeneratedValue) {
-	for _, draw := range draws {
-		draw.Places = slices.DeleteFunc(slices.Clone(draw.Places), func(at release.Place) bool {
+// having returns those places of some generated values that have their texts already.
+func (p *past) having(gens []release.GeneratedValue) (kept []release.GeneratedValue) {
+	for _, gen := range gens {
+		gen.Places = slices.DeleteFunc(slices.Clone(gen.Places), func(at release.Place) bool {
 			here := place{at.Object, at.Path}
 			return at.Replaced != "" || !strings.Contains(p.text(here), string(at.Text)) && !strings.Contains(p.lookedUp(here), string(at.Text))
 		})
-		if len(draw.Places) > 0 {
-			kept = append(kept, draw)
+		if len(gen.Places) > 0 {
+			kept = append(kept, gen)
 		}
 	}
 	return kept
@@ -171,10 +171,10 @@ func (p *past) unplaced(s *survey, c *call) string {
 		return ""
 	}
 	name := generated.Format1Call(c.file, c.function, c.label)
-	draws := slices.DeleteFunc(slices.Clone(p.draws), func(draw release.GeneratedValue) bool { return draw.Call != name })
+	gens := slices.DeleteFunc(slices.Clone(p.generatedValues), func(gen release.GeneratedValue) bool { return gen.Call != name })
 	calls := slices.DeleteFunc(slices.Clone(s.calls), func(other *call) bool { return generated.Format1Call(other.file, other.function, other.label) != name })
-	if len(draws) != len(calls) {
+	if len(gens) != len(calls) {
 		return ""
 	}
-	return draws[slices.Index(calls, c)].Value
+	return gens[slices.Index(calls, c)].Value
 }

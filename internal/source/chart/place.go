@@ -9,9 +9,9 @@ import (
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
-// place makes sure that a call's places have the texts that they are to keep, and notes them in its draw.
-func (r *settled) place(c, made *call, ch choice, draw *release.GeneratedValue) (found finding.List) {
-	for _, h := range ch.holdings {
+// place makes sure that a call's places have the texts that they are to keep, and notes them in gen.
+func (r *settled) place(c, made *call, ch choice, gen *release.GeneratedValue) (found finding.List) {
+	for _, h := range ch.priors {
 		field, has := r.fieldsOf(h.document)[h.path]
 		if !has {
 			continue
@@ -20,7 +20,7 @@ func (r *settled) place(c, made *call, ch choice, draw *release.GeneratedValue) 
 		at := release.Place{Object: h.object, Path: h.path, Label: address.Label, Section: address.Section, Derived: h.form == nil, Encoded: r.encoded[h.place]}
 		text := r.textAt(h, made, field.Text)
 		// A certificate or a hash that stands there has been kept or made again by its own call.
-		keeps := slices.ContainsFunc(ch.kept, func(k holding) bool { return k.landing == h.landing }) &&
+		keeps := slices.ContainsFunc(ch.kept, func(k priorValue) bool { return k.landing == h.landing }) &&
 			!slices.ContainsFunc(r.survey.calls, func(other *call) bool { return other.isBound() && r.survey.covers(other, h.landing) })
 		if keeps && text != h.text && h.form == nil {
 			at.Rendered = generated.Hash(text)
@@ -42,13 +42,13 @@ func (r *settled) place(c, made *call, ch choice, draw *release.GeneratedValue) 
 			span, _ := r.survey.pattern(h.landing).Find(r.fieldsOf(h.document)[h.path].Text)
 			at.Start = span.Start
 		}
-		draw.Places = append(draw.Places, at)
+		gen.Places = append(gen.Places, at)
 	}
 	return found
 }
 
 // textAt returns what a call has put at a landing, in the final text of its field.
-func (r *settled) textAt(h holding, made *call, text string) string {
+func (r *settled) textAt(h priorValue, made *call, text string) string {
 	written := h.written(made)
 	intact := written != "" && strings.Contains(text, written)
 	if h.whole {

@@ -129,7 +129,7 @@ func TestPlacesThatDisagreeBlock(t *testing.T) {
 	}
 }
 
-// A chart of this shape keeps its users' passwords in one list, and draws all again when their number changes.
+// A chart of this shape keeps its users' passwords in one list, and generates all again when their number changes.
 const listOfPasswords = `{{- $all := dig "data" "all" "" (lookup "v1" "Secret" "" "s") | b64dec | splitList "," | compact }}
 {{- if ne (len $all) (len .Values.users) }}{{ $all = list }}{{ range .Values.users }}{{ $all = append $all (randAlphaNum 10) }}{{ end }}{{ end }}
 stringData:
@@ -190,8 +190,8 @@ data: {k: {{ dig "k" (randAlpha 12 | b64enc) ($old | default dict) }}}`)
 	w.run("")
 	want := w.key("k")
 	clear(w.live)
-	if w.run("a: 1"); w.key("k") != want || len(w.last.Draws) != 1 {
-		t.Errorf("got %q with %d draws, want %q", w.key("k"), len(w.last.Draws), want)
+	if w.run("a: 1"); w.key("k") != want || len(w.last.GeneratedValues) != 1 {
+		t.Errorf("got %q with %d draws, want %q", w.key("k"), len(w.last.GeneratedValues), want)
 	}
 }
 
@@ -240,7 +240,7 @@ func TestARandomNameStaysButAJobsMoves(t *testing.T) {
 		"---\n" + object("Job", "j-{{ randAlphaNum 5 | lower }}", "")}}
 	w.run("")
 	first := w.last.Component.Objects
-	w.last.Draws = nil
+	w.last.GeneratedValues = nil
 	if w.run(""); !reflect.DeepEqual(first, w.last.Component.Objects) {
 		t.Errorf("a rerun gave %v", w.live)
 	}
@@ -259,8 +259,8 @@ func TestAnObjectThatIsRenderedOnlyWhileMissingStays(t *testing.T) {
 		t.Errorf("a rerun gave %v", w.live)
 	}
 	w.edit("k", "rotated")
-	if w.run("a: 1"); w.key("k") != "rotated" || len(w.last.Draws) != 1 {
-		t.Errorf("an upgrade gave %v with %d draws", w.live, len(w.last.Draws))
+	if w.run("a: 1"); w.key("k") != "rotated" || len(w.last.GeneratedValues) != 1 {
+		t.Errorf("an upgrade gave %v with %d draws", w.live, len(w.last.GeneratedValues))
 	}
 }
 
@@ -288,7 +288,7 @@ func TestAChecksumOfADrawThatIsNeverAppliedRestartsNothing(t *testing.T) {
 func (w *world) rollBack(to *Result, failed bool) {
 	var revisions [2]release.Release
 	for i, r := range []*Result{to, w.last} {
-		data, _ := json.Marshal(release.Release{Components: []release.Component{r.Component}, GeneratedValues: r.Draws})
+		data, _ := json.Marshal(release.Release{Components: []release.Component{r.Component}, GeneratedValues: r.GeneratedValues})
 		if err := json.Unmarshal(data, &revisions[i]); err != nil {
 			w.Fatal(err)
 		}
@@ -298,7 +298,7 @@ func (w *world) rollBack(to *Result, failed bool) {
 		live[release.RefOf(object)] = object
 	}
 	generated.Restore(&revisions[0], &revisions[1], failed, live)
-	w.last = &Result{Component: revisions[0].Components[0], Draws: revisions[0].GeneratedValues, Generated: to.Generated}
+	w.last = &Result{Component: revisions[0].Components[0], GeneratedValues: revisions[0].GeneratedValues, Generated: to.Generated}
 	w.live.apply(w.last)
 }
 
@@ -339,7 +339,7 @@ func TestAListWithNoRecordGoesByTheNamesBesideIt(t *testing.T) {
 stringData: {names: "{{ join "," .Values.users }}", all: "{{ join "," $all }}", first: {{ first $all }}}`)
 	w.run("users: [ann, bob, cy]")
 	before := strings.Split(w.key("all"), ",")
-	w.last.Draws = nil
+	w.last.GeneratedValues = nil
 	w.run("users: [zed, ann, bob]")
 	first := w.last
 	now := strings.Split(w.key("all"), ",")
@@ -534,7 +534,7 @@ func TestARollbackBringsBackASecretThatWasLeftBehind(t *testing.T) {
 	w.run("")
 	first, want, left := w.last, w.key("k"), w.live["Secret/s"]
 	w.run("existing: true")
-	w.last.Draws, w.live["Secret/s"] = first.Draws, left
+	w.last.GeneratedValues, w.live["Secret/s"] = first.GeneratedValues, left
 	if w.rollBack(first, false); w.key("k") != want {
 		t.Errorf("got %s, want %s", w.key("k"), want)
 	}

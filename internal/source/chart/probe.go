@@ -83,14 +83,14 @@ func (s *survey) addDerived(c *call, changed []landing, reshaped bool) {
 func (s *survey) text(l landing) string { return s.fieldsOf(l.document)[l.path].Text }
 
 // varying repeats the survey's results, but for those of some calls and of the calls that take them as arguments.
-func (s *survey) varying(varied []*call, draw bool) func(*call) (string, error) {
+func (s *survey) varying(varied []*call, afresh bool) func(*call) (string, error) {
 	return func(c *call) (string, error) {
 		same := s.byID[c.id]
 		switch {
 		case same != nil && !slices.Contains(varied, same) && same.argsHash() == c.argsHash():
 			return same.value, nil
-		case draw:
-			return c.draw()
+		case afresh:
+			return c.invoke()
 		case same == nil:
 			return "", nil
 		}

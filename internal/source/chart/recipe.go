@@ -20,27 +20,27 @@ func (g *generation) noteRecipes(ctx context.Context, result *settled) {
 		return
 	}
 	rendered, constants := result.documentsByRef(), constant.documentsByRef()
-	for _, draw := range result.generated {
-		for n, at := range draw.Places {
+	for _, gen := range result.generated {
+		for n, at := range gen.Places {
 			i, has := rendered[at.Object]
 			k, hasConstant := constants[at.Object]
-			if !isHashed(draw) || !has || !hasConstant {
+			if !isHashed(gen) || !has || !hasConstant {
 				continue
 			}
-			if made := slices.IndexFunc(constant.calls, func(c *call) bool { return g.past.siteOf(c) == draw.Site && c.subject == draw.Subject }); draw.Follows && made >= 0 {
-				draw.Places[n].Recipe = constant.calls[made].argsHash()
-			} else if text, found := generated.Counterpart(result.fieldsOf(i)[at.Path].Text, constant.fieldsOf(k)[at.Path].Text, at, draw, result.generated); at.Derived && found {
-				draw.Places[n].Recipe = generated.Hash(text)
+			if made := slices.IndexFunc(constant.calls, func(c *call) bool { return g.past.siteOf(c) == gen.Site && c.subject == gen.Subject }); gen.Follows && made >= 0 {
+				gen.Places[n].Recipe = constant.calls[made].argsHash()
+			} else if text, found := generated.Counterpart(result.fieldsOf(i)[at.Path].Text, constant.fieldsOf(k)[at.Path].Text, at, gen, result.generated); at.Derived && found {
+				gen.Places[n].Recipe = generated.Hash(text)
 			}
 		}
 	}
 }
 
-// isHashed reports whether a draw is a hash of another, or stands somewhere as it is and elsewhere as a hash.
-func isHashed(draw release.GeneratedValue) bool {
+// isHashed reports whether a generated value is a hash of another, or stands somewhere as it is and elsewhere as a hash.
+func isHashed(gen release.GeneratedValue) bool {
 	derived := func(at release.Place) bool { return at.Derived }
-	return draw.Follows && (draw.Function == "bcrypt" || draw.Function == "encryptAES") ||
-		slices.Contains(textFuncs, draw.Function) && slices.ContainsFunc(draw.Places, derived) && len(slices.DeleteFunc(slices.Clone(draw.Places), derived)) > 0
+	return gen.Follows && (gen.Function == "bcrypt" || gen.Function == "encryptAES") ||
+		slices.Contains(textFuncs, gen.Function) && slices.ContainsFunc(gen.Places, derived) && len(slices.DeleteFunc(slices.Clone(gen.Places), derived)) > 0
 }
 
 func constantResult(*call) (string, error) { return "", nil }

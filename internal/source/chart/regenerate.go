@@ -12,7 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
-// Regenerate asks for a generated value to be drawn again. With no Key it asks for all of the object's.
+// Regenerate asks for a value to be generated again. With no Key it asks for all of the object's.
 type Regenerate struct {
 	// Object has no namespace if the user gave none.
 	Object release.Ref
@@ -49,9 +49,9 @@ func asked(all []Regenerate, at place) bool {
 	return slices.ContainsFunc(all, func(r Regenerate) bool { return r.Names(at.object, at.path) })
 }
 
-// redraw adds new texts for the places that a chart keeps by looking them up: those that are asked for,
+// regenerateLookedUp adds new texts for the places that a chart keeps by looking them up: those that are asked for,
 // and all that must change with them. The survey is one in which the install's objects do not exist, and fresh its render with real values.
-func (g *generation) redraw(texts map[place]string, anew *survey, fresh *rendering, drawn map[place]bool) {
+func (g *generation) regenerateLookedUp(texts map[place]string, anew *survey, fresh *rendering, filled map[place]bool) {
 	replaced := map[place]bool{}
 	var chosen []*call
 	for grown := true; grown; {
@@ -59,12 +59,12 @@ func (g *generation) redraw(texts map[place]string, anew *survey, fresh *renderi
 		for _, c := range anew.calls {
 			related := slices.ContainsFunc(chosen, func(other *call) bool { return uses(c, other) || uses(other, c) && g.authority(anew, c) == "" })
 			if slices.Contains(chosen, c) || anew.isTransient(c) || !related && !slices.ContainsFunc(anew.landings[c], func(l landing) bool {
-				return replaced[l.place] || asked(g.regenerate, l.place) && !drawn[l.place]
+				return replaced[l.place] || asked(g.regenerate, l.place) && !filled[l.place]
 			}) {
 				continue
 			}
 			for _, l := range anew.landings[c] {
-				if !generated.HasKeys(l.object) || drawn[l.place] || replaced[l.place] {
+				if !generated.HasKeys(l.object) || filled[l.place] || replaced[l.place] {
 					continue
 				}
 				now := cmp.Or(texts[l.place], g.past.lookedUp(l.place))
@@ -81,8 +81,8 @@ func (g *generation) redraw(texts map[place]string, anew *survey, fresh *renderi
 		}
 	}
 	for _, c := range chosen {
-		// A template may draw the value again and not use it, as `default` does. That must not pass for the one that it looks up.
-		if !slices.ContainsFunc(anew.landings[c], func(l landing) bool { return drawn[l.place] }) {
+		// A template may generate the value again and not use it, as `default` does. That must not pass for the one that it looks up.
+		if !slices.ContainsFunc(anew.landings[c], func(l landing) bool { return filled[l.place] }) {
 			delete(g.fresh, c.key())
 		}
 	}
@@ -96,29 +96,29 @@ func (g *generation) authority(anew *survey, c *call) (value string) {
 		}
 		live := g.past.lookedUp(l.place)
 		for _, r := range g.past.recorded[l.place] {
-			if parts := partsOf(r.draw.Value); r.draw.Function == c.function && parts["Key"] != "" && l.form != nil && strings.Contains(live, l.form.write(parts[l.part])) {
-				value = r.draw.Value
+			if parts := partsOf(r.gen.Value); r.gen.Function == c.function && parts["Key"] != "" && l.form != nil && strings.Contains(live, l.form.write(parts[l.part])) {
+				value = r.gen.Value
 			}
 		}
 	}
 	return value
 }
 
-// keepingAuthorities draws afresh, but signs with the CAs that clients trust already.
+// keepingAuthorities generates new values, but signs with the CAs that clients trust already.
 func (g *generation) keepingAuthorities(anew *survey) func(*call) (string, error) {
 	return func(c *call) (string, error) {
 		if same := anew.byID[c.id]; same != nil && g.authority(anew, same) != "" {
 			return g.authority(anew, same), nil
 		}
-		return g.draw(c)
+		return g.freshValue(c)
 	}
 }
 
-// showRedrawn adds the texts that a render has drawn again, for the templates that copy them by looking them up.
-func (g *generation) showRedrawn(texts map[place]string, result *settled) {
+// showRegenerated adds the texts that a render has generated again, for the templates that copy them by looking them up.
+func (g *generation) showRegenerated(texts map[place]string, result *settled) {
 	rendered := result.documentsByRef()
-	for _, draw := range result.generated {
-		for _, at := range draw.Places {
+	for _, gen := range result.generated {
+		for _, at := range gen.Places {
 			if i, has := rendered[at.Object]; has && at.Replaced != "" && g.own[at.Object] {
 				texts[place{at.Object, at.Path}] = result.fieldsOf(i)[at.Path].Text
 			}

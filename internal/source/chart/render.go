@@ -65,7 +65,7 @@ func (c *Chart) Render(ctx context.Context, o Options) (*Output, error) {
 	if err != nil {
 		return nil, err
 	}
-	return j.run(ctx, &draws{})
+	return j.run(ctx, &callLog{})
 }
 
 // job is a chart with its subcharts chosen, and the values that it will see.
@@ -107,12 +107,12 @@ func parseStatic(crds []helm.CRD, bare bool) ([]Document, error) {
 			streams = append(streams, stream{file: filepath.ToSlash(crd.Filename), text: string(crd.File.Data), static: true})
 		}
 	}
-	return parser{bare: bare, held: &heldCRDs{}}.parse(streams)
+	return parser{bare: bare, deferred: &deferredCRDs{}}.parse(streams)
 }
 
-func (j *job) run(ctx context.Context, d *draws) (*Output, error) {
+func (j *job) run(ctx context.Context, d *callLog) (*Output, error) {
 	d.outline, d.byID, d.counted = j.outline, map[string]*call{}, map[string]reflect.Value{}
-	f := &funcs{parsed: map[string]any{}, held: newHeldCRDs(), draws: d}
+	f := &funcs{parsed: map[string]any{}, deferred: newDeferredCRDs(), callLog: d}
 	revision := cmp.Or(j.Revision, 1)
 	top := common.Values{
 		"Capabilities": j.capabilities,
@@ -129,21 +129,21 @@ func (j *job) run(ctx context.Context, d *draws) (*Output, error) {
 	if err != nil {
 		return nil, fmt.Errorf("render chart %s: %w", j.chart.Name(), abridgedError{values.Hide(err, values.LikelySecrets(j.Values))})
 	}
-	return j.collect(files, f.held)
+	return j.collect(files, f.deferred)
 }
 
-func (j *job) collect(files map[string]string, held *heldCRDs) (*Output, error) {
+func (j *job) collect(files map[string]string, deferred *deferredCRDs) (*Output, error) {
 	var streams []stream
 	var notes []string
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		switch {
 		case j.Bare && strings.HasSuffix(name, ".txt"), name == path.Join(j.chart.Name(), "templates", "NOTES.txt"):
-			notes = append(notes, held.expand(files[name]))
+			notes = append(notes, deferred.expand(files[name]))
 		case !strings.HasSuffix(name, "NOTES.txt"):
 			streams = append(streams, stream{file: name, text: files[name]})
 		}
 	}
-	documents, err := parser{bare: j.Bare, held: held}.parse(streams)
+	documents, err := parser{bare: j.Bare, deferred: deferred}.parse(streams)
 	if err != nil {
 		return nil, err
 	}

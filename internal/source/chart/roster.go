@@ -17,14 +17,14 @@ import (
 // rosterAnnotation has, as JSON, the subjects of each field that is a bare list of generated values, with "" for an item that was given. It is stored.
 const rosterAnnotation = "davit.dev/generated-for"
 
-// learnLists works out whom the items of a bare list of values were drawn for, where no record says.
+// learnLists works out whom the items of a bare list of values were generated for, where no record says.
 // The object may say. If not, the application must be given the names too, in some field, and what that field had gives their order.
 func (p *past) learnLists(ctx context.Context, s *survey) error {
 	lists := map[place][]*call{}
 	var places []landing
 	for _, c := range s.calls {
 		for _, l := range s.landings[c] {
-			told := slices.ContainsFunc(p.recorded[l.place], func(r record) bool { return r.draw.Subject != "" })
+			told := slices.ContainsFunc(p.recorded[l.place], func(r record) bool { return r.gen.Subject != "" })
 			if pattern := s.pattern(l); c.subject == "" || l.form == nil || told || pattern.Label() != "" || pattern.Named() {
 				continue
 			}
@@ -48,7 +48,7 @@ func (p *past) learnList(ctx context.Context, s *survey, l landing, calls []*cal
 	if err := p.readSaved(ctx, l.object); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(p.recorded[l.place], func(r record) bool { return r.draw.Subject != "" }) {
+	if slices.ContainsFunc(p.recorded[l.place], func(r record) bool { return r.gen.Subject != "" }) {
 		return nil
 	}
 	items := generated.Items(p.text(l.place))
@@ -60,18 +60,18 @@ func (p *past) learnList(ctx context.Context, s *survey, l landing, calls []*cal
 		if name == "" {
 			continue
 		}
-		draw := &release.GeneratedValue{Function: calls[0].function, Subject: name}
+		gen := &release.GeneratedValue{Function: calls[0].function, Subject: name}
 		for _, at := range s.placesOf(calls) {
 			if at == l.place || p.text(at) == items[i] || p.appliedText(at) == items[i] {
-				others := slices.DeleteFunc(p.recorded[at], func(r record) bool { return r.draw.Subject == "" })
-				p.recorded[at] = append(others, record{draw: draw, Place: release.Place{Object: at.object, Path: at.path, Text: []byte(items[i])}})
+				others := slices.DeleteFunc(p.recorded[at], func(r record) bool { return r.gen.Subject == "" })
+				p.recorded[at] = append(others, record{gen: gen, Place: release.Place{Object: at.object, Path: at.path, Text: []byte(items[i])}})
 			}
 		}
 	}
 	return nil
 }
 
-// namesOf returns whom the items of a list were drawn for, or nil.
+// namesOf returns whom the items of a list were generated for, or nil.
 func (p *past) namesOf(ctx context.Context, s *survey, l landing, calls []*call, items []string) ([]string, error) {
 	var noted map[string][]string
 	_ = json.Unmarshal([]byte(p.liveFields[l.object]["metadata.annotations."+rosterAnnotation].Text), &noted) // Most objects have none.
@@ -101,14 +101,14 @@ func subjectsOf(calls []*call) (subjects []string) {
 // A rerun adds none, since it must write nothing.
 func (g *generation) noteRosters(result *settled) {
 	rosters, rendered := map[release.Ref]map[string][]string{}, result.documentsByRef()
-	for _, draw := range result.generated {
-		for _, at := range draw.Places {
-			if draw.Subject == "" || at.Label != "" || at.Derived || draw.Args != "" {
+	for _, gen := range result.generated {
+		for _, at := range gen.Places {
+			if gen.Subject == "" || at.Label != "" || at.Derived || gen.Args != "" {
 				continue
 			}
 			items := generated.Items(result.fieldsOf(rendered[at.Object])[at.Path].Text)
 			i := slices.Index(items, string(at.Text))
-			if i < 0 || len(items) == 1 && namesSubject(at, draw.Subject) {
+			if i < 0 || len(items) == 1 && namesSubject(at, gen.Subject) {
 				continue
 			}
 			if rosters[at.Object] == nil {
@@ -117,7 +117,7 @@ func (g *generation) noteRosters(result *settled) {
 			if rosters[at.Object][at.Path] == nil {
 				rosters[at.Object][at.Path] = make([]string, len(items))
 			}
-			rosters[at.Object][at.Path][i] = draw.Subject
+			rosters[at.Object][at.Path][i] = gen.Subject
 		}
 	}
 	for ref, i := range rendered {
@@ -171,7 +171,7 @@ func (p *past) formerSubjects(ctx context.Context, s *survey, calls []*call, cou
 }
 
 // reassigned returns the texts that put right a list which the chart keeps by looking it up, while its subjects have changed places.
-func (g *generation) reassigned(ctx context.Context, anew *survey, drawn map[place]bool) (map[place]string, error) {
+func (g *generation) reassigned(ctx context.Context, anew *survey, filled map[place]bool) (map[place]string, error) {
 	if err := g.past.learnLists(ctx, anew); err != nil {
 		return nil, err
 	}
@@ -179,15 +179,15 @@ func (g *generation) reassigned(ctx context.Context, anew *survey, drawn map[pla
 	for _, c := range anew.calls {
 		// A copy of an item may be kept by its index too.
 		listed := slices.ContainsFunc(anew.landings[c], func(l landing) bool {
-			return len(g.past.recorded[l.place]) > 1 || !anew.pattern(l).Alone() || g.past.isNewAccount(anew, c, holding{landing: l, record: g.past.recordOf(anew, c, l)})
+			return len(g.past.recorded[l.place]) > 1 || !anew.pattern(l).Alone() || g.past.isNewAccount(anew, c, priorValue{landing: l, record: g.past.recordOf(anew, c, l)})
 		})
 		for _, l := range anew.landings[c] {
-			if c.subject == "" || !listed || drawn[l.place] || !g.own[l.object] {
+			if c.subject == "" || !listed || filled[l.place] || !g.own[l.object] {
 				continue
 			}
 			text := generated.FieldsOf(g.past.lookups.seen[l.object])[l.path].Text
 			if span, found := anew.pattern(l).Find(text); found && slices.ContainsFunc(g.past.recorded[l.place], func(r record) bool {
-				return differ(r.draw.Subject, c.subject) && (string(r.Text) == span.In(text) || slices.Contains(generated.Items(span.In(text)), string(r.Text)))
+				return differ(r.gen.Subject, c.subject) && (string(r.Text) == span.In(text) || slices.Contains(generated.Items(span.In(text)), string(r.Text)))
 			}) {
 				lists = append(lists, l.place)
 			}
@@ -208,7 +208,7 @@ func (g *generation) reassigned(ctx context.Context, anew *survey, drawn map[pla
 			continue
 		}
 		for _, l := range landings {
-			if generated.HasKeys(l.object) && !drawn[l.place] {
+			if generated.HasKeys(l.object) && !filled[l.place] {
 				texts[l.place] = right.fieldsOf(l.document)[l.path].Text
 			}
 		}

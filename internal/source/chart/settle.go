@@ -16,7 +16,7 @@ import (
 
 // settler renders a chart so that each generated value stays in its place.
 //
-// It renders with fresh values and sees where they land, reads what those places hold,
+// It renders with fresh values and sees where they land, reads what those places contain,
 // and renders again with that. So nothing depends on the order of the calls.
 type settler struct {
 	job  *job
@@ -26,13 +26,13 @@ type settler struct {
 	// adopting means that Helm's values are being taken over, and no certificate is renewed.
 	adopting   bool
 	regenerate []Regenerate
-	// fresh has each value that was drawn, by call and arguments. A key takes long to make.
+	// fresh has each value that was generated, by call and arguments. A key takes long to make.
 	fresh map[string]string
 	// fixed has, by call, the results that are settled before any place is looked at.
 	fixed map[string]string
 }
 
-// settled is a render whose generated values are those that their places hold.
+// settled is a render whose generated values are those that their places already have.
 type settled struct {
 	*rendering
 	survey    *survey
@@ -40,16 +40,16 @@ type settled struct {
 	// kept is the generated values that were there before the run.
 	kept     []release.GeneratedValue
 	findings finding.List
-	// drew means that some value in it is new, so that another plan would have another.
-	drew bool
+	// hasNewValue means that some value in it is new, so that another plan would have another.
+	hasNewValue bool
 	// found means that some place had a value.
 	found bool
 }
 
-func (s *settler) draw(c *call) (value string, err error) {
+func (s *settler) freshValue(c *call) (value string, err error) {
 	key := c.key()
 	if value = cmp.Or(s.fixed[c.id], s.fresh[key]); value == "" {
-		value, err = c.draw()
+		value, err = c.invoke()
 		s.fresh[key] = value
 	}
 	return value, err
@@ -58,9 +58,9 @@ func (s *settler) draw(c *call) (value string, err error) {
 func (s *settler) settle(ctx context.Context) (*settled, error) {
 	// With no record, a time on a pod template may be one to keep.
 	withTimes := s.quiet || len(s.past.applied) == 0
-	first, err := s.job.survey(ctx, s.draw, withTimes)
+	first, err := s.job.survey(ctx, s.freshValue, withTimes)
 	if err == nil && s.fix(first) {
-		first, err = s.job.survey(ctx, s.draw, withTimes)
+		first, err = s.job.survey(ctx, s.freshValue, withTimes)
 	}
 	if err != nil {
 		return nil, err
@@ -77,25 +77,25 @@ func (s *settler) settle(ctx context.Context) (*settled, error) {
 	names := s.callNames(first)
 	for _, c := range first.calls {
 		ch, made := choices[c], cmp.Or(final.byID[c.id], c)
-		draw := release.GeneratedValue{Function: c.function, Subject: c.subject, Site: s.past.siteOf(c), Value: made.value}
+		gen := release.GeneratedValue{Function: c.function, Subject: c.subject, Site: s.past.siteOf(c), Value: made.value}
 		if c.isBound() {
-			draw.Args = made.argsHash()
-			draw.Follows = slices.ContainsFunc(first.calls, func(other *call) bool { return uses(c, other) }) ||
-				ch.recorded != nil && ch.recorded.Follows && ch.recorded.Args == draw.Args
+			gen.Args = made.argsHash()
+			gen.Follows = slices.ContainsFunc(first.calls, func(other *call) bool { return uses(c, other) }) ||
+				ch.recorded != nil && ch.recorded.Follows && ch.recorded.Args == gen.Args
 		}
 		result.findings = append(result.findings, ch.findings...)
-		if i := slices.IndexFunc(ch.holdings, func(h holding) bool { return h.whole || h.given && !c.isBound() }); i >= 0 && !s.quiet && len(ch.kept) > 0 {
-			result.findings = append(result.findings, keptInstead(ch.holdings[i]))
+		if i := slices.IndexFunc(ch.priors, func(h priorValue) bool { return h.whole || h.given && !c.isBound() }); i >= 0 && !s.quiet && len(ch.kept) > 0 {
+			result.findings = append(result.findings, keptInstead(ch.priors[i]))
 		}
-		result.findings = append(result.findings, result.place(c, made, ch, &draw)...)
+		result.findings = append(result.findings, result.place(c, made, ch, &gen)...)
 		if first.isTransient(c) || first.shaping[c] {
-			draw.Call, draw.Places = names[c], nil
+			gen.Call, gen.Places = names[c], nil
 		}
-		if draw.Call != "" || len(draw.Places) > 0 {
-			result.generated = append(result.generated, draw)
+		if gen.Call != "" || len(gen.Places) > 0 {
+			result.generated = append(result.generated, gen)
 		}
-		result.found = result.found || slices.ContainsFunc(ch.holdings, func(h holding) bool { return h.text != "" })
-		result.drew = result.drew || made.value != ch.value && made.value != s.fixed[c.id] || len(first.landings[c]) > len(ch.holdings)
+		result.found = result.found || slices.ContainsFunc(ch.priors, func(h priorValue) bool { return h.text != "" })
+		result.hasNewValue = result.hasNewValue || made.value != ch.value && made.value != s.fixed[c.id] || len(first.landings[c]) > len(ch.priors)
 	}
 	result.findings = append(result.findings, s.past.vanished(result, choices, s.job.coalesced)...)
 	return result, context.Cause(ctx)
@@ -123,8 +123,8 @@ func (s *settler) fix(first *survey) bool {
 		if transient := first.isTransient(c); s.fixed[c.id] != "" || transient && !s.quiet || !transient && !first.shaping[c] {
 			continue
 		}
-		if i := slices.IndexFunc(s.past.draws, func(d release.GeneratedValue) bool { return d.Call == names[c] }); i >= 0 {
-			s.fixed[c.id] = s.past.draws[i].Value
+		if i := slices.IndexFunc(s.past.generatedValues, func(d release.GeneratedValue) bool { return d.Call == names[c] }); i >= 0 {
+			s.fixed[c.id] = s.past.generatedValues[i].Value
 		} else if part := s.past.partOfName(first, c, taken); part != "" && !c.readsClock() {
 			s.fixed[c.id] = valueOf(c, map[string]string{"": part})
 		}
@@ -148,8 +148,8 @@ func (s *settler) chooseAll(ctx context.Context, first *survey) (map[*call]choic
 		if ch.value == "" && len(ch.kept) == 0 {
 			ch.value = s.past.unplaced(first, c)
 		}
-		if slices.ContainsFunc(ch.holdings, func(h holding) bool { return asked(s.regenerate, h.place) }) {
-			ch = choice{holdings: ch.holdings}
+		if slices.ContainsFunc(ch.priors, func(h priorValue) bool { return asked(s.regenerate, h.place) }) {
+			ch = choice{priors: ch.priors}
 		}
 		choices[c] = ch
 	}
@@ -176,13 +176,13 @@ func (s *settler) choose(ctx context.Context, first *survey, c *call) (choice, e
 
 var errNoKey = errors.New("the CA's key is not known")
 
-// renderChosen renders with the chosen results. One that cannot be used is drawn afresh in another try.
+// renderChosen renders with the chosen results. One that cannot be used is generated afresh in another try.
 func (s *settler) renderChosen(ctx context.Context, first *survey, choices map[*call]choice) (*rendering, error) {
 	for {
 		if !slices.ContainsFunc(first.calls, func(c *call) bool { return choices[c].value != "" }) {
 			// The survey's values have no signs, and texts that are put back would change its render under it.
 			if slices.ContainsFunc(first.calls, func(c *call) bool { return c.hasSigns() || len(choices[c].kept) > 0 }) {
-				return s.job.render(ctx, s.draw)
+				return s.job.render(ctx, s.freshValue)
 			}
 			return first.rendering, nil
 		}
@@ -195,7 +195,7 @@ func (s *settler) renderChosen(ctx context.Context, first *survey, choices map[*
 				keyless = authority["Cert"]
 				return "", errNoKey
 			}
-			return s.draw(c)
+			return s.freshValue(c)
 		})
 		// Someone's edit goes into a template only if it leaves the output's shape alone.
 		unfit := func(c *call) bool { return !c.isBound() && !isPlain(choices[c].value) }
@@ -243,11 +243,11 @@ func (s *settler) stands(first *survey, surveyed, now *call, choices map[*call]c
 	}
 	// What it was made from lands nowhere else, and the record does not have it.
 	lost := slices.ContainsFunc(first.calls, func(parent *call) bool {
-		return choices[parent].value == "" && slices.ContainsFunc(choices[parent].kept, func(h holding) bool { return first.covers(surveyed, h.landing) })
+		return choices[parent].value == "" && slices.ContainsFunc(choices[parent].kept, func(h priorValue) bool { return first.covers(surveyed, h.landing) })
 	})
 	// An edited hash stays until the source has another password to hash.
-	overtaken := !strings.HasPrefix(now.function, "gen") && slices.ContainsFunc(ch.holdings, func(h holding) bool {
-		return h.record != nil && h.record.draw.Args != "" && !h.record.draw.Follows && h.record.draw.Args != now.argsHash()
+	overtaken := !strings.HasPrefix(now.function, "gen") && slices.ContainsFunc(ch.priors, func(h priorValue) bool {
+		return h.record != nil && h.record.gen.Args != "" && !h.record.gen.Follows && h.record.gen.Args != now.argsHash()
 	})
 	return ch.edited && !overtaken || ch.recorded != nil && ch.recorded.Args == now.argsHash() ||
 		fits(now, ch.value, surveyed.value, lost) && (s.quiet || sameLifetime(ch.value, surveyed.value))

@@ -13,10 +13,10 @@ import (
 
 var longWord = regexp.MustCompile(`[[:alnum:]]{8,}`)
 
-// vanished is exchanged for an install with no record of its draws, such as one of Helm's. Any
+// vanished is exchanged for an install with no record of its generated values, such as one of Helm's. Any
 // word of a Secret that looks random, and that neither the values nor the new render have, may be one.
 func (p *past) vanished(result *settled, choices map[*call]choice, given map[string]any) (found finding.List) {
-	fresh, keys := freshHoldings(result.survey, choices), p.unrecordedKeys()
+	fresh, keys := freshPlaces(result.survey, choices), p.unrecordedKeys()
 	if p.earlier != nil || len(fresh) == 0 || len(keys) == 0 {
 		return nil
 	}
@@ -47,7 +47,7 @@ func looksRandom(word string) bool {
 	return strings.ToLower(word[1:]) != word[1:] && strings.ToUpper(word) != word || len(word) < shortestHash && strings.ContainsAny(word, "0123456789")
 }
 
-// unrecordedKeys returns the keys of the install's Secrets, as they were applied or as they are, of which no draw is known.
+// unrecordedKeys returns the keys of the install's Secrets, as they were applied or as they are, of which no generated value is known.
 func (p *past) unrecordedKeys() (keys []place) {
 	refs := slices.Concat(slices.Collect(maps.Keys(p.applied)), slices.Collect(maps.Keys(p.liveFields)))
 	slices.SortFunc(refs, release.Ref.Compare)
@@ -58,7 +58,7 @@ func (p *past) unrecordedKeys() (keys []place) {
 		}
 		for _, path := range slices.Sorted(maps.Keys(fields)) {
 			at := place{ref, path}
-			recorded := slices.ContainsFunc(p.recorded[at], func(r record) bool { return r.draw.Function != generated.UnknownFunction })
+			recorded := slices.ContainsFunc(p.recorded[at], func(r record) bool { return r.gen.Function != generated.UnknownFunction })
 			if _, isKey := generated.KeyOf(path); isKey && ref.IsCore("Secret") && !recorded {
 				keys = append(keys, at)
 			}

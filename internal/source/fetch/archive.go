@@ -204,7 +204,7 @@ func (u *unpacker) add(ctx context.Context, name string, content io.Reader) erro
 	return u.pack.add(name, u.stored.meter(ctx, content))
 }
 
-// countFolders holds the folders above a file to a limit of their own, the same as
+// countFolders gives the folders above a file a limit of their own, the same as
 // that on entries. One entry can imply hundreds.
 func (u *unpacker) countFolders(name string) error {
 	for folder := path.Dir(name); !u.folders[folder]; folder = path.Dir(folder) {

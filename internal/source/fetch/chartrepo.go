@@ -10,7 +10,7 @@ import (
 	helmrepo "helm.sh/helm/v4/pkg/repo/v1"
 )
 
-// chartRepository is where an index.yaml is. Its URL holds the credentials.
+// chartRepository is where an index.yaml is. Its URL contains the credentials.
 type chartRepository struct {
 	url *url.URL
 	tls repositoryTLS

@@ -74,7 +74,7 @@ func (f *Fetcher) Download(ctx context.Context, d Download) (*Files, error) {
 		return nil, fmt.Errorf("the URL is not valid: %w", withoutURL(err))
 	}
 	public := *address
-	// A query may hold a token.
+	// A query may contain a token.
 	public.User, public.RawQuery = nil, ""
 	files, err := f.download(ctx, d, &public)
 	if err == nil {
@@ -163,7 +163,7 @@ func (f *Fetcher) get(ctx context.Context, d Download) (io.ReadCloser, error) {
 	repository := d.repository
 	if repository == nil && !f.tenant {
 		// As in Helm, a chart's own URL has the login of the repository that it lies in.
-		if repository = repositoryHolding(&origin); repository != nil {
+		if repository = repositoryContaining(&origin); repository != nil {
 			origin.User = cmp.Or(origin.User, repository.url.User)
 		}
 	}
@@ -193,7 +193,7 @@ func (f *Fetcher) get(ctx context.Context, d Download) (io.ReadCloser, error) {
 	return response.Body, nil
 }
 
-// withoutURL drops the address from an error of net/http, since it may hold credentials.
+// withoutURL drops the address from an error of net/http, since it may contain credentials.
 func withoutURL(err error) error {
 	if urlErr := new(url.Error); errors.As(err, &urlErr) {
 		return urlErr.Err
@@ -201,7 +201,7 @@ func withoutURL(err error) error {
 	return err
 }
 
-// checkRedirect keeps the first URL, whose query may hold a token, from the next host.
+// checkRedirect keeps the first URL, whose query may contain a token, from the next host.
 func checkRedirect(next *http.Request, before []*http.Request) error {
 	const maxRedirects = 10
 	if len(before) >= maxRedirects {

@@ -59,14 +59,14 @@ type Options struct {
 type Fetcher struct {
 	options   Options
 	transport http.RoundTripper
-	// indexes holds the chart repositories that have been read, by URL.
+	// indexes caches the chart repositories that have been read, by URL.
 	indexes sync.Map
-	// pipes holds what standard input and named pipes gave, since they give it only once.
+	// pipes caches what standard input and named pipes gave, since they give it only once.
 	pipes    sync.Map
 	rawStdin func() ([]byte, error)
 	// pulls has one pull serve all who want an image at once.
 	pulls *singleflight.Group
-	// admitted holds the images that Policy has passed, by name and digest.
+	// admitted has the images that Policy has passed, by name and digest.
 	admitted *sync.Map
 
 	tenant bool
@@ -103,10 +103,10 @@ func defaultCacheDir() string {
 // CacheDir is where other packages may keep a folder of their own.
 func (f *Fetcher) CacheDir() string { return f.options.CacheDir }
 
-// Files is what a location holds. Its handles are released once it is unreachable.
+// Files is what a location contains. Its handles are released once it is unreachable.
 type Files struct {
 	FS fs.FS
-	// File is set when the location is one plain file, which is then all that FS holds.
+	// File is set when the location is one plain file, which is then all that FS contains.
 	File string
 	Kind Kind
 	// Location is in its Canonical form.
@@ -117,7 +117,7 @@ type Files struct {
 	Version string
 	// Labels are an image's.
 	Labels map[string]string
-	// Entry is the file in the cache that holds an image or an archive. Deleting
+	// Entry is the file in the cache that contains an image or an archive. Deleting
 	// it frees the space once these Files are unreachable.
 	Entry string
 }

@@ -16,7 +16,7 @@ func FuzzLogins(f *testing.F) {
 	})
 }
 
-// FuzzChartURL holds that no entry of an index takes a repository's login to another host.
+// FuzzChartURL checks that no entry of an index takes a repository's login to another host.
 func FuzzChartURL(f *testing.F) {
 	for _, seed := range []string{"a.tgz", "//other.example.com/a.tgz", "https://charts.example.com@other.example.com/", "http://charts.example.com/a"} {
 		f.Add(seed)

@@ -44,8 +44,8 @@ func repositoryOf(entry *helmrepo.Entry) *chartRepository {
 	}
 }
 
-// repositoryHolding returns the innermost of Helm's repositories that a URL lies in, or nil.
-func repositoryHolding(address *url.URL) (found *chartRepository) {
+// repositoryContaining returns the innermost of Helm's repositories that a URL lies in, or nil.
+func repositoryContaining(address *url.URL) (found *chartRepository) {
 	for _, entry := range readHelmRepositories() {
 		r := repositoryOf(entry)
 		if r != nil && sameOrigin(r.url, address) && strings.HasPrefix(address.Path, strings.TrimSuffix(r.url.Path, "/")+"/") &&
@@ -81,7 +81,7 @@ func helmLoginFile() string {
 	return cmp.Or(os.Getenv("HELM_REGISTRY_CONFIG"), helmpath.ConfigPath(helmregistry.CredentialsFileBasename))
 }
 
-// helmKeychain holds what `helm registry login` saved, in Docker's format.
+// helmKeychain has what `helm registry login` saved, in Docker's format.
 type helmKeychain struct{}
 
 func (helmKeychain) Resolve(target authn.Resource) (authn.Authenticator, error) {

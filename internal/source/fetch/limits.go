@@ -17,7 +17,7 @@ const (
 type Limits struct {
 	// Download is the most bytes of one download, or of one image's layers.
 	Download int64
-	// Stream is the most bytes of a plain file that is held in memory.
+	// Stream is the most bytes of a plain file that is kept in memory.
 	Stream int64
 	// Unpacked is the most bytes that an archive or an image may expand to.
 	Unpacked int64

@@ -82,7 +82,7 @@ type pipeContent struct {
 	err   error
 }
 
-// openStream keeps a plain file in memory, because it may hold Secrets.
+// openStream keeps a plain file in memory, because it may contain Secrets.
 func (f *Fetcher) openStream(ctx context.Context, r io.Reader, name string) (*Files, error) {
 	buffered := bufio.NewReader(r)
 	head, err := buffered.Peek(sniffBytes)

@@ -145,7 +145,7 @@ func (f *Fetcher) createTemporary() (file *os.File, discard func(), err error) {
 }
 
 // trim removes the oldest packs until the rest fit the limit. Whoever reads one
-// holds it open, and those of the last hour stay, so that a run keeps its own.
+// has it open, and those of the last hour stay, so that a run keeps its own.
 func (f *Fetcher) trim() {
 	folder := filepath.Join(f.options.CacheDir, packFolder)
 	entries, _ := os.ReadDir(folder)

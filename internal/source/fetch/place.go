@@ -33,7 +33,7 @@ type Place struct {
 	puller *remote.Puller
 }
 
-// asTagged spells a reference as a registry knows it. A tag cannot hold a plus sign, so Helm pushes 1.0.0+a as 1.0.0_a.
+// asTagged spells a reference as a registry knows it. A tag cannot contain a plus sign, so Helm pushes 1.0.0+a as 1.0.0_a.
 func asTagged(reference string) string { return strings.ReplaceAll(TrimScheme(reference), "+", "_") }
 
 func parseReference(reference string) (name.Reference, error) {

@@ -106,7 +106,7 @@ func (b *movingBody) Read(p []byte) (int, error) {
 	return b.ReadCloser.Read(p)
 }
 
-// watchedBody holds a server to minProgress. Only the time spent in Read counts,
+// watchedBody fails if a server is slower than minProgress. Only the time spent in Read counts,
 // so a reader that is slow itself, such as a copy to another registry, is not cut off.
 type watchedBody struct {
 	io.ReadCloser

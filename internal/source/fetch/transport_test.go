@@ -33,7 +33,7 @@ func (p pipes) Accept() (net.Conn, error) {
 func (p pipes) Close() error   { close(p); return nil }
 func (p pipes) Addr() net.Addr { return &net.TCPAddr{} }
 
-// servePaced returns a transport to a server that sends so many bytes a second of each answer whose path holds slow.
+// servePaced returns a transport to a server that sends so many bytes a second of each answer whose path contains slow.
 func servePaced(t *testing.T, handler http.Handler, http2 bool, slow string, perSecond int) http.RoundTripper {
 	listener, protocols := make(pipes), &http.Protocols{}
 	protocols.SetHTTP1(!http2)

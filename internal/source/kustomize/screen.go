@@ -23,7 +23,7 @@ var (
 		"resources", "bases", "components", "crds", "configurations", "patches", "patchesstrategicmerge",
 		"paths", "path", "files", "envs", "env", "targetfilepath",
 	}
-	// freeFields hold the user's own keys, which may be spelt like the above.
+	// freeFields contain the user's own keys, which may be spelt like the above.
 	freeFields = []string{"labels", "commonlabels", "annotations", "commonannotations", "metadata", "fieldspecs"}
 )
 

@@ -60,7 +60,7 @@ func (t *tree) prepare(name string, data []byte) ([]byte, error) {
 }
 
 // checkLabels finds a label that is not text while its file and line are known.
-// Other faults may be none in a patch, or are mended by kustomize.
+// Other faults may be none in a patch, or are fixed by kustomize.
 func checkLabels(documents []*manifest.Document) error {
 	for _, d := range manifest.Items(documents) {
 		if d.Kind() == "" {

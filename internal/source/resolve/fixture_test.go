@@ -177,7 +177,7 @@ func steps(result resolve.Result) string {
 	return strings.Join(words, " ")
 }
 
-// checkFindings wants one finding for each text, which it must hold, after its severity.
+// checkFindings wants one finding for each text, which it must contain, after its severity.
 func checkFindings(t *testing.T, got finding.List, want []string) {
 	t.Helper()
 	var lines []string

@@ -17,7 +17,7 @@ import (
 type graph struct {
 	*world
 	listing *listing
-	// offered is all that the channels hold, newest first.
+	// offered is all that the channels contain, newest first.
 	offered []candidate
 	// stops is the installed version, then each newer one, oldest first.
 	stops []*stop

@@ -57,7 +57,7 @@ func (n *need) metBy(b *node) bool {
 	case needNone:
 		return !slices.ContainsFunc(n.parts, passes)
 	default:
-		return n.rule.holds(b)
+		return n.rule.satisfiedBy(b)
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/davit-k8s/davit/internal/source/catalog"
 )
 
-// Policy is a front end's order of preference: Newest, Subscription or Extension.
+// Policy is the caller's order of preference: Newest, Subscription or Extension.
 type Policy interface {
 	// roots returns the bundles that would do for the request, best first, or why there is none.
 	roots(w *world, listings []*listing) ([]candidate, finding.List)

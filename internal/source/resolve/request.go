@@ -2,7 +2,7 @@
 // depends on, given what is installed. It does no I/O of its own, and asks the
 // catalogs only for the packages that it needs.
 //
-// A request that cannot be met is not an error: the outcome holds a blocking
+// A request that cannot be met is not an error: the outcome contains a blocking
 // finding that says why. Errors are for catalogs that cannot be read.
 package resolve
 
@@ -26,7 +26,7 @@ type Catalog interface {
 
 // Request is what is wanted, and the world that it must fit.
 type Request struct {
-	// ID is the install. If Installed holds it, it is the one being changed.
+	// ID is the install. If Installed contains it, it is the one being changed.
 	ID      release.ID
 	Package string
 	// Channels limits the choice. Empty means any; for Upgrade, the install's own.
@@ -43,7 +43,7 @@ type Request struct {
 	// Served reports whether the cluster serves an API, not counting CRDs that
 	// an uninstall left behind. Nil means that none is served.
 	Served func(schema.GroupVersionKind) bool
-	// Pinned holds, by package, the only version at which a dependency may be installed.
+	// Pinned gives, by package, the only version at which a dependency may be installed.
 	Pinned map[string]string
 	// NoDeps installs no dependency, and warns of each that is unmet.
 	NoDeps bool
@@ -53,7 +53,7 @@ type Request struct {
 
 // Result is one consistent set of bundles.
 type Result struct {
-	// Steps holds dependencies before their dependents, and the install that
+	// Steps lists dependencies before their dependents, and the install that
 	// was asked for last. It is empty if a finding blocks that no waiver lifts.
 	Steps    []Step
 	Findings finding.List

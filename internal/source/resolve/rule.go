@@ -13,7 +13,7 @@ import (
 )
 
 // Rules come from the internet, so each has a limit for one bundle, and another
-// for all the bundles of a resolution, after which it holds for no more.
+// for all the bundles of a resolution, after which it matches no more of them.
 const (
 	ruleCostEach  = 200_000
 	ruleCostTotal = 20_000_000
@@ -63,8 +63,8 @@ func compileRule(text string) (*rule, error) {
 	return &rule{text: text, program: program, verdicts: map[*node]bool{}}, nil
 }
 
-// holds is false where evaluation fails.
-func (r *rule) holds(b *node) bool {
+// satisfiedBy reports whether a bundle satisfies the rule. It is false if the evaluation fails.
+func (r *rule) satisfiedBy(b *node) bool {
 	verdict, known := r.verdicts[b]
 	if known || r.spent > ruleCostTotal {
 		return verdict

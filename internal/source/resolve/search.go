@@ -26,7 +26,7 @@ type pick struct {
 }
 
 // failure is why a need cannot be met, or why a bundle cannot be chosen. It
-// holds whenever all of blamed are chosen, whatever else is.
+// applies whenever all of blamed are chosen, whatever else is.
 type failure struct {
 	blamed []*node
 
@@ -52,7 +52,7 @@ type search struct {
 	*world
 	// installed is the other installs that count in the namespace.
 	installed []*node
-	// packages and apis say who holds each: an install or a choice.
+	// packages and apis say who owns each: an install or a choice.
 	packages map[string]*pick
 	apis     map[catalog.Offer]*pick
 	// elsewhere is who owns APIs without serving the namespace.
@@ -60,32 +60,32 @@ type search struct {
 
 	picks   []*pick
 	lessons map[*node][]*failure
-	// hopeless is the options that fail whoever asks for them.
-	hopeless map[*options]*failure
+	// terminal is the options that fail whoever asks for them.
+	terminal map[*options]*failure
 }
 
 func (w *world) newSearch(others []*node) *search {
 	s := &search{
 		world:    w,
 		packages: map[string]*pick{}, apis: map[catalog.Offer]*pick{}, elsewhere: map[catalog.Offer]*pick{},
-		lessons: map[*node][]*failure{}, hopeless: map[*options]*failure{},
+		lessons: map[*node][]*failure{}, terminal: map[*options]*failure{},
 	}
 	for _, n := range others {
-		holder := &pick{candidate: candidate{node: n}}
+		owner := &pick{candidate: candidate{node: n}}
 		if n.counts(w.ID.Namespace) {
 			s.installed = append(s.installed, n)
-			s.hold(holder)
+			s.takeOwnership(owner)
 			continue
 		}
 		for _, offer := range n.offers {
-			s.elsewhere[offer] = holder
+			s.elsewhere[offer] = owner
 		}
 	}
 	return s
 }
 
-// hold takes the package and the APIs that nobody holds yet.
-func (s *search) hold(p *pick) {
+// takeOwnership makes p the owner of its package and its APIs, where they have no owner yet.
+func (s *search) takeOwnership(p *pick) {
 	if s.packages[p.Package] == nil {
 		s.packages[p.Package] = p
 	}
@@ -99,7 +99,7 @@ func (s *search) hold(p *pick) {
 func (s *search) push(p *pick) {
 	p.chosen = true
 	s.picks = append(s.picks, p)
-	s.hold(p)
+	s.takeOwnership(p)
 }
 
 func (s *search) pop() {
@@ -121,7 +121,7 @@ func (s *search) solve(ctx context.Context, root candidate) ([]*pick, *failure, 
 	if root.from == nil {
 		// Lessons assume that whatever could meet a need is in a catalog.
 		clear(s.lessons)
-		clear(s.hopeless)
+		clear(s.terminal)
 	}
 	if s.unusable(root.node) {
 		return nil, &failure{unusable: true}, nil
@@ -168,9 +168,9 @@ func (s *search) meet(ctx context.Context, at, next int) (*failure, error) {
 	by := s.picks[at].node
 	n := by.needs[next]
 	f := &failure{by: by, need: n, blamed: []*node{by}}
-	if holder := s.packages[n.pkg]; n.kind == needPackage && holder != nil {
-		f.rival = holder
-		f.blame(holder.blame(), nil)
+	if owner := s.packages[n.pkg]; n.kind == needPackage && owner != nil {
+		f.rival = owner
+		f.blame(owner.blame(), nil)
 		return s.learn(f), nil
 	}
 	options, err := s.optionsFor(ctx, n, by.catalog())
@@ -178,11 +178,11 @@ func (s *search) meet(ctx context.Context, at, next int) (*failure, error) {
 		return nil, err
 	}
 	f.options = len(options.candidates)
-	if known := s.hopeless[options]; known != nil {
+	if known := s.terminal[options]; known != nil {
 		f.first, f.cause = known.first, known.cause
 		return s.learn(f), nil
 	}
-	hopeless := true
+	terminal := true
 	for _, c := range options.candidates {
 		cause := s.obstacle(c.node)
 		if cause == nil {
@@ -201,11 +201,11 @@ func (s *search) meet(ctx context.Context, at, next int) (*failure, error) {
 		if f.first == nil {
 			f.first, f.cause = c.node, cause
 		}
-		hopeless = hopeless && !slices.ContainsFunc(cause.blamed, func(b *node) bool { return b != c.node })
+		terminal = terminal && !slices.ContainsFunc(cause.blamed, func(b *node) bool { return b != c.node })
 		f.blame(cause.blamed, c.node)
 	}
-	if hopeless {
-		s.hopeless[options] = f
+	if terminal {
+		s.terminal[options] = f
 	}
 	return s.learn(f), ctx.Err()
 }
@@ -256,16 +256,16 @@ func (s *search) obstacle(n *node) *failure {
 // clash keeps to one bundle for a package and one provider for an API. A second
 // install of a package that serves other namespaces shares its APIs.
 func (s *search) clash(n *node) *failure {
-	if holder := s.packages[n.Package]; holder != nil {
-		return &failure{rival: holder, blamed: holder.blame()}
+	if owner := s.packages[n.Package]; owner != nil {
+		return &failure{rival: owner, blamed: owner.blame()}
 	}
 	for i, offer := range n.offers {
-		holder := s.apis[offer]
-		if holder == nil && offer.Label == "" {
-			holder = s.elsewhere[offer]
+		owner := s.apis[offer]
+		if owner == nil && offer.Label == "" {
+			owner = s.elsewhere[offer]
 		}
-		if holder != nil && holder.Package != n.Package {
-			return &failure{rival: holder, api: &n.offers[i], blamed: holder.blame()}
+		if owner != nil && owner.Package != n.Package {
+			return &failure{rival: owner, api: &n.offers[i], blamed: owner.blame()}
 		}
 	}
 	return nil

@@ -28,7 +28,7 @@ type node struct {
 	unreadable error
 	parsed     bool
 
-	// chosen is true while the search holds the bundle.
+	// chosen is true while the bundle is among the search's choices.
 	chosen bool
 }
 

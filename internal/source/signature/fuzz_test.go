@@ -10,7 +10,7 @@ import (
 	"github.com/davit-k8s/davit/internal/testkit"
 )
 
-// FuzzSignature holds that nothing but the key's own signature satisfies a rule.
+// FuzzSignature checks that nothing but the key's own signature satisfies a rule.
 func FuzzSignature(f *testing.F) {
 	digest := "sha256:" + strings.Repeat("0", 64)
 	f.Add(testkit.NewSigner(f).Bundle(testkit.Statement(digest, "https://sigstore.dev/cosign/sign/v1")), "", true)

@@ -22,7 +22,7 @@ type signer interface {
 	signed(*claim) error
 }
 
-// keySigner holds the ways in which a key may sign: cosign has used SHA-256 for
+// keySigner lists the ways in which a key may sign: cosign has used SHA-256 for
 // every key, and then each key's own hash.
 type keySigner []signature.Verifier
 

@@ -19,7 +19,7 @@ import (
 // separator joins a component's name to the names and keys inside it.
 const separator = "/"
 
-// releaseKey holds, in a part's Generated, the name that the part was rendered under.
+// releaseKey stores, in a part's Generated, the name that the part was rendered under.
 const releaseKey = "release"
 
 // Part returns a component's share of the stack's last Release, which may be nil. A
@@ -43,7 +43,7 @@ func partNamed(last *release.Release, name string) *release.Release {
 	if last == nil {
 		return part
 	}
-	// A draw goes by its places, whichever component has them now.
+	// A generated value goes by its places, whichever component has them now.
 	part.GeneratedValues = generated.ValuesOf(last)
 	for key, value := range generated.WithoutFormat1(last.Generated) {
 		if key, ok := strings.CutPrefix(key, name+separator); ok {

@@ -109,7 +109,7 @@ func (l Lock) Find(c *Component) (Pin, bool) {
 // Lapsed warns if a component has a Pin that Find does not return.
 func (l Lock) Lapsed(c *Component) finding.List {
 	_, pinned := l.Components[c.Name]
-	if _, holds := l.Find(c); holds || !pinned {
+	if _, locked := l.Find(c); locked || !pinned {
 		return nil
 	}
 	return finding.List{LockLapsed.On(c.Name, "its source, version or channel is not the one in the lock file, so its version is chosen afresh").

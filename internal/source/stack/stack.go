@@ -85,7 +85,7 @@ type Patch struct {
 	Patch  any           `json:"patch"`
 }
 
-// Is reports whether a file holds a stack, or one with its kind misspelt.
+// Is reports whether a file contains a stack, or one with its kind misspelt.
 func Is(data []byte) bool {
 	// Manifests are not parsed twice. A zero byte means UTF-16.
 	if !bytes.Contains(data, []byte("davit.dev")) && !bytes.Contains(data, []byte{0}) {

@@ -7,7 +7,7 @@ import (
 	"github.com/davit-k8s/davit/internal/manifest"
 )
 
-// FuzzFile holds that values which were read can be recorded and read again.
+// FuzzFile checks that values which were read can be recorded and read again.
 func FuzzFile(f *testing.F) {
 	f.Add("image: {tag: 1.10}\nlist: [&a {tag: 20261225}, *a]\n---\nimage: null\nbig: 9007199254740993")
 	f.Fuzz(func(t *testing.T, text string) {

@@ -12,7 +12,7 @@ import (
 	"unicode/utf8"
 )
 
-// bytesKey is the only key of a map that stands for a string which is not UTF-8, and holds it in base64.
+// bytesKey is the only key of a map that stands for a string which is not UTF-8, and stores it in base64.
 const bytesKey = "davit.dev/bytes"
 
 // MarshalJSON writes the merged values, a float always with a point. Templates
@@ -94,12 +94,12 @@ func decodeJSON(data []byte) (any, error) {
 	}), nil
 }
 
-// exactFloats is the size up to which a float holds every integer.
+// exactFloats is the size up to which a float represents every integer.
 const exactFloats = 1 << 53
 
 // Floats returns a copy of v with its integers as floats, which is how Helm
 // reads a file and so what charts are written for. An integer that a float
-// cannot hold stays as it is.
+// cannot represent stays as it is.
 func Floats(v any) any {
 	return mapScalars(v, func(scalar any) any {
 		if integer, ok := scalar.(int64); ok && -exactFloats <= integer && integer <= exactFloats {

@@ -22,7 +22,7 @@ import (
 type Target struct {
 	Group string `json:"group,omitempty"`
 	Kind  string `json:"kind,omitempty"`
-	// Name may hold * and ?.
+	// Name may contain * and ?.
 	Name          string `json:"name,omitempty"`
 	Namespace     string `json:"namespace,omitempty"`
 	LabelSelector string `json:"labelSelector,omitempty"`
@@ -122,7 +122,7 @@ func strategicMerge(object *unstructured.Unstructured, patch map[string]any) err
 	}
 	return patchJSON(object, patch, func(original, patch []byte) ([]byte, error) {
 		merged, err := strategicpatch.StrategicMergePatch(original, patch, typed)
-		// The library's message quotes the element, which may hold a secret.
+		// The library's message quotes the element, which may contain a secret.
 		if _, key, found := strings.Cut(fmt.Sprint(err), "does not contain declared merge key: "); found {
 			return nil, fmt.Errorf("each element of a merged list needs its key, %s", key)
 		}

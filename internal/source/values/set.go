@@ -212,7 +212,7 @@ func (d Dialect) numbers(value any) any {
 }
 
 // Type returns the value that --set makes of a scalar. Digits that no int64
-// can hold stay a string.
+// can represent stay a string.
 func (d Dialect) Type(text string) any {
 	integer, err := strconv.ParseInt(text, 10, 64)
 	switch {

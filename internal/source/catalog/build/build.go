@@ -39,7 +39,7 @@ type Result struct {
 	Bundles  int `json:"bundles"`
 	// Image is the catalog's, by digest, if it was pushed.
 	Image string `json:"image,omitempty"`
-	// Findings says what was left out or mended.
+	// Findings says what was left out or repaired.
 	Findings finding.List `json:"findings,omitempty"`
 }
 

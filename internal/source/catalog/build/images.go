@@ -111,7 +111,7 @@ func FromImages(ctx context.Context, images []string, pull Puller, options Optio
 	})
 }
 
-// composition is a catalog whose bundles are all images, and so is small enough to hold.
+// composition is a catalog whose bundles are all images, and so is small enough to keep in memory.
 type composition struct {
 	blobs    map[string][]any
 	bundles  int

@@ -114,7 +114,7 @@ func labelsOf(p *catalog.Package, entry *catalog.Bundle, annotations *fstest.Map
 	return labels
 }
 
-// tagOf is PACKAGE-vVERSION, as far as a tag can hold that.
+// tagOf is PACKAGE-vVERSION, as far as a tag can express that.
 func tagOf(b *catalog.Bundle) string {
 	tag := b.Package + "-v" + strings.ReplaceAll(b.Version.String(), "+", "_")
 	if b.Release != "" || len(tag) > maxTag {

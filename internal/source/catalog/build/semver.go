@@ -10,7 +10,7 @@ import (
 	"github.com/davit-k8s/davit/internal/source/catalog"
 )
 
-// stream is how much of a version a channel's name holds.
+// stream is how much of a version a channel's name contains.
 type stream string
 
 const (

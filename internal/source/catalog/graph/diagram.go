@@ -103,7 +103,7 @@ func mermaidText(text string) string {
 			fmt.Fprintf(&out, "#%d;", r)
 		}
 	}
-	// Mermaid takes any line that holds "direction LR" for that statement.
+	// Mermaid takes any line that contains "direction LR" for that statement.
 	return `"` + strings.ReplaceAll(out.String(), "direction ", "direction#32;") + `"`
 }
 

@@ -67,7 +67,7 @@ type Edge struct {
 	Kind Kind   `json:"kind"`
 }
 
-// Install is a version in use, which the channel need not hold.
+// Install is a version in use, which the channel need not contain.
 type Install struct {
 	// Name is how the user knows the install. It is empty for one that is only supposed.
 	Name    string `json:"name,omitempty"`
@@ -164,7 +164,7 @@ func (c *Channel) Version(name string) *Version {
 }
 
 // PathFrom returns the fewest hops to the tip from a bundle, which the channel
-// need not hold. It reports false if the bundle is stranded.
+// need not contain. It reports false if the bundle is stranded.
 func (c *Channel) PathFrom(b *catalog.Bundle) ([]Edge, bool) {
 	if b.Name == c.Tip.Name {
 		return nil, true

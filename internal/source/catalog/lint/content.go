@@ -19,7 +19,7 @@ const manifestsDir = "manifests"
 
 // content is an outline of a bundle's manifests.
 type content struct {
-	// dir is the folder of the catalog that holds the manifests. It is empty
+	// dir is the folder of the catalog that contains the manifests. It is empty
 	// if they are in a blob or an image, and then csv is not set.
 	dir      string
 	csv      spot
@@ -51,7 +51,7 @@ type outline struct {
 	sum uint64
 }
 
-// fileOutline is what one file holds.
+// fileOutline is what one file contains.
 type fileOutline struct {
 	crds     []outline
 	refused  []manifest.Error

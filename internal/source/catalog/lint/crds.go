@@ -50,7 +50,7 @@ func (s *subject) steps() []step {
 	return steps
 }
 
-// comparer holds the last version read of each CRD: one step's new is most often the next one's old.
+// comparer keeps the last version read of each CRD: one step's new is most often the next one's old.
 type comparer struct {
 	*subject
 	last   map[string]parsedCRD

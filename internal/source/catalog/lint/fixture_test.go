@@ -31,7 +31,7 @@ func run(t testing.TB, fsys fs.FS, options Options) *Result {
 	return result
 }
 
-// expect compares the findings, in order, with texts that "FILE:LINE FINDING" must hold, each split at "...".
+// expect compares the findings, in order, with texts that "FILE:LINE FINDING" must contain, each split at "...".
 func expect(t *testing.T, found finding.List, want ...string) {
 	t.Helper()
 	got := make([]string, len(found))

@@ -98,7 +98,7 @@ func (s *subject) checkCSV(b *catalog.Bundle, m *bundle.Metadata, c *content) {
 	}
 }
 
-// withoutCRDs hides the files that hold only CRDs, which have been read already.
+// withoutCRDs hides the files that contain only CRDs, which have been read already.
 type withoutCRDs struct {
 	fs.FS
 	content *content

@@ -22,18 +22,18 @@ func (s *subject) checkStranded() {
 			sources[e.To] = append(sources[e.To], e.From)
 		}
 		// Each fix is given as if those before it were made.
-		mended := map[string]bool{}
+		fixed := map[string]bool{}
 		for i, v := range c.Versions {
-			if !v.Stranded || mended[v.Name] {
+			if !v.Stranded || fixed[v.Name] {
 				continue
 			}
 			var versions []string
-			mended[v.Name] = true
+			fixed[v.Name] = true
 			for queue := []string{v.Name}; len(queue) > 0; queue = queue[1:] {
 				versions = append(versions, c.Version(queue[0]).Version)
 				for _, from := range sources[queue[0]] {
-					if !mended[from] && c.Version(from).Stranded {
-						mended[from], queue = true, append(queue, from)
+					if !fixed[from] && c.Version(from).Stranded {
+						fixed[from], queue = true, append(queue, from)
 					}
 				}
 			}

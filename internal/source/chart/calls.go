@@ -33,13 +33,13 @@ type call struct {
 	file, subject string
 	// item is that element's key or name. It differs from the subject if the element has a user too.
 	item string
-	// purpose is what a helper was told that it draws for, and origin a hash of that and of where the call stands.
+	// purpose is what a helper was told that it generates a value for, and origin a hash of that and of where the call stands.
 	purpose, origin string
 	args            []any
 	// value is the result as JSON.
 	value string
-	// draw calls the function.
-	draw func() (string, error)
+	// invoke calls the function.
+	invoke func() (string, error)
 }
 
 func (c *call) isBound() bool { return slices.Contains(boundFuncs, c.function) }
@@ -59,9 +59,9 @@ func (c *call) argsHash() string { return hashOf(c.args)[:24] }
 // key is the same for calls that may have the same result.
 func (c *call) key() string { return c.id + "|" + c.argsHash() }
 
-// draws notes the calls of one render, and has their results chosen.
-type draws struct {
-	// choose gives a call's result as JSON, or "" for a constant. Nil draws each afresh.
+// callLog notes the calls of one render, and has their results chosen.
+type callLog struct {
+	// choose gives a call's result as JSON, or "" for a constant. Nil generates each afresh.
 	choose func(*call) (string, error)
 
 	outline outline
@@ -83,7 +83,7 @@ type frame struct {
 type caller struct{ subject, item string }
 
 // enter starts a template. One that another includes in order to hash it repeats its calls, so that the hash is of what is applied.
-func (d *draws) enter(file string) {
+func (d *callLog) enter(file string) {
 	if last := len(d.frames) - 1; last >= 0 && d.outline.prints(file) {
 		d.frames = append(d.frames, d.frames[last])
 		return
@@ -91,22 +91,22 @@ func (d *draws) enter(file string) {
 	d.frames = append(d.frames, frame{file: file, counts: map[string]int{}})
 }
 
-func (d *draws) leave() { d.frames = d.frames[:len(d.frames)-1] }
+func (d *callLog) leave() { d.frames = d.frames[:len(d.frames)-1] }
 
-func (d *draws) noteCaller(key, dot any) string {
+func (d *callLog) noteCaller(key, dot any) string {
 	top := &d.frames[len(d.frames)-1]
 	top.callers = append(slices.Clip(top.callers), caller{subject: site{inLoop: true}.subject(key, dot), item: nameOfItem(key, dot)})
 	return ""
 }
 
-func (d *draws) noteReturn() string {
+func (d *callLog) noteReturn() string {
 	top := &d.frames[len(d.frames)-1]
 	top.callers = top.callers[:len(top.callers)-1]
 	return ""
 }
 
-// attribute says whom a call draws for, given the key of its loop and its dot.
-func (d *draws) attribute(c *call, key, dot any) {
+// attribute says whom a call generates its value for, given the key of its loop and its dot.
+func (d *callLog) attribute(c *call, key, dot any) {
 	dot = d.itemOf(c.site, dot)
 	c.subject, c.item = c.site.subject(key, dot), nameOfItem(key, dot)
 	for _, from := range slices.Backward(d.frames[len(d.frames)-1].callers) {
@@ -118,7 +118,7 @@ func (d *draws) attribute(c *call, key, dot any) {
 
 // wrap returns a template function that stands for original. The result's type, for certificates, cannot be named.
 // At a site that instrumenting has renamed, two more arguments come first: the key of the loop, and the dot.
-func (d *draws) wrap(name string, at site, original any) any {
+func (d *callLog) wrap(name string, at site, original any) any {
 	function, context := reflect.ValueOf(original), 0
 	var in []reflect.Type
 	if name != at.function {
@@ -127,7 +127,7 @@ func (d *draws) wrap(name string, at site, original any) any {
 	in = slices.AppendSeq(in, function.Type().Ins())
 	out := []reflect.Type{function.Type().Out(0), reflect.TypeFor[error]()}
 	return reflect.MakeFunc(reflect.FuncOf(in, out, false), func(args []reflect.Value) []reflect.Value {
-		c := &call{site: at, id: name, draw: func() (string, error) { return encoded(function.Call(args[context:])) }}
+		c := &call{site: at, id: name, invoke: func() (string, error) { return encoded(function.Call(args[context:])) }}
 		for _, arg := range args[context:] {
 			c.args = append(c.args, arg.Interface())
 		}
@@ -147,9 +147,9 @@ func (d *draws) wrap(name string, at site, original any) any {
 	}).Interface()
 }
 
-func (d *draws) resultOf(c *call) (value string, err error) {
+func (d *callLog) resultOf(c *call) (value string, err error) {
 	if d.choose == nil {
-		return c.draw()
+		return c.invoke()
 	}
 	top := d.frames[len(d.frames)-1]
 	top.counts[c.id]++
@@ -184,7 +184,7 @@ func setConstant(result reflect.Value) {
 	}
 }
 
-// subject says whom a call draws for, given the key of its loop and its dot.
+// subject says whom a call generates its value for, given the key of its loop and its dot.
 func (s site) subject(key, dot any) string {
 	if !s.inLoop && !s.inDefinition {
 		return ""
@@ -212,7 +212,7 @@ func nameOfItem(key, dot any) string {
 	return cmp.Or(name, generated.NameOf(dot))
 }
 
-// scalarsOf tells apart the calls of one helper, which is given the key that it draws for.
+// scalarsOf tells apart the calls of one helper, which is given the key that it generates a value for.
 func scalarsOf(dot any) string {
 	fields, _ := dot.(map[string]any)
 	var scalars []string

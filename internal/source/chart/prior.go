@@ -10,8 +10,8 @@ import (
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
-// holding is what a landing's place has had in the stead of the value that was just drawn.
-type holding struct {
+// priorValue is the value that a landing's place already has, where the render has just generated a new one.
+type priorValue struct {
 	landing
 	// text is empty if the place is new.
 	text string
@@ -34,16 +34,18 @@ func (l landing) written(c *call) string {
 }
 
 // edited reports whether someone has changed the value since it was applied.
-func (h holding) edited() bool {
+func (h priorValue) edited() bool {
 	return h.record != nil && h.text != string(h.record.Text) && !h.stale()
 }
 
 // stale reports whether a run that was to replace the value did not get that far.
-func (h holding) stale() bool { return h.record != nil && h.record.Replaced == generated.Hash(h.text) }
+func (h priorValue) stale() bool {
+	return h.record != nil && h.record.Replaced == generated.Hash(h.text)
+}
 
 // anothers reports whether the value was generated for another subject, which had this place before.
-func (h holding) anothers() bool {
-	return h.record != nil && differ(h.record.draw.Subject, h.span.Subject)
+func (h priorValue) anothers() bool {
+	return h.record != nil && differ(h.record.gen.Subject, h.span.Subject)
 }
 
 func differ(subject, other string) bool { return subject != "" && other != "" && subject != other }
@@ -51,16 +53,16 @@ func differ(subject, other string) bool { return subject != "" && other != "" &&
 // siteOf returns a call's Site for the record.
 func (p *past) siteOf(c *call) string { return fmt.Sprintf("%.8s:%.8s", p.chart, c.origin) }
 
-// holding works out what a landing's place has had. The live value outranks the record, which only helps to find it.
-func (p *past) holding(s *survey, c *call, l landing) holding {
+// priorAt works out the value that a landing's place already has. The live value outranks the record, which only helps to find it.
+func (p *past) priorAt(s *survey, c *call, l landing) priorValue {
 	pattern, text, records := s.pattern(l), p.text(l.place), p.recorded[l.place]
-	h := holding{landing: l, record: p.recordOf(s, c, l)}
+	h := priorValue{landing: l, record: p.recordOf(s, c, l)}
 	if h.record != nil && string(h.record.Text) == text && len(records) == 1 && (pattern.Affixed() || pattern.Tagged() && h.record.Label == pattern.Label()) {
 		h.text, h.whole = text, true
 		return h
 	}
 	if p.isNewAccount(s, c, h) {
-		return holding{landing: l}
+		return priorValue{landing: l}
 	}
 	among := len(records) > 1 || !pattern.Whole()
 	if r := h.record; r != nil && !h.anothers() && (text == "" || (among || text == p.appliedText(l.place)) && p.stillHas(l.place, string(r.Text))) {
@@ -68,7 +70,7 @@ func (p *past) holding(s *survey, c *call, l landing) holding {
 		return h
 	}
 	if text == "" {
-		return holding{landing: l}
+		return priorValue{landing: l}
 	}
 	if span, found := pattern.Find(text); found {
 		if h.text = span.In(text); h.record == nil && p.wasGiven(l.place, h.text) {
@@ -78,32 +80,32 @@ func (p *past) holding(s *survey, c *call, l landing) holding {
 			return h
 		}
 		// Among several in one text, a value that was generated for another is not this one's, wherever it stands now.
-		drawn := slices.DeleteFunc(slices.Clone(records), func(r record) bool { return string(r.Text) != h.text })
+		matching := slices.DeleteFunc(slices.Clone(records), func(r record) bool { return string(r.Text) != h.text })
 		single := len(h.text) >= generated.Distinctive && strings.Count(text, h.text) == 1
 		switch {
-		case slices.ContainsFunc(drawn, func(r record) bool { return differ(r.draw.Subject, c.subject) }):
+		case slices.ContainsFunc(matching, func(r record) bool { return differ(r.gen.Subject, c.subject) }):
 		case !single || h.record != nil && string(h.record.Text) == h.text:
 			return h
 		case p.isRecordedFor(s, l, h.text):
-			return holding{landing: l, unclear: p.mayHave(s, c, l)}
-		case len(drawn) > 0 && p.isForOther(s, c, l, drawn[0]):
+			return priorValue{landing: l, unclear: p.mayHave(s, c, l)}
+		case len(matching) > 0 && p.isForOther(s, c, l, matching[0]):
 			// With no heading to tell them apart, the words around it say one thing and the record another.
-			return holding{landing: l, unclear: drawn[0].Section == pattern.Address().Section}
+			return priorValue{landing: l, unclear: matching[0].Section == pattern.Address().Section}
 		default:
 			return h
 		}
-		return holding{landing: l}
+		return priorValue{landing: l}
 	}
 	if (pattern.Affixed() || pattern.Tagged()) && len(records) == 0 && !strings.ContainsAny(strings.TrimRight(text, "="), ":=\n ") {
-		return holding{landing: l, text: text, whole: true}
+		return priorValue{landing: l, text: text, whole: true}
 	}
-	return holding{landing: l, unclear: p.mayHave(s, c, l)}
+	return priorValue{landing: l, unclear: p.mayHave(s, c, l)}
 }
 
 // asAt returns a record's text for a landing. It is encoded anew only if the words before it have changed too,
 // as when they gain "base64:". Otherwise the application would be given another password.
 func (r *record) asAt(l landing, label string) string {
-	value := partsOf(r.draw.Value)[l.part]
+	value := partsOf(r.gen.Value)[l.part]
 	plain, encoded := string(r.Text) == value, string(r.Text) == toBase64(value)
 	if value != "" && r.Label != label && (plain && l.form == forms[1] || encoded && l.form == forms[0]) {
 		return l.form.write(value)
@@ -112,11 +114,11 @@ func (r *record) asAt(l landing, label string) string {
 }
 
 // isNewAccount reports whether a loop's only item has given way to another, in a key that neither an index nor the item names.
-func (p *past) isNewAccount(s *survey, c *call, h holding) bool {
+func (p *past) isNewAccount(s *survey, c *call, h priorValue) bool {
 	named := c.item != "" && c.item != c.subject && strings.Contains(h.object.Name+"/"+h.path, c.item)
 	return c.inLoop && h.anothers() && !named && !strings.ContainsAny(h.path, "0123456789") &&
-		!slices.ContainsFunc(p.draws, func(draw release.GeneratedValue) bool { return draw.Subject == c.subject }) &&
-		!slices.ContainsFunc(s.calls, func(other *call) bool { return other.subject == h.record.draw.Subject })
+		!slices.ContainsFunc(p.generatedValues, func(gen release.GeneratedValue) bool { return gen.Subject == c.subject }) &&
+		!slices.ContainsFunc(s.calls, func(other *call) bool { return other.subject == h.record.gen.Subject })
 }
 
 // stillHas reports whether a field has a recorded value yet. A short one may be there by chance if the field was edited.
@@ -128,14 +130,14 @@ func (p *past) stillHas(at place, value string) bool {
 // mayHave reports whether a field may have a landing's value although it was not found there.
 func (p *past) mayHave(s *survey, c *call, l landing) bool {
 	pattern, text, records := s.pattern(l), p.text(l.place), p.recorded[l.place]
-	if !slices.ContainsFunc(records, func(r record) bool { return r.draw.Function != generated.UnknownFunction }) {
+	if !slices.ContainsFunc(records, func(r record) bool { return r.gen.Function != generated.UnknownFunction }) {
 		return !pattern.Named() && (pattern.Label() == "" || !p.isAsRendered(l.place) && (p.hasUnfound(s, l) || pattern.Resembles(text)))
 	}
 	return slices.ContainsFunc(records, func(r record) bool {
 		was := p.addressOf(r)
-		renamed := was.Label == "" && c.subject == "" || (!p.sameChart || pattern.Label() == "" || r.draw.Site == p.siteOf(c)) && !strings.Contains(s.text(l), was.Label)
-		renamed = renamed && (r.draw.Site != "" || !pattern.Named())
-		return r.draw.Function == c.function && !differ(r.draw.Subject, c.subject) && (r.Label == pattern.Label() || renamed || was.Label == pattern.Label() && c.subject == "") &&
+		renamed := was.Label == "" && c.subject == "" || (!p.sameChart || pattern.Label() == "" || r.gen.Site == p.siteOf(c)) && !strings.Contains(s.text(l), was.Label)
+		renamed = renamed && (r.gen.Site != "" || !pattern.Named())
+		return r.gen.Function == c.function && !differ(r.gen.Subject, c.subject) && (r.Label == pattern.Label() || renamed || was.Label == pattern.Label() && c.subject == "") &&
 			!p.isForOther(s, c, l, r) && !p.isClaimed(s, l, text, string(r.Text))
 	})
 }
@@ -162,7 +164,7 @@ func (p *past) hasUnfound(s *survey, l landing) bool {
 // addressOf returns where a record's value stood. One of format 1 does not say, but its text does.
 func (p *past) addressOf(r record) generated.Address {
 	text := p.appliedText(place{r.Object, r.Path})
-	if at := strings.Index(text, string(r.Text)); r.draw.Site == "" && r.Label == "" && len(r.Text) >= generated.Distinctive && at > 0 && len(p.recorded[place{r.Object, r.Path}]) == 1 {
+	if at := strings.Index(text, string(r.Text)); r.gen.Site == "" && r.Label == "" && len(r.Text) >= generated.Distinctive && at > 0 && len(p.recorded[place{r.Object, r.Path}]) == 1 {
 		return generated.NewPattern(text, generated.Span{Start: at, End: at + len(r.Text)}, nil).Address()
 	}
 	return generated.AddressOf(r.Place)
@@ -171,11 +173,11 @@ func (p *past) addressOf(r record) generated.Address {
 // isForOther reports whether a record of a landing's field is surely of something else in the same text.
 func (p *past) isForOther(s *survey, c *call, l landing, r record) bool {
 	was, now := p.addressOf(r), s.pattern(l).Address()
-	if c.subject != "" && c.subject == r.draw.Subject || was == now {
+	if c.subject != "" && c.subject == r.gen.Subject || was == now {
 		return false
 	}
 	return generated.Apart(was, p.text(l.place), now, s.text(l)) || !was.HasLabelLike(now) && was.In(s.text(l)) && !strings.Contains(now.Label, was.Label) ||
-		generated.OtherSite(r.draw.Site, p.siteOf(c)) && !was.Like(now)
+		generated.OtherSite(r.gen.Site, p.siteOf(c)) && !was.Like(now)
 }
 
 // isRecordedFor reports whether the record has a value for another landing in the same field.
@@ -198,12 +200,12 @@ func (p *past) isClaimed(s *survey, l landing, text, value string) bool {
 func (p *past) isSpokenFor(s *survey, r record) bool {
 	at, was, open := place{r.Object, r.Path}, p.addressOf(r), 0
 	for _, other := range p.recorded[at] {
-		if p.addressOf(other) == was && other.draw.Subject == r.draw.Subject {
+		if p.addressOf(other) == was && other.gen.Subject == r.gen.Subject {
 			open++
 		}
 	}
 	return was != generated.Address{} && s.lands(at, func(c *call, l landing) bool {
-		if s.pattern(l).Address() == was && c.subject == r.draw.Subject {
+		if s.pattern(l).Address() == was && c.subject == r.gen.Subject {
 			open--
 		}
 		return open == 0
@@ -255,11 +257,11 @@ func (p *past) recordOf(s *survey, c *call, l landing) *record {
 	for _, key := range identities {
 		var found []*record
 		for i, r := range records {
-			was := identity{p.addressOf(r), r.draw.Subject, r.draw.Site}
-			if r.draw.Function != c.function || r.Derived != (l.form == nil) || key(was) != key(own) || was.Address != own.Address && p.isSpokenFor(s, r) {
+			was := identity{p.addressOf(r), r.gen.Subject, r.gen.Site}
+			if r.gen.Function != c.function || r.Derived != (l.form == nil) || key(was) != key(own) || was.Address != own.Address && p.isSpokenFor(s, r) {
 				continue
 			}
-			// One helper may draw for several settings. A label that the template does not spell out comes from the values.
+			// One helper may generate values for several settings. A label that the template does not spell out comes from the values.
 			relabelled := was.site == own.site && !bytes.Contains(s.job.outline.texts[c.file], []byte(was.Label))
 			if key(own).site != "" && !c.inDefinition || (c.subject != "" || relabelled || was.HasLabelLike(own.Address)) && !p.isForOther(s, c, l, r) {
 				found = append(found, &records[i])

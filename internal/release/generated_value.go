@@ -5,20 +5,20 @@ type GeneratedValue struct {
 	Function string `json:"function"`
 	// Subject is the element of the loop that it was generated for, such as a user's name.
 	Subject string `json:"subject,omitempty"`
-	// Call identifies a draw that no place does: a time, a part of a name, or one that rolls pods.
+	// Call identifies a generated value that no place identifies: a time, a part of a name, or one that rolls pods.
 	Call string `json:"call,omitempty"`
 	// Site is a hash of the chart, a colon, and a hash of where in it the call stands.
 	Site string `json:"site,omitempty"`
 	// Args is a hash of the arguments, for a result that depends on them, as a certificate does.
 	Args string `json:"args,omitempty"`
-	// Follows means that an argument is itself a draw.
+	// Follows means that an argument is itself a generated value.
 	Follows bool `json:"follows,omitempty"`
 	// Value is the result as JSON. It is empty if only what was made of it is known.
 	Value  string  `json:"value,omitempty"`
 	Places []Place `json:"places,omitempty"`
 }
 
-// Place is a field that holds a generated value, alone or within a longer text.
+// Place is a field that contains a generated value, alone or within a longer text.
 type Place struct {
 	// Object has the component's namespace if its manifest has none.
 	Object Ref    `json:"object"`
@@ -32,7 +32,7 @@ type Place struct {
 	Encoded bool `json:"encoded,omitempty"`
 	// Start is where in the field it stands, for a text so short that it may occur by chance too.
 	Start int `json:"start,omitempty"`
-	// Derived means that Text is made from the draw in a way that cannot be reversed, as a hash is.
+	// Derived means that Text is made from the generated value in a way that cannot be reversed, as a hash is.
 	Derived bool `json:"derived,omitempty"`
 	// Recipe, for a hash of a generated value, identifies all else that goes into it.
 	Recipe string `json:"recipe,omitempty"`

@@ -8,22 +8,22 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// holdFunc stands in for toYaml where the result goes straight to a file's output.
-const holdFunc = "toYAML"
+// deferFunc stands in for toYaml where the result goes straight to a file's output.
+const deferFunc = "toYAML"
 
-// heldCRDs spares a CRD that a template builds from being printed as YAML and
+// deferredCRDs spares a CRD that a template builds from being printed as YAML and
 // parsed again, which is most of the cost of such a chart. The template prints
 // a token, and the parser swaps the object back in.
-type heldCRDs struct {
+type deferredCRDs struct {
 	prefix  string
 	objects map[string]any
 }
 
-func newHeldCRDs() *heldCRDs {
-	return &heldCRDs{prefix: "held-" + rand.Text(), objects: map[string]any{}}
+func newDeferredCRDs() *deferredCRDs {
+	return &deferredCRDs{prefix: "held-" + rand.Text(), objects: map[string]any{}}
 }
 
-func (h *heldCRDs) hold(value any) string {
+func (h *deferredCRDs) tokenFor(value any) string {
 	if fields, _ := value.(map[string]any); fields["kind"] != "CustomResourceDefinition" {
 		return toYAML(value)
 	}
@@ -37,7 +37,7 @@ func (h *heldCRDs) hold(value any) string {
 }
 
 // whole returns the object of a document that is one token among comments.
-func (h *heldCRDs) whole(document string) (any, bool) {
+func (h *deferredCRDs) whole(document string) (any, bool) {
 	var object any
 	for line := range strings.Lines(document) {
 		line = strings.TrimRight(line, "\r\n")
@@ -53,7 +53,7 @@ func (h *heldCRDs) whole(document string) (any, bool) {
 }
 
 // expand returns the text that toYaml would have given.
-func (h *heldCRDs) expand(text string) string {
+func (h *deferredCRDs) expand(text string) string {
 	for token, object := range h.objects {
 		if strings.Contains(text, token) {
 			text = strings.ReplaceAll(text, token, toYAML(object))

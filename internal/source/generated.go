@@ -15,14 +15,14 @@ import (
 	"github.com/davit-k8s/davit/internal/source/chart"
 )
 
-// carryDraws finishes the generated values of a whole install, since one chart of a stack may read another's.
+// carryGenerated finishes the generated values of a whole install, since one chart of a stack may read another's.
 // The last Release may be nil.
-func (l *Loader) carryDraws(ctx context.Context, rel, last *release.Release, regenerate []chart.Regenerate) error {
+func (l *Loader) carryGenerated(ctx context.Context, rel, last *release.Release, regenerate []chart.Regenerate) error {
 	var keys []string
 	var replaced []release.Place
 	unmatched := slices.Clone(regenerate)
-	for _, draw := range rel.GeneratedValues {
-		for _, place := range draw.Places {
+	for _, gen := range rel.GeneratedValues {
+		for _, place := range gen.Places {
 			unmatched = slices.DeleteFunc(unmatched, func(r chart.Regenerate) bool { return r.Names(place.Object, place.Path) })
 			if key, isKey := generated.KeyOf(place.Path); isKey && generated.HasKeys(place.Object) {
 				keys = append(keys, chart.Regenerate{Object: release.Ref{Kind: place.Object.Kind, Name: place.Object.Name}, Key: key}.String())
