@@ -14,7 +14,7 @@ const Controller = "davit-controller"
 const (
 	// VersionAnnotation pins a Subscription to a version or a range.
 	VersionAnnotation = "davit.dev/version"
-	// AllowAnnotation holds waivers, as CODE@VERSION with commas between.
+	// AllowAnnotation lists waivers, as CODE@VERSION with commas between.
 	AllowAnnotation = "davit.dev/allow"
 	// RetiredAnnotation is on the Deployments of upstream OLM that an adoption has stopped, and that must stay so.
 	RetiredAnnotation = "davit.dev/stopped-by"

@@ -13,9 +13,11 @@ type Status string
 
 // The statuses.
 const (
+	// Unchanged means that there was nothing to do.
 	Unchanged Status = "unchanged"
 	// Planned is a dry run that found changes.
 	Planned Status = "planned"
+	// Applied means that the plan was carried out.
 	Applied Status = "applied"
 	// Refused means that findings block, and that nothing of the plan was written.
 	Refused Status = "refused"

@@ -9,7 +9,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// Installed is what a resolution reckons with, in every front end.
+// Installed is what a resolution must consider, on the command line and in the controller.
 type Installed struct {
 	// Staying is the installs that are not on their way out.
 	Staying []release.Info

@@ -1,5 +1,5 @@
 // Package ops has every operation that a user can ask for, whole: its guards, its hops and its follow-up steps.
-// An operation that changes a cluster is PlanX, then Apply. Front ends make the request, and show the outcome.
+// An operation that changes a cluster is PlanX, then Apply. The caller makes the request, and shows the outcome.
 package ops
 
 import (
@@ -13,7 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/source/fetch"
 )
 
-// Config is what a front end knows of its surroundings.
+// Config is what the caller knows of its surroundings.
 type Config struct {
 	// Connect returns the cluster's client, or ErrNoCluster. It makes no request.
 	Connect func() (*kube.Client, error)
@@ -41,6 +41,7 @@ var ErrNoCluster = errors.New("no cluster is configured")
 // RequestError is a mistake in a request, as opposed to a failure to carry it out.
 type RequestError struct{ error }
 
+// Unwrap returns the cause.
 func (e RequestError) Unwrap() error { return e.error }
 
 // Client has the operations that need no cluster.

@@ -58,6 +58,7 @@ func (p *previews) loader(ctx context.Context, namespace string) (*loader, error
 	return p.cluster.loader(ctx, namespace)
 }
 
+// Loader returns the loader for installs in a namespace.
 func (p *previews) Loader(ctx context.Context, namespace string) (*source.Loader, error) {
 	l, err := p.loader(ctx, namespace)
 	if err != nil {
@@ -66,10 +67,12 @@ func (p *previews) Loader(ctx context.Context, namespace string) (*source.Loader
 	return l.Loader, nil
 }
 
+// PreviewRollback returns the findings that would block a rollback.
 func (p *previews) PreviewRollback(ctx context.Context, id release.ID, revision int) (finding.List, error) {
 	return refusalOf(p.cluster.PlanRollback(ctx, id, revision, p.options(ctx)))
 }
 
+// PreviewUpgrade returns the findings that would block an upgrade.
 func (p *previews) PreviewUpgrade(ctx context.Context, wanted source.Request, waivers ...finding.Waiver) (finding.List, error) {
 	l, err := p.loader(ctx, wanted.Namespace)
 	if err != nil {
@@ -80,6 +83,7 @@ func (p *previews) PreviewUpgrade(ctx context.Context, wanted source.Request, wa
 	return refusalOf(u.start(ctx, u.plan))
 }
 
+// PreviewUninstall returns an uninstall's plan, if there is one, and the findings that would block it.
 func (p *previews) PreviewUninstall(ctx context.Context, id release.ID, managerKind string) (*plan.Plan, finding.List, error) {
 	planned, err := p.cluster.PlanUninstall(ctx, UninstallRequest{ID: id, managerKind: managerKind}, p.options(ctx))
 	if err != nil {
@@ -93,6 +97,7 @@ func (p *previews) PreviewUninstall(ctx context.Context, id release.ID, managerK
 	return nil, planned.Findings.Blocking(), nil
 }
 
+// PreviewMigration returns the findings that would block a CRD's migration.
 func (p *previews) PreviewMigration(ctx context.Context, crd string) (finding.List, error) {
 	return refusalOf(p.cluster.PlanCRDMigration(ctx, MigrationRequest{CRD: crd}, Options{DryRun: true}))
 }

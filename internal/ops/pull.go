@@ -112,6 +112,7 @@ func certificatesIn(place, text string) (string, error) {
 // refuseAll stands in for a policy that could not be read.
 type refuseAll struct{ err error }
 
+// Admit refuses every image, with the error from reading the policy.
 func (r refuseAll) Admit(name.Reference, string, iter.Seq2[fetch.Signature, error]) error {
 	return r.err
 }

@@ -54,6 +54,7 @@ type PackageRequest struct {
 // NoPackageError means that no version fits a PackageRequest. Nothing was to be written, so it is a failure and not a refusal.
 type NoPackageError struct{ Findings finding.List }
 
+// Error returns the cause of the first blocking finding.
 func (e *NoPackageError) Error() string { return e.Findings.Blocking()[0].Cause }
 
 // preferred returns the version of a package that an install would choose, and its catalog.

@@ -14,16 +14,26 @@ type Health string
 
 // From the gravest down.
 const (
-	HealthStuck        Health = "uninstall blocked"
-	HealthNotReady     Health = "not ready"
-	HealthFailed       Health = "failed"
+	// HealthStuck means that a finding blocks an uninstall that has been asked for.
+	HealthStuck Health = "uninstall blocked"
+	// HealthNotReady means that the install's objects are not all ready.
+	HealthNotReady Health = "not ready"
+	// HealthFailed means that the latest revision failed.
+	HealthFailed Health = "failed"
+	// HealthUninstalling means that the install, or its manager, is being removed.
 	HealthUninstalling Health = "uninstalling"
-	HealthPending      Health = "pending"
-	HealthNoPods       Health = "no pods"
-	HealthBlocked      Health = "upgrade blocked"
-	HealthDrifted      Health = "drifted"
-	HealthOldPods      Health = "pods outdated"
-	HealthGood         Health = "healthy"
+	// HealthPending means that the latest revision is not deployed yet.
+	HealthPending Health = "pending"
+	// HealthNoPods means that no ready pod runs for the install.
+	HealthNoPods Health = "no pods"
+	// HealthBlocked means that a finding blocks an upgrade.
+	HealthBlocked Health = "upgrade blocked"
+	// HealthDrifted means that an object differs from what was applied.
+	HealthDrifted Health = "drifted"
+	// HealthOldPods means that some pods still run an earlier template.
+	HealthOldPods Health = "pods outdated"
+	// HealthGood means that nothing is wrong.
+	HealthGood Health = "healthy"
 )
 
 func (s *InstallStatus) judge() Health {

@@ -20,51 +20,76 @@ type (
 	Component = plan.Node
 	// Difference is one field that a change alters.
 	Difference = fields.Difference
-	// Operation is what made a revision, and RevisionStatus how that stands.
-	Operation      = record.Operation
+	// Operation is what made a revision.
+	Operation = record.Operation
+	// RevisionStatus is the state of a revision, such as deployed or failed.
 	RevisionStatus = record.Status
 	// ObjectStatus is how one object of an install stands.
 	ObjectStatus = plan.ObjectStanding
-	// TestFilter chooses tests. TestResult is what became of one, and TestStatus how it ended.
+	// TestFilter chooses tests.
 	TestFilter = plan.TestFilter
+	// TestResult is the outcome of one test.
 	TestResult = engine.TestResult
+	// TestStatus says whether a test passed, failed or was skipped.
 	TestStatus = engine.TestStatus
 	// Assignment sets values from a text, such as PATH=VALUE.
 	Assignment = values.Arg
 	// Backup says what was saved.
 	Backup = backup.Summary
-	// CRDStatus is how a CRD stands, and CRDClient a user of one of its versions.
+	// CRDStatus is the state of a CRD.
 	CRDStatus = status.Status
+	// CRDClient is a client that uses one of a CRD's versions.
 	CRDClient = usage.Client
 	// Channel is one channel of a package's upgrade graph.
 	Channel = graph.Channel
 )
 
-// The values of those types that a front end tells apart.
+// The values of those types that callers tell apart.
 const (
-	ActionCreate  = plan.Create
-	ActionUpdate  = plan.Update
+	// ActionCreate creates an object.
+	ActionCreate = plan.Create
+	// ActionUpdate changes an object in place.
+	ActionUpdate = plan.Update
+	// ActionReplace deletes an object and creates it again.
 	ActionReplace = plan.Replace
-	ActionAdopt   = plan.Adopt
-	ActionShare   = plan.Share
-	ActionDelete  = plan.Delete
+	// ActionAdopt takes over an object that is not yet the install's.
+	ActionAdopt = plan.Adopt
+	// ActionShare adds the install as an owner of another install's object.
+	ActionShare = plan.Share
+	// ActionDelete deletes an object.
+	ActionDelete = plan.Delete
+	// ActionRunHook runs a hook.
 	ActionRunHook = plan.RunHook
-	ActionStop    = plan.Stop
-	ActionBackUp  = plan.BackUp
+	// ActionStop stops a workload.
+	ActionStop = plan.Stop
+	// ActionBackUp saves objects to a backup.
+	ActionBackUp = plan.BackUp
 
-	OperationInstall   = record.Install
-	OperationRollback  = record.Rollback
+	// OperationInstall is a first install.
+	OperationInstall = record.Install
+	// OperationRollback is a return to an earlier revision.
+	OperationRollback = record.Rollback
+	// OperationUninstall is the removal of an install.
 	OperationUninstall = record.Uninstall
-	OperationTest      = record.Test
+	// OperationTest is a run of an install's tests.
+	OperationTest = record.Test
 
-	RevisionDeployed   = record.Deployed
-	RevisionFailed     = record.Failed
+	// RevisionDeployed means that the revision was applied and is in force.
+	RevisionDeployed = record.Deployed
+	// RevisionFailed means that the revision's run failed.
+	RevisionFailed = record.Failed
+	// RevisionSuperseded means that a later revision has replaced it.
 	RevisionSuperseded = record.Superseded
 
-	TestPassed  = engine.TestPassed
-	TestFailed  = engine.TestFailed
+	// TestPassed means that the test succeeded.
+	TestPassed = engine.TestPassed
+	// TestFailed means that the test did not succeed.
+	TestFailed = engine.TestFailed
+	// TestSkipped means that the test was not run.
 	TestSkipped = engine.TestSkipped
 
-	WebhookFailing    = status.Failing
+	// WebhookFailing means that a CRD's conversion webhook does not work.
+	WebhookFailing = status.Failing
+	// FromManagedFields means that a client was found in objects' managedFields.
 	FromManagedFields = usage.ManagedFields
 )

@@ -75,6 +75,7 @@ func (c Command) settings() []Setting {
 	return all
 }
 
+// String returns the command as a shell line, with davit under its usual name.
 func (c Command) String() string { return c.Line(davit) }
 
 // Line spells the command, given how davit itself is started.

@@ -16,7 +16,10 @@ type advisedError struct {
 	remedy Remedy
 }
 
-func (e *advisedError) Unwrap() error      { return e.error }
+// Unwrap returns the error without its remedy.
+func (e *advisedError) Unwrap() error { return e.error }
+
+// Remedies returns the remedy that was added to the error.
 func (e *advisedError) Remedies() []Remedy { return []Remedy{e.remedy} }
 
 // Add returns err with a next step. The error's own text stays as it is: Describe adds the step.

@@ -43,7 +43,7 @@ func LabelValue(name string) string {
 	return strings.TrimRight(name[:min(len(name), validation.LabelValueMaxLength)], ".-")
 }
 
-// Finalizer holds a ClusterExtension until its install is removed.
+// Finalizer delays a ClusterExtension's deletion until its install is removed.
 const Finalizer = "davit.dev/uninstall"
 
 // The annotations that davit reads on a ClusterExtension. Each counts when it is "true".

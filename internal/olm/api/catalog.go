@@ -60,7 +60,7 @@ type CatalogSource struct {
 	Image *ImageSource `json:"image,omitempty"`
 }
 
-// ImageSource is an image that holds a file-based catalog.
+// ImageSource is an image that contains a file-based catalog.
 //
 // +kubebuilder:validation:XValidation:rule="!(self.ref.contains('@') && has(self.pollIntervalMinutes))",message="cannot specify pollIntervalMinutes while using digest-based image"
 type ImageSource struct {

@@ -174,7 +174,7 @@ type BundleIdentity struct {
 // Says reports whether one of davit's annotations is set.
 func (e *ClusterExtension) Says(annotation string) bool { return e.Annotations[annotation] == "true" }
 
-// InstallID is the same as for a Subscription, so that an install can change front ends.
+// InstallID is the same as for a Subscription, so that an install can move between OLM v0 and v1.
 func (e *ClusterExtension) InstallID() release.ID {
 	id := release.ID{Namespace: e.Spec.Namespace}
 	if filter := e.Spec.Source.Catalog; filter != nil {

@@ -8,14 +8,14 @@ import (
 	"github.com/davit-k8s/davit/internal/manifest"
 )
 
-// Read returns the objects of a user's file. The spec of a v0 kind is held to its
+// Read returns the objects of a user's file. The spec of a v0 kind is checked against its
 // type, since a misspelt field would be left out of the conversion.
 func Read(file string, data []byte) ([]*unstructured.Unstructured, error) {
 	documents, err := manifest.Parse(file, data, manifest.Strict)
 	if err != nil {
 		return nil, err
 	}
-	// An empty result, once synced, would prune what the file used to hold.
+	// An empty result, once synced, would prune what the file used to contain.
 	if documents = manifest.Items(documents); len(documents) == 0 {
 		return nil, &manifest.Error{File: file, Cause: "contains no Kubernetes object", Fix: "Check the step that wrote it."}
 	}

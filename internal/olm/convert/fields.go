@@ -36,11 +36,11 @@ func (s *source) say(code finding.Code, fix, format string, args ...any) {
 // take removes a field of the spec, named with dots, and returns it. One of another type stays, to be reported.
 func take[T any](s *source, path string) (value T) {
 	fields := strings.Split("spec."+path, ".")
-	held, _, _ := unstructured.NestedFieldNoCopy(s.Object, fields...)
-	value, ok := held.(T)
+	raw, _, _ := unstructured.NestedFieldNoCopy(s.Object, fields...)
+	value, ok := raw.(T)
 	if ok {
 		unstructured.RemoveNestedField(s.Object, fields...)
-	} else if _, scalar := any(value).(string); held != nil && scalar {
+	} else if _, scalar := any(value).(string); raw != nil && scalar {
 		s.say(NotExpressible, "Put it in quotes.", "spec.%s is not a string", path)
 	}
 	return value
@@ -49,7 +49,7 @@ func take[T any](s *source, path string) (value T) {
 func takeStrings(s *source, path string) []string {
 	fields := strings.Split("spec."+path, ".")
 	values, _, err := unstructured.NestedStringSlice(s.Object, fields...)
-	if held, _, _ := unstructured.NestedFieldNoCopy(s.Object, fields...); err != nil && held != nil {
+	if raw, _, _ := unstructured.NestedFieldNoCopy(s.Object, fields...); err != nil && raw != nil {
 		s.say(NotExpressible, "Correct it.", "spec.%s is not a list of strings", path)
 	}
 	unstructured.RemoveNestedField(s.Object, fields...)

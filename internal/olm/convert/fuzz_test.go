@@ -2,7 +2,7 @@ package convert
 
 import "testing"
 
-// FuzzConvert holds that what is converted needs no converting.
+// FuzzConvert checks that what is converted needs no converting.
 func FuzzConvert(f *testing.F) {
 	f.Add(`[{apiVersion: operators.coreos.com/v1alpha1, kind: Subscription, metadata: {name: a}, spec: {name: a, source: b, startingCSV: a.v1.0.0, installPlanApproval: Manual}},
   {apiVersion: operators.coreos.com/v1, kind: OperatorGroup, metadata: {name: a}, spec: {targetNamespaces: [b]}},

@@ -53,7 +53,7 @@ func ReadBinary(file string) (*Binary, error) {
 	return &Binary{Architecture: settings["GOARCH"], Version: strings.TrimPrefix(info.Main.Version, "(devel)"), data: data}, nil
 }
 
-// Image holds the binary and the public root certificates, and no shell.
+// Image contains the binary and the public root certificates, and no shell.
 func (b *Binary) Image() (v1.Image, error) {
 	files, err := b.libraries()
 	if err != nil {

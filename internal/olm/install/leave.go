@@ -59,7 +59,7 @@ type Finalizing struct {
 
 // Finalized lists those. Upstream gives CSVs a finalizer of the same name, which is not davit's to clear.
 func Finalized(ctx context.Context, cluster *kube.Client) ([]Finalizing, error) {
-	var held []Finalizing
+	var finalizing []Finalizing
 	for _, kind := range []struct {
 		Finalizing
 		// mark, if set, is an annotation that only davit's controller writes.
@@ -78,17 +78,17 @@ func Finalized(ctx context.Context, cluster *kube.Client) ([]Finalizing, error) 
 		for _, object := range list.Items {
 			if (kind.mark == "" || object.Annotations[kind.mark] != "") && slices.Contains(object.Finalizers, kind.finalizer) {
 				kind.Namespace, kind.Name = object.Namespace, object.Name
-				held = append(held, kind.Finalizing)
+				finalizing = append(finalizing, kind.Finalizing)
 			}
 		}
 	}
-	return held, nil
+	return finalizing, nil
 }
 
 // RefuseToDeleteCRDs names the objects whose deletion would uninstall an operator.
-func RefuseToDeleteCRDs(held []Finalizing) finding.List {
+func RefuseToDeleteCRDs(finalizing []Finalizing) finding.List {
 	var found finding.List
-	for _, object := range held {
+	for _, object := range finalizing {
 		found = append(found, OperatorsRemain.On(object.String(), "would be deleted with OLM's CRDs, which uninstalls its operator").
 			WithFix("Remove the operator first, or leave out %s to keep it running.", remedy.DeleteCRDs))
 	}
@@ -97,11 +97,11 @@ func RefuseToDeleteCRDs(held []Finalizing) finding.List {
 
 // ClearFinalizers lets those objects, and so their namespaces, be deleted with no controller. It returns how many there were.
 func ClearFinalizers(ctx context.Context, cluster *kube.Client) (int, error) {
-	held, err := Finalized(ctx, cluster)
+	finalizing, err := Finalized(ctx, cluster)
 	if err != nil {
 		return 0, err
 	}
-	return len(held), kube.Each(ctx, held, func(ctx context.Context, object Finalizing) error {
+	return len(finalizing), kube.Each(ctx, finalizing, func(ctx context.Context, object Finalizing) error {
 		objects := cluster.Metadata.Resource(object.resource).Namespace(object.Namespace)
 		err := kube.RetryOnConflict(ctx, func() error {
 			live, err := objects.Get(ctx, object.Name, metav1.GetOptions{})

@@ -171,7 +171,7 @@ func (o Options) equipToPull(template *corev1.PodTemplateSpec) {
 		pod.ImagePullSecrets = []corev1.LocalObjectReference{{Name: pullSecretName}}
 	}
 	if o.Proxy != "" {
-		// The proxy's URL may hold a password, so it is kept in a Secret.
+		// The proxy's URL may contain a password, so it is kept in a Secret.
 		container.Env = append(container.Env,
 			corev1.EnvVar{Name: "HTTPS_PROXY", ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: o.proxySecretName()}, Key: proxyKey}}},
 			corev1.EnvVar{Name: "NO_PROXY", Value: strings.TrimSuffix(clusterHosts+","+o.NoProxy, ",")})

@@ -98,7 +98,7 @@ func (p *Plan) createExtension(ctx context.Context, sub *unstructured.Unstructur
 	return err
 }
 
-// checkHold is for an extension that would be free to upgrade.
+// checkHold reports an operator whose OperatorCondition holds upgrades back, since an extension would ignore that.
 func (p *Plan) checkHold(ctx context.Context, sub *unstructured.Unstructured, installed release.Info) error {
 	live, err := p.cluster.Get(ctx, operatorsv2.GroupVersion.WithResource("operatorconditions"), installed.Namespace, installed.Origin.Bundle)
 	if live == nil || err != nil {

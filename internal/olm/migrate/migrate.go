@@ -1,6 +1,6 @@
-// Package migrate moves a running install between OLM v0's front end and OLM v1's. It
+// Package migrate moves a running install between the APIs of OLM v0 and OLM v1. It
 // writes only the objects that ask for that: the controller does the hand-over.
-// The old front end's object goes last, so a run that was killed is finished by the next.
+// The old manager's object is deleted last, so a run that was killed is finished by the next.
 package migrate
 
 import (
@@ -122,7 +122,7 @@ func (p *Plan) guardGitOps(object *unstructured.Unstructured, fix string) {
 	p.Findings = append(p.Findings, steps.GuardGitOps(object, fix)...)
 }
 
-// standing returns the latest revision of an install that is at rest in one front end, or on its way into the other. Otherwise it is nil.
+// standing returns the latest revision of an install that is at rest under one manager, or is moving to the other. Otherwise it is nil.
 func (p *Plan) standing(ctx context.Context, about *unstructured.Unstructured, id release.ID, from, to string) (*record.Revision, error) {
 	r, err := p.engine.Record(ctx, id)
 	if errors.Is(err, engine.ErrNotInstalled) {
@@ -138,7 +138,7 @@ func (p *Plan) standing(ctx context.Context, about *unstructured.Unstructured, i
 		p.say(NotAtRest, about, fix, "the install %s is still as upstream OLM left it", id)
 		return nil, nil
 	}
-	if door := latest.Info.ManagerKind(); door == to || door == from && (latest.Status == record.Deployed || latest.Info.YieldsTo(to)) {
+	if managerKind := latest.Info.ManagerKind(); managerKind == to || managerKind == from && (latest.Status == record.Deployed || latest.Info.YieldsTo(to)) {
 		return latest, nil
 	}
 	p.say(NotAtRest, about, fmt.Sprintf("See why: %s", id.Command("status")), "the install %s is unfinished, or is not its own", id)

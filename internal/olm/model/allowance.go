@@ -30,7 +30,7 @@ func (a Allowance) Permits(code finding.Code) bool {
 	})
 }
 
-// Waivers returns those among the annotations' values that hold for the version. None loses data.
+// Waivers returns the waivers in some annotation values that apply to this version. None of them permits a loss of data.
 func (a Allowance) Waivers(values ...string) finding.Waivers {
 	var waivers finding.Waivers
 	for entry := range strings.SplitSeq(strings.Join(values, ","), ",") {

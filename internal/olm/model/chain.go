@@ -12,8 +12,8 @@ import (
 )
 
 // ChainOf orders an install's CSVs, given oldest first, so that each replaces
-// the one before. The line goes through the installed one; rivals have no place in it.
-func ChainOf(csvs []*csv, installed string) (line, rivals []*csv) {
+// the one before. The chain includes the installed one. rivals is the CSVs that are not part of it.
+func ChainOf(csvs []*csv, installed string) (chain, rivals []*csv) {
 	rivals = slices.Clone(csvs)
 	pull := func(matches func(*csv) bool) *csv {
 		i := slices.IndexFunc(rivals, matches)
@@ -28,23 +28,23 @@ func ChainOf(csvs []*csv, installed string) (line, rivals []*csv) {
 	if c == nil {
 		c = pull(func(*csv) bool { return true })
 	}
-	for ; c != nil; c = pull(func(c *csv) bool { return c.Name == line[0].Spec.Replaces }) {
-		line = slices.Insert(line, 0, c)
+	for ; c != nil; c = pull(func(c *csv) bool { return c.Name == chain[0].Spec.Replaces }) {
+		chain = slices.Insert(chain, 0, c)
 	}
-	for len(line) > 0 {
-		if c = pull(func(c *csv) bool { return c.Spec.Replaces == line[len(line)-1].Name }); c == nil {
+	for len(chain) > 0 {
+		if c = pull(func(c *csv) bool { return c.Spec.Replaces == chain[len(chain)-1].Name }); c == nil {
 			break
 		}
-		line = append(line, c)
+		chain = append(chain, c)
 	}
-	return line, rivals
+	return chain, rivals
 }
 
-// Successor returns how far along a line the install may move from the CSV at an index.
-func Successor(line []*csv, at int, failsForward bool) int {
+// Successor returns the index of the furthest CSV in a chain to which the install may move from the one at index at.
+func Successor(chain []*csv, at int, failsForward bool) int {
 	next := at
-	for ; next+1 < len(line); next++ {
-		switch phase := line[next].Status.Phase; {
+	for ; next+1 < len(chain); next++ {
+		switch phase := chain[next].Status.Phase; {
 		case phase == v1alpha1.CSVPhaseReplacing, phase == v1alpha1.CSVPhaseDeleting:
 		case phase == v1alpha1.CSVPhaseSucceeded && next == at:
 		case phase == v1alpha1.CSVPhaseFailed && failsForward:

@@ -26,6 +26,7 @@ type Choice struct {
 	DependsOn []release.ID `json:"dependsOn,omitempty"`
 }
 
+// Same reports whether two choices are the same bundle from the same catalog, whatever their channels.
 func (p Choice) Same(other Choice) bool {
 	return p.CSV == other.CSV && p.Package == other.Package && p.Catalog == other.Catalog && p.Digest == other.Digest
 }
@@ -36,10 +37,10 @@ func (p Choice) origin() release.Origin {
 
 // ChoicesOf returns a plan's bundles, the Subscription's own last.
 func ChoicesOf(plan *installPlan) []Choice {
-	var picks []Choice
+	var choices []Choice
 	// A plan whose annotation cannot be read covers nothing.
-	_ = json.Unmarshal([]byte(plan.Annotations[ChoicesAnnotation]), &picks)
-	return picks
+	_ = json.Unmarshal([]byte(plan.Annotations[ChoicesAnnotation]), &choices)
+	return choices
 }
 
 // RevisionOf returns the newest revision that a CSV's name has had, or nil. r may be nil.
@@ -48,7 +49,7 @@ func RevisionOf(r *record.Record, c *csv) *record.Revision {
 		return nil
 	}
 	for i, revision := range slices.Backward(r.Revisions) {
-		if driver := revision.Info.Manager; driver != nil && driver.Ref == RefTo(kindCSV, c) {
+		if manager := revision.Info.Manager; manager != nil && manager.Ref == RefTo(kindCSV, c) {
 			return &r.Revisions[i]
 		}
 	}

@@ -35,6 +35,7 @@ type Settings struct {
 	DeploymentConfig bundle.Config `json:"deploymentConfig,omitzero"`
 }
 
+// SettingsOf parses an extension's config.inline, or returns a ConfigInvalid finding.
 func SettingsOf(e *api.ClusterExtension) (*Settings, finding.List) {
 	const field = "spec.config.inline"
 	var s Settings
@@ -54,6 +55,7 @@ func SettingsOf(e *api.ClusterExtension) (*Settings, finding.List) {
 	return nil, finding.List{ConfigInvalid.On(field, "%s", strings.ReplaceAll(strings.TrimPrefix(err.Error(), field+":1: "), "\n", ". "))}
 }
 
+// RecordedIn reports whether a Release was rendered with these settings.
 func (s Settings) RecordedIn(rel *release.Release) bool {
 	var recorded Settings
 	return json.Unmarshal(rel.Inputs, &recorded) == nil && JSON(s) == JSON(recorded)

@@ -18,21 +18,21 @@ import (
 	"github.com/davit-k8s/davit/internal/source/bundle"
 )
 
-// Found is an install that upstream OLM made, as this front end will see it. It does no I/O.
+// Found is an install that upstream OLM made, as davit's controller will see it. It does no I/O.
 type Found struct {
 	ID release.ID
-	// CSV is the newest of its line, and Subscription may be nil.
+	// CSV is the newest of its chain, and Subscription may be nil.
 	CSV          *v1alpha1.ClusterServiceVersion
 	Subscription *v1alpha1.Subscription
 	// Account is nil unless its group is scoped.
 	Account *release.ID
-	// Unrest is why the front end would not leave it as it is. It is empty for an operator at rest.
+	// Unrest is why the controller would change the install. It is empty for an operator at rest.
 	Unrest string
 	// Replaces is the CSV that has yet to give way to this one, if there is one.
 	Replaces string
 
-	csvs  []*csv
-	order *Operator
+	csvs     []*csv
+	operator *Operator
 }
 
 // Survey sorts upstream's CSVs, which must not be copies, into installs. Those at rest come first.
@@ -58,15 +58,15 @@ func Survey(namespaces []*corev1.Namespace, groups []*group, csvs []*csv, subs [
 
 func (w *Snapshot) found(id release.ID, subs []*subscription) *Found {
 	living, leaving := w.CSVsOf(id)
-	line, rivals := ChainOf(append(living, leaving...), "")
-	c, s := line[len(line)-1], w.ScopeIn(id.Namespace)
-	f := &Found{ID: id, CSV: c, Account: s.Account(), csvs: append(line, rivals...), order: &Operator{ID: id, CSV: c, Scope: s}}
+	chain, rivals := ChainOf(append(living, leaving...), "")
+	c, s := chain[len(chain)-1], w.ScopeIn(id.Namespace)
+	f := &Found{ID: id, CSV: c, Account: s.Account(), csvs: append(chain, rivals...), operator: &Operator{ID: id, CSV: c, Scope: s}}
 	if i := slices.IndexFunc(subs, func(sub *subscription) bool { return InstallFor(sub) == id }); i >= 0 {
-		f.Subscription, f.order.Subscription = subs[i], subs[i]
-		f.order.Choice = &Choice{CSV: c.Name, Channel: subs[i].Spec.Channel, Catalog: release.ID{Namespace: subs[i].Spec.CatalogSourceNamespace, Name: subs[i].Spec.CatalogSource}}
+		f.Subscription, f.operator.Subscription = subs[i], subs[i]
+		f.operator.Choice = &Choice{CSV: c.Name, Channel: subs[i].Spec.Channel, Catalog: release.ID{Namespace: subs[i].Spec.CatalogSourceNamespace, Name: subs[i].Spec.CatalogSource}}
 	} else if c.Annotations[PropertiesAnnotation] != "" {
 		// Its Subscription is gone, and its roles and CRDs still came with a bundle.
-		f.order.Choice = &Choice{CSV: c.Name}
+		f.operator.Choice = &Choice{CSV: c.Name}
 	}
 	switch trouble := cmp.Or(w.Exclusion(c), Malformed(c)); {
 	case c.Status.Phase != v1alpha1.CSVPhaseSucceeded:
@@ -74,25 +74,25 @@ func (w *Snapshot) found(id release.ID, subs []*subscription) *Found {
 	case trouble != nil:
 		f.Unrest = fmt.Sprintf("davit would fail %s: %s", c.Name, trouble.Message)
 	}
-	if len(line) > 1 {
-		f.Replaces = line[0].Name
+	if len(chain) > 1 {
+		f.Replaces = chain[0].Name
 	}
 	return f
 }
 
-// Annotations returns those that have the front end keep the CSV as it was found.
+// Annotations returns the annotations that make the controller keep the CSV as it was found.
 func (f *Found) Annotations() map[string]string {
 	return map[string]string{InstallAnnotation: f.ID.Name, olm.AsFoundAnnotation: AsFoundAt(f.CSV)}
 }
 
 // Has reports whether upstream made an object for the install.
 func (f *Found) Has(ref release.Ref, object metav1.Object) bool {
-	labels, byHand := object.GetLabels(), f.order.Choice == nil
+	labels, byHand := object.GetLabels(), f.operator.Choice == nil
 	if crd := cmp.Or(crdOwning(ref, object), ref.Name); ref.IsCRD() || crd != ref.Name {
 		return !byHand && f.CSV.OwnsCRD(crd) && (!ref.IsCRD() || f.cameWith(object))
 	}
 	if byHand && (ref.Kind == "ServiceAccount" || ref.Group == rbacv1.GroupName && !f.isServerRole(ref)) {
-		// Whoever applied the CSV made these, and the front end would prune them.
+		// Whoever applied the CSV made these, and the controller would prune them.
 		return false
 	}
 	return slices.ContainsFunc(f.csvs, func(c *csv) bool {
@@ -134,10 +134,10 @@ func crdOwning(ref release.Ref, object metav1.Object) string {
 	return ""
 }
 
-// Releases returns the install as it is, given its objects, and as the front end would render it.
+// Releases returns the install as it is, given its objects, and as the controller would render it.
 // rendered is nil if the CSV is not a member of a group.
 func (f *Found) Releases(objects []release.Object) (found, rendered *release.Release, err error) {
-	o, in := f.order, Inputs{}
+	o, in := f.operator, Inputs{}
 	if o.Subscription != nil {
 		in.Config = o.Config()
 	}

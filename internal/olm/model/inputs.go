@@ -33,6 +33,7 @@ func (in Inputs) encode() (json.RawMessage, error) {
 	return json.Marshal(in)
 }
 
+// InputsOf returns the inputs that a Release was rendered from, with its CRDs' versions restored.
 func InputsOf(rel *release.Release) (Inputs, error) {
 	in := Inputs{Version: rel.Version}
 	if err := json.Unmarshal(rel.Inputs, &in); err != nil {

@@ -28,6 +28,7 @@ type Scope struct {
 	Problem *State
 }
 
+// IsGlobal reports whether the group targets all namespaces.
 func (s Scope) IsGlobal() bool { return slices.Equal(s.Targets, []string{metav1.NamespaceAll}) }
 
 // Watch is the targets as a Release has them.
@@ -46,6 +47,7 @@ func (s Scope) Account() *release.ID {
 	return &release.ID{Namespace: s.Group.Namespace, Name: s.Group.Spec.ServiceAccountName}
 }
 
+// FailsForward reports whether the group lets an upgrade replace a failed CSV.
 func (s Scope) FailsForward() bool {
 	return s.Group != nil && s.Group.UpgradeStrategy() == operatorsv1.UpgradeStrategyUnsafeFailForward
 }
@@ -87,6 +89,7 @@ func Targets(spec operatorsv1.OperatorGroupSpec, matching func(labels.Selector) 
 	return slices.Sorted(slices.Values(matching(selector))), nil
 }
 
+// ScopeIn returns a namespace's scope, which has a Problem unless there is exactly one group and it has a target.
 func (w *Snapshot) ScopeIn(namespace string) Scope {
 	if s, known := w.scopes[namespace]; known {
 		return s
@@ -140,7 +143,7 @@ func (w *Snapshot) Misfit(c *csv) *State {
 	return nil
 }
 
-// Exclusion is misfit, and then whether the CSV may provide its APIs.
+// Exclusion says why a CSV cannot be a member of its group or may not provide its APIs, or is nil.
 func (w *Snapshot) Exclusion(c *csv) *State {
 	if trouble := w.Misfit(c); trouble != nil {
 		return trouble
@@ -148,6 +151,7 @@ func (w *Snapshot) Exclusion(c *csv) *State {
 	return w.conflicts()[c]
 }
 
+// OwnedAPIs returns the APIs of the CRDs and APIServices that a CSV owns.
 func OwnedAPIs(c *csv) []schema.GroupVersionKind {
 	var apis []schema.GroupVersionKind
 	for _, owned := range c.Spec.CustomResourceDefinitions.Owned {
@@ -159,11 +163,13 @@ func OwnedAPIs(c *csv) []schema.GroupVersionKind {
 	return apis
 }
 
+// APIOf returns the API that a CSV's description of a CRD names.
 func APIOf(crd v1alpha1.CRDDescription) schema.GroupVersionKind {
 	_, apiGroup, _ := strings.Cut(crd.Name, ".")
 	return schema.GroupVersionKind{Group: apiGroup, Version: crd.Version, Kind: crd.Kind}
 }
 
+// APINames returns a CSV's owned APIs, spelled as in a group's olm.providedAPIs annotation.
 func APINames(c *csv) []string {
 	var names []string
 	for _, api := range OwnedAPIs(c) {
@@ -172,11 +178,12 @@ func APINames(c *csv) []string {
 	return names
 }
 
+// ListedAPIs returns the APIs in a group's olm.providedAPIs annotation.
 func ListedAPIs(g *group) []string {
 	return strings.FieldsFunc(g.Annotations[operatorsv1.OperatorGroupProvidedAPIsAnnotationKey], func(r rune) bool { return r == ',' || r == ' ' })
 }
 
-// claim is a group's hold on an API. csv is nil for a static one.
+// claim says that a group provides an API. csv is nil if the group lists the API statically.
 type claim struct {
 	Scope
 	csv *csv
@@ -193,12 +200,12 @@ func (w *Snapshot) settleAPIs() map[*csv]*State {
 			}
 		}
 	}
-	var holders, unlisted, newcomers []*csv
+	var owners, unlisted, newcomers []*csv
 	for _, c := range w.CSVs {
 		switch {
 		case w.Misfit(c) != nil:
 		case w.ownsAPIs(c):
-			holders = append(holders, c)
+			owners = append(owners, c)
 		case Running(c):
 			// An edit of a CSV must not stop an operator that had the API first.
 			unlisted = append(unlisted, c)
@@ -207,7 +214,7 @@ func (w *Snapshot) settleAPIs() map[*csv]*State {
 		}
 	}
 	conflicts := map[*csv]*State{}
-	for _, c := range slices.Concat(holders, unlisted, newcomers) {
+	for _, c := range slices.Concat(owners, unlisted, newcomers) {
 		if conflicts[c] = w.conflictOf(c, claims); conflicts[c] == nil {
 			for _, api := range APINames(c) {
 				claims[api] = append(claims[api], claim{w.ScopeIn(c.Namespace), c})
@@ -217,6 +224,7 @@ func (w *Snapshot) settleAPIs() map[*csv]*State {
 	return conflicts
 }
 
+// Running reports whether a CSV's phase says that its operator runs or is being started.
 func Running(c *csv) bool {
 	switch c.Status.Phase {
 	case v1alpha1.CSVPhaseInstallReady, v1alpha1.CSVPhaseInstalling, v1alpha1.CSVPhaseSucceeded, v1alpha1.CSVPhaseReplacing:

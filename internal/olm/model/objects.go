@@ -25,18 +25,21 @@ type (
 
 const (
 	kindCSV = v1alpha1.ClusterServiceVersionKind
-	// Finalizer holds a CSV until its operator is uninstalled.
+	// Finalizer delays a CSV's deletion until its operator is uninstalled.
 	Finalizer = "operators.coreos.com/csv-cleanup"
 	// InstallAnnotation keeps a CSV in its install after its predecessor has gone.
-	InstallAnnotation    = "davit.dev/install"
+	InstallAnnotation = "davit.dev/install"
+	// PropertiesAnnotation, on a CSV, is its bundle's properties as a PropertyList in JSON.
 	PropertiesAnnotation = "operatorframework.io/properties"
 )
 
+// ByAge orders objects oldest first, and then by namespace and name.
 func ByAge[T metav1.Object](a, b T) int {
 	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time),
 		cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 }
 
+// Terminating reports whether an object is being deleted.
 func Terminating(object metav1.Object) bool { return object.GetDeletionTimestamp() != nil }
 
 // JSON encodes a value of plain types, which cannot fail.
@@ -45,10 +48,12 @@ func JSON(value any) string {
 	return string(data)
 }
 
+// RefTo returns a reference to an object of one of OLM v0's kinds.
 func RefTo(kind string, object metav1.Object) release.Ref {
 	return release.Ref{Group: v1alpha1.GroupName, Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
 }
 
+// OwnedBy reports whether an object has an owner reference with the UID.
 func OwnedBy(object metav1.Object, uid types.UID) bool {
 	return slices.ContainsFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == uid })
 }

@@ -22,13 +22,14 @@ type Operator struct {
 	Scope Scope
 	// Absent is the targets that do not exist, or not for long.
 	Absent []string
-	// Subscription is nil if no Subscription names the package, and pick for a CSV applied by hand.
+	// Subscription is nil if no Subscription names the package, and Choice is nil for a CSV applied by hand.
 	Subscription *subscription
 	Choice       *Choice
 	// Converted is the generation of each CRD that a hand-applied CSV converts.
 	Converted map[string]int64
 }
 
+// Key returns a hash that changes whenever the install must be planned again.
 func (o *Operator) Key() string {
 	parts := []any{o.CSV.UID, o.CSV.Generation, o.CSV.Annotations, o.Scope.Group.UID, o.Scope.Group.Generation, o.Scope.Targets, o.Absent, o.Converted}
 	if o.Subscription != nil {
@@ -40,18 +41,21 @@ func (o *Operator) Key() string {
 // Config is the Subscription's, of which there must be one.
 func (o *Operator) Config() *bundle.Config { return (*bundle.Config)(o.Subscription.Spec.Config) }
 
+// Manager returns the install's manager: the CSV, with its Subscription as the source if it has one.
 func (o *Operator) Manager() *release.Manager {
-	driver := &release.Manager{Ref: RefTo(kindCSV, o.CSV)}
+	manager := &release.Manager{Ref: RefTo(kindCSV, o.CSV)}
 	if o.Subscription != nil {
-		driver.Source = new(RefTo(v1alpha1.SubscriptionKind, o.Subscription))
+		manager.Source = new(RefTo(v1alpha1.SubscriptionKind, o.Subscription))
 	}
-	return driver
+	return manager
 }
 
+// Allowance returns what annotations may waive for this version of the install.
 func (o *Operator) Allowance() Allowance {
 	return Allowance{Install: o.ID, Version: o.CSV.Spec.Version.String(), On: o.Manager().Handle(), Tenant: o.Scope.Account() != nil}
 }
 
+// Waivers returns the waivers for the plan that the CSV's and the Subscription's annotations give.
 func (o *Operator) Waivers() finding.Waivers {
 	values := []string{o.CSV.Annotations[olm.AllowAnnotation]}
 	if o.Subscription != nil {
@@ -66,6 +70,7 @@ func (o *Operator) Converts() bool {
 	return slices.ContainsFunc(o.CSV.Spec.WebhookDefinitions, func(w v1alpha1.WebhookDescription) bool { return len(w.ConversionCRDs) > 0 })
 }
 
+// Render returns the Release that the CSV and the inputs stand for. The scope must have a group.
 func (o *Operator) Render(in Inputs) (*release.Release, finding.List, error) {
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&csv{
 		ObjectMeta: metav1.ObjectMeta{Name: o.CSV.Name, Annotations: o.CSV.Annotations}, Spec: o.CSV.Spec,

@@ -26,6 +26,7 @@ func PackageOf(c metav1.Object, version string) string {
 	return cmp.Or(bundle.PackageOf(c.GetName(), version), c.GetName())
 }
 
+// PropertyList is the content of PropertiesAnnotation.
 type PropertyList struct {
 	Properties []release.Property `json:"properties"`
 }
@@ -37,6 +38,7 @@ func declaredProperties(c metav1.Object) []release.Property {
 	return list.Properties
 }
 
+// InstallFor returns the ID of the install that a Subscription asks for.
 func InstallFor(sub *subscription) release.ID {
 	return release.ID{Namespace: sub.Namespace, Name: sub.Spec.Package}
 }
@@ -49,8 +51,8 @@ func InstalledName(r *record.Record) string {
 	return r.Latest().Info.Manager.Name
 }
 
-// Installs lists what a resolution for one install must reckon with. A CSV speaks
-// for its install from the moment that it exists; the other front ends' records for theirs.
+// Installs lists the installs that a resolution for one install must consider. An install with a CSV
+// is described by that CSV as soon as it exists. Any other install is described by its record.
 func (w *Snapshot) Installs(own release.ID, records map[release.ID]*record.Record) []release.Info {
 	var all []release.Info
 	seen := map[release.ID]bool{}
@@ -78,15 +80,16 @@ func (w *Snapshot) Installs(own release.ID, records map[release.ID]*record.Recor
 	return all
 }
 
-// Newest returns the last of an install's line of CSVs, or nil.
+// Newest returns the last of an install's chain of CSVs, or nil.
 func (w *Snapshot) Newest(id release.ID, r *record.Record) *csv {
 	living, _ := w.CSVsOf(id)
-	if line, _ := ChainOf(living, InstalledName(r)); len(line) > 0 {
-		return line[len(line)-1]
+	if chain, _ := ChainOf(living, InstalledName(r)); len(chain) > 0 {
+		return chain[len(chain)-1]
 	}
 	return nil
 }
 
+// InfoOf describes a CSV's install without rendering it. from is nil for a CSV that was applied by hand.
 func InfoOf(id release.ID, c *csv, declared []release.Property, s Scope, from *Choice) release.Info {
 	info := release.Info{
 		ID: id, Package: id.Name, Version: c.Spec.Version.String(), Watch: s.Watch(),

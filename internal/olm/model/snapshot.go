@@ -27,6 +27,7 @@ type Snapshot struct {
 	declared map[*csv]func() []release.Property
 }
 
+// NewSnapshot indexes the objects, and sorts groups and csvs in place.
 func NewSnapshot(namespaces []*corev1.Namespace, groups []*group, csvs []*csv) *Snapshot {
 	w := &Snapshot{
 		Namespaces: make(map[string]*corev1.Namespace, len(namespaces)), Groups: make(map[string][]*group, len(groups)),
@@ -50,7 +51,7 @@ func NewSnapshot(namespaces []*corev1.Namespace, groups []*group, csvs []*csv) *
 	return w
 }
 
-// With returns the world as it would be with one more CSV.
+// With returns the snapshot as it would be with one more CSV.
 func (w *Snapshot) With(c *csv) *Snapshot {
 	other := *w
 	other.CSVs, other.conflicts = append(slices.Clone(w.CSVs), c), sync.OnceValue(other.settleAPIs)
@@ -64,6 +65,7 @@ func (w *Snapshot) IsOpen(namespace string) bool {
 	return w.Namespaces[namespace] != nil && !Terminating(w.Namespaces[namespace])
 }
 
+// CSV returns the CSV with a namespace and name, or nil.
 func (w *Snapshot) CSV(namespace, name string) *csv {
 	if i := slices.IndexFunc(w.csvsIn[namespace], func(c *csv) bool { return c.Name == name }); i >= 0 {
 		return w.csvsIn[namespace][i]
@@ -98,7 +100,7 @@ func (w *Snapshot) CSVsOf(id release.ID) (living, leaving []*csv) {
 	return living, leaving
 }
 
-// Inherit spares the CSVs that have not changed another parse. The earlier world may be nil.
+// Inherit reuses an earlier snapshot's parsed properties for the CSVs that have not changed. earlier may be nil.
 func (w *Snapshot) Inherit(earlier *Snapshot) {
 	w.declared = make(map[*csv]func() []release.Property, len(w.CSVs))
 	for _, c := range w.CSVs {

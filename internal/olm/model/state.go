@@ -20,14 +20,17 @@ type State struct {
 	Message string
 }
 
+// Failed returns a state in the phase Failed, with its message cut to fit a status.
 func Failed(reason v1alpha1.ConditionReason, format string, args ...any) *State {
 	return &State{v1alpha1.CSVPhaseFailed, reason, olm.Clip(fmt.Sprintf(format, args...))}
 }
 
+// Pending returns a state in the phase Pending, with its message cut to fit a status.
 func Pending(reason v1alpha1.ConditionReason, format string, args ...any) *State {
 	return &State{v1alpha1.CSVPhasePending, reason, olm.Clip(fmt.Sprintf(format, args...))}
 }
 
+// HasReason reports whether the state has one of the reasons. It is false for a nil state.
 func (s *State) HasReason(reasons ...v1alpha1.ConditionReason) bool {
 	return s != nil && slices.Contains(reasons, s.Reason)
 }
@@ -42,6 +45,7 @@ func (s *State) Cause() string {
 	return string(s.Reason)
 }
 
+// StateOf returns the state that a CSV's status reports.
 func StateOf(c *csv) State { return State{c.Status.Phase, c.Status.Reason, c.Status.Message} }
 
 // Excluded is true of the failures that are about a CSV's group, and not about the CSV.

@@ -1,5 +1,5 @@
 // Package steps is a plan whose steps are not the engine's, as an adoption and a
-// move between front ends have. Each can be repeated, so the next run finishes a killed one.
+// move between OLM v0 and v1 have. Each can be repeated, so the next run finishes a killed one.
 package steps
 
 import (

@@ -20,6 +20,7 @@ var ErrLoading = errors.New("it is still being read")
 // Key names a catalog. A cluster-scoped one has no namespace.
 type Key struct{ Namespace, Name string }
 
+// String returns NAMESPACE/NAME, or the name alone for a cluster-scoped catalog.
 func (k Key) String() string {
 	if k.Namespace == "" {
 		return k.Name
@@ -62,11 +63,13 @@ type Spec struct {
 // State is how far a catalog's current Source has been read.
 type State string
 
-// In any state, a catalog may still hold the content of an earlier Source.
+// In any state, a catalog may still have the content of an earlier Source.
 const (
+	// Loading means that the source has not been read yet.
 	Loading State = "Loading"
 	// Ready means that the source has been read, though a later poll may have failed.
-	Ready  State = "Ready"
+	Ready State = "Ready"
+	// Failed means that the source could not be read.
 	Failed State = "Failed"
 )
 

@@ -43,7 +43,7 @@ func (s *Store) loadImage(ctx context.Context, c *Catalog) (content *Content, ru
 		return nil, c.fetcher.Mirrored(pinned), nil
 	}
 	s.mu.Lock()
-	content = s.holding(files.Entry)
+	content = s.contentFrom(files.Entry)
 	s.mu.Unlock()
 	if content != nil {
 		return content, "", nil
@@ -73,7 +73,7 @@ func (s *Store) indexFolder(entry string) string {
 }
 
 // evict frees the disk of content that no catalog has any more. Those who
-// still read it hold its file open.
+// still read it keep its file open.
 func (s *Store) evict(entry string) {
 	if entry != "" {
 		_ = errors.Join(os.Remove(entry), os.RemoveAll(s.indexFolder(entry))) // What stays costs only space.

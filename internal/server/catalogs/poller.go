@@ -29,8 +29,8 @@ type poller struct {
 	store   *Store
 	catalog *Catalog
 
-	held   *Content
-	polled time.Time
+	lastGood *Content
+	polled   time.Time
 	// toRun is the image that must be run, if the source is such.
 	toRun    string
 	failures int
@@ -45,7 +45,7 @@ func (p *poller) run(ctx context.Context) {
 				next.Run, next.Polled = p.toRun, p.polled
 			}
 			if err == nil {
-				next.State, next.Content = Ready, p.held
+				next.State, next.Content = Ready, p.lastGood
 			} else if next.State == Loading {
 				next.State = Failed
 			}
@@ -95,9 +95,9 @@ func (p *poller) load(ctx context.Context) (err error) {
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
-	fresh := p.held == nil || p.held.Digest != content.Digest || p.held.entry != content.entry || p.held.Name() != content.Name()
+	fresh := p.lastGood == nil || p.lastGood.Digest != content.Digest || p.lastGood.entry != content.entry || p.lastGood.Name() != content.Name()
 	if fresh {
-		p.held = content
+		p.lastGood = content
 	}
 	if p.catalog.Image == "" && (fresh || p.polled.IsZero()) {
 		p.polled = time.Now()

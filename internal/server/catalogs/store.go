@@ -1,7 +1,7 @@
 // Package catalogs keeps a cluster's catalogs in the process that needs them.
 //
 // Each catalog is read and polled on its own, so one that is dead, huge or
-// broken holds up no other, and it keeps its last good content. No call on the
+// broken delays no other, and it keeps its last good content. No call on the
 // Store waits for the network.
 package catalogs
 
@@ -145,7 +145,7 @@ func (s *Store) Set(key Key, spec Spec) *Catalog {
 		e.stop()
 		ctx, stop := context.WithCancel(s.life)
 		e.stop = stop
-		s.running.Go(func() { (&poller{store: s, catalog: next, held: next.Content}).run(ctx) })
+		s.running.Go(func() { (&poller{store: s, catalog: next, lastGood: next.Content}).run(ctx) })
 	}
 	e.current = next
 	s.unlockAndTell(Change{Key: key, Old: old, New: next})
@@ -195,7 +195,7 @@ func (s *Store) update(poller context.Context, key Key, change func(*Catalog)) {
 func (s *Store) unlockAndTell(change Change) {
 	listeners := s.listeners
 	var unused *Content
-	if old := change.Old; old != nil && old.Content != nil && s.holding(old.Content.entry) == nil {
+	if old := change.Old; old != nil && old.Content != nil && s.contentFrom(old.Content.entry) == nil {
 		unused = old.Content
 	}
 	s.mu.Unlock()
@@ -207,8 +207,8 @@ func (s *Store) unlockAndTell(change Change) {
 	}
 }
 
-// holding returns the content that a catalog has from a file of the cache, or nil. It needs the lock.
-func (s *Store) holding(file string) *Content {
+// contentFrom returns the content that a catalog has from a file of the cache, or nil. It needs the lock.
+func (s *Store) contentFrom(file string) *Content {
 	for _, e := range s.entries {
 		if content := e.current.Content; content != nil && file != "" && content.entry == file {
 			return content

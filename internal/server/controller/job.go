@@ -84,7 +84,7 @@ func (j *job) current(key string, now time.Time) bool {
 	return false
 }
 
-// pace holds the next repair back, if a plan is one: of a revision that is deployed, or still awaited.
+// pace delays the next repair, if this plan is one. A repair changes a revision that is deployed or still awaited.
 func (j *job) pace(p *plan.Plan, now time.Time) {
 	if len(p.Changes) == 0 || p.Records && !p.Resumes {
 		return

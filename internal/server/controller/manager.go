@@ -1,4 +1,4 @@
-// Package controller is what the front ends that run in a cluster share: one manager,
+// Package controller is what the OLM v0 and v1 controllers share: one manager,
 // and the means to see the engine's runs through without blocking a worker.
 package controller
 
@@ -34,7 +34,7 @@ import (
 
 // Options is how a controller is run.
 type Options struct {
-	// GlobalNamespace holds the catalogs that every namespace sees. Empty means olm.
+	// GlobalNamespace contains the catalogs that every namespace sees. Empty means olm.
 	GlobalNamespace string
 	// Mirrors is where workloads pull from.
 	Mirrors relocate.Rules
@@ -45,7 +45,7 @@ type Options struct {
 	Logger                                       logr.Logger
 }
 
-// Manager runs the reconcilers that the front ends register with it.
+// Manager runs the reconcilers that the controllers register with it.
 //
 // Its cache leaves out managedFields and copied CSVs. Its client reads Secrets
 // and ConfigMaps from the server, so that no read starts a cache of them all.
@@ -159,7 +159,7 @@ func (m *Manager) Go(work func(context.Context)) (stop func()) {
 	}
 }
 
-// cachesFilled is also true of a replica that waits to lead, so that it does not hold up a rollout.
+// cachesFilled is also true of a replica that waits to lead, so that it does not delay a rollout.
 func (m *Manager) cachesFilled(request *http.Request) error {
 	ctx, cancel := context.WithTimeout(request.Context(), time.Second)
 	defer cancel()

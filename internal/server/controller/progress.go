@@ -36,7 +36,7 @@ const (
 	Stalled
 )
 
-// Progress is what a front end needs in order to report on an install.
+// Progress is what a reconciler needs in order to report on an install.
 type Progress struct {
 	Stage    Stage
 	Findings finding.List

@@ -17,8 +17,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 )
 
-// The kinds that both front ends watch whole.
+// The kinds that both controllers watch in full.
 var (
+	// CRDKind is the kind CustomResourceDefinition.
 	CRDKind = Kind{"CustomResourceDefinition", apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")}
 	// AccessKinds decide what an account may do. They are watched only once an install has one.
 	AccessKinds = []Kind{

@@ -14,7 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// Records follows the records of all installs, whichever front end made them. It
+// Records follows the records of all installs, whoever manages them. It
 // may lag: what is about to change an install asks the engine instead.
 type Records struct {
 	listeners []func(r *record.Record, gone bool)

@@ -20,7 +20,7 @@ import (
 	"github.com/davit-k8s/davit/internal/progress"
 )
 
-// readyTimeout is how long a run holds its lock for something to become ready, and how long OLM gives an operator.
+// readyTimeout is how long a run keeps its lock while it waits for something to become ready, and how long OLM gives an operator.
 const readyTimeout = 5 * time.Minute
 
 var runSeconds = sync.OnceValue(func() *prometheus.HistogramVec {

@@ -21,7 +21,7 @@ const (
 	truce = 10 * time.Second
 )
 
-// Runs keeps one front end's installs at their goals. It plans only when a goal has
+// Runs keeps one controller's installs at their goals. It plans only when a goal has
 // changed, an object has, or a retry is due, so at rest it makes no request.
 type Runs struct {
 	manager *Manager
@@ -114,7 +114,7 @@ func (r *Runs) Converge(ctx context.Context, goal Goal) (Progress, error) {
 	}
 	if change == nil {
 		if j.busy = false; rolledBack != nil {
-			// The front end's view of the record may have been behind.
+			// The reconciler's view of the record may have been behind.
 			j.retryLater()
 		}
 		return j.report(), nil
@@ -164,8 +164,8 @@ func (r *Runs) keep(ctx context.Context, goal Goal) *engine.Change {
 }
 
 // plan returns once every kind in the plan is watched.
-func (r *Runs) plan(ctx context.Context, draw func(context.Context) (*engine.Change, error)) (*engine.Change, error) {
-	change, err := draw(ctx)
+func (r *Runs) plan(ctx context.Context, makePlan func(context.Context) (*engine.Change, error)) (*engine.Change, error) {
+	change, err := makePlan(ctx)
 	if err != nil || change.Plans[0].Release == nil {
 		return change, err
 	}
@@ -184,7 +184,7 @@ func (r *Runs) plan(ctx context.Context, draw func(context.Context) (*engine.Cha
 	began, err := r.watcher.Watch(ctx, kinds...)
 	if err == nil && began && change.Plans[0].Record.Latest() != nil {
 		// What was deleted between the plan and the watch would never be heard of.
-		return draw(ctx)
+		return makePlan(ctx)
 	}
 	return change, err
 }

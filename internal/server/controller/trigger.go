@@ -45,6 +45,7 @@ func (t *Trigger) Add(namespace, name string) {
 	}
 }
 
+// String names the trigger in controller-runtime's logs.
 func (t *Trigger) String() string { return "trigger" }
 
 const (

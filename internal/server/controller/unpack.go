@@ -90,7 +90,7 @@ func (u *Unpacking) Wait(ctx context.Context) (Unpacked, error) {
 // Drop frees a bundle that will not be asked for again.
 func (u *Unpacking) Drop() { u.kept.CompareAndDelete(u.key, u) }
 
-// dropAfter holds u weakly, or its timer would keep a bundle that is dropped sooner.
+// dropAfter keeps only a weak pointer to u, or its timer would keep a bundle that is dropped sooner.
 func (u *Unpacking) dropAfter(pause time.Duration) {
 	expiring := weak.Make(u)
 	time.AfterFunc(pause, func() {

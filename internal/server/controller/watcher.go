@@ -20,7 +20,7 @@ import (
 
 const (
 	byLabel = "label"
-	// listTimeout keeps a kind that cannot be listed from holding a worker.
+	// listTimeout keeps a kind that cannot be listed from blocking a worker.
 	listTimeout = 30 * time.Second
 )
 

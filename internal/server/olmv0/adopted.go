@@ -104,7 +104,7 @@ func (p *subscriptionPass) heldAfterAdoption(ctx context.Context, choices []choi
 	return olm.HoldUpgrade.On(p.sub) || olm.Frozen(p.sub), nil
 }
 
-// takesOver is true of a resolution to the very bundle that another front end runs and has let go of. That is no upgrade.
+// takesOver is true of a resolution to the same bundle that another manager runs and is handing over. That is no upgrade.
 func (p *subscriptionPass) takesOver(choices []choice) bool {
 	r := p.records[p.id]
 	if r == nil || p.newest != nil || len(choices) == 0 {

@@ -35,13 +35,13 @@ func codesOf(found finding.List) []string {
 }
 
 // covers reports whether a plan stands for what is now on offer. An approved one
-// also stands for a part of it: a dependency may be in place by now, or a finding mended.
-func covers(plan *installPlan, approval v1alpha1.Approval, picks []model.Choice, codes []string) bool {
+// also stands for a part of it: a dependency may be in place by now, or a finding fixed.
+func covers(plan *installPlan, approval v1alpha1.Approval, choices []model.Choice, codes []string) bool {
 	planned, seen := model.ChoicesOf(plan), strings.Fields(plan.Annotations[codesAnnotation])
-	if approvalOf(plan) != approval || !plan.Spec.Approved && (len(planned) != len(picks) || len(seen) != len(codes)) {
+	if approvalOf(plan) != approval || !plan.Spec.Approved && (len(planned) != len(choices) || len(seen) != len(codes)) {
 		return false
 	}
-	if slices.ContainsFunc(picks, func(p model.Choice) bool { return !slices.ContainsFunc(planned, p.Same) }) {
+	if slices.ContainsFunc(choices, func(p model.Choice) bool { return !slices.ContainsFunc(planned, p.Same) }) {
 		return false
 	}
 	return approval == v1alpha1.ApprovalAutomatic || !slices.ContainsFunc(codes, func(code string) bool { return !slices.Contains(seen, code) })

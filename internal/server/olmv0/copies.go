@@ -28,7 +28,7 @@ import (
 )
 
 const (
-	// copyAnnotation identifies a copy's content, so that the cache need hold none of it.
+	// copyAnnotation identifies a copy's content, so that the cache need store none of it.
 	copyAnnotation = "davit.dev/copy"
 	copyManager    = "davit-copy"
 	// copiesAtOnce bounds the writes of all CSVs' copies together.

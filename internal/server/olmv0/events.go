@@ -197,7 +197,7 @@ func (rc *reconciler) namespaceChanged(e controller.Event[*corev1.Namespace]) {
 		case g.Spec.Selector != nil, e.GenerationChanged() && (named || g.Namespace == name):
 			rc.scopesChanged(g.Namespace)
 		case named:
-			// Labels move no seat of such a group, but its own label may need putting back.
+			// Labels do not change the scope of a group that names its targets, but the group's own label may need to be restored.
 			rc.wakeGroup(g)
 		}
 	})

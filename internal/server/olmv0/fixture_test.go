@@ -97,7 +97,7 @@ func (n *tenant) prepare(o operator) {
 	n.apply(append(grant(o.pkg, o.pkg, readConfigMaps), o.crd(), serviceAccount(o.pkg))...)
 }
 
-// publish makes the namespace's catalog "main" hold these bundles, each package's in one channel.
+// publish makes the namespace's catalog "main" contain these bundles, each package's in one channel.
 func (n *tenant) publish(operators ...operator) {
 	n.t.Helper()
 	n.publishAs("main", "", operators...)

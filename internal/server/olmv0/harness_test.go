@@ -267,7 +267,7 @@ func (n *tenant) await(object, template, want string) {
 	})
 }
 
-// want is await for what must hold already.
+// want is await for what must be true already.
 func (n *tenant) want(object, template, want string) {
 	n.t.Helper()
 	if got := n.get(object, template); !matches(got, n.expand(want)) {

@@ -87,18 +87,18 @@ func (p *installPass) factsFor(ctx context.Context, c *csv) (f facts, err error)
 		if _, read := f.accounts[id.Name]; read || live == nil {
 			continue
 		}
-		held := account{owners: live.OwnerReferences}
+		granted := account{owners: live.OwnerReferences}
 		as, err := p.Kube.As(id)
 		if err == nil {
-			held.local, err = as.Rights(ctx, c.Namespace)
+			granted.local, err = as.Rights(ctx, c.Namespace)
 		}
 		if err == nil && len(strategy.ClusterPermissions) > 0 {
-			held.everywhere, err = as.Rights(ctx, "")
+			granted.everywhere, err = as.Rights(ctx, "")
 		}
 		if err != nil {
 			return f, err
 		}
-		f.accounts[id.Name] = held
+		f.accounts[id.Name] = granted
 	}
 	return f, nil
 }

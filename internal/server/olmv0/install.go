@@ -114,42 +114,42 @@ func (p *installPass) install(ctx context.Context, living, leaving []*csv) error
 		return p.letGo(ctx, leaving)
 	}
 	installed := model.InstalledName(p.record)
-	line, rivals := model.ChainOf(living, installed)
+	chain, rivals := model.ChainOf(living, installed)
 	for _, c := range rivals {
-		p.keep(c, model.Failed(v1alpha1.CSVReasonOwnerConflict, "%s is installed as %s, which this does not replace. Set spec.replaces, or delete one of them", p.id.Name, line[len(line)-1].Name))
+		p.keep(c, model.Failed(v1alpha1.CSVReasonOwnerConflict, "%s is installed as %s, which this does not replace. Set spec.replaces, or delete one of them", p.id.Name, chain[len(chain)-1].Name))
 	}
-	at := max(0, slices.IndexFunc(line, func(c *csv) bool { return c.Name == installed }))
-	next := model.Successor(line, at, p.scope.FailsForward())
-	for i, c := range line[next+1:] {
+	at := max(0, slices.IndexFunc(chain, func(c *csv) bool { return c.Name == installed }))
+	next := model.Successor(chain, at, p.scope.FailsForward())
+	for i, c := range chain[next+1:] {
 		if trouble := p.snapshot.Exclusion(c); trouble != nil {
 			p.keep(c, trouble)
 		} else {
-			p.keep(c, model.Pending(v1alpha1.CSVReasonRequirementsUnknown, "waiting for %s to succeed before replacing it", line[next+i].Name))
+			p.keep(c, model.Pending(v1alpha1.CSVReasonRequirementsUnknown, "waiting for %s to succeed before replacing it", chain[next+i].Name))
 		}
 	}
 	if next > at {
-		trouble, err := p.hold(ctx, line[next], line[at])
+		trouble, err := p.hold(ctx, chain[next], chain[at])
 		if err != nil {
 			return err
 		}
 		if trouble == nil {
-			return p.converge(ctx, line[next], line[:next], leaving)
+			return p.converge(ctx, chain[next], chain[:next], leaving)
 		}
-		p.keep(line[next], trouble)
+		p.keep(chain[next], trouble)
 	}
-	trouble, err := p.hold(ctx, line[at], nil)
+	trouble, err := p.hold(ctx, chain[at], nil)
 	if err != nil {
 		return err
 	}
 	if trouble == nil {
-		return p.converge(ctx, line[at], line[:at], leaving)
+		return p.converge(ctx, chain[at], chain[:at], leaving)
 	}
-	p.keep(line[at], trouble)
+	p.keep(chain[at], trouble)
 	if len(leaving) > 0 {
 		return p.letGo(ctx, leaving)
 	}
-	if line[at].Name == installed && trouble.HasReason(v1alpha1.CSVReasonInterOperatorGroupOwnerConflict, v1alpha1.CSVReasonCannotModifyStaticOperatorGroupProvidedAPIs) {
-		return p.halt(ctx, line[at])
+	if chain[at].Name == installed && trouble.HasReason(v1alpha1.CSVReasonInterOperatorGroupOwnerConflict, v1alpha1.CSVReasonCannotModifyStaticOperatorGroupProvidedAPIs) {
+		return p.halt(ctx, chain[at])
 	}
 	p.runs.Forget(p.id)
 	return nil

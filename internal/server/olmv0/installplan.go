@@ -72,7 +72,7 @@ func (p *subscriptionPass) propose(ctx context.Context, o *offer) error {
 	if err := p.Confirm(ctx, v1alpha1.SchemeGroupVersion.WithResource("subscriptions"), p.sub, olm.VersionAnnotation); err != nil {
 		return err
 	}
-	if !unfinished(p.plan) || !covers(p.plan, p.sub.GetInstallPlanApproval(), o.picks, codesOf(o.findings)) {
+	if !unfinished(p.plan) || !covers(p.plan, p.sub.GetInstallPlanApproval(), o.choices, codesOf(o.findings)) {
 		if err := p.withdraw(ctx); err != nil {
 			return err
 		}
@@ -137,12 +137,12 @@ func (p *subscriptionPass) createPlan(ctx context.Context, o *offer) error {
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: p.id.Namespace, GenerateName: "install-",
 			Labels:          map[string]string{operatorLabel(p.id): ""},
-			Annotations:     map[string]string{model.ChoicesAnnotation: model.JSON(o.picks), codesAnnotation: strings.Join(codesOf(o.findings), " "), approvalAnnotation: string(approval)},
+			Annotations:     map[string]string{model.ChoicesAnnotation: model.JSON(o.choices), codesAnnotation: strings.Join(codesOf(o.findings), " "), approvalAnnotation: string(approval)},
 			OwnerReferences: []metav1.OwnerReference{ownerRef(v1alpha1.SubscriptionKind, p.sub)},
 		},
 		Spec: v1alpha1.InstallPlanSpec{Approval: approval, Approved: approval == v1alpha1.ApprovalAutomatic, Generation: 1},
 	}
-	for _, picked := range slices.Backward(o.picks) {
+	for _, picked := range slices.Backward(o.choices) {
 		plan.Spec.ClusterServiceVersionNames = append(plan.Spec.ClusterServiceVersionNames, picked.CSV)
 	}
 	for _, other := range p.plans {
@@ -165,7 +165,7 @@ func (p *subscriptionPass) createPlan(ctx context.Context, o *offer) error {
 func (p *subscriptionPass) applyBundles(ctx context.Context, o *offer) error {
 	for i, c := range o.csvs {
 		if i < len(o.csvs)-1 {
-			if err := p.subscribe(ctx, o.picks[i], map[string]string{generatedByAnnotation: p.plan.Name}); err != nil {
+			if err := p.subscribe(ctx, o.choices[i], map[string]string{generatedByAnnotation: p.plan.Name}); err != nil {
 				return err
 			}
 		}

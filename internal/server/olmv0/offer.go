@@ -28,7 +28,7 @@ import (
 // offer is a resolution made ready to install: its CSVs, and what they would do to the cluster.
 type offer struct {
 	// The lists are in step, with the Subscription's own bundle last.
-	picks   []model.Choice
+	choices []model.Choice
 	csvs    []*csv
 	shipped [][]*unstructured.Unstructured
 
@@ -64,7 +64,7 @@ func (p *subscriptionPass) unpackAll(ctx context.Context, choices []choice) (*of
 		if picked.CSV != c.Bundle.Name {
 			return nil, fmt.Errorf("catalog %s lists %s, and the bundle's CSV is named %s. Ask the publisher to fix that", c.from.id(), c.Bundle.Name, picked.CSV)
 		}
-		o.picks, o.shipped = append(o.picks, picked), append(o.shipped, unpacked.Bundle.Objects)
+		o.choices, o.shipped = append(o.choices, picked), append(o.shipped, unpacked.Bundle.Objects)
 		o.csvs = append(o.csvs, p.csvFrom(unpacked.Bundle, picked, c))
 	}
 	return o, nil
@@ -90,7 +90,7 @@ func (p *subscriptionPass) csvFrom(b *bundle.Bundle, picked model.Choice, c choi
 // look previews an offer. Scanning a CRD's objects is dear, so the answer stands until something
 // has changed that it depends on, or its pause is over.
 func (p *subscriptionPass) look(ctx context.Context, o *offer) error {
-	key := model.JSON([]any{o.picks, p.sub.UID, p.sub.Generation, p.sub.Annotations, p.scope.Group.UID, p.scope.Group.Generation, p.scope.Targets,
+	key := model.JSON([]any{o.choices, p.sub.UID, p.sub.Generation, p.sub.Annotations, p.scope.Group.UID, p.scope.Group.Generation, p.scope.Targets,
 		p.plan != nil && p.plan.Spec.Approved, p.departures.Load()})
 	last, _ := p.previews.Load(client.ObjectKeyFromObject(p.sub))
 	known, _ := last.(remembered)
@@ -119,21 +119,21 @@ type remembered struct {
 
 func (p *subscriptionPass) preview(ctx context.Context, o *offer) error {
 	var (
-		orders   []*model.Operator
-		releases []*release.Release
+		operators []*model.Operator
+		releases  []*release.Release
 		// The install itself asks the server. Before that it matters only to an approver, or to an operator that is running.
 		request = engine.Request{Options: plan.Options{NoDryRuns: p.newest == nil && p.sub.GetInstallPlanApproval() == v1alpha1.ApprovalAutomatic}}
 	)
 	for i, c := range o.csvs {
-		world, own := p.snapshot.With(c), i == len(o.csvs)-1
-		o.steps = append(o.steps, stepFor(o.picks[i], v1alpha1.SchemeGroupVersion.WithKind(kindCSV), c.Name, v1alpha1.StepStatusNotPresent))
-		if trouble := cmp.Or(world.Exclusion(c), model.Malformed(c)); trouble != nil {
+		snapshot, own := p.snapshot.With(c), i == len(o.csvs)-1
+		o.steps = append(o.steps, stepFor(o.choices[i], v1alpha1.SchemeGroupVersion.WithKind(kindCSV), c.Name, v1alpha1.StepStatusNotPresent))
+		if trouble := cmp.Or(snapshot.Exclusion(c), model.Malformed(c)); trouble != nil {
 			if own {
 				o.exclusion = trouble
 			}
 			continue
 		}
-		next := p.newOperator(world, c, p.sub, nil)
+		next := p.newOperator(snapshot, c, p.sub, nil)
 		if !own {
 			next.Subscription = nil
 		}
@@ -141,17 +141,17 @@ func (p *subscriptionPass) preview(ctx context.Context, o *offer) error {
 		if err != nil {
 			return err
 		}
-		orders, releases, request.Findings = append(orders, next), append(releases, rel), append(request.Findings, found...)
+		operators, releases, request.Findings = append(operators, next), append(releases, rel), append(request.Findings, found...)
 	}
-	if len(orders) == 0 {
+	if len(operators) == 0 {
 		return nil
 	}
-	change, err := p.reconciler.plan(ctx, request, orders, releases...)
+	change, err := p.reconciler.plan(ctx, request, operators, releases...)
 	if err != nil {
 		return err
 	}
 	o.findings, o.summary = change.Findings, summarize(change)
-	for i, next := range orders {
+	for i, next := range operators {
 		o.steps = append(o.steps, stepsOf(*next.Choice, change.Plans[i], change.Findings)...)
 	}
 	o.steps = v1alpha1.OrderSteps(o.steps)

@@ -1,4 +1,4 @@
-// Package olmv0 is the front end for OLM v0's API. A Subscription resolves to CSVs, an
+// Package olmv0 is the controller for OLM v0's API. A Subscription resolves to CSVs, an
 // InstallPlan approves them, and the live CSV is the input of an install: it is
 // rendered as a Release for the engine, whose findings and waits become its status.
 package olmv0
@@ -63,7 +63,7 @@ type reconciler struct {
 	copyTurns  *semaphore.Weighted
 }
 
-// Setup adds the front end's reconcilers to a manager.
+// Setup adds the OLM v0 reconcilers to a manager.
 func Setup(m *controller.Manager, store *catalogs.Store) error {
 	consistent, err := m.NewConsistentClient()
 	if err != nil {

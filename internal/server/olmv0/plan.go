@@ -144,15 +144,15 @@ func (rc *reconciler) crowds(ctx context.Context, rel *release.Release) (bool, e
 	return false, nil
 }
 
-// plan asks the engine about some orders in one namespace, the one that was asked for last.
-func (rc *reconciler) plan(ctx context.Context, request engine.Request, orders []*model.Operator, releases ...*release.Release) (*engine.Change, error) {
-	root := orders[len(orders)-1]
+// plan asks the engine about some operators in one namespace, the one that was asked for last.
+func (rc *reconciler) plan(ctx context.Context, request engine.Request, operators []*model.Operator, releases ...*release.Release) (*engine.Change, error) {
+	root := operators[len(operators)-1]
 	request.ManagerKind, request.Account = kindCSV, root.Scope.Account()
 	request.Adopt = func(live *unstructured.Unstructured) bool {
 		// OLM overwrites what is in its way. For a tenant, only the account may.
 		return request.Account == nil || !isPrivileged(releases, release.RefOf(live))
 	}
-	for i, o := range orders {
+	for i, o := range operators {
 		request.Waivers = append(request.Waivers, o.Waivers()...)
 		overreach, err := rc.overreach(ctx, o, releases[i])
 		if err != nil {
@@ -164,7 +164,7 @@ func (rc *reconciler) plan(ctx context.Context, request engine.Request, orders [
 	if err != nil {
 		return nil, err
 	}
-	for i, o := range orders {
+	for i, o := range operators {
 		change.Findings = append(change.Findings, rc.trespass(o, change.Plans[i])...)
 	}
 	change.Findings = controller.Advise(root.Allowance(), change.Findings.Sorted())

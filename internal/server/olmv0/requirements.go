@@ -123,16 +123,16 @@ func (f facts) judgeAccounts(c *csv) []v1alpha1.RequirementStatus {
 			at, all = len(all), append(all, v1alpha1.RequirementStatus{Version: "v1", Kind: "ServiceAccount", Name: name, Status: present})
 		}
 		requirement := &all[at]
-		held, exists := f.accounts[name]
-		rights, scope := held.local, "namespaced"
+		granted, exists := f.accounts[name]
+		rights, scope := granted.local, "namespaced"
 		if i >= len(strategy.Permissions) {
-			rights, scope = held.everywhere, "cluster"
+			rights, scope = granted.everywhere, "cluster"
 		}
 		if f.accounts != nil && !exists {
 			requirement.Status, requirement.Message = notPresent, "service account does not exist"
 			continue
 		}
-		if onlyOthersOwn(held.owners, c) {
+		if onlyOthersOwn(granted.owners, c) {
 			requirement.Status, requirement.Message = notSatisfied, "service account is owned by another ClusterServiceVersion"
 			continue
 		}

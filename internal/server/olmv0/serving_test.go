@@ -110,7 +110,7 @@ func TestACSVFollowsTheAvailabilityOfAnAPIService(t *testing.T) {
 	n.phase("db.v1.0.0", "Pending/RequirementsNotMet")
 }
 
-// converter serves a conversion webhook that refuses until it is mended, and returns its clientConfig.
+// converter serves a conversion webhook that refuses until it is fixed, and returns its clientConfig.
 func converter(t *testing.T, mended *atomic.Bool) string {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review apiextensionsv1.ConversionReview

@@ -15,14 +15,14 @@ import (
 )
 
 // lastSnapshot is shared until the cache moves on. One event wakes several passes, and
-// a world for each would cost by the square of the number of operators.
+// the cost of a snapshot for each would grow with the square of the number of operators.
 type lastSnapshot struct {
 	mu       sync.Mutex
 	snapshot *model.Snapshot
 	versions []string
 }
 
-// ownSnapshot returns a world that has the controller's own earlier writes.
+// ownSnapshot returns a snapshot that has the controller's own earlier writes.
 func (rc *reconciler) ownSnapshot(ctx context.Context) (*model.Snapshot, error) {
 	const nowhere = client.InNamespace("/")
 	// A list of nothing still waits for all the writes to its kind.
@@ -34,7 +34,7 @@ func (rc *reconciler) ownSnapshot(ctx context.Context) (*model.Snapshot, error) 
 	return rc.cachedSnapshot(ctx)
 }
 
-// cachedSnapshot returns the world as the cache has it now.
+// cachedSnapshot returns a snapshot of what the cache has now.
 func (rc *reconciler) cachedSnapshot(ctx context.Context) (*model.Snapshot, error) {
 	rc.last.mu.Lock()
 	defer rc.last.mu.Unlock()

@@ -80,7 +80,7 @@ func (p *subscriptionPass) lossOf(ctx context.Context, c *csv) string {
 		return ""
 	}
 	now, err := p.unpackAll(ctx, []choice{{resolve.Step{ID: p.id, Bundle: offered.Bundles[i]}, from}})
-	if p.lagging = true; err != nil || now == nil || now.picks[0].Digest == picked.Digest {
+	if p.lagging = true; err != nil || now == nil || now.choices[0].Digest == picked.Digest {
 		return ""
 	}
 	return fmt.Sprintf("its bundle has changed in catalog %s since it was approved", picked.Catalog)

@@ -87,7 +87,7 @@ func (rc *reconciler) reconcileSubscription(ctx context.Context, request reconci
 
 func (p *subscriptionPass) read(ctx context.Context) (err error) {
 	p.id = model.InstallFor(p.sub)
-	// Plans first: one that is complete then has its CSV in the world, unless that was deleted.
+	// Plans first: one that is complete then has its CSV in the snapshot, unless that was deleted.
 	var plans v1alpha1.InstallPlanList
 	if err := p.client.List(ctx, &plans, client.InNamespace(p.id.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return err

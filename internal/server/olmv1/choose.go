@@ -24,7 +24,7 @@ import (
 	"github.com/davit-k8s/davit/internal/source/resolve"
 )
 
-// startUp is how long a catalog that has never been read holds back the choices
+// startUp is how long a catalog that has never been read delays the choices
 // that it might change, so that they do not hang on which image is pulled first.
 const startUp = 2 * time.Minute
 
@@ -173,7 +173,7 @@ func (p *pass) resolve(ctx context.Context, s *selection) (resolve.Result, error
 	if p.latest.Status == record.Deployed || p.latest.Operation == record.Rollback {
 		return p.resolveFrom(ctx, s, latest, version)
 	}
-	// A version that was applied and never became ready may be mended by the next.
+	// A version that was applied and never became ready may be fixed by the next.
 	status := p.ext.Status.Install
 	stalled := p.latest.Status == record.Failed && status != nil && status.Bundle.Name == latest.Origin.Bundle
 	first := version
@@ -205,7 +205,7 @@ func (p *pass) resolveFrom(ctx context.Context, s *selection, current *release.I
 	return p.Resolve(ctx, request)
 }
 
-// others is every other install, through whichever front end.
+// others is every other install, whoever manages it.
 func (p *pass) others() []release.Info {
 	var all []release.Info
 	for id, r := range p.records {

@@ -88,8 +88,8 @@ func (c *content) find(ctx context.Context, name string) (*catalogd.Dump, error)
 		return nil, nil
 	}
 	found, err, _ := c.dumping.Do(name+"@"+current.Content.Digest, func() (any, error) {
-		held, _ := c.dumps.Load(name)
-		if known, _ := held.(dumped); known.of == current.Content {
+		cached, _ := c.dumps.Load(name)
+		if known, _ := cached.(dumped); known.of == current.Content {
 			return known.Dump, nil
 		}
 		// Others may be waiting for it, so one client's leaving does not end it.

@@ -25,7 +25,7 @@ import (
 const (
 	// requiredByAnnotation names the extension that this one was made for.
 	requiredByAnnotation = "davit.dev/required-by"
-	// pinnedAnnotation is the version that a dependency is held at until its dependent is
+	// pinnedAnnotation is the version that a dependency is pinned to until its dependent is
 	// on record. From then on the resolver keeps it within what that needs.
 	pinnedAnnotation = "davit.dev/pinned-for-install"
 )

@@ -56,7 +56,7 @@ func (rc *reconciler) storeChanged(change catalogs.Change) {
 		return
 	}
 	if rc.catalogs.Add("", change.Key.Name); change.Content() || change.Old.State != change.New.State {
-		// It may have mended a bundle that was refused, or could not be pulled.
+		// It may have fixed a bundle that was refused, or could not be pulled.
 		rc.each(func(e *extension) { rc.runs.Hurry(e.InstallID()) })
 	}
 }

@@ -27,7 +27,7 @@ func (p *pass) takesOver() bool {
 		p.ext.Says(api.TakeOverAnnotation) && !p.ext.Says(api.HandOverAnnotation)
 }
 
-// handingOver is true while the install is between front ends. Until it has arrived, nothing else of it changes.
+// handingOver is true while the install moves from one manager to another. Until it has arrived, nothing else of it changes.
 func (p *pass) handingOver() bool {
 	if p.ext.Says(api.HandOverAnnotation) {
 		p.awaited = fmt.Sprintf("The annotation %s leaves the install to a Subscription. Remove it to go on here", api.HandOverAnnotation)

@@ -1,4 +1,4 @@
-// Package olmv1 is the front end for OLM v1's API. A ClusterCatalog feeds the catalog
+// Package olmv1 is the controller for OLM v1's API. A ClusterCatalog feeds the catalog
 // store. A ClusterExtension resolves to a bundle, which is rendered as a Release
 // for the engine, whose findings and waits become its conditions.
 package olmv1
@@ -34,7 +34,7 @@ type reconciler struct {
 	claims  claims
 }
 
-// Setup adds the front end's reconcilers to a manager. server may be nil.
+// Setup adds the OLM v1 reconcilers to a manager. server may be nil.
 func Setup(m *controller.Manager, store *catalogs.Store, server *ContentServer) error {
 	api.AddToScheme(m.GetScheme())
 	consistent, err := m.NewConsistentClient()

@@ -98,7 +98,7 @@ func (p *pass) plan(ctx context.Context, o *order) (*engine.Change, error) {
 }
 
 // releaseFor renders only what is new. Otherwise it is the recorded Release, so that
-// a repair needs no registry, and an install that changed front ends keeps its pods.
+// a repair needs no registry, and an install that changed managers keeps its pods.
 func (p *pass) releaseFor(ctx context.Context, o *order) (*release.Release, finding.List, error) {
 	r, err := p.Engine.Record(ctx, p.id)
 	if err != nil && (o.choice == nil || !errors.Is(err, engine.ErrNotInstalled)) {

@@ -110,7 +110,7 @@ func (o outcome) progressing(e *extension, now time.Time) (state metav1.Conditio
 	case o.awaited != "" || o.progress.Stage != controller.Done:
 		return metav1.ConditionTrue, api.ReasonRollingOut, olm.Clip(strings.TrimSpace(o.awaited + "\n" + waits))
 	}
-	// These hold for as long as the install does. Others are seen only by the plan that renders.
+	// These apply for as long as the install does. Others are seen only by the plan that renders.
 	notes := slices.DeleteFunc(found, func(f finding.Finding) bool {
 		return f.Code != resolve.OlderVersionChosen && f.Code != plan.OptionalKindSkipped
 	})

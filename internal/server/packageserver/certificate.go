@@ -47,13 +47,16 @@ type certificate struct {
 	listeners []dynamiccertificates.Listener
 }
 
+// Name returns the name of the certificate's Secret.
 func (c *certificate) Name() string { return olm.PackagesSecret }
 
+// CurrentCertKeyContent returns the serving certificate and its key.
 func (c *certificate) CurrentCertKeyContent() (cert, key []byte) {
 	data := c.served.Load().Data
 	return data[corev1.TLSCertKey], data[corev1.TLSPrivateKeyKey]
 }
 
+// AddListener registers a listener that is told when the certificate changes.
 func (c *certificate) AddListener(listener dynamiccertificates.Listener) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -58,14 +58,14 @@ func newIndex(store *catalogs.Store, global string) *index {
 // visible returns the catalogs that have content: a namespace's own, then the
 // global ones. The request is warned of the others.
 func (s *index) visible(ctx context.Context, namespace string) []*catalogs.Catalog {
-	patience, cancel := context.WithTimeout(ctx, loadTimeout)
+	limited, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
 	for {
 		s.mu.Lock()
 		changed := s.changed
 		s.mu.Unlock()
 		visible := s.in(namespace)
-		if patience.Err() != nil || !slices.ContainsFunc(visible, func(c *catalogs.Catalog) bool { return c.State == catalogs.Loading }) {
+		if limited.Err() != nil || !slices.ContainsFunc(visible, func(c *catalogs.Catalog) bool { return c.State == catalogs.Loading }) {
 			return slices.DeleteFunc(visible, func(c *catalogs.Catalog) bool {
 				if c.Content == nil {
 					warning.AddWarning(ctx, "", fmt.Sprintf("CatalogSource %s cannot be read now, so its packages are left out; its status says why", c.Key))
@@ -75,7 +75,7 @@ func (s *index) visible(ctx context.Context, namespace string) []*catalogs.Catal
 		}
 		select {
 		case <-changed:
-		case <-patience.Done():
+		case <-limited.Done():
 		}
 	}
 }
@@ -126,11 +126,11 @@ func (s *index) list(ctx context.Context, namespace, only string) ([]PackageMani
 				return nil, err
 			}
 		}
-		patience, cancel := context.WithTimeout(ctx, describeTimeout)
+		limited, cancel := context.WithTimeout(ctx, describeTimeout)
 		for _, name := range names {
-			if m := s.manifest(patience, c, name); m != nil {
+			if m := s.manifest(limited, c, name); m != nil {
 				all = append(all, stamped(m, c, namespace))
-			} else if patience.Err() != nil {
+			} else if limited.Err() != nil {
 				warning.AddWarning(ctx, "", fmt.Sprintf("CatalogSource %s is slow to read, so some of its packages are left out; try again", c.Key))
 			}
 		}

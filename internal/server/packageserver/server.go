@@ -98,6 +98,7 @@ func newServer(ctx context.Context, o Options, cert *certificate, packages *inde
 // textOnly offers no protobuf, which the types lack, so that clients fall back on JSON.
 type textOnly struct{ runtime.NegotiatedSerializer }
 
+// SupportedMediaTypes returns only the media types that are text.
 func (t textOnly) SupportedMediaTypes() []runtime.SerializerInfo {
 	return slices.DeleteFunc(slices.Clone(t.NegotiatedSerializer.SupportedMediaTypes()), func(info runtime.SerializerInfo) bool { return !info.EncodesAsText })
 }

@@ -38,12 +38,22 @@ func notFound(name string) error {
 // manifests serves get and list.
 type manifests struct{ index *index }
 
-func (manifests) New() runtime.Object     { return &PackageManifest{} }
+// New returns an empty PackageManifest.
+func (manifests) New() runtime.Object { return &PackageManifest{} }
+
+// NewList returns an empty PackageManifestList.
 func (manifests) NewList() runtime.Object { return &PackageManifestList{} }
-func (manifests) Destroy()                {}
-func (manifests) NamespaceScoped() bool   { return true }
+
+// Destroy has nothing to release.
+func (manifests) Destroy() {}
+
+// NamespaceScoped is true, since each namespace sees its own catalogs.
+func (manifests) NamespaceScoped() bool { return true }
+
+// GetSingularName returns the resource's singular name for discovery.
 func (manifests) GetSingularName() string { return "packagemanifest" }
 
+// Get returns a package from the catalogs that the request's namespace sees.
 func (s manifests) Get(ctx context.Context, name string, _ *metav1.GetOptions) (runtime.Object, error) {
 	found, err := s.index.list(ctx, request.NamespaceValue(ctx), name)
 	if err != nil || len(found) == 0 {
@@ -52,6 +62,7 @@ func (s manifests) Get(ctx context.Context, name string, _ *metav1.GetOptions) (
 	return &found[0], nil
 }
 
+// List returns the packages that the request's namespace sees and that match the options.
 func (s manifests) List(ctx context.Context, options *internalversion.ListOptions) (runtime.Object, error) {
 	byLabel, byField := cmp.Or(options.LabelSelector, labels.Everything()), cmp.Or(options.FieldSelector, fields.Everything())
 	name, _ := byField.RequiresExactMatch("metadata.name")
@@ -61,6 +72,7 @@ func (s manifests) List(ctx context.Context, options *internalversion.ListOption
 	})}, err
 }
 
+// ConvertToTable returns the table that kubectl get prints.
 func (manifests) ConvertToTable(_ context.Context, object, _ runtime.Object) (*metav1.Table, error) {
 	rows, err := table.MetaToTableRow(object, func(row runtime.Object, _ metav1.Object, name, age string) ([]any, error) {
 		return []any{name, row.(*PackageManifest).Status.CatalogSourceDisplayName, age}, nil
@@ -75,11 +87,19 @@ func (manifests) ConvertToTable(_ context.Context, object, _ runtime.Object) (*m
 // icons serves the subresource icon.
 type icons struct{ index *index }
 
-func (icons) New() runtime.Object                               { return &PackageManifest{} }
-func (icons) Destroy()                                          {}
-func (icons) ConnectMethods() []string                          { return []string{http.MethodGet} }
+// New returns an empty PackageManifest, the icon's parent resource.
+func (icons) New() runtime.Object { return &PackageManifest{} }
+
+// Destroy has nothing to release.
+func (icons) Destroy() {}
+
+// ConnectMethods allows only GET.
+func (icons) ConnectMethods() []string { return []string{http.MethodGet} }
+
+// NewConnectOptions says that the request takes no options.
 func (icons) NewConnectOptions() (runtime.Object, bool, string) { return nil, false, "" }
 
+// Connect returns a handler that serves a package's icon.
 func (s icons) Connect(ctx context.Context, name string, _ runtime.Object, _ rest.Responder) (http.Handler, error) {
 	for _, c := range s.index.visible(ctx, request.NamespaceValue(ctx)) {
 		if p, err := c.Package(ctx, name); err == nil && len(p.Channels) > 0 {

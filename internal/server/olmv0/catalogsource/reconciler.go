@@ -62,6 +62,7 @@ func (r *reconciler) start(ctx context.Context, queue workqueue.TypedRateLimitin
 	return nil
 }
 
+// Reconcile brings the store and a CatalogSource's status up to date, and drops the catalog of one that was deleted.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	key, object := catalogs.Key(request.NamespacedName), NewObject()
 	err := r.cache.Get(ctx, request.NamespacedName, object)
