@@ -1,4 +1,4 @@
-// Package examples holds the demo's files, so that a released binary has them.
+// Package examples contains the demo's files, so that a released binary has them.
 //
 // The catalog is a tree of bundle directories. Its images do not exist: it is meant
 // for a sandbox, where no container runs.
@@ -12,7 +12,7 @@ package examples
 
 import "embed"
 
-// Files holds catalog/ and the Shops that the demo stores.
+// Files contains catalog/ and the Shops that the demo stores.
 //
 //go:embed catalog *.yaml
 var Files embed.FS

@@ -47,7 +47,7 @@ func (a *app) doctor(cmd *cobra.Command, noCatalogs bool) error {
 		return err
 	}
 	request := ops.DoctorRequest{Namespace: namespace, Only: *a.connection.Namespace, NoCatalogs: noCatalogs, Wording: a.wording()}
-	// The flags that choose a cluster, and none that holds a credential.
+	// The flags that choose a cluster, and none that takes a credential.
 	for _, name := range []string{"kubeconfig", "context", "cluster", "server", "user"} {
 		if flag := cmd.Flag(name); flag.Changed {
 			request.Connection = append(request.Connection, "--"+name+"="+flag.Value.String())

@@ -124,7 +124,7 @@ type diagnosis struct {
 	CausedBy                  doctor.Key
 }
 
-// diagnose runs doctor, and holds every finding to what all must have.
+// diagnose runs doctor, and checks that every finding has the required parts.
 func diagnose(ts *testscript.TestScript) (findings []diagnosis, status int) {
 	var out, log bytes.Buffer
 	run := exec.CommandContext(scriptOf(ts).t.Context(), "davit", "doctor", "-o", "json", "--kubeconfig", ts.Getenv("KUBECONFIG"), fmt.Sprint("--no-catalogs=", ts.Getenv("CATALOGS") == ""))

@@ -7,9 +7,9 @@ import (
 
 // How far the heap may grow between collections, in percent. Go's own figure is 100.
 const (
-	// serverHeapGrowth spends a little CPU on memory, which a server holds for months.
+	// serverHeapGrowth spends a little CPU to save memory, since a server runs for months.
 	serverHeapGrowth = 40
-	// changeHeapGrowth is for a command that holds each CRD several times over, and mostly waits for the cluster.
+	// changeHeapGrowth is for a command that keeps several copies of each CRD, and mostly waits for the cluster.
 	changeHeapGrowth = 60
 )
 

@@ -22,7 +22,7 @@ func realIstio(t testing.TB) string {
 	return dir
 }
 
-// TestIstioctlCases holds manifest generate to istioctl's output, byte for byte, and to its refusals.
+// TestIstioctlCases compares manifest generate with istioctl's output, byte for byte, and with its refusals.
 func TestIstioctlCases(t *testing.T) {
 	manifests := realIstio(t)
 	cases, err := filepath.Glob(filepath.Join(testkit.Data(t), "istio-1.30.3", "*", "args"))

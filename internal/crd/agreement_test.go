@@ -176,7 +176,7 @@ type schema = apiextensionsv1.JSONSchemaProps
 
 func versionOf(name string, spec *schema) crdtest.MarkedVersion { return v(name, asJSON(spec)) }
 
-// dice draws schemas, values and changes.
+// dice generates schemas, values and changes.
 type dice struct{ *rand.Rand }
 
 func (d dice) chance(oneIn int) bool { return d.IntN(oneIn) == 0 }

@@ -59,7 +59,7 @@ func worldOn(t testing.TB, cluster *testcluster.Cluster, crd *versions.CRD) *wor
 	w.client = w.through(nil)
 	_, err := w.client.CRDs.Create(t.Context(), crd, metav1.CreateOptions{FieldManager: "helm"})
 	w.must(err)
-	// The server holds each create for two seconds while a CRD is new.
+	// The server delays each create by two seconds while a CRD is new.
 	testkit.Eventually(t, func() error {
 		live := w.live()
 		if !apihelpers.IsCRDConditionTrue(live, apiextensionsv1.Established) {
@@ -168,7 +168,7 @@ func (w *world) get(version, name string) *unstructured.Unstructured {
 	return object
 }
 
-// etcd counts the objects by the version that etcd itself holds them in.
+// etcd counts the objects by the version that etcd itself stores them in.
 func (w *world) etcd() map[string]int {
 	w.Helper()
 	prefix := "/registry/" + w.crd.Spec.Group + "/widgets"

@@ -27,7 +27,7 @@ type advice struct {
 	previews []preview
 }
 
-// advise gives f advice that depends on the previews of its commands. What f.Fix says holds either way.
+// advise gives f advice that depends on the previews of its commands. What f.Fix says applies either way.
 func (f *Finding) advise(doing, text string, commands ...Command) *Finding {
 	f.advice = &advice{doing: doing, text: text, commands: commands}
 	for _, c := range commands {
@@ -51,7 +51,7 @@ func Diagnose(ctx context.Context, previewer *Previewer, options Options, namesp
 		return nil, err
 	}
 	found := Examine(snapshot, namespace)
-	// One at a time: each may hold a Release, or a page of objects.
+	// One at a time: each may load a Release, or a page of objects.
 	for _, f := range found {
 		if f.advice != nil {
 			f.settle(f.advice.try(ctx, previewer))

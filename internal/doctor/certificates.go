@@ -67,7 +67,7 @@ func (e *exam) checkCertificates() {
 			reported[own.secret] = true
 			e.renew(e.reportExpiry(own.secret, c.api(), "the certificate of Service "+c.Service.String(), own.leaf), own.secret, own)
 		}
-		// During a rotation the bundle holds the old CA too, so it lasts as long as its newest.
+		// During a rotation the bundle contains the old CA too, so it lasts as long as its newest.
 		authorities, err := cert.ParseCertsPEM(c.CABundle)
 		if err != nil || reported[c.ref] {
 			continue

@@ -37,8 +37,8 @@ type crd struct {
 	}
 	Status struct{ StoredVersions []string }
 
-	state status.Status
-	held  []held
+	state      status.Status
+	finalizing []finalizing
 }
 
 // converts reports whether the API server may call a conversion webhook for it.
@@ -68,7 +68,7 @@ func (r *reader) readCRDObjects(ctx context.Context) {
 		switch {
 		case c.state.Webhook == status.Failing || len(c.state.Served) == 0:
 		case c.state.Terminating:
-			c.held = r.readHeld(ctx, c.Spec.Group, c.Spec.Names.Kind, "")
+			c.finalizing = r.readFinalizing(ctx, c.Spec.Group, c.Spec.Names.Kind, "")
 		case c.state.Problem != "":
 			r.missObjects(c.state.Problem)
 		}
@@ -128,17 +128,17 @@ func detach(c *crd) Command {
 
 func (e *exam) checkTerminating(c *crd) {
 	began := c.DeletionTimestamp.Time
-	if len(c.held) == 0 && c.state.Webhook != status.Failing && !e.overdue(began) {
+	if len(c.finalizing) == 0 && c.state.Webhook != status.Failing && !e.overdue(began) {
 		return
 	}
 	why := "its finalizers are " + strings.Join(c.Finalizers, ", ")
-	if len(c.held) > 0 {
-		why = describeHeld(c.held)
+	if len(c.finalizing) > 0 {
+		why = describeFinalizing(c.finalizing)
 	}
 	f := e.report(migrate.CRDTerminating, c.ref, c.api(), "it has been terminating for %s: %s", e.since(began), why).
 		fix("Do not remove the CRD's own finalizer: that strands its objects in etcd.").
 		look(kubectl("describe", c.ref)).after(c.ref, migrate.ConversionFailing)
-	e.unhold(f, c.held)
+	e.adviseOnFinalizers(f, c.finalizing)
 }
 
 func (e *exam) checkVersions(c *crd) {

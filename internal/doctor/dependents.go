@@ -18,7 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// preciousKinds hold data or run pods, so no advice may delete one along with its owner.
+// preciousKinds store data or run pods, so no advice may delete one along with its owner.
 var preciousKinds = []schema.GroupKind{
 	{Kind: "Namespace"}, {Kind: "PersistentVolume"}, {Kind: "PersistentVolumeClaim"}, {Kind: "Secret"},
 	{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"},

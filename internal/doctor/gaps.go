@@ -20,7 +20,7 @@ const (
 	crossing   = "Crossing the gap"
 )
 
-// reportGap reports a newer version that no edge reaches, with each front end's way across.
+// reportGap reports a newer version that no edge reaches, and how to get to it with the install's manager.
 func (e *exam) reportGap(o outlook, cause string) {
 	f := e.report(resolve.UpgradeEdgeMissing, o.ref, o.api, "%s", cause).fix(askForEdge)
 	f.Severity, f.namespace = finding.Warning, o.installed.Namespace

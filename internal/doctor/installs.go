@@ -23,7 +23,7 @@ import (
 // installsAtOnce is low because each has its whole Release in memory while it is compared.
 const installsAtOnce = 4
 
-// install is one of davit's, through any front end.
+// install is one of davit's installs, whoever manages it.
 type install struct {
 	*record.Record
 	latest  *record.Revision
@@ -32,7 +32,7 @@ type install struct {
 	troubled []*plan.ObjectStanding
 	// awaited is the missing ones that are someone else's to install.
 	awaited []release.Ref
-	// repeats is the groups of generated keys that hold one value.
+	// repeats is the groups of generated keys that have the same value.
 	repeats [][]release.Place
 }
 
@@ -66,8 +66,8 @@ func (i *install) works() bool {
 }
 
 // installFor returns the install that davit's controller runs for a CSV or a ClusterExtension, or nil.
-func (s *Snapshot) installFor(driver release.Ref) *install {
-	return first(s.installs, func(i *install) bool { return i.latest.Info.Manager != nil && i.latest.Info.Manager.Ref == driver })
+func (s *Snapshot) installFor(manager release.Ref) *install {
+	return first(s.installs, func(i *install) bool { return i.latest.Info.Manager != nil && i.latest.Info.Manager.Ref == manager })
 }
 
 // installOf returns the install that has an object, or nil.
@@ -188,7 +188,7 @@ func (e *exam) reportFailedRun(i *install) {
 }
 
 func (e *exam) checkObjects(i *install) {
-	driver := i.latest.Info.Manager
+	manager := i.latest.Info.Manager
 	var unready []*plan.ObjectStanding
 	for _, o := range i.troubled {
 		if !o.Ready {
@@ -207,12 +207,12 @@ func (e *exam) checkObjects(i *install) {
 			f.fix("With %s the install leaves it to someone else.", remedy.SkipCRDs).also("Install it again the way it was installed.")
 		case len(i.awaited) > 0:
 			f.fix("First install %s again: every run of the install waits for it.", i.awaited[0])
-		case driver == nil:
+		case manager == nil:
 			f.fix("To keep a change, make it in the install's values.").advise("Putting it back", "Otherwise put it back.", i.reapply())
-		case e.isGone(driver.Ref):
-			f.fix("Nothing puts it back, because %s is gone. A new one for the package takes the install and repairs it.", driver.Ref)
+		case e.isGone(manager.Ref):
+			f.fix("Nothing puts it back, because %s is gone. A new one for the package takes the install and repairs it.", manager.Ref)
 		default:
-			e.afterControllers(f.fix("The controller puts it back when it runs. To keep a change, make it in the config of %s.", driver.Handle()), olm.Controller)
+			e.afterControllers(f.fix("The controller puts it back when it runs. To keep a change, make it in the config of %s.", manager.Handle()), olm.Controller)
 		}
 	}
 	if len(unready) == 0 {
@@ -230,7 +230,7 @@ func (e *exam) checkObjects(i *install) {
 		f.afterWorkload(o.Ref)
 		f.after(o.Ref, APIServiceUnavailable)
 	}
-	if driver != nil {
-		f.after(driver.Ref, CSVFailing, ExtensionFailing, UninstallBlocked)
+	if manager != nil {
+		f.after(manager.Ref, CSVFailing, ExtensionFailing, UninstallBlocked)
 	}
 }

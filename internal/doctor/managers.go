@@ -23,20 +23,20 @@ import (
 type ManagerState struct {
 	// Gone means that nothing drives the install any more, and Leaving that its removal has been asked for.
 	Gone, Leaving bool
-	// Findings says what holds up that removal, or else an upgrade.
+	// Findings says what blocks that removal, or else an upgrade.
 	Findings finding.List
 }
 
 // StateOf reads the objects that drive an install.
-func StateOf(ctx context.Context, client *kube.Client, driver *release.Manager) (state ManagerState, err error) {
-	raw, err := readRaw(ctx, client, driver.Ref)
+func StateOf(ctx context.Context, client *kube.Client, manager *release.Manager) (state ManagerState, err error) {
+	raw, err := readRaw(ctx, client, manager.Ref)
 	if err != nil {
 		return state, err
 	}
 	var refusal string
 	switch state.Gone = raw == nil; {
 	case state.Gone:
-	case driver.Kind == kindExtension:
+	case manager.Kind == kindExtension:
 		var x extension
 		err = json.Unmarshal(raw, &x)
 		state.Leaving, refusal = x.DeletionTimestamp != nil, x.removalRefusal()
@@ -47,17 +47,17 @@ func StateOf(ctx context.Context, client *kube.Client, driver *release.Manager) 
 	}
 	switch {
 	case err != nil:
-		return state, fmt.Errorf("read %s: %w", driver.Ref, err)
+		return state, fmt.Errorf("read %s: %w", manager.Ref, err)
 	case refusal != "":
-		state.Findings = finding.List{UninstallBlocked.On(driver.Ref.String(), "%s", oneLine(refusal)).
-			WithFix("%s See all that it says: %s", removeCause, release.Kubectl("describe", driver.Ref))}
+		state.Findings = finding.List{UninstallBlocked.On(manager.Ref.String(), "%s", oneLine(refusal)).
+			WithFix("%s See all that it says: %s", removeCause, release.Kubectl("describe", manager.Ref))}
 	case !state.Leaving:
-		state.Findings, err = blocked(ctx, client, driver.Handle())
+		state.Findings, err = blocked(ctx, client, manager.Handle())
 	}
 	return state, err
 }
 
-// removalRefusal is the findings that hold a deleted CSV, or empty.
+// removalRefusal is the findings that block the removal of a deleted CSV, or empty.
 func (c *csv) removalRefusal() string {
 	code, _, _ := strings.Cut(c.Status.Message, ":")
 	if c.DeletionTimestamp == nil || c.Status.Phase != v1alpha1.CSVPhaseDeleting ||
@@ -67,7 +67,7 @@ func (c *csv) removalRefusal() string {
 	return c.Status.Message
 }
 
-// removalRefusal is what holds a deleted extension, or empty. A condition from before the deletion is about something else.
+// removalRefusal is what blocks the removal of a deleted extension, or empty. A condition from before the deletion is about something else.
 func (x *extension) removalRefusal() string {
 	if c := setback(x.Status.Conditions); c != nil && x.DeletionTimestamp != nil && c.ObservedGeneration == x.Generation {
 		return c.Message
@@ -96,15 +96,15 @@ func (e *exam) checkRemovals() {
 }
 
 // isGone reports whether a CSV or a ClusterExtension is known not to exist.
-func (s *Snapshot) isGone(driver release.Ref) bool {
-	return s.saw(driver.Namespace, driver.Kind) &&
-		!slices.ContainsFunc(s.csvs, func(c *csv) bool { return c.ref == driver }) &&
-		!slices.ContainsFunc(s.extensions, func(x *extension) bool { return x.ref == driver })
+func (s *Snapshot) isGone(manager release.Ref) bool {
+	return s.saw(manager.Namespace, manager.Kind) &&
+		!slices.ContainsFunc(s.csvs, func(c *csv) bool { return c.ref == manager }) &&
+		!slices.ContainsFunc(s.extensions, func(x *extension) bool { return x.ref == manager })
 }
 
 // stranded returns the objects that are being deleted, and whose finalizers would outlive an
 // operator that an unfinished uninstall has yet to remove. That run waits only for the install's own.
-func (p *Previewer) stranded(ctx context.Context, uninstall *plan.Plan) (found []held, _ error) {
+func (p *Previewer) stranded(ctx context.Context, uninstall *plan.Plan) (found []finalizing, _ error) {
 	runs := false
 	for ref, live := range uninstall.Live {
 		runs = runs || live != nil && ref.IsWorkload()
@@ -131,7 +131,7 @@ func (p *Previewer) stranded(ctx context.Context, uninstall *plan.Plan) (found [
 			continue
 		}
 		err = eachMetadata(ctx, p.Client, resource, "", func(o *object) error {
-			h := held{release.Ref{Group: resource.Group, Kind: live.Spec.Names.Kind, Namespace: o.Namespace, Name: o.Name}, o.Finalizers}
+			h := finalizing{release.Ref{Group: resource.Group, Kind: live.Spec.Names.Kind, Namespace: o.Namespace, Name: o.Name}, o.Finalizers}
 			if o.DeletionTimestamp != nil && len(o.Finalizers) > 0 && uninstall.Live[h.Ref] == nil && (o.Namespace == "" || info.Serves(o.Namespace)) {
 				found = append(found, h)
 			}

@@ -17,7 +17,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// The types here hold only the fields that are judged. Decoding skips the rest,
+// The types here have only the fields that are judged. Decoding skips the rest,
 // which for a ClusterServiceVersion or an InstallPlan is nearly all.
 
 const (
@@ -96,12 +96,12 @@ func first[T any](items []*T, match func(*T) bool) *T {
 
 type namespace struct {
 	object
-	Status corev1.NamespaceStatus
-	held   []held
+	Status     corev1.NamespaceStatus
+	finalizing []finalizing
 }
 
-// held is an object that finalizers keep from being deleted.
-type held struct {
+// finalizing is an object that finalizers keep from being deleted.
+type finalizing struct {
 	release.Ref
 	finalizers []string
 }

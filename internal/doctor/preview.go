@@ -56,7 +56,7 @@ func (p *Previewer) Uninstall(ctx context.Context, id release.ID, managerKind st
 		return nil, err
 	}
 	return finding.List{FinalizersUnserved.On("", "%s, which nothing would clear once the operator is gone. "+
-		"See that the operator clears it, and then run the same uninstall again, with the same options", describeHeld(waiting))}, nil
+		"See that the operator clears it, and then run the same uninstall again, with the same options", describeFinalizing(waiting))}, nil
 }
 
 // replacement previews a fresh install of a package in place of the one that runs: whether

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// pageTimeout keeps one API that hangs from holding up the report.
+	// pageTimeout keeps one API that hangs from delaying the report.
 	pageTimeout = 30 * time.Second
 	// The sizes of a page, for objects of a few kilobytes and for those of up to a megabyte.
 	pageOfSmall, pageOfLarge = 250, 20

@@ -29,11 +29,11 @@ const (
 type Options struct {
 	// Namespace is where to look for a kind that the user may not list everywhere.
 	Namespace string
-	// RecordNamespace holds the install records. Empty means davit's own.
+	// RecordNamespace contains the install records. Empty means davit's own.
 	RecordNamespace string
 	// Connection is words to add to each command, so that it reaches the same cluster.
 	Connection []string
-	// Wording is the front end's.
+	// Wording is how the caller words remedies.
 	Wording remedy.Wording
 	// OpenCatalog reads a catalog, to find upgrades that lack an edge. It is
 	// never called concurrently. If it is nil, only the cluster is asked.
@@ -55,7 +55,7 @@ type Snapshot struct {
 	plans          []*installPlan
 	csvs           []*csv
 	catalogSources []*catalogSource
-	// copies is the namespaces that hold a copy of a CSV, by the original.
+	// copies is the namespaces that have a copy of a CSV, by the original.
 	copies map[release.Ref][]string
 
 	extensions      []*extension

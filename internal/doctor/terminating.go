@@ -15,14 +15,14 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// mostHeld bounds the objects that one finding names commands for.
-const mostHeld = 10
+// maxFinalizing bounds the objects that one finding names commands for.
+const maxFinalizing = 10
 
 func (r *reader) readNamespaces(ctx context.Context) {
 	r.terminating = collect[namespace](ctx, r, query{kind: "Namespace", fields: "status.phase=Terminating"}, nil)
 	forAll(ctx, r.terminating, func(ctx context.Context, n *namespace) {
 		for _, kind := range r.remainingKinds(n) {
-			n.held = append(n.held, r.readHeld(ctx, kind.Group, kind.Kind, n.Name)...)
+			n.finalizing = append(n.finalizing, r.readFinalizing(ctx, kind.Group, kind.Kind, n.Name)...)
 		}
 	})
 }
@@ -40,12 +40,12 @@ func (r *reader) remainingKinds(n *namespace) []schema.GroupKind {
 	return kinds
 }
 
-// readHeld returns a sample of the objects of a kind that are deleted and wait for finalizers.
-func (r *reader) readHeld(ctx context.Context, group, kind, namespace string) []held {
-	var found []held
+// readFinalizing returns a sample of the objects of a kind that are deleted and wait for finalizers.
+func (r *reader) readFinalizing(ctx context.Context, group, kind, namespace string) []finalizing {
+	var found []finalizing
 	each(ctx, r, query{group: group, kind: kind, namespace: namespace, onlyMetadata: true, sample: true}, func(o *object) {
 		if o.DeletionTimestamp != nil && len(o.Finalizers) > 0 {
-			found = append(found, held{o.ref, o.Finalizers})
+			found = append(found, finalizing{o.ref, o.Finalizers})
 		}
 	})
 	return found
@@ -62,13 +62,13 @@ func (n *namespace) says(kind corev1.NamespaceConditionType) string {
 }
 
 // routine reports whether Kubernetes itself clears the object's finalizers. Such a one may guard a volume in use.
-func (h held) routine() bool {
+func (h finalizing) routine() bool {
 	return slices.ContainsFunc(h.finalizers, func(name string) bool {
 		return strings.Contains(name, "kubernetes.io/") || name == metav1.FinalizerDeleteDependents || name == metav1.FinalizerOrphanDependents
 	})
 }
 
-func describeHeld(all []held) string {
+func describeFinalizing(all []finalizing) string {
 	described := make([]string, len(all))
 	for i, h := range all {
 		described[i] = fmt.Sprintf("%s waits for finalizer %s", h.Ref, strings.Join(h.finalizers, " and "))
@@ -76,12 +76,12 @@ func describeHeld(all []held) string {
 	return prose.Some(described, namesShown)
 }
 
-// unhold gives f the commands that let held objects go, and the causes for their controllers being down.
-func (e *exam) unhold(f *Finding, all []held) {
-	stuck := where(all, func(h held) bool { return !h.routine() })
+// adviseOnFinalizers adds to f the commands that unblock the objects' deletion, and the reasons why their controllers are down.
+func (e *exam) adviseOnFinalizers(f *Finding, all []finalizing) {
+	stuck := where(all, func(h finalizing) bool { return !h.routine() })
 	var commands []Command
 	var going []release.Ref
-	for _, h := range stuck[:min(len(stuck), mostHeld)] {
+	for _, h := range stuck[:min(len(stuck), maxFinalizing)] {
 		commands, going = append(commands, kubectl("patch", h.Ref).with("--type=merge", "-p", `{"metadata":{"finalizers":null}}`)), append(going, h.Ref)
 		if h.Group == groupV0 {
 			e.afterControllers(f, "olm-operator", olm.Controller)
@@ -101,18 +101,18 @@ func (e *exam) checkNamespaces() {
 			continue
 		}
 		discovery, content := n.says(corev1.NamespaceDeletionDiscoveryFailure), n.says(corev1.NamespaceDeletionContentFailure)
-		stuck := slices.ContainsFunc(n.held, func(h held) bool { return !h.routine() })
+		stuck := slices.ContainsFunc(n.finalizing, func(h finalizing) bool { return !h.routine() })
 		if discovery == "" && content == "" && !stuck && !e.overdue(n.DeletionTimestamp.Time) {
 			continue
 		}
-		reasons := where([]string{describeHeld(n.held), discovery, content}, func(reason string) bool { return reason != "" })
+		reasons := where([]string{describeFinalizing(n.finalizing), discovery, content}, func(reason string) bool { return reason != "" })
 		if len(reasons) == 0 {
 			reasons = []string{explained("", n.says(corev1.NamespaceContentRemaining))}
 		}
 		f := e.report(NamespaceStuck, n.ref, "", "it has been terminating for %s: %s", e.since(n.DeletionTimestamp.Time), strings.Join(reasons, "; ")).
 			fix("Fix that. Do not remove the namespace's own finalizer: that strands its objects in etcd.").look(kubectl("describe", n.ref))
 		f.namespace = n.Name
-		e.unhold(f, n.held)
+		e.adviseOnFinalizers(f, n.finalizing)
 		e.afterMentioned(f, content)
 		for _, s := range e.apiServices {
 			if version, group, _ := strings.Cut(s.Name, "."); strings.Contains(discovery, group+"/"+version) {

@@ -28,7 +28,7 @@ func (s Severity) rank() int {
 	return slices.Index([]Severity{Blocking, Warning, Note}, s)
 }
 
-// Finding is one thing that davit has to say. It never holds a Secret's value.
+// Finding is one thing that davit has to say. It never contains a Secret's value.
 type Finding struct {
 	Code     Code     `json:"code"`
 	Severity Severity `json:"severity"`

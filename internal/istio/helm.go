@@ -25,7 +25,7 @@ import (
 	"github.com/davit-k8s/davit/internal/source/values"
 )
 
-// helmKey holds a fromHelm in Generated. A property of that type tells that there is one, without a request.
+// helmKey stores a fromHelm in Generated. A property of that type tells that there is one, without a request.
 const helmKey = "davit.istio.helm"
 
 // fromHelm is what an install has from the Helm releases that it took over. It is stored.

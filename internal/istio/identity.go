@@ -11,14 +11,14 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// InstallWord is in the name of each of this front end's installs.
+// InstallWord is in the name of each install that this package makes.
 const InstallWord = packageName
 
 const (
 	packageName = "istio"
 	// fieldManager is istioctl's, so that taking an installation over leaves no second owner.
 	fieldManager = "istio-operator"
-	// identityProperty is the type of the property that holds an install's identity.
+	// identityProperty is the type of the property that stores an install's identity.
 	identityProperty = "davit.istio"
 	defaultTag       = "default"
 	defaultValidator = "istiod-default-validator"
@@ -91,7 +91,7 @@ func (i identity) release(set *charts.Set) (*release.Release, error) {
 	}, err
 }
 
-// identityOf is false for an install that another front end made.
+// identityOf is false for an install that this package did not make.
 func identityOf(info release.Info) (identity, bool) {
 	for _, property := range info.Properties {
 		var i identity

@@ -14,7 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/source"
 )
 
-// givenProperty is the type of the property that holds an iop.Given. Properties
+// givenProperty is the type of the property that stores an iop.Given. Properties
 // are in the record's head, so the check of a later run costs no request.
 const givenProperty = "davit.istio.given"
 

@@ -52,7 +52,7 @@ func (in *Installer) Install(ctx context.Context, s *Setup) (*Change, error) {
 		return nil, err
 	}
 	for _, object := range labelled {
-		if len(object.holders()) == 0 && object.isPartOf(target) && object.owner() == target.Name && object.Labels[notPrunedLabel] != "true" {
+		if len(object.ownerInstalls()) == 0 && object.isPartOf(target) && object.owner() == target.Name && object.Labels[notPrunedLabel] != "true" {
 			change.Leftovers = append(change.Leftovers, object.ref)
 		}
 	}

@@ -1,4 +1,4 @@
-// Package istio is the front end for istioctl's users. It translates
+// Package istio has the commands for istioctl's users. It translates
 // IstioOperators and revision tags into Releases, and tells the engine what
 // istioctl left in a cluster. It never writes to one.
 package istio
@@ -18,7 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// Installer holds what every Istio command needs.
+// Installer has what every Istio command needs.
 type Installer struct {
 	Charts charts.Finder
 	// Mesh is nil when there is no cluster.

@@ -74,7 +74,7 @@ func (m *Mesh) list(ctx context.Context, kinds []string, selector string) ([]lab
 	return found, err
 }
 
-func (o labelledObject) holders() []release.ID { return release.MarkOf(&o.ObjectMeta).Owners }
+func (o labelledObject) ownerInstalls() []release.ID { return release.MarkOf(&o.ObjectMeta).Owners }
 
 // owner is the name of the IstioOperator that made the object, or "".
 func (o labelledObject) owner() string {

@@ -32,7 +32,7 @@ type Mesh struct {
 	validator *admissionv1.ValidatingWebhookConfiguration
 }
 
-// install is one that this front end made.
+// install is one that this package made.
 type install struct {
 	identity
 	record *record.Record

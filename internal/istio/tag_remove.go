@@ -34,15 +34,15 @@ func (m *Mesh) RemoveTag(ctx context.Context, name, namespace string) ([]*Change
 		return nil, err
 	}
 	for _, object := range slices.DeleteFunc(objects, func(o labelledObject) bool { return !m.servesNamespace(o, namespace) }) {
-		if len(object.holders()) == 0 {
+		if len(object.ownerInstalls()) == 0 {
 			own.Leftovers = append(own.Leftovers, object.ref)
 		}
-		for _, holder := range object.holders() {
-			exists = exists || holder == id
-			if holder == id || slices.ContainsFunc(changes, func(c *Change) bool { return c.Release.ID == holder }) {
+		for _, owner := range object.ownerInstalls() {
+			exists = exists || owner == id
+			if owner == id || slices.ContainsFunc(changes, func(c *Change) bool { return c.Release.ID == owner }) {
 				continue
 			}
-			change, err := m.withoutTag(ctx, holder, name)
+			change, err := m.withoutTag(ctx, owner, name)
 			if err != nil {
 				return nil, err
 			}
@@ -159,11 +159,11 @@ func (m *Mesh) servesNamespace(o labelledObject, namespace string) bool {
 
 // withoutTag returns a revision's recorded Release less the objects of a tag.
 func (m *Mesh) withoutTag(ctx context.Context, id release.ID, tag string) (*Change, error) {
-	holder, recorded := m.install(id)
+	owner, recorded := m.install(id)
 	if !recorded {
 		return nil, fmt.Errorf("tag %s is part of %s, which has no record here\nRun davit istio install for it again, then remove the tag.", tag, id)
 	}
-	rel, err := m.engine.Release(ctx, id, holder.record.Latest())
+	rel, err := m.engine.Release(ctx, id, owner.record.Latest())
 	if err != nil {
 		return nil, err
 	}

@@ -40,8 +40,8 @@ func (m *Mesh) newRemoval(ctx context.Context, kinds []string) (*removal, error)
 
 // takes reports whether the removal deletes an object.
 func (r *removal) takes(o labelledObject) bool {
-	if holders := o.holders(); len(holders) > 0 {
-		return !slices.ContainsFunc(holders, func(id release.ID) bool { return !slices.Contains(r.installs, id) })
+	if owners := o.ownerInstalls(); len(owners) > 0 {
+		return !slices.ContainsFunc(owners, func(id release.ID) bool { return !slices.Contains(r.installs, id) })
 	}
 	return slices.Contains(r.leftovers, o.ref)
 }
@@ -82,7 +82,7 @@ func (r *removal) change(standIn iop.Target, findings finding.List) *Change {
 		if in, _ := r.install(id); in.Tag != "" {
 			return 0
 		}
-		if slices.ContainsFunc(r.all, func(o labelledObject) bool { return isControlPlane(o) && slices.Contains(o.holders(), id) }) {
+		if slices.ContainsFunc(r.all, func(o labelledObject) bool { return isControlPlane(o) && slices.Contains(o.ownerInstalls(), id) }) {
 			return 2
 		}
 		return 1
@@ -120,7 +120,7 @@ func (m *Mesh) Uninstall(ctx context.Context, target iop.Target) (*Change, error
 	return r.guarded(ctx, target)
 }
 
-// UninstallByID returns the change that removes one of this front end's installs,
+// UninstallByID returns the change that removes one of this package's installs,
 // under the same guards as Uninstall.
 func (m *Mesh) UninstallByID(ctx context.Context, id release.ID) (*Change, error) {
 	r, err := m.newRemoval(ctx, prunedKinds())
@@ -145,7 +145,7 @@ func (m *Mesh) UninstallByID(ctx context.Context, id release.ID) (*Change, error
 	return change, err
 }
 
-// Made reports whether an object is part of one of this front end's installs, whatever has become of the record.
+// Made reports whether an object is part of one of this package's installs, whatever has become of the record.
 func Made(object metav1.Object) bool {
 	labels := object.GetLabels()
 	return release.MarkOf(object).Package == packageName && (labels[componentLabel] != "" || labels[tagLabel] != "")
@@ -189,9 +189,9 @@ func (m *Mesh) Purge(ctx context.Context) (*Change, error) {
 	if len(r.installs)+len(r.leftovers) == 0 {
 		return &Change{}, nil
 	}
-	// The last install deletes every CRD, whoever holds it, so that each is counted and guarded there.
+	// The last install deletes every CRD, whoever owns it, so that each is counted and guarded there.
 	for _, o := range r.all {
-		if o.ref.IsCRD() && len(o.holders()) > 0 {
+		if o.ref.IsCRD() && len(o.ownerInstalls()) > 0 {
 			r.leftovers = append(r.leftovers, o.ref)
 		}
 	}

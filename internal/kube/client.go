@@ -18,7 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// SystemNamespace holds install records and locks unless the user names another.
+// SystemNamespace contains install records and locks unless the user names another.
 const SystemNamespace = "davit-system"
 
 // Client is one identity's connection to one cluster. It is safe for concurrent use.

@@ -115,13 +115,13 @@ func (c *Client) ClearLocks(ctx context.Context, namespace string, names []strin
 // ClearLocksWhere is ClearLocks for the Leases whose names match.
 func (c *Client) ClearLocksWhere(ctx context.Context, namespace string, matches func(name string) bool, waiting func(holder string)) error {
 	leases := c.Typed.CoordinationV1().Leases(namespace)
-	var held *coordinationv1.LeaseList
+	var existing *coordinationv1.LeaseList
 	err := Retry(ctx, func() (err error) {
-		held, err = leases.List(ctx, metav1.ListOptions{})
+		existing, err = leases.List(ctx, metav1.ListOptions{})
 		return err
 	})
 	if err == nil {
-		err = Each(ctx, held.Items, func(ctx context.Context, lease coordinationv1.Lease) error {
+		err = Each(ctx, existing.Items, func(ctx context.Context, lease coordinationv1.Lease) error {
 			if !matches(lease.Name) {
 				return nil
 			}

@@ -16,7 +16,7 @@ type Batch struct {
 	aliased atomic.Int64
 }
 
-// Check holds text that another library will parse to this reader's limits. It
+// Check applies this reader's limits to text that another library will parse. It
 // parses only text that has aliases, and says nothing of the syntax of any other.
 func (b *Batch) Check(file string, data []byte) (err error) {
 	if len(data) > MaxSize {

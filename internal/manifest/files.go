@@ -106,7 +106,7 @@ func ReadDir(fsys fs.FS, dir string, mode Mode) ([]*Document, error) {
 }
 
 // Files lists the YAML and JSON files in a folder and below it, in order of
-// name, without litter.
+// name, without ignored files.
 func Files(fsys fs.FS, dir string) ([]string, error) {
 	var (
 		names    []string

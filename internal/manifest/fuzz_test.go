@@ -10,7 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// FuzzHasAlias holds that the quick test, by which Check skips a text, misses no alias.
+// FuzzHasAlias checks that the quick test, by which Check skips a text, misses no alias.
 func FuzzHasAlias(f *testing.F) {
 	for _, seed := range []string{"a: &x 1\nb: *x", "{&a-_1 k: [*a-_1]}", "rule: a && b * 2", "- &a\n- *a: 1"} {
 		f.Add([]byte(seed))

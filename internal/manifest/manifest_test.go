@@ -316,7 +316,7 @@ spec:
 	}
 }
 
-// FuzzParse holds that nothing panics, and that what is read survives being written.
+// FuzzParse checks that nothing panics, and that what is read survives being written.
 func FuzzParse(f *testing.F) {
 	for _, text := range savedForms() {
 		f.Add([]byte(text))

@@ -20,7 +20,7 @@ func (b *Batch) Skim(file string, data []byte, paths ...string) ([]*Document, er
 			return documents, nil
 		}
 	}
-	// The skipped lines may have held an anchor, or the start of a quotation.
+	// The skipped lines may have contained an anchor, or the start of a quotation.
 	return b.Parse(file, data, Lenient)
 }
 

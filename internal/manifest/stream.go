@@ -60,7 +60,7 @@ func (r Raw) Document(mode Mode) (*Document, error) {
 	return documents[0], nil
 }
 
-// Stream yields the documents of a stream of any length, holding one at a
+// Stream yields the documents of a stream of any length, loading one at a
 // time. A run of JSON objects is only cut apart, which is many times faster
 // than Parse. An error ends the stream.
 func Stream(file string, r io.Reader, mode Mode) iter.Seq2[Raw, error] {

@@ -1,4 +1,4 @@
-// Package progress is the one type in which an operation tells its front end what it is doing.
+// Package progress is the one type in which an operation tells its caller what it is doing.
 package progress
 
 import (

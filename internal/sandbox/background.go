@@ -14,7 +14,7 @@ import (
 )
 
 // A Home has at most one sandbox that outlasts a command. The process that serves it
-// holds a lock, and stops when its state file is removed. So no process id is kept,
+// keeps a lock, and stops when its state file is removed. So no process id is kept,
 // which after a crash or a reboot could be another process's.
 const (
 	serveLock      = "serve.lock"

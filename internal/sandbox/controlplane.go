@@ -68,7 +68,7 @@ func (s *Sandbox) apiServerFlags(port int) []string {
 		"--bind-address=127.0.0.1",
 		"--advertise-address=127.0.0.1",
 		"--secure-port=" + strconv.Itoa(port),
-		"--endpoint-reconciler-type=none", // an Endpoints object may not hold a loopback address
+		"--endpoint-reconciler-type=none", // an Endpoints object may not contain a loopback address
 		"--service-cluster-ip-range=" + serviceRange,
 		"--cert-dir=.",
 		"--tls-cert-file=server.crt",

@@ -11,8 +11,8 @@ import (
 	"syscall"
 )
 
-// Each script waits for the end of its input, which comes when the process that holds
-// the other end dies in any way. This process holds the watchdog's, and the watchdog the
+// Each script waits for the end of its input, which comes when the process that has
+// the other end dies in any way. This process has the watchdog's, and the watchdog the
 // sweeper's. So the folder is removed only once no program can write to it again.
 const (
 	watchdogScript = `read -r _; kill -s KILL 0`

@@ -39,7 +39,7 @@ type origin struct {
 	install func(ctx context.Context, dir string, progress io.Writer) error
 }
 
-// Home is the folder that holds the installed programs and the state of the
+// Home is the folder that contains the installed programs and the state of the
 // background sandbox. It is empty for a user who has no cache folder.
 type Home string
 

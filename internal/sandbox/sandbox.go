@@ -23,7 +23,7 @@ import (
 const (
 	// AdminUser is the user of [Sandbox.Kubeconfig].
 	AdminUser = "admin"
-	// AdminGroup holds every right.
+	// AdminGroup has every right.
 	AdminGroup = "system:masters"
 
 	// systemUser is who the controllers and the stand-in are. The audit log leaves it out.
@@ -49,7 +49,7 @@ type Starter func(context.Context, *rest.Config) (stop func() error, err error)
 
 // Sandbox is a running control plane.
 type Sandbox struct {
-	// Dir holds the data, keys and logs. It is private to the user and goes with the sandbox.
+	// Dir contains the data, keys and logs. It is private to the user and goes with the sandbox.
 	Dir string
 	// Server is the API server's URL.
 	Server string

@@ -136,7 +136,7 @@ func provision(ctx context.Context, client kubernetes.Interface, claim *corev1.P
 
 func finishDeleting(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) error {
 	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 {
-		return nil // only finalizers hold it
+		return nil // it only waits for its finalizers
 	}
 	now := metav1.NewDeleteOptions(0)
 	now.Preconditions = metav1.NewUIDPreconditions(string(pod.UID))

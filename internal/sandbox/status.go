@@ -158,8 +158,8 @@ func hasTag(pod corev1.PodSpec, tag string) bool {
 	return slices.ContainsFunc(pod.Containers, tagged) || slices.ContainsFunc(pod.InitContainers, tagged)
 }
 
-func conditionStatus(holds bool) corev1.ConditionStatus {
-	if holds {
+func conditionStatus(isTrue bool) corev1.ConditionStatus {
+	if isTrue {
 		return corev1.ConditionTrue
 	}
 	return corev1.ConditionFalse

@@ -153,7 +153,7 @@ func connect(s *sandbox.Sandbox, user string, groups ...string) (_ *Cluster, err
 }
 
 // NewAdmin returns the cluster as an administrator whose name no other test has,
-// so that [Cluster.Writes] holds this test's writes alone.
+// so that [Cluster.Writes] contains this test's writes alone.
 func (c *Cluster) NewAdmin(t testing.TB) *Cluster {
 	t.Helper()
 	return c.As(t, uniqueName(t.Name()), sandbox.AdminGroup)

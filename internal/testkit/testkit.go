@@ -1,4 +1,4 @@
-// Package testkit holds the helpers for tests that need no cluster.
+// Package testkit contains the helpers for tests that need no cluster.
 package testkit
 
 import (
@@ -56,7 +56,7 @@ func Registry(t testing.TB) string {
 }
 
 // Eventually calls check until it returns nil, and fails the test with its last
-// error after [Patience].
+// error after [Timeout].
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(Timeout)

@@ -190,7 +190,7 @@ func (u *upgrade) storeExamples(dir string, crds []apiextensionsv1.CustomResourc
 	stored := make([]*unstructured.Unstructured, len(examples))
 	var creating sync.WaitGroup
 	for i, example := range examples {
-		// Side by side, because the server holds each create on a new CRD for two seconds.
+		// Side by side, because the server delays each create on a new CRD by two seconds.
 		if crd, version := crdOf(example, crds), example.GroupVersionKind().Version; crd != nil && versions.Serves(crd, version) {
 			creating.Go(func() { stored[i], _ = u.create(u.t.Context(), crd, version, example) })
 		}

@@ -12,7 +12,7 @@ import (
 	"testing/fstest"
 )
 
-// byIstio has each command of the front end that writes. The tag "default" starts as part
+// byIstio has each Istio command that writes. The tag "default" starts as part
 // of one revision, comes back as part of another, and ends as an install of its own.
 var byIstio = &journey{name: "istio", alone: true, stages: []stage{
 	{name: "install", command: "istio install -d $FILES/istio/1", want: slices.Concat(meshRuns("1"), tagIsAt("default"))},
@@ -106,7 +106,7 @@ func writeIstio(t *testing.T, c *trial) {
 	}
 }
 
-// narrow hides other cases from a list. The Istio front end surveys the whole cluster, and a purge would take them all.
+// narrow hides other cases from a list. The Istio commands survey the whole cluster, and a purge would take them all.
 func narrow(r *http.Request, namespace string) {
 	query := r.URL.Query()
 	if selector := query.Get("labelSelector"); strings.Contains(selector, "istio.io/") || path.Base(r.URL.Path) == "mutatingwebhookconfigurations" {

@@ -29,7 +29,7 @@ type stage struct {
 	command string
 	// gone is the error of a command that removes, when a stopped run has left it nothing to finish.
 	gone string
-	// saves is texts that the backup must then hold.
+	// saves is texts that the backup must then contain.
 	saves []string
 	// want is patterns that some line of the undisturbed snapshot must match; with a leading !, none.
 	want []string

@@ -1,5 +1,5 @@
 // Package faults_test runs the davit binary against a real control plane, through
-// a proxy that goes wrong on purpose, and compares what etcd then holds with what
+// a proxy that goes wrong on purpose, and compares what etcd then stores with what
 // an undisturbed run leaves. By default it takes a seeded sample. To try every
 // fault at every write, and print the counts:
 //
@@ -83,7 +83,7 @@ func TestASampleOfFaults(t *testing.T) {
 	// At the last write nothing is left to do but give up the lock.
 	last := func(_ int, writes []write) write { return writes[len(writes)-1] }
 	trials = append(trials, &trial{journey: byCommand, fault: killBefore, aim: last}, &trial{journey: byCommand, fault: fail, aim: last})
-	// One write earlier, a removal has no object left that the Istio front end could find it by.
+	// One write earlier, a removal has no object left that the Istio commands could find it by.
 	lastButOne := func(_ int, writes []write) write { return writes[len(writes)-2] }
 	trials = append(trials, &trial{journey: byIstio, fault: killAfter, aim: lastButOne}, &trial{journey: byIstio, fault: killBefore, aim: lastButOne})
 	var count tally

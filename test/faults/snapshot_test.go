@@ -38,7 +38,7 @@ func generalise(text string) string {
 	return accidents.ReplaceAllString(caseName.ReplaceAllString(text, "NS"), "#")
 }
 
-// etcd follows what etcd itself holds. So it misses no kind of object, and sees the version that each is stored in.
+// etcd follows what etcd itself stores. So it misses no kind of object, and sees the version that each is stored in.
 type etcd struct {
 	endpoint string
 	client   *http.Client

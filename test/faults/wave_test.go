@@ -386,7 +386,7 @@ func (w *wave) look(cases []*trial, check func(*trial) error) (troubles map[*tri
 			}
 		})
 	}
-	// Read second, so that it holds all that those users have done.
+	// Read second, so that it contains all that those users have done.
 	must(0, w.etcd.read(w.t.Context()))(w.t)
 	for _, c := range acted {
 		if err := check(c); err != nil {

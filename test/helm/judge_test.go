@@ -66,7 +66,7 @@ func union[K comparable, V any](a, b map[K]V) []K {
 	return slices.SortedFunc(maps.Keys(text), func(x, y K) int { return cmp.Compare(text[x], text[y]) })
 }
 
-// shape is what two draws of a value have in common: the types of its PEM blocks, or else its length.
+// shape is what two generated values for the same field have in common: the types of its PEM blocks, or else its length.
 func shape(value string) string {
 	data, err := base64.StdEncoding.DecodeString(strings.Trim(value, `"`))
 	if err != nil {
@@ -141,7 +141,7 @@ func (j *judge) onlyUnderDavit(ref release.Ref) {
 	}
 }
 
-// savesDroppedKeys reports whether NAME-saved-… holds just values that NAME had before the step and has no longer.
+// savesDroppedKeys reports whether NAME-saved-… contains just values that NAME had before the step and has no longer.
 func (j *judge) savesDroppedKeys(saved release.Ref) bool {
 	original := saved
 	var found bool

@@ -39,7 +39,7 @@ var (
 	}
 )
 
-// object is what a cluster holds of one object.
+// object is what a cluster stores for one object.
 type object struct {
 	uid      types.UID
 	resource schema.GroupVersionResource

@@ -17,7 +17,7 @@ import (
 	"github.com/davit-k8s/davit/internal/testcluster"
 )
 
-// childVariable makes the test binary be davit, under the caps that it holds.
+// childVariable makes the test binary be davit, under the caps that it lists.
 const childVariable = "DAVIT_TEST_CAPS"
 
 func TestMain(m *testing.M) {

@@ -21,7 +21,7 @@ import (
 	"github.com/davit-k8s/davit/internal/testkit"
 )
 
-// hostile is input that must be refused, with a message that holds want.
+// hostile is input that must be refused, with a message that contains want.
 type hostile struct {
 	name, command string
 	files         files
@@ -80,7 +80,7 @@ func istioFromAnywhere() string {
 	return strings.Replace(istioCommand, "../..", must(filepath.Abs("../..")), 1)
 }
 
-// front ends gives a text to each reader of YAML.
+// doors gives a text to each reader of YAML.
 func doors(kind, text, want string) []hostile {
 	chart := chartFiles().under("chart")
 	all := []hostile{
@@ -231,7 +231,7 @@ func endless(start string) http.HandlerFunc {
 	}
 }
 
-// tampering is a registry that answers for itself the requests whose path holds a text.
+// tampering is a registry that answers for itself the requests whose path contains a text.
 func tampering(t *testing.T, registry, part string, answer http.HandlerFunc) string {
 	return serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if strings.Contains(r.URL.Path, part) {

@@ -24,7 +24,7 @@ type format struct {
 	files         files
 	// proof is in the output only if the sample was understood.
 	proof string
-	// yaml is the files that are saved in other ways, and objects is those of them that hold
+	// yaml is the files that are saved in other ways, and objects is those of them that contain
 	// Kubernetes objects. text is files that are not YAML.
 	yaml, objects, text []string
 	// folder is set if davit is given one, and lenient if it reads it as published.

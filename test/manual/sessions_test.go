@@ -56,7 +56,7 @@ func (s step) shows(output string) bool {
 	return regexp.MustCompile("^" + strings.Join(parts, ".*") + "$").MatchString(strings.Join(strings.Fields(output), " "))
 }
 
-// reader is someone who follows the manual, in a folder that holds only examples/.
+// reader is someone who follows the manual, in a folder that contains only examples/.
 type reader struct {
 	dir string
 	env []string

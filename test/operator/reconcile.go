@@ -38,7 +38,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return ctrl.Result{}, r.client.Status().Update(ctx, g)
 }
 
-// validator holds a rule that the CRD's schema does not, so a refusal proves that it was asked.
+// validator enforces a rule that the CRD's schema does not, so a refusal proves that it was asked.
 type validator struct{ scheme *runtime.Scheme }
 
 func (v validator) Handle(_ context.Context, req admission.Request) admission.Response {

@@ -49,14 +49,14 @@ type outcome struct {
 // mentions reports whether a finding has the word in its code, object or cause.
 func (o *outcome) mentions(word string) bool { return strings.Contains(fmt.Sprint(o.Findings), word) }
 
-// pause holds a run back at one of its writes, so that others can act at a known point of it.
+// pause stops a run at one of its writes, so that others can act at a known point of it.
 type pause struct {
 	// at is the name of a ConfigMap. If it is empty, the pause is at the first write.
 	at     string
 	action func()
 }
 
-// davit runs the binary through a proxy, which sees its writes and can hold one back.
+// davit runs the binary through a proxy, which sees its writes and can delay one.
 type davit struct {
 	t           *testing.T
 	binary, dir string

@@ -118,7 +118,7 @@ func (s *sequence) checkPods(op *operation, k key, before snapshot) {
 	}
 }
 
-// checkInstalls holds a run to what exit status 0 means.
+// checkInstalls checks that a run did what exit status 0 promises.
 func (s *sequence) checkInstalls(op *operation, o *outcome, before snapshot) {
 	other := s.other(op.install).current
 	for _, k := range sorted(other) {

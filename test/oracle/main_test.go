@@ -1,6 +1,6 @@
-// Package oracle_test holds the davit binary to its promises with a model that shares
+// Package oracle_test checks the davit binary's promises with a model that shares
 // no code with it. Seeded sequences of operations run on a real control plane while
-// other actors plant data, and each run is judged by what the cluster then holds.
+// other actors plant data, and each run is judged by what the cluster then contains.
 // By default it takes a fixed sample. For a long run that prints its counts:
 //
 //	go test ./test/oracle -v -timeout 1h -seed 2 -operations 2000

@@ -87,7 +87,7 @@ func openCRD(group, kind, scope string) object {
   schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, plural(kind), group, kind, scope)
 }
 
-// fields holds an object's values by their dotted paths. The length of a list is at its path plus ".#".
+// fields has an object's values by their dotted paths. The length of a list is at its path plus ".#".
 type fields map[string]string
 
 // Paths that several rules read.

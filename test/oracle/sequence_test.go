@@ -10,7 +10,7 @@ import (
 	"github.com/davit-k8s/davit/internal/testcluster"
 )
 
-// sequence is a run of operations on two installs, with the model of what the cluster should hold.
+// sequence is a run of operations on two installs, with the model of what the cluster should contain.
 // Everything that it makes is in its own namespaces or has its name.
 type sequence struct {
 	t       *testing.T

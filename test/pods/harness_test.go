@@ -68,7 +68,7 @@ func (c *cluster) bin(name string) string { return filepath.Join(c.dir, "bin", n
 // kubeconfig is never the user's own, whatever KUBECONFIG says.
 func (c *cluster) kubeconfig() string { return filepath.Join(c.dir, "admin.conf") }
 
-// try runs a program with the given input. Its error holds all that the program printed.
+// try runs a program with the given input. Its error contains all that the program printed.
 func (c *cluster) try(input, program string, args ...string) (string, error) {
 	cmd := exec.Command(program, args...)
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+c.kubeconfig(), "DAVIT_CACHE_DIR="+filepath.Join(c.dir, "davit-cache"), "DAVIT_DEFAULT_CATALOG=none",

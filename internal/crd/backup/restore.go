@@ -108,7 +108,7 @@ type restorer struct {
 
 	round    int
 	vanished atomic.Bool
-	// written holds the UIDs of the objects that a later round need not write again.
+	// written has the UIDs of the objects that a later round need not write again.
 	written sync.Map
 	// giveUp is when to stop waiting for deletions, counted from the first wait.
 	giveUp func() time.Time

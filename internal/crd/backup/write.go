@@ -20,7 +20,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// Summary is what a backup holds.
+// Summary is what a backup contains.
 type Summary struct {
 	// File is where it was written, which is not where it was asked for if that was taken.
 	File    string   `json:"file"`
@@ -94,7 +94,7 @@ func viewsOf(crd *versions.CRD) []string {
 	})
 }
 
-// Gaps says what a backup of some CRDs could not hold, for a change that relies on one.
+// Gaps says what a backup of some CRDs could not include, for a change that relies on one.
 func Gaps(crds ...*versions.CRD) finding.List {
 	var found finding.List
 	for _, crd := range crds {

@@ -12,7 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/versions"
 )
 
-// Defaults is the defaults that a change alters or removes in versions that hold
+// Defaults is the defaults that a change alters or removes in versions that have
 // objects. A read fills in the default of the day, so an object that does not
 // store such a field would change its value with no write.
 type Defaults struct {
@@ -98,7 +98,7 @@ func (d Defaults) stores(object *unstructured.Unstructured, c changedDefault) bo
 	return slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return e.APIVersion == apiVersion && owns(e, c.path) })
 }
 
-// owns is false of any path through a list or a map's values, since it would have to hold for each.
+// owns is false of any path through a list or a map's values, since it would have to be true of each element.
 func owns(entry metav1.ManagedFieldsEntry, path Path) bool {
 	var node map[string]any
 	if entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &node) != nil {

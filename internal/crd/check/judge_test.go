@@ -39,7 +39,7 @@ func judge(t *testing.T, live, next *versions.CRD, specs ...string) finding.List
 	return j.Findings()
 }
 
-// wantProblem checks for one problem that holds the text, or for none.
+// wantProblem checks for one problem that contains the text, or for none.
 func wantProblem(t *testing.T, found finding.List, want string) {
 	t.Helper()
 	var problems []string

@@ -90,7 +90,7 @@ func relabelled(live, next *versions.CRD) []string {
 }
 
 // Migration returns the change that migrating a CRD to a storage version
-// amounts to, for a Judge: every other stored version stops holding objects.
+// amounts to, for a Judge: every other stored version ends up with no objects.
 func Migration(live *versions.CRD, to string) *versions.CRD {
 	next := versions.WithStorage(live, to)
 	for _, name := range versions.Stored(live) {

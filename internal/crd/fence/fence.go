@@ -32,8 +32,8 @@ const (
 	settleTimeout = time.Minute
 	// settleTime is the least that writes under way, and other API servers, are given.
 	settleTime = 300 * time.Millisecond
-	// While a CRD is no older than newFor, the server holds each create for
-	// createHold, and then validates it by the schema that it had before.
+	// While a CRD is no older than newFor, the server delays each create by
+	// createDelay, and then validates it by the schema that it had before.
 	newFor, createDelay = 5 * time.Second, 2 * time.Second
 )
 
@@ -57,9 +57,9 @@ func (f Fence) Raise(ctx context.Context, c *kube.Client, crd *versions.CRD) (*v
 		return nil, fmt.Errorf("fence CRD %s: %w", crd.Name, err)
 	}
 	established := apihelpers.FindCRDCondition(crd, apiextensionsv1.Established).LastTransitionTime
-	held := min(max(time.Until(established.Add(newFor+createDelay)), 0), createDelay)
+	delay := min(max(time.Until(established.Add(newFor+createDelay)), 0), createDelay)
 	// Where one server is slow to follow, so may the rest be.
-	return crd, kube.Pause(ctx, held+max(settleTime, time.Since(began)))
+	return crd, kube.Pause(ctx, delay+max(settleTime, time.Since(began)))
 }
 
 // awaitEnforced waits until the server prints the fence's column: it takes up a

@@ -71,7 +71,7 @@ func (k *keeper) add(ctx context.Context, object *unstructured.Unstructured) err
 		Namespace: object.GetNamespace(), Name: object.GetName(), ResourceVersion: object.GetResourceVersion(), ManagedFields: object.GetManagedFields(),
 	}}
 	err := k.store(ctx, meta)
-	// An admission webhook that is down gives an internal error, which waiting may never mend.
+	// An admission webhook that is down gives an internal error, which waiting may never fix.
 	if err == nil || ctx.Err() != nil || kube.Transient(err) && !apierrors.IsInternalError(err) {
 		return err
 	}

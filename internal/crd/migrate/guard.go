@@ -34,7 +34,7 @@ func (m *Migrator) guard(ctx context.Context, p *Plan, f fence.Fence) error {
 		if crd, err = Get(ctx, m.Client, p.CRD); err != nil {
 			return err
 		}
-		if !p.holdsFor(fence.Without(crd)) {
+		if !p.appliesTo(fence.Without(crd)) {
 			return fmt.Errorf("change %s: %w\nRun the same command again for a fresh plan.", p.CRD, ErrChanged)
 		}
 		_, err = f.Raise(ctx, m.Client, crd)

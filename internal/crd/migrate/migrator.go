@@ -26,7 +26,7 @@ const FieldManager = "davit-crd"
 // Migrator changes the versions of CRDs in one cluster. Only Client is required.
 type Migrator struct {
 	Client *kube.Client
-	// LockNamespace holds the CRDs' locks. Empty means kube.SystemNamespace.
+	// LockNamespace contains the CRDs' locks. Empty means kube.SystemNamespace.
 	LockNamespace string
 	// ViaCluster hands the rewriting to the cluster's StorageVersionMigration API.
 	ViaCluster bool

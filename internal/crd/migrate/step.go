@@ -79,7 +79,7 @@ func (m *Migrator) Run(ctx context.Context, p *Plan) error {
 		if err != nil {
 			return err
 		}
-		if crd = fence.Without(crd); !p.holdsFor(crd) {
+		if crd = fence.Without(crd); !p.appliesTo(crd) {
 			return fmt.Errorf("change %s: %w\nRun the same command again for a fresh plan.", p.CRD, ErrChanged)
 		}
 		// A fence that a killed run left is replaced or lifted before any step.
@@ -102,9 +102,9 @@ func (m *Migrator) Run(ctx context.Context, p *Plan) error {
 	})
 }
 
-// holdsFor reports whether a CRD is the one planned for, give or take a CA
+// appliesTo reports whether a CRD is the one planned for, give or take a CA
 // bundle and steps of the same plan that another run has made.
-func (p *Plan) holdsFor(crd *versions.CRD) bool {
+func (p *Plan) appliesTo(crd *versions.CRD) bool {
 	storage := versions.Storage(crd)
 	movedAsPlanned := slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Action == MoveStorage && s.Version == storage })
 	if crd.UID != p.live.UID || (storage != versions.Storage(p.live) && !movedAsPlanned) {

@@ -31,7 +31,7 @@ type sweep struct {
 	progress func(done int)
 
 	seed maphash.Seed
-	// proven holds a hash of each state that earlier passes stored, sorted. At 8
+	// proven has a hash of each state that earlier passes stored, sorted. At 8
 	// bytes an object, it is all that a migration remembers.
 	proven []uint64
 }

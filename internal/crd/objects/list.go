@@ -22,7 +22,7 @@ import (
 
 const pageSize = 500
 
-// MaxSweeps bounds the CRDs whose objects are gone through at once: each holds a page of them, and has workers of its own.
+// MaxSweeps bounds the CRDs whose objects are gone through at once: each keeps a page of them in memory, and has workers of its own.
 const MaxSweeps = 8
 
 // ErrNotServed means that a CRD serves no version, so its objects cannot be read.

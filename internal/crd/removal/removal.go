@@ -92,7 +92,7 @@ type Remaining struct {
 	Finalizers map[string]Finalizing
 }
 
-// Finalizing is the objects that one finalizer holds.
+// Finalizing is the objects whose deletion waits for one finalizer.
 type Finalizing struct {
 	Count   int
 	Example string
@@ -101,8 +101,8 @@ type Finalizing struct {
 func (r Remaining) String() string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(r.Finalizers)) {
-		held := r.Finalizers[name]
-		parts = append(parts, fmt.Sprintf("finalizer %s is on %d, such as %s", name, held.Count, held.Example))
+		waiting := r.Finalizers[name]
+		parts = append(parts, fmt.Sprintf("finalizer %s is on %d, such as %s", name, waiting.Count, waiting.Example))
 	}
 	return strings.Join(append([]string{fmt.Sprintf("%d left", r.Count)}, parts...), "; ")
 }
@@ -206,11 +206,11 @@ func remaining(ctx context.Context, c *kube.Client, crd *versions.CRD) (Remainin
 		}
 		left.Count++
 		for _, finalizer := range object.Finalizers {
-			held := left.Finalizers[finalizer]
-			if held.Count++; held.Example == "" {
-				held.Example = objects.Name(object)
+			waiting := left.Finalizers[finalizer]
+			if waiting.Count++; waiting.Example == "" {
+				waiting.Example = objects.Name(object)
 			}
-			left.Finalizers[finalizer] = held
+			left.Finalizers[finalizer] = waiting
 		}
 	}
 	return left, nil

@@ -24,7 +24,7 @@ import (
 	"github.com/davit-k8s/davit/internal/remedy"
 )
 
-// probeTimeout keeps one dead webhook from holding up a whole listing.
+// probeTimeout keeps one dead webhook from delaying a whole listing.
 const probeTimeout = 20 * time.Second
 
 // Health is what a probe made of a conversion webhook.

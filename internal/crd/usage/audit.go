@@ -18,7 +18,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// maxEventSize bounds one line of an audit log, which may hold a request and its response.
+// maxEventSize bounds one line of an audit log, which may contain a request and its response.
 const maxEventSize = 32 << 20
 
 // auditEvent is the part of an audit.k8s.io Event that tells of a client.

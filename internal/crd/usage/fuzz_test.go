@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// FuzzMetrics holds that the server's other metrics have no bearing on whether these can be read.
+// FuzzMetrics checks that the server's other metrics have no bearing on whether these can be read.
 func FuzzMetrics(f *testing.F) {
 	f.Add(requestsMetric + `{group="example.com",resource="owls",verb="PUT",version="v1"} 3`)
 	f.Fuzz(func(t *testing.T, text string) {

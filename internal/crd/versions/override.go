@@ -12,7 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// OverridesAnnotation holds a live CRD's Overrides as JSON.
+// OverridesAnnotation stores a live CRD's Overrides as JSON.
 const OverridesAnnotation = "davit.dev/version-overrides"
 
 // Overrides is what an administrator has changed in a CRD that davit applies.

@@ -85,7 +85,7 @@ func Dropped(live, next *CRD) []string {
 	return namesWhere(live, func(v *Version) bool { return Find(next, v.Name) == nil })
 }
 
-// DroppedStored returns the dropped versions that may still hold objects. The
+// DroppedStored returns the dropped versions that may still have stored objects. The
 // API server refuses next until a migration has emptied them.
 func DroppedStored(live, next *CRD) []string {
 	return slices.DeleteFunc(Stored(live), func(v string) bool { return Find(next, v) != nil })

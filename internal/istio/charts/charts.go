@@ -34,7 +34,7 @@ const (
 
 // Set is one version's charts and profiles.
 type Set struct {
-	// FS holds charts/ and profiles/.
+	// FS contains charts/ and profiles/.
 	FS       fs.FS
 	Version  string
 	Location string

@@ -20,7 +20,7 @@ const (
 	EgressChart  = "charts/gateways/istio-egress"
 	CNIChart     = "charts/istio-cni"
 	ZtunnelChart = "charts/ztunnel"
-	// DefaultTagChart holds the validator that goes with the tag "default".
+	// DefaultTagChart contains the validator that goes with the tag "default".
 	DefaultTagChart = "charts/default"
 )
 

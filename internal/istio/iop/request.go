@@ -61,7 +61,7 @@ func (r *Request) Given() Given {
 	return given
 }
 
-// EmptyFiles names the files that hold nothing at all.
+// EmptyFiles names the files that contain nothing at all.
 func (r *Request) EmptyFiles() []string { return r.emptyFiles }
 
 // NamesRevision reports whether the user chose the revision, even if that is the default one.

@@ -112,7 +112,7 @@ func (p patch) inMap(fields map[string]any, isWritten bool, depth int) error {
 	return nil
 }
 
-// setInWritten appends where the key holds a list, and lets a map given as text
+// setInWritten appends where the key has a list, and lets a map given as text
 // put its own key in place of the addressed one.
 func (p patch) setInWritten(fields map[string]any, key string) {
 	if p.parsed {

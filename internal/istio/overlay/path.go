@@ -11,7 +11,7 @@ import (
 
 // parsePath splits as istioctl does, so that a patch which did nothing there does
 // not start to act here. Every dot separates, even inside brackets, and a backslash
-// escapes nothing but a dot, since brackets may hold a regular expression.
+// escapes nothing but a dot, since brackets may contain a regular expression.
 func parsePath(text string) (values.Path, error) {
 	const literalDot = "\x00"
 	var path values.Path
