@@ -117,7 +117,7 @@ func TestAnUpgradeCanMendADeadConversionWebhook(t *testing.T) {
 	// The server may still list from its cache, in which case nothing is in the way.
 	if change := w.plan(cure); change.Findings.Err() != nil {
 		w.refused(change, check.ObjectsUnreadable)
-		if fix := change.Findings.Blocking()[0].Fix; !strings.Contains(fix, "--skip-crds") {
+		if fix := change.Findings.Blocking()[0].Worded(testkit.Flags()).Fix; !strings.Contains(fix, "--skip-crds") {
 			t.Errorf("the fix is %q", fix)
 		}
 	}

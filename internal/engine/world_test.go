@@ -152,8 +152,8 @@ func (w *world) says(err error, words ...string) {
 		w.t.Fatalf("no error, want one with %q", words)
 	}
 	for _, word := range words {
-		if !strings.Contains(err.Error(), strings.ReplaceAll(word, "$NS", w.ns)) {
-			w.t.Errorf("%q is not in the error: %v", word, err)
+		if !strings.Contains(testkit.Said(err), strings.ReplaceAll(word, "$NS", w.ns)) {
+			w.t.Errorf("%q is not in the error: %s", word, testkit.Said(err))
 		}
 	}
 }

@@ -114,7 +114,7 @@ func (s *site) refusals() {
 	s.delete("ClusterExtension//going")
 	s.davit(3, adopt, "DeletionPending")
 	s.patch("ClusterExtension//going", `[{"op": "remove", "path": "/metadata/finalizers"}]`)
-	s.davit(0, "olm adopt --no-controller --dry-run -o json", `"applied": false`, `"api": "v1"`, `"code": "RightsAwaitApproval"`)
+	s.davit(0, "olm adopt --no-controller --dry-run -o json", `"status": "planned"`, `"api": "v1"`, `"code": "RightsAwaitApproval"`)
 }
 
 func (s *site) preview() {

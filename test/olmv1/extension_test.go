@@ -311,7 +311,7 @@ func TestOLMInstallAndUninstallKnowOfV1(t *testing.T) {
 	u.apply(extension("app", "", ""))
 	u.says(app, "True/Retrying: …")
 	plan, _ = u.davit(0, "olm uninstall --dry-run")
-	u.same("the plan", plan, "…FinalizerCleared ClusterExtension/$NS-app…")
-	plan, refusal := u.davit(3, "uninstall olm -n olm --delete-crds --allow CRDHasObjects --dry-run")
-	u.same("the refusal", plan+refusal, "…OperatorsRemain ClusterExtension/$NS-app…")
+	u.same("the plan", plan, "…FinalizerCleared…ClusterExtension/$NS-app…")
+	plan, refusal := u.davit(3, "uninstall olm -n olm --delete-crds --allow CRDHasObjects --dry-run -o json")
+	u.same("the refusal", plan+refusal, "…OperatorsRemain…ClusterExtension/$NS-app…")
 }

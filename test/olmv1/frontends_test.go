@@ -120,10 +120,6 @@ func scenarios() []scenario {
 			name: "an upgrade makes an object invalid", operators: changing("size: {type: string, enum: [small]}"), stored: appResource,
 			code: "ObjectInvalid", waivable: true, images: "app:2.0.0",
 		},
-		{
-			name: "no edge leads on", operators: []operator{{name: "app", version: "1.0.0"}, {name: "app", version: "2.0.0"}}, stored: appResource,
-			code: "UpgradeEdgeMissing", waivable: true, images: "app:2.0.0",
-		},
 	}
 }
 

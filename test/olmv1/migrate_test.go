@@ -55,7 +55,7 @@ func TestMigrateAndBack(t *testing.T) {
 	u.push("main", withWebhook(line("1.0.0", "1.1.0")))
 	u.apply(v0Catalog, v0Group("targetNamespaces: [$NS]"), v0Subscription("installPlanApproval: Manual, startingCSV: $NS-app.v1.0.0, config: "+config))
 	u.await("Subscription/$NS-app", "{.status.installPlanRef.name}", "install-…")
-	_, refusal := u.davit(3, "olm migrate $NS-app -n $NS -y")
+	refusal, _ := u.davit(3, "olm migrate $NS-app -n $NS -y")
 	u.same("the refusal", refusal, "…NotAtRest…")
 	// A plan whose findings change is replaced and asks again, and other tests' operators can change them.
 	testkit.Eventually(t, func() error {
@@ -68,7 +68,7 @@ func TestMigrateAndBack(t *testing.T) {
 	before, rights := u.running(), u.rights()
 
 	u.patch("Subscription/$NS-app", `{"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": "a"}}}`)
-	_, refusal = u.davit(3, "olm migrate $NS-app -n $NS -y")
+	refusal, _ = u.davit(3, "olm migrate $NS-app -n $NS -y")
 	u.same("the refusal", refusal, "…TrackedByGitOps…davit olm convert…")
 	u.patch("Subscription/$NS-app", `{"metadata": {"labels": null}}`)
 	plan, _ := u.davit(0, "olm migrate $NS-app -n $NS --dry-run")
@@ -123,7 +123,7 @@ func TestMigrateSetsOffNoHeldUpgradeAndNoPruning(t *testing.T) {
 	const held = "OperatorCondition/$NS-app.v1.0.0"
 	u.await(held, "{.kind}", "OperatorCondition")
 	u.patch(held, `{"spec": {"conditions": [{"type": "Upgradeable", "status": "False", "reason": "Busy", "message": "busy", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}}`)
-	_, refusal := u.davit(3, "olm migrate $NS-app -n $NS -y")
+	refusal, _ := u.davit(3, "olm migrate $NS-app -n $NS -y")
 	u.same("the refusal", refusal, "…UpgradeHoldLost…davit.dev/version=1.0.0…")
 
 	u.patch("Subscription/$NS-app", `{"metadata": {"annotations": {"davit.dev/version": "1.0.0"}, "labels": {"app.kubernetes.io/instance": "shop", "team": "data"}}}`)

@@ -58,7 +58,7 @@ func SettingsOf(e *api.ClusterExtension) (*Settings, finding.List) {
 // RecordedIn reports whether a Release was rendered with these settings.
 func (s Settings) RecordedIn(rel *release.Release) bool {
 	var recorded Settings
-	return json.Unmarshal(rel.Inputs, &recorded) == nil && JSON(s) == JSON(recorded)
+	return json.Unmarshal(rel.Inputs, &recorded) == nil && s.WatchNamespace == recorded.WatchNamespace && JSON(s.DeploymentConfig) == JSON(recorded.DeploymentConfig)
 }
 
 // LabelExtension marks every object as the extension's. Drift is watched by these labels.

@@ -20,7 +20,7 @@ type Inputs struct {
 	Crowded bool                         `json:"crowded,omitempty"`
 
 	// Version is that of the Release that they were read from.
-	Version string
+	Version string `json:"-"`
 }
 
 func (in Inputs) encode() (json.RawMessage, error) {

@@ -28,7 +28,7 @@ func TestTheCommandLineKnowsTheControllersInstalls(t *testing.T) {
 	run("approve other -y", 1, "These have one: app")
 	run("approve --dry-run", 0, "Upgrade app from 1.0.0 to 2.0.0", "update Deployment/")
 	run("approve", 2, "Pass -y")
-	run("approve app -y -o json", 0, `"approved": true`)
+	run("approve app -y -o json", 0, `"status": "applied"`)
 	upgraded()
 	run("approve -y", 1, "no InstallPlan awaits approval")
 	run("history app", 0, "1 1.0.0 install superseded", "2 2.0.0 upgrade deployed", "Subscription/app")
