@@ -182,6 +182,10 @@ func heldBack(undone []release.Ref, waits []apply.Wait) finding.List {
 	return held
 }
 
+// restartTimeout is the least time for a rollback that starts a stopped operator again. The time that was
+// too short for a migration is too short to migrate back, and would leave the operator down.
+const restartTimeout = 30 * time.Minute
+
 // Undo follows a failed plan, and returns an error that says what the cluster is left with.
 // An uninstall is not undone, and gives none.
 func (e *Engine) Undo(ctx context.Context, failed *plan.Plan, options ApplyOptions) error {
@@ -205,6 +209,9 @@ func (e *Engine) Undo(ctx context.Context, failed *plan.Plan, options ApplyOptio
 		err = change.Findings.Err()
 	}
 	if err == nil {
+		if options.Timeout > 0 && slices.ContainsFunc(failed.Changes, func(c plan.Change) bool { return c.Action == plan.Stop }) {
+			options.Timeout = max(options.Timeout, restartTimeout)
+		}
 		bounded, cancel := options.bound(ctx)
 		defer cancel()
 		undone := &result{plan: change.Plans[0]}

@@ -151,3 +151,33 @@ func TestAStuckMigrationEndsWithItsRun(t *testing.T) {
 		})
 	}
 }
+
+// slowRewrite takes longer over the rewrite of a widget than a run with that timeout has.
+type slowRewrite struct {
+	next    http.RoundTripper
+	timeout time.Duration
+}
+
+func (s slowRewrite) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/widgets/one") && !r.URL.Query().Has("dryRun") {
+		if err := kube.Pause(r.Context(), s.timeout); err != nil {
+			return nil, err
+		}
+	}
+	return s.next.RoundTrip(r)
+}
+
+func TestAMigrationThatTimesOutLeavesTheOperatorRunning(t *testing.T) {
+	const timeout = 10 * time.Second
+	w := newWorld(t)
+	w.install(w.release("1", crd("", version("v1", true, "size")), deployment("web:1", "")))
+	w.widget("v1").apply("user", widget("v1", "size: large"))
+	change := w.plan(w.release("2", crd("", version("v2", true, "size")), deployment("web:1", "")))
+	config := rest.CopyConfig(w.cluster.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return slowRewrite{next, timeout} })
+
+	_, err := engine.New(must(kube.New(config))(t), w.ns).Apply(t.Context(), change, engine.ApplyOptions{Timeout: timeout, RollbackOnFailure: true})
+	w.says(err, "timed out", "was rolled back to revision 1")
+	w.deployment().want("status.readyReplicas", "1")
+	w.widget("v1").want("spec.size", "large")
+}

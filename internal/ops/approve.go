@@ -49,6 +49,10 @@ type ApprovalRequest struct {
 
 // PlanApproval plans to approve an InstallPlan, or what has been held for an operator since its adoption.
 func (c *Cluster) PlanApproval(ctx context.Context, r ApprovalRequest, o Options) (*Plan, error) {
+	return c.start(ctx, func(ctx context.Context) (*Plan, error) { return c.planApproval(ctx, r, o) })
+}
+
+func (c *Cluster) planApproval(ctx context.Context, r ApprovalRequest, o Options) (*Plan, error) {
 	held, err := adopt.ListWaiting(ctx, c.kube, r.Namespace, !r.NamespaceGiven)
 	// The right to approve a namespace's InstallPlans is enough for those.
 	if err != nil && !apierrors.IsForbidden(err) {
@@ -57,7 +61,7 @@ func (c *Cluster) PlanApproval(ctx context.Context, r ApprovalRequest, o Options
 	var heldNames []string
 	for _, operator := range slices.DeleteFunc(held, (*adopt.Waiting).Unchecked) {
 		if operator.Name == r.Name {
-			return c.planProcedure(approvalOfHolds(operator), o)
+			return c.planProcedure(approvalOfHolds(operator), o), nil
 		}
 		heldNames = append(heldNames, operator.Name)
 	}
@@ -80,7 +84,7 @@ func (c *Cluster) PlanApproval(ctx context.Context, r ApprovalRequest, o Options
 		run: func(ctx context.Context, _ *backup.Saved) (finding.List, error) {
 			return nil, chosen.approve(ctx, plans)
 		},
-	}, o)
+	}, o), nil
 }
 
 func approvalOfHolds(held *adopt.Waiting) procedure {

@@ -39,7 +39,7 @@ func (c *Cluster) PlanRestore(ctx context.Context, file string, overwrite bool, 
 			return nil, err
 		}
 		// Whatever does not fit the cluster's CRD is still in the file.
-		work := procedure{findings: planned.Findings, keepsData: true, details: Details{Restores: planned.CRDs}, identity: planned.CRDs}
+		work := procedure{findings: planned.Findings, keepsData: true, details: Details{Restores: planned.CRDs}, identity: []any{planned.CRDs, planned.Writes}}
 		for _, crd := range planned.CRDs {
 			if objects := crd.Create + crd.Overwrite; crd.CreateCRD || objects+crd.Repoint > 0 {
 				change := row(ActionRestore, release.CRDRef(crd.Name), "")
@@ -52,6 +52,6 @@ func (c *Cluster) PlanRestore(ctx context.Context, file string, overwrite bool, 
 		work.run = func(ctx context.Context, _ *backup.Saved) (finding.List, error) {
 			return backup.Restore(ctx, c.kube, planned, func(done, total int) { c.working("restoring objects", done, total) })
 		}
-		return c.planProcedure(work, o)
+		return c.planProcedure(work, o), nil
 	})
 }

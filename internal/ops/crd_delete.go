@@ -46,6 +46,6 @@ func (c *Cluster) PlanCRDDeletion(ctx context.Context, names []string, o Options
 			return nil, removal.Delete(ctx, c.kube, func(crd *versions.CRD, left removal.Remaining) { c.working(crd.Name+": "+left.String(), 0, 0) },
 				removal.Targets(crds, waived, saved, c.engine.CRDGate(request, saved, crds...))...)
 		}
-		return c.planProcedure(work, o)
+		return c.planProcedure(work, o), nil
 	})
 }

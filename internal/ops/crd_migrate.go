@@ -37,7 +37,7 @@ func (c *Cluster) PlanCRDMigration(ctx context.Context, r MigrationRequest, o Op
 				return nil, err
 			}
 		}
-		return c.planProcedure(c.migrations(m, crds, plans, o), o)
+		return c.planProcedure(c.migrations(m, crds, plans, o), o), nil
 	})
 }
 

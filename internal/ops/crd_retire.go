@@ -67,6 +67,6 @@ func (c *Cluster) PlanCRDRetirement(ctx context.Context, r RetirementRequest, o 
 		}
 		work := c.migrations(m, []*versions.CRD{crd}, []*migrate.Plan{planned}, o)
 		work.details = details
-		return c.planProcedure(work, o)
+		return c.planProcedure(work, o), nil
 	})
 }

@@ -42,10 +42,7 @@ func (c *Cluster) planLoaded(ctx context.Context, l *loader, loaded *source.Resu
 	if err != nil {
 		return nil, err
 	}
-	p, err := c.planOf(change, o, later...)
-	if err != nil {
-		return nil, err
-	}
+	p := c.planOf(change, o, later...)
 	c.archiveHelmAfter(p, loaded.Adopted)
 	p.after(func(context.Context, *Result) error {
 		// A checkout that cannot be written to does not make the install a failure.

@@ -73,7 +73,7 @@ func (o Options) request(findings finding.List) engine.Request {
 }
 
 // planOf wraps the engine's change. later is whatever else a review of it agrees to.
-func (c *Cluster) planOf(change *engine.Change, o Options, later ...any) (*Plan, error) {
+func (c *Cluster) planOf(change *engine.Change, o Options, later ...any) *Plan {
 	p := &Plan{Findings: change.Findings, options: o, pending: change.Writes(), change: change}
 	for _, planned := range change.Plans {
 		one := installPlanOf(planned)
@@ -84,11 +84,14 @@ func (c *Cluster) planOf(change *engine.Change, o Options, later ...any) (*Plan,
 		switch {
 		case errors.Is(err, kube.ErrLockLost):
 			return finding.MidRun(err)
+		case errors.Is(err, engine.ErrTimeout):
+			return remedy.Add(finding.MidRun(err), "Fix the cause, or give it longer with %s. Then run the same command again to carry on", remedy.Timeout)
 		case err != nil:
 			return remedy.Add(finding.MidRun(err), "Fix the cause, then run the same command again to carry on")
 		}
 		result.Findings = found
 		return nil
 	}
-	return p.seal(plan.Digest(change.Plans), later)
+	p.identity = []any{plan.Digest(change.Plans), later}
+	return p
 }

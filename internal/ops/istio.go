@@ -128,11 +128,9 @@ func (c *Cluster) planIstio(ctx context.Context, o Options, propose func(context
 		if err != nil {
 			return nil, err
 		}
-		p, err := c.planOf(change, o)
-		if err == nil {
-			c.archiveHelmAfter(p, wanted.Adopted)
-		}
-		return p, err
+		p := c.planOf(change, o)
+		c.archiveHelmAfter(p, wanted.Adopted)
+		return p, nil
 	})
 }
 

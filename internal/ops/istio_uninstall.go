@@ -84,11 +84,9 @@ func (c *Cluster) planIstioChange(ctx context.Context, wanted *istio.Change, req
 	if err != nil {
 		return nil, err
 	}
-	p, err := c.planOf(change, o)
-	if err == nil {
-		p.before(c.clearIstioLocks)
-	}
-	return p, err
+	p := c.planOf(change, o)
+	p.before(c.clearIstioLocks)
+	return p, nil
 }
 
 // whenAbsent clears those locks if the error says that nothing is left to remove.

@@ -51,7 +51,7 @@ func (c *Cluster) PlanAdoption(ctx context.Context, r AdoptionRequest, o Options
 			}
 			return adopt.Held(ctx, c.kube)
 		}
-		return c.planProcedure(work, o)
+		return c.planProcedure(work, o), nil
 	})
 }
 
@@ -80,7 +80,7 @@ func (c *Cluster) PlanHandBack(ctx context.Context, o Options) (*Plan, error) {
 		if err != nil {
 			return nil, err
 		}
-		return c.planProcedure(c.adoption(planned), o)
+		return c.planProcedure(c.adoption(planned), o), nil
 	})
 }
 

@@ -123,11 +123,9 @@ func (c *Cluster) PlanOLMInstall(ctx context.Context, r OLMRequest, o Options) (
 		if err != nil {
 			return nil, err
 		}
-		p, err := c.planOf(change, o)
-		if err == nil {
-			p.before(push)
-		}
-		return p, err
+		p := c.planOf(change, o)
+		p.before(push)
+		return p, nil
 	})
 }
 

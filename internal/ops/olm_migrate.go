@@ -30,7 +30,7 @@ func (c *Cluster) PlanOLMMigration(ctx context.Context, id release.ID, toV0 bool
 			run: func(ctx context.Context, _ *backup.Saved) (finding.List, error) {
 				return nil, planned.Steps.Run(ctx, c.beginStep)
 			},
-		}, o)
+		}, o), nil
 	})
 }
 

@@ -52,7 +52,7 @@ func (c *Cluster) planOLMRemoval(ctx context.Context, request engine.Request, o 
 	var p *Plan
 	switch change, planErr := c.engine.PlanUninstall(ctx, request, install.ID()); {
 	case planErr == nil:
-		p, err = c.planOf(change, o)
+		p = c.planOf(change, o)
 	case !errors.Is(planErr, engine.ErrNotInstalled):
 		err = planErr
 	case len(rows) == 0:
@@ -61,7 +61,7 @@ func (c *Cluster) planOLMRemoval(ctx context.Context, request engine.Request, o 
 		// An earlier run was stopped before its last step, or the manifests were applied and deleted by other means.
 		o.Backup = ""
 		nothing := func(context.Context, *backup.Saved) (finding.List, error) { return nil, nil }
-		p, err = c.planProcedure(procedure{changes: rows, findings: request.Findings, identity: rows, run: nothing}, o)
+		p = c.planProcedure(procedure{changes: rows, findings: request.Findings, identity: rows, run: nothing}, o)
 	}
 	if err != nil {
 		return nil, err

@@ -1,17 +1,22 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
+	"github.com/davit-k8s/davit/internal/crd/migrate"
+	"github.com/davit-k8s/davit/internal/crd/objects"
+	"github.com/davit-k8s/davit/internal/crd/removal"
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -58,6 +63,8 @@ type Plan struct {
 	Details
 
 	options Options
+	// identity is what a review agrees to, besides the findings.
+	identity any
 	// pending means that applying it writes something.
 	pending bool
 	// apply is called for a plan that is not pending too, which may wait for readiness or clear a dead run's locks.
@@ -105,12 +112,13 @@ type Details struct {
 	Approval  *Approval         `json:"approval,omitempty"`
 }
 
-// seal gives a plan its digest, from what a review of it agrees to, and adds the findings that the options give rise to.
-func (p *Plan) seal(identity ...any) (*Plan, error) {
+// seal gives a plan its digest, and refuses one that is not the expected plan.
+func (c *Cluster) seal(ctx context.Context, p *Plan) (*Plan, error) {
+	identity := []any{p.identity}
 	for _, f := range p.Findings.Sorted() {
 		// A review may be made with no backup, and the run with one.
 		if f.Severity == finding.Blocking && f.Code != finding.BackupRequired {
-			identity = append(identity, f.Code, f.Object)
+			identity = append(identity, f.Code, f.Object, c.extentOfLoss(ctx, f))
 		}
 	}
 	text, err := json.Marshal(identity)
@@ -126,6 +134,22 @@ func (p *Plan) seal(identity ...any) (*Plan, error) {
 	return p, nil
 }
 
+// extentOfLoss identifies the data that a finding puts at stake, since a review agrees to the loss of that alone.
+func (c *Cluster) extentOfLoss(ctx context.Context, f finding.Finding) any {
+	if f.Code == removal.CRDHasObjects {
+		// No copy is kept of these, so their number is not enough. Objects that cannot be listed are known by the finding's cause.
+		if crd, err := migrate.Get(ctx, c.kube, path.Base(f.Object)); err == nil {
+			if all, err := objects.Identify(ctx, c.kube, crd); err == nil {
+				return all
+			}
+		}
+	} else if !f.LosesData {
+		return nil
+	}
+	// The discreet cause has the count, and no example that could vary.
+	return cmp.Or(f.Discreet, f.Cause)
+}
+
 // start makes a plan, and lets it be made again. A refusal that came before there was anything to plan becomes a plan with only its findings.
 func (c *Cluster) start(ctx context.Context, planner Planner) (*Plan, error) {
 	done := c.busy("Planning…")
@@ -138,7 +162,7 @@ func (c *Cluster) start(ctx context.Context, planner Planner) (*Plan, error) {
 		return nil, err
 	}
 	p.again = func(ctx context.Context) (*Plan, error) { return c.start(ctx, planner) }
-	return p, nil
+	return c.seal(ctx, p)
 }
 
 // before has something done once the plan is agreed to, ahead of its first write.

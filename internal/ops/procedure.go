@@ -32,8 +32,8 @@ type procedure struct {
 	tidy func(context.Context) error
 }
 
-func (c *Cluster) planProcedure(work procedure, o Options) (*Plan, error) {
-	p := &Plan{Changes: work.changes, Details: work.details, options: o, pending: len(work.changes) > 0}
+func (c *Cluster) planProcedure(work procedure, o Options) *Plan {
+	p := &Plan{Changes: work.changes, Details: work.details, options: o, identity: work.identity, pending: len(work.changes) > 0}
 	found := work.findings
 	if o.Backup != "" && p.pending {
 		found = slices.Concat(found, backup.Gaps(work.crds...))
@@ -48,7 +48,7 @@ func (c *Cluster) planProcedure(work procedure, o Options) (*Plan, error) {
 		}
 		return nil
 	}
-	return p.seal(work.identity)
+	return p
 }
 
 func (c *Cluster) runProcedure(ctx context.Context, work procedure, o Options, result *Result) error {

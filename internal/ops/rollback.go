@@ -22,7 +22,7 @@ func (c *Cluster) PlanRollback(ctx context.Context, id release.ID, revision int,
 		if err != nil {
 			return nil, err
 		}
-		return c.planOf(change, o)
+		return c.planOf(change, o), nil
 	})
 }
 

@@ -22,10 +22,7 @@ func (c *Cluster) PlanTests(ctx context.Context, r TestRequest, o Options) (*Pla
 		if err != nil {
 			return nil, c.suggestInstall(ctx, r.ID, err)
 		}
-		p, err := c.planOf(change, o)
-		if err != nil {
-			return nil, err
-		}
+		p := c.planOf(change, o)
 		p.apply = func(ctx context.Context, result *Result) (err error) {
 			result.Tests, err = c.engine.Test(ctx, change, o.Timeout, func(event progress.Event) {
 				// Logs are part of the result.

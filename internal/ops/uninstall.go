@@ -46,7 +46,7 @@ func (c *Cluster) PlanUninstall(ctx context.Context, r UninstallRequest, o Optio
 			return c.planIstioRemoval(ctx, request, o, func(mesh *istio.Mesh) (*istio.Change, error) { return mesh.UninstallByID(ctx, r.ID) })
 		}
 		change.Findings = append(change.Findings, keptDependencies(change.Plans[0].Record)...)
-		return c.planOf(change, o)
+		return c.planOf(change, o), nil
 	})
 }
 
@@ -59,7 +59,7 @@ func (c *Cluster) planDisown(ctx context.Context, request engine.Request, r Unin
 	if err != nil {
 		return nil, c.suggestInstall(ctx, r.ID, err)
 	}
-	return c.planOf(change, o)
+	return c.planOf(change, o), nil
 }
 
 func keptDependencies(r *record.Record) finding.List {

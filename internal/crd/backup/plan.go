@@ -2,6 +2,7 @@ package backup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -28,6 +29,9 @@ type Plan struct {
 	File     string       `json:"file"`
 	CRDs     []*CRDPlan   `json:"crds"`
 	Findings finding.List `json:"findings"`
+
+	// Writes identifies what the restore would write, and what that would replace.
+	Writes objects.Fingerprint `json:"-"`
 
 	overwrite bool
 }
@@ -103,8 +107,8 @@ func PlanRestore(ctx context.Context, c *kube.Client, path string, overwrite boo
 	owners := newOwners(c, p)
 	err := p.eachObject(ctx, func(ctx context.Context, cp *CRDPlan, object *unstructured.Unstructured) error {
 		outcome, dangles := create, false
+		var live *unstructured.Unstructured
 		if !cp.CreateCRD {
-			var live *unstructured.Unstructured
 			var err error
 			if outcome, live, err = p.fateOf(ctx, c, cp, object); err == nil && (outcome == kept || outcome == unchanged) {
 				_, _, dangles, err = owners.repaired(ctx, live)
@@ -118,9 +122,10 @@ func PlanRestore(ctx context.Context, c *kube.Client, path string, overwrite boo
 			cp.Repoint++
 		}
 		cp.count(outcome, objects.Name(object))
+		err := p.noteWrite(outcome, object, live)
 		mu.Unlock()
-		if outcome == kept || outcome == unchanged || cp.Included {
-			return nil
+		if err != nil || outcome == kept || outcome == unchanged || cp.Included {
+			return err
 		}
 		return cp.judge.Add(ctx, object)
 	})
@@ -129,8 +134,25 @@ func PlanRestore(ctx context.Context, c *kube.Client, path string, overwrite boo
 	}
 	for _, cp := range p.CRDs {
 		p.Findings = append(p.Findings, cp.findings()...)
+		if cp.CreateCRD {
+			err = errors.Join(err, p.Writes.Add(cp.saved))
+		}
 	}
-	return p, nil
+	return p, err
+}
+
+// noteWrite leaves out the live object's status, which its controller may change at any time.
+func (p *Plan) noteWrite(outcome fate, saved, live *unstructured.Unstructured) error {
+	switch outcome {
+	case create:
+		return p.Writes.Add(saved)
+	case overwrite:
+		replaced := maps.Clone(live.Object)
+		replaced["metadata"], replaced["status"] = []any{live.GetLabels(), live.GetAnnotations()}, nil
+		return p.Writes.Add(saved, replaced)
+	default:
+		return nil
+	}
 }
 
 func (p *Plan) of(e entry) *CRDPlan {
