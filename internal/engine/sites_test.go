@@ -17,7 +17,7 @@ var deletions = map[string]string{
 	"engine/apply/gate.go delete":        "the gate is inside it",
 	"crd/removal/removal.go Sweep":       "it passes the gate of its Consent first",
 	"crd/removal/removal.go deleteEmpty": "its caller passes the gate of the Consent first",
-	"ops/crd_delete.go PlanCRDDeletion":        "it gives removal.Delete the engine's gate",
+	"ops/crd_delete.go PlanCRDDeletion":  "it gives removal.Delete the engine's gate",
 
 	"engine/cede.go cede":                     "an install's record",
 	"engine/disown.go disown":                 "an install's record",

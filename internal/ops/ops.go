@@ -32,7 +32,7 @@ type Config struct {
 	Report func(progress.Event)
 }
 
-// NoCatalog, as the default catalog, turns that off.
+// NoCatalog is the DefaultCatalog that turns it off.
 const NoCatalog = "none"
 
 // ErrNoCluster means that no cluster is configured.

@@ -38,7 +38,7 @@ type Source struct {
 	NoDeps, NoHooks, OnlyCRDs, SkipCRDs, UpdateLock bool
 }
 
-// AllNamespaces, alone in Source.Watch, stands for all.
+// AllNamespaces stands for all of them, alone in Source.Watch.
 const AllNamespaces = bundle.AllNamespaces
 
 // Issuers returns the values of Source.Certs.

@@ -123,7 +123,7 @@ func TestPublishedBundlesThatUpstreamRefuses(t *testing.T) {
 			plan := []string{"install", b.Package, "--version", b.Version, "--catalog", tree, "-n", one.ns, "--dry-run", "--kubeconfig", testcluster.Get(t).Kubeconfig}
 			if all && cli.Run(t.Context(), plan, cli.Streams{Out: &said, Err: &said}) != 0 {
 				t.Logf("the command line refuses it too:\n%s", said.String())
-return
+				return
 			}
 			defer one.removeExtensions()
 			one.apply(fmt.Sprintf(`{apiVersion: olm.operatorframework.io/v1, kind: ClusterExtension, metadata: {name: %s}, spec: {namespace: $NS,

@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// ChoiceAnnotation, on a CSV, is the bundle that it came from.
+	// ChoiceAnnotation is on a CSV, and names the bundle that it came from.
 	ChoiceAnnotation = "davit.dev/bundle"
-	// ChoicesAnnotation, on an InstallPlan, is the bundles that its approval covers.
+	// ChoicesAnnotation is on an InstallPlan, and names the bundles that its approval covers.
 	ChoicesAnnotation = "davit.dev/bundles"
 )
 

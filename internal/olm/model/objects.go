@@ -29,7 +29,7 @@ const (
 	Finalizer = "operators.coreos.com/csv-cleanup"
 	// InstallAnnotation keeps a CSV in its install after its predecessor has gone.
 	InstallAnnotation = "davit.dev/install"
-	// PropertiesAnnotation, on a CSV, is its bundle's properties as a PropertyList in JSON.
+	// PropertiesAnnotation is on a CSV, and is its bundle's properties as a PropertyList in JSON.
 	PropertiesAnnotation = "operatorframework.io/properties"
 )
 

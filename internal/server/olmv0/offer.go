@@ -79,7 +79,7 @@ func (p *subscriptionPass) csvFrom(b *bundle.Bundle, picked model.Choice, c choi
 	delete(made.Annotations, olm.AllowAnnotation)
 	delete(made.Labels, v1alpha1.CopiedLabelKey)
 	made.Annotations[model.ChoiceAnnotation] = model.JSON(picked)
-	made.Annotations[model.PropertiesAnnotation] = model.JSON(model.PropertyList{c.Bundle.Properties})
+	made.Annotations[model.PropertiesAnnotation] = model.JSON(model.PropertyList{Properties: c.Bundle.Properties})
 	made.Spec.Version.Version, made.Spec.Replaces = c.Bundle.Version, ""
 	if c.ID == p.id && p.newest != nil {
 		made.Spec.Replaces = p.newest.Name
