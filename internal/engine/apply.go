@@ -182,9 +182,9 @@ func heldBack(undone []release.Ref, waits []apply.Wait) finding.List {
 	return held
 }
 
-// restartTimeout is the least time for a rollback that starts a stopped operator again. The time that was
-// too short for a migration is too short to migrate back, and would leave the operator down.
-const restartTimeout = 30 * time.Minute
+// migrateBackTimeout is the least time for the rollback of a migration. The time that was
+// too short for that is too short to migrate back, and would leave a stopped operator down.
+const migrateBackTimeout = 30 * time.Minute
 
 // Undo follows a failed plan, and returns an error that says what the cluster is left with.
 // An uninstall is not undone, and gives none.
@@ -209,8 +209,8 @@ func (e *Engine) Undo(ctx context.Context, failed *plan.Plan, options ApplyOptio
 		err = change.Findings.Err()
 	}
 	if err == nil {
-		if options.Timeout > 0 && slices.ContainsFunc(failed.Changes, func(c plan.Change) bool { return c.Action == plan.Stop }) {
-			options.Timeout = max(options.Timeout, restartTimeout)
+		if options.Timeout > 0 && slices.ContainsFunc(failed.Changes, func(c plan.Change) bool { return c.Action == plan.Stop || c.Action == plan.Migrate }) {
+			options.Timeout = max(options.Timeout, migrateBackTimeout)
 		}
 		bounded, cancel := options.bound(ctx)
 		defer cancel()

@@ -21,12 +21,12 @@ func (f *Fingerprint) Add(parts ...any) error {
 	return err
 }
 
-// Identify returns the fingerprint of the objects that a CRD has now, by their UIDs.
+// Identify returns the fingerprint of the objects that a CRD has now, by their UIDs and generations.
 func Identify(ctx context.Context, c *kube.Client, crd *versions.CRD) (Fingerprint, error) {
 	var all Fingerprint
 	for object, err := range AllMeta(ctx, c, crd) {
 		if err == nil {
-			err = all.Add(object.UID)
+			err = all.Add(object.UID, object.Generation)
 		}
 		if err != nil {
 			return Fingerprint{}, err

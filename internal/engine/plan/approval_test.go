@@ -108,6 +108,8 @@ func TestDigest(t *testing.T) {
 		"a blocking finding":                 {since(), answered(plan.Verdict{Refusal: "no"}), false},
 		"one deletion fewer":                 {since(), since(deleted("Widget/first")), false},
 		"another field to put back":          {since(edit("colour", "green")), since(edit("shape", "square")), false},
+		"another edit to overwrite":          {since(edit("colour", "green")), since(edit("colour", "blue")), false},
+		"a key that a prune would delete":    {scenario{install: app(web, widget)}, scenario{given: []event{edit("note", "mine")}, install: app(web, widget)}, false},
 		"an object that would go along":      {since(), since(written("operator", secret("key", "x")), ownedBy("Secret/key", "Widget/first")), false},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -3,9 +3,6 @@
 package plan
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -164,34 +161,4 @@ func (p *Plan) Privileged(ref release.Ref) bool {
 		}
 	}
 	return false
-}
-
-// Digest identifies what a list of plans does. It is the same for the same
-// inputs and cluster, whatever keys and passwords each run would generate.
-func Digest(plans []*Plan) string {
-	sum := sha256.New()
-	for _, p := range plans {
-		content := p.Content.Digest
-		if p.Release != nil && p.Release.Fingerprint != "" {
-			content = p.Release.Fingerprint
-		}
-		fmt.Fprintln(sum, p.Install, p.Operation, p.From, p.To, p.Revision, content)
-		for _, c := range p.Changes {
-			fmt.Fprintln(sum, c.Action, c.Group, c.Ref)
-			if c.Effect != nil && c.Effect.Pods+len(c.Effect.Objects) > 0 {
-				fmt.Fprintln(sum, c.Effect.Pods, c.Effect.Objects)
-			}
-			for _, d := range c.Diff {
-				fmt.Fprintln(sum, d.Path)
-			}
-		}
-		var blocking []string
-		for _, f := range p.Findings {
-			if f.Severity == finding.Blocking {
-				blocking = append(blocking, string(f.Code)+" "+f.Object)
-			}
-		}
-		fmt.Fprintln(sum, slices.Compact(blocking))
-	}
-	return "sha256:" + hex.EncodeToString(sum.Sum(nil))
 }
