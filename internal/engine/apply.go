@@ -189,7 +189,7 @@ const migrateBackTimeout = 30 * time.Minute
 // Undo follows a failed plan, and returns an error that says what the cluster is left with.
 // An uninstall is not undone, and gives none.
 func (e *Engine) Undo(ctx context.Context, failed *plan.Plan, options ApplyOptions) error {
-	request := Request{Options: plan.Options{ManagerKind: failed.Options.ManagerKind, Account: failed.Options.Account, Owner: failed.Options.Owner}}
+	request := Request{Options: plan.Options{ManagerKind: failed.Options.ManagerKind, Account: failed.Options.Account, Owner: failed.Options.Owner, Undoes: failed}}
 	var change *Change
 	var outcome string
 	var err error
@@ -221,16 +221,31 @@ func (e *Engine) Undo(ctx context.Context, failed *plan.Plan, options ApplyOptio
 	if err != nil {
 		return fmt.Errorf("%s could not be %s: %w", failed.Install, outcome, finding.MidRun(err))
 	}
-	return &UndoneError{Install: failed.Install, outcome: outcome}
+	undone := &UndoneError{Install: failed.Install, outcome: outcome}
+	if request.ManagerKind == "" {
+		// A controller's error goes to a condition, whose readers may not see the objects that a finding names.
+		undone.found = change.Findings
+	}
+	return undone
 }
 
 // UndoneError says that a failed run was rolled back, or a failed first install removed.
 type UndoneError struct {
 	Install release.ID
 	outcome string
+	// found is the findings of a plan that nobody has seen.
+	found finding.List
 }
 
-func (e *UndoneError) Error() string { return fmt.Sprintf("%s was %s", e.Install, e.outcome) }
+func (e *UndoneError) Error() string {
+	message := fmt.Sprintf("%s was %s", e.Install, e.outcome)
+	for _, f := range e.found {
+		if f.Severity == finding.Warning {
+			message += "\n" + f.String()
+		}
+	}
+	return message
+}
 
 // tookOver is true of an object that was in use before davit had it, and that
 // removing a failed install would delete.

@@ -160,7 +160,9 @@ func (c *Claim) Against(live *unstructured.Unstructured) Write {
 		w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "%s is left to %s, which has set another value", left.Field, left.Manager))
 	}
 	if was.Hash == c.hash && live.GetAnnotations()[fields.StoppedAnnotation] == "" && c.hasItsOwner(live, mark) && !t.takesOver {
-		if w.Drift = owners.Drift(yielded.Manifest); len(w.Drift) == 0 {
+		if w.Drift = owners.Drift(yielded.Manifest); len(w.Drift) == 0 || c.By.Options.Undoes != nil {
+			// The rollback of a failed run repairs no drift, which nobody has asked it to.
+			w.Drift = nil
 			return marking(w, mark)
 		}
 		w.Note = joinNotes(w.Note, "puts back "+prose.Some(w.Drift, 3))
@@ -191,6 +193,7 @@ func (c *Claim) merged(w Write, live *unstructured.Unstructured, owners fields.O
 		w.Note = joinNotes(w.Note, "removes "+prose.Some(merged.Along, 3)+", with what others have set there")
 	}
 	w.After, w.Patch = fields.Without(merged.Object, c.cleared), merged.NeedsPatch || len(c.cleared) > 0
+	c.restore(&w, owners)
 	// An apply fails on a stored value that no longer has the type which the CRD gives it.
 	w.Patch = w.Patch || c.RetriesRefusal && merged.Retyped
 	w.Removed, w.Lost = slices.DeleteFunc(merged.Removed, release.IsMarkField), c.lost

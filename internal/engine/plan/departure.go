@@ -85,7 +85,7 @@ func (d *Departure) deletion(live *unstructured.Unstructured, owners fields.Owne
 	} else if len(edited) > 0 {
 		w.Lack.Priors = d.By.Priors == nil
 		w.Copy = copyOf(live, edited)
-		w.Findings = finding.List{ValueReplaced.On(d.String(), "the bundle no longer has it, and someone has edited it; the edits are saved in %s %s", d.Kind, w.Copy.GetName()).
+		w.Findings = finding.List{ValueReplaced.On(d.String(), "it has left the install, and someone has edited it; the edits are saved in %s %s", d.Kind, w.Copy.GetName()).
 			WithFix("Move them to where the new version wants them. Then delete the copy.")}
 	}
 	return w

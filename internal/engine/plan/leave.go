@@ -106,7 +106,7 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 				Place: place, By: d.by, Keep: (entry.Keep || d.outlivesUninstall(entry)) && !d.plan.Options.DeleteKept,
 				Named:      entry.IsCRD() && d.plan.Options.DeleteCRDs,
 				Unmarked:   slices.Contains(leftovers, entry.Ref),
-				SavesEdits: d.by.Origin.Format == release.FormatBundle && d.plan.Operation != record.Uninstall,
+				SavesEdits: d.by.Origin.Format == release.FormatBundle && d.plan.Operation != record.Uninstall || d.plan.Options.Undoes != nil,
 			}}
 			// Going back from a run that did not finish is no request to delete what was there before it.
 			l.Keep = l.Keep || d.plan.Operation != record.Uninstall && slices.Contains(d.state.Record.Adopted, entry.Ref)

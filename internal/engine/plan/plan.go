@@ -35,6 +35,8 @@ type Options struct {
 	Preceding []release.ID
 	// RollbackTo is the revision that a rollback restores, and zero for anything else.
 	RollbackTo int
+	// Undoes is the failed run that this one follows by itself, if there is one.
+	Undoes *Plan
 
 	// ManagerKind is the kind of the object for which a controller asks, and empty for the command line.
 	ManagerKind string
