@@ -1,9 +1,12 @@
 package engine_test
 
 import (
+	"fmt"
+	"regexp"
 	"testing"
 
 	"github.com/davit-k8s/davit/internal/engine"
+	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/testkit"
@@ -35,4 +38,19 @@ func TestTheRollbackOfAFailedRunKeepsTheValuesOfOthers(t *testing.T) {
 	w.configMap("same").want("data.a", "mine")
 	w.configMap("extra").wantGone()
 	w.deployment().want("spec.replicas", "3")
+}
+
+func TestAPasswordThatTheSourceEmptiesIsSaved(t *testing.T) {
+	w := newWorld(t)
+	secret := func(value string) string {
+		return `{apiVersion: v1, kind: Secret, metadata: {name: db}, data: {password: "` + value + `"}}`
+	}
+	w.install(w.release("1", secret("b2xk")))
+
+	change := w.install(w.release("2", secret("")))
+
+	if !change.Findings.Has(plan.ValueReplaced) {
+		t.Fatalf("findings = %v, want ValueReplaced", change.Findings)
+	}
+	w.secret(regexp.MustCompile(`db-saved-\w+`).FindString(fmt.Sprint(change.Findings))).want("data.password", "b2xk")
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,3 +47,27 @@ func entriesOf(secret map[string]any) (values []any) {
 	}
 	return values
 }
+
+// HideEnv hides the literal values of environment variables in the value that stands at a path. The value is not changed.
+func HideEnv(path string, value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		hidden := make(map[string]any, len(value))
+		for key, child := range value {
+			hidden[key] = HideEnv(path+"."+key, child)
+		}
+		return hidden
+	case []any:
+		hidden := make([]any, len(value))
+		for i, item := range value {
+			hidden[i] = HideEnv(path+subscript(item, i), item)
+		}
+		return hidden
+	}
+	if value != nil && envValue.MatchString(path) {
+		return Hidden
+	}
+	return value
+}
+
+var envValue = regexp.MustCompile(`\.env\[[^\]]*\]\.value$`)

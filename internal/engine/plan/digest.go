@@ -5,9 +5,11 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/finding"
 )
 
@@ -43,11 +45,14 @@ func Digest(plans []*Plan) string {
 	return "sha256:" + hex.EncodeToString(sum.Sum(nil))
 }
 
-// contentAtStake identifies what a change destroys and its diff does not show: an object that is deleted, or a Secret's values.
+// contentAtStake identifies what a change destroys and its diff does not show: an object that is deleted, or values that are hidden.
 // The UID keeps a digest that is published from being used to guess those.
 func contentAtStake(c Change, live *unstructured.Unstructured) []any {
 	deleted := c.Action == Delete || c.Action == Replace
-	if live == nil || !deleted && (len(c.Diff) == 0 || !c.IsCore("Secret")) {
+	hidden := slices.ContainsFunc(c.Diff, func(d fields.Difference) bool {
+		return c.IsCore("Secret") || strings.Contains(fmt.Sprint(d.From), fields.Hidden)
+	})
+	if live == nil || !deleted && !hidden {
 		return nil
 	}
 	return []any{live.GetUID(), live.GetGeneration(), live.Object["data"], live.Object["binaryData"]}

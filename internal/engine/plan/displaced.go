@@ -36,6 +36,9 @@ func (c *Claim) saveDisplaced(w *Write, live *unstructured.Unstructured, keys []
 	if dropped := fields.KeysIn(c.dropped(live)); len(dropped) > 0 && (c.IsCore("Secret") || c.IsCore("ConfigMap")) {
 		keys, cause = slices.Concat(keys, dropped), "the source changes or lacks %s, where a value was left behind"
 	}
+	if emptied := c.emptied(live, keys); len(emptied) > 0 {
+		keys, cause = slices.Concat(keys, emptied), "the source empties or changes %s, whose value may be in use"
+	}
 	if len(keys) == 0 || c.issued {
 		return
 	}
@@ -46,6 +49,17 @@ func (c *Claim) saveDisplaced(w *Write, live *unstructured.Unstructured, keys []
 	w.Copy = copyOf(live, keys)
 	w.Findings = append(w.Findings, ValueReplaced.On(c.String(), cause+"; that is saved in %s %s", prose.Some(paths, 3), c.Kind, w.Copy.GetName()).
 		WithFix("If the old value is the right one, put it in the source. Then delete the copy."))
+}
+
+// emptied returns the other keys of a Secret that lose the install's own value for an empty one, as when a chart stops generating a password.
+func (c *Claim) emptied(live *unstructured.Unstructured, displaced []fields.Key) []fields.Key {
+	if !c.IsCore("Secret") || c.By.Options.RollbackTo > 0 {
+		return nil
+	}
+	foreign := c.Owners(live).ForeignValues()
+	return slices.DeleteFunc(fields.KeysIn(live), func(key fields.Key) bool {
+		return valueAt(c.Manifest, key.Part, key.Name) != "" || text(live, key.Part, key.Name) == "" || slices.Contains(displaced, key) || slices.Contains(foreign, key)
+	})
 }
 
 // dropped returns what the install itself had set on an object that it left behind, and no longer wants.
