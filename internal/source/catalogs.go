@@ -145,6 +145,7 @@ func (c *lazyCatalog) fetch(ctx context.Context) (catalog.Catalog, error) {
 	return catalog.Open(files.FS, catalog.Options{
 		Name:     c.Name(),
 		Path:     files.File,
+		Folder:   files.Folder,
 		CacheDir: filepath.Join(c.loader.Fetcher.CacheDir(), "catalogs"),
 		CacheKey: cmp.Or(files.Digest, files.Location),
 	})

@@ -49,6 +49,8 @@ type Content struct {
 
 // Options says how to open a catalog.
 type Options struct {
+	// Folder is where the files are on this machine, if they are. It makes checking an index cheaper.
+	Folder string
 	// Name is how the user knows the catalog. Messages use it.
 	Name string
 	// Path is the catalog's folder or single file within the fs.FS. Empty means all of it.

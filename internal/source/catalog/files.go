@@ -22,6 +22,7 @@ import (
 // files is a Catalog in an fs.FS.
 type files struct {
 	fsys     fs.FS
+	folder   string
 	name     string
 	units    []*unit
 	findings finding.List
@@ -37,7 +38,7 @@ func Open(fsys fs.FS, options Options) (Catalog, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a catalog: %w", options.Name, err)
 	}
-	c := &files{fsys: fsys, name: options.Name, findings: findings, now: time.Now}
+	c := &files{fsys: fsys, folder: options.Folder, name: options.Name, findings: findings, now: time.Now}
 	for _, s := range sources {
 		file := indexFileFor(options.CacheDir, cmp.Or(options.CacheKey, options.Name), s.path())
 		c.units = append(c.units, &unit{source: s, catalog: c, file: file})

@@ -62,7 +62,7 @@ type unit struct {
 }
 
 func (u *unit) takeStamp() *stamp {
-	s := &stamp{sum: sha256.New(), now: u.catalog.now()}
+	s := &stamp{sum: sha256.New(), now: u.catalog.now(), folder: u.catalog.folder}
 	u.stamp(s)
 	return s
 }

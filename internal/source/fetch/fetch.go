@@ -108,7 +108,9 @@ type Files struct {
 	FS fs.FS
 	// File is set when the location is one plain file, which is then all that FS contains.
 	File string
-	Kind Kind
+	// Folder is set when the location is a folder on this machine.
+	Folder string
+	Kind   Kind
 	// Location is in its Canonical form.
 	Location string
 	// Digest identifies the content, as sha256:HEX. A directory has none.

@@ -25,7 +25,7 @@ func (f *Fetcher) openPath(ctx context.Context, name string) (*Files, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &Files{FS: root.FS()}, nil
+		return &Files{FS: root.FS(), Folder: name}, nil
 	}
 	if !info.Mode().IsRegular() {
 		return f.openPipe(ctx, name, func() (*Files, error) {
