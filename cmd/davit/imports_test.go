@@ -32,7 +32,7 @@ var layers = [][]string{
 	{"istio", "olm", "mirror", "sandbox"},
 	{"source", "engine"},
 	{"crd"},
-	{"release", "finding", "remedy", "progress", "manifest", "kube", "prose", "suggest", "testkit"},
+	{"release", "finding", "remedy", "redact", "progress", "manifest", "kube", "prose", "suggest", "testkit"},
 }
 
 // barred is the packages, and all below them, that a folder does not import although they are lower.

@@ -146,6 +146,11 @@ func (e *Engine) planOne(ctx context.Context, request Request, rel *release.Rele
 		}
 		target.Findings = append(target.Findings, plan.LeavesMirror(rel, before, e.mirrors)...)
 	}
+	for ref, read := range request.Read {
+		if ref.IsCore("Secret") {
+			target.Concealed = append(target.Concealed, plan.PasswordsIn(read)...)
+		}
+	}
 	places := target.Places()
 	for _, place := range places {
 		if live, read := request.Read[place.Ref]; read {

@@ -1,8 +1,6 @@
 package remedy
 
 import (
-	"cmp"
-
 	"github.com/davit-k8s/davit/internal/suggest"
 )
 
@@ -148,7 +146,14 @@ func (o Option) Is(value string) Setting { return Setting{Option: o, Value: valu
 
 // Flag spells the option as a command has it.
 func (o Option) Flag() string {
-	return cmp.Or(map[Option]string{Namespace: "-n", Values: "-f", IstioFile: "-f"}[o], "--"+string(o))
+	switch o {
+	case Namespace:
+		return "-n"
+	case Values, IstioFile:
+		return "-f"
+	default:
+		return "--" + string(o)
+	}
 }
 
 // Flag spells the setting as a command has it.

@@ -8,11 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/internal/redact"
 	"github.com/davit-k8s/davit/internal/release"
 )
-
-// Hidden stands for a Secret's value.
-const Hidden = "(hidden)"
 
 // Difference is one changed field. From is nil for an added one, To for a removed one.
 type Difference struct {
@@ -42,7 +40,7 @@ func hide(value any) any {
 	if value == nil {
 		return nil
 	}
-	return Hidden
+	return redact.Hidden
 }
 
 func essence(u *unstructured.Unstructured) map[string]any {

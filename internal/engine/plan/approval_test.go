@@ -98,19 +98,17 @@ func TestDigest(t *testing.T) {
 		a, b scenario
 		same bool
 	}{
-		"the same run":                       {since(), since(), true},
-		"other random values":                {drawn("a", "inputs"), drawn("b", "inputs"), true},
-		"a status that has moved on":         {since(), since(observed("Deployment/web", "status observedGeneration", int64(7))), true},
-		"a warning":                          {since(), answered(plan.Verdict{Warnings: []string{"deprecated"}}), true},
-		"other words for a blocking finding": {answered(plan.Verdict{Refusal: "no"}), answered(plan.Verdict{Refusal: "never"}), true},
-		"other content":                      {since(), scenario{install: next("b")}, false},
-		"other inputs":                       {drawn("a", "inputs"), drawn("a", "others"), false},
-		"a blocking finding":                 {since(), answered(plan.Verdict{Refusal: "no"}), false},
-		"one deletion fewer":                 {since(), since(deleted("Widget/first")), false},
-		"another field to put back":          {since(edit("colour", "green")), since(edit("shape", "square")), false},
-		"another edit to overwrite":          {since(edit("colour", "green")), since(edit("colour", "blue")), false},
-		"a key that a prune would delete":    {scenario{install: app(web, widget)}, scenario{given: []event{edit("note", "mine")}, install: app(web, widget)}, false},
-		"an object that would go along":      {since(), since(written("operator", secret("key", "x")), ownedBy("Secret/key", "Widget/first")), false},
+		"the same run":                    {since(), since(), true},
+		"other random values":             {drawn("a", "inputs"), drawn("b", "inputs"), true},
+		"a status that has moved on":      {since(), since(observed("Deployment/web", "status observedGeneration", int64(7))), true},
+		"a warning":                       {since(), answered(plan.Verdict{Warnings: []string{"deprecated"}}), true},
+		"other content":                   {since(), scenario{install: next("b")}, false},
+		"other inputs":                    {drawn("a", "inputs"), drawn("a", "others"), false},
+		"one deletion fewer":              {since(), since(deleted("Widget/first")), false},
+		"another field to put back":       {since(edit("colour", "green")), since(edit("shape", "square")), false},
+		"another edit to overwrite":       {since(edit("colour", "green")), since(edit("colour", "blue")), false},
+		"a key that a prune would delete": {scenario{install: app(web, widget)}, scenario{given: []event{edit("note", "mine")}, install: app(web, widget)}, false},
+		"an object that would go along":   {since(), since(written("operator", secret("key", "x")), ownedBy("Secret/key", "Widget/first")), false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			digest := func(s scenario) string {

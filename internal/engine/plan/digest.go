@@ -4,13 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
-	"github.com/davit-k8s/davit/internal/engine/fields"
-	"github.com/davit-k8s/davit/internal/finding"
 )
 
 // Digest identifies what a list of plans does. It is the same for the same
@@ -34,13 +29,6 @@ func Digest(plans []*Plan) string {
 			}
 			fmt.Fprintln(sum, contentAtStake(c, p.Live[c.Ref]))
 		}
-		var blocking []string
-		for _, f := range p.Findings {
-			if f.Severity == finding.Blocking {
-				blocking = append(blocking, string(f.Code)+" "+f.Object)
-			}
-		}
-		fmt.Fprintln(sum, slices.Compact(blocking))
 	}
 	return "sha256:" + hex.EncodeToString(sum.Sum(nil))
 }
@@ -49,9 +37,7 @@ func Digest(plans []*Plan) string {
 // The UID keeps a digest that is published from being used to guess those.
 func contentAtStake(c Change, live *unstructured.Unstructured) []any {
 	deleted := c.Action == Delete || c.Action == Replace
-	hidden := slices.ContainsFunc(c.Diff, func(d fields.Difference) bool {
-		return c.IsCore("Secret") || strings.Contains(fmt.Sprint(d.From), fields.Hidden)
-	})
+	hidden := c.Conceals || c.IsCore("Secret") && len(c.Diff) > 0
 	if live == nil || !deleted && !hidden {
 		return nil
 	}

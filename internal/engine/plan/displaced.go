@@ -56,9 +56,8 @@ func (c *Claim) emptied(live *unstructured.Unstructured, displaced []fields.Key)
 	if !c.IsCore("Secret") || c.By.Options.RollbackTo > 0 {
 		return nil
 	}
-	foreign := c.Owners(live).ForeignValues()
 	return slices.DeleteFunc(fields.KeysIn(live), func(key fields.Key) bool {
-		return valueAt(c.Manifest, key.Part, key.Name) != "" || text(live, key.Part, key.Name) == "" || slices.Contains(displaced, key) || slices.Contains(foreign, key)
+		return valueAt(c.Manifest, key.Part, key.Name) != "" || text(live, key.Part, key.Name) == "" || slices.Contains(displaced, key) || slices.Contains(c.Owners(live).ForeignValues(), key)
 	})
 }
 
@@ -104,7 +103,7 @@ func (d *Draft) noteKeys(o *object) {
 		o.row.remark("generates " + prose.Some(regenerated, 5) + " anew")
 	}
 	if gone := slices.DeleteFunc(slices.Clone(o.write.Removed), func(path string) bool { return !strings.HasPrefix(path, "data.") }); len(gone) > 0 && o.row.Action == Update {
-		o.row.remark("removes " + prose.Some(gone, 3))
+		o.row.remark("removes " + prose.Some(gone, 20))
 	}
 }
 

@@ -8,8 +8,6 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
-	"github.com/davit-k8s/davit/internal/release"
-	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
 // Questions returns what must be asked before Review.
@@ -98,26 +96,6 @@ func (d *Draft) Finish(answers Answers) *Plan {
 		d.schedule()
 	}
 	d.plan.Changes = append(d.plan.Changes, d.volumes...)
-	d.plan.conceal()
+	d.plan.conceal(d.target)
 	return d.plan
-}
-
-// conceal hides the generated values that a chart puts outside its Secrets, as a diff hides those inside.
-func (p *Plan) conceal() {
-	if p.Release == nil {
-		return
-	}
-	charts := p.Release.Origin.Format == release.FormatChart || p.Release.Origin.Format == release.FormatStack
-	for _, change := range p.Changes {
-		for i, d := range change.Diff {
-			if change.Action == Adopt && charts {
-				// No record says which of these the earlier chart had generated.
-				d.From = fields.HideEnv(d.Path, d.From)
-			}
-			if texts := p.Release.Concealed; len(texts) > 0 {
-				d.From, d.To = generated.Conceal(d.From, texts, fields.Hidden), generated.Conceal(d.To, texts, fields.Hidden)
-			}
-			change.Diff[i] = d
-		}
-	}
 }

@@ -86,6 +86,8 @@ type Change struct {
 	Effect *effect.Effect `json:"effect,omitempty"`
 	// Untouched means that the row only informs: no step writes the object.
 	Untouched bool `json:"-"`
+	// Conceals means that the diff hides part of a value that is replaced.
+	Conceals bool `json:"-"`
 }
 
 // Node is a component's place in the graph.

@@ -20,6 +20,8 @@ type Target struct {
 	Given    *release.Release
 	Fitted   *release.Release
 	Findings finding.List
+	// Concealed is the passwords in the Secrets that its charts have looked up.
+	Concealed []string
 
 	cluster *release.Cluster
 	// coming is the APIs that CRDs of this run define.

@@ -1,14 +1,12 @@
 package generated
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// Exposed returns the generated values that some Releases have outside their Secrets, the longest first.
+// Exposed returns the generated values that some Releases have outside their Secrets.
 // Names and the annotations that roll pods are left out, since they open nothing.
 func Exposed(releases ...*release.Release) []string {
 	var texts []string
@@ -24,33 +22,5 @@ func Exposed(releases ...*release.Release) []string {
 			}
 		}
 	}
-	slices.SortFunc(texts, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	return slices.Compact(texts)
-}
-
-// Conceal returns a copy of a field's value with a mask in place of each of some texts, inside base64 too.
-func Conceal(value any, texts []string, mask string) any {
-	switch value := value.(type) {
-	case string:
-		replace := func(in string) string {
-			for _, text := range texts {
-				in = strings.ReplaceAll(in, text, mask)
-			}
-			return in
-		}
-		return Encode(replace(Decode(replace(value))))
-	case []any:
-		list := make([]any, len(value))
-		for i, element := range value {
-			list[i] = Conceal(element, texts, mask)
-		}
-		return list
-	case map[string]any:
-		fields := make(map[string]any, len(value))
-		for key, field := range value {
-			fields[key] = Conceal(field, texts, mask)
-		}
-		return fields
-	}
-	return value
+	return texts
 }

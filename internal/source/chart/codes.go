@@ -34,7 +34,7 @@ var (
 	})
 	GeneratedValueKept = finding.Define(finding.Definition{
 		Code: "GeneratedValueKept", Severity: finding.Warning,
-		Meaning: "A chart now generates a value that was given before, puts a few characters around one, or gives a key that an index names to another user. It stays as it is, since it may be a password that is in use.",
+		Meaning: "A chart now generates a value that was given before, puts a few characters around one, leaves its key empty, or gives a key that an index names to another user. It stays as it is, since it may be a password that is in use.",
 	})
 	HookSkipped = finding.Define(finding.Definition{
 		Code: "HookSkipped", Severity: finding.Note,

@@ -58,6 +58,9 @@ func (j *job) generate(ctx context.Context, in Install, asked *lookups, state ma
 	if result, err = g.withLookedUp(ctx, result); err != nil {
 		return nil, "", err
 	}
+	if err := g.keepEmptied(ctx, result); err != nil {
+		return nil, "", err
+	}
 	g.noteLeftBehind(result)
 	g.noteRosters(result)
 	g.noteRecipes(ctx, result)

@@ -2,16 +2,14 @@ package chart
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/redact"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
-
-var longWord = regexp.MustCompile(`[[:alnum:]]{8,}`)
 
 // vanished is exchanged for an install with no record of its generated values, such as one of Helm's. Any
 // word of a Secret that looks random, and that neither the values nor the new render have, may be one.
@@ -29,22 +27,16 @@ func (p *past) vanished(result *settled, choices map[*call]choice, given map[str
 		}
 	}
 	gone := func(word string) bool {
-		return looksRandom(word) && !slices.ContainsFunc(known, func(text string) bool { return strings.Contains(text, word) })
+		return !slices.ContainsFunc(known, func(text string) bool { return strings.Contains(text, word) })
 	}
 	for _, at := range keys {
-		if slices.ContainsFunc(longWord.FindAllString(p.text(at), -1), gone) && !strings.Contains(p.text(at), "-----BEGIN ") && len(fresh) > 0 {
+		if slices.ContainsFunc(redact.Random(p.text(at)), gone) && !strings.Contains(p.text(at), "-----BEGIN ") && len(fresh) > 0 {
 			var f finding.Finding
 			f, fresh = dropped(result.survey, release.Place{Object: at.object, Path: at.path}, fresh)
 			found = append(found, f)
 		}
 	}
 	return found
-}
-
-// looksRandom is false of a plain word and of a hash, which changes with what it is of.
-func looksRandom(word string) bool {
-	const shortestHash = 40
-	return strings.ToLower(word[1:]) != word[1:] && strings.ToUpper(word) != word || len(word) < shortestHash && strings.ContainsAny(word, "0123456789")
 }
 
 // unrecordedKeys returns the keys of the install's Secrets, as they were applied or as they are, of which no generated value is known.

@@ -1,31 +1,16 @@
 package values
 
 import (
-	"cmp"
-	"encoding/base64"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/davit-k8s/davit/internal/redact"
 )
 
 // Hide removes secrets, plain, quoted or in base64, from the message of a library
 // that quotes its input. The result still unwraps to err.
 func Hide(err error, secrets []string) error {
-	var forms []string
-	for _, secret := range secrets {
-		// Hiding every "a" would garble the message and give the value away.
-		if len(strings.TrimSpace(secret)) > 3 {
-			quoted := strconv.Quote(secret)
-			forms = append(forms, strings.TrimSpace(secret), quoted[1:len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(secret)))
-		}
-	}
-	// One secret may be the start of another.
-	slices.SortFunc(forms, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	message := err.Error()
-	for _, form := range forms {
-		message = strings.ReplaceAll(message, form, "(hidden)")
-	}
-	return &hiddenError{message: message, cause: err}
+	return &hiddenError{message: redact.Hider(secrets)(err.Error()), cause: err}
 }
 
 type hiddenError struct {

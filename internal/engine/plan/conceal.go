@@ -1,0 +1,105 @@
+package plan
+
+import (
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/redact"
+	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
+)
+
+// conceal hides the passwords that a source puts outside its Secrets, as a diff hides those inside.
+func (p *Plan) conceal(target *Target) {
+	shown := func(c Change) bool { return len(c.Diff) > 0 && !c.IsCore("Secret") && !c.IsCRD() }
+	if p.Release == nil || !slices.ContainsFunc(p.Changes, shown) {
+		return
+	}
+	secrets := slices.Concat(p.Release.Concealed, target.Concealed)
+	for ref, claim := range p.claims {
+		if ref.IsCore("Secret") {
+			secrets = append(secrets, PasswordsIn(claim.Manifest)...)
+		}
+	}
+	for ref, live := range p.Live {
+		if ref.IsCore("Secret") {
+			secrets = append(secrets, PasswordsIn(live)...)
+		}
+	}
+	for _, c := range p.Changes {
+		if claim := p.claims[c.Ref]; claim != nil && shown(c) {
+			secrets = slices.Concat(secrets, PasswordsIn(p.Live[c.Ref]), PasswordsIn(claim.Manifest))
+			if c.Action == Adopt && p.Release.Origin.Format.HasCharts() {
+				secrets = append(secrets, formerlyGenerated(p.Live[c.Ref], claim.Manifest)...)
+			}
+		}
+	}
+	hide := redact.Hider(secrets)
+	for i, c := range p.Changes {
+		for j, d := range c.Diff {
+			c.Diff[j].From, c.Diff[j].To = concealed(d.From, hide), concealed(d.To, hide)
+			p.Changes[i].Conceals = p.Changes[i].Conceals || !reflect.DeepEqual(d.From, c.Diff[j].From)
+		}
+	}
+}
+
+// PasswordsIn returns the values of an object, which may be nil, that are labelled as passwords. In a Secret, all but the ordinary ones count.
+func PasswordsIn(object *unstructured.Unstructured) (secrets []string) {
+	for path, field := range generated.FieldsOf(object) {
+		_, isEntry := generated.KeyOf(path)
+		// An environment variable's name stands before its value.
+		named := !field.Number && redact.IsCredential(strings.TrimSuffix(path, "].value"), field.Text)
+		if named || isEntry && release.RefOf(object).IsCore("Secret") && !redact.IsOrdinary(field.Text) {
+			secrets = append(secrets, field.Text)
+		}
+		secrets = append(secrets, redact.Labelled(field.Text)...)
+	}
+	return secrets
+}
+
+// freeText matches the fields of Kubernetes' own kinds in which a chart can put any value.
+var freeText = regexp.MustCompile(`^data\.|\.(value|args|command)$|\.annotations\.`)
+
+// formerlyGenerated returns the words that an adoption replaces and that the earlier chart may have generated. No record says which it did.
+func formerlyGenerated(live, manifest *unstructured.Unstructured) []string {
+	words := map[string]bool{}
+	for path, field := range generated.FieldsOf(live) {
+		if freeText.MatchString(path) || !release.RefOf(live).IsBuiltIn() {
+			for _, word := range redact.Random(field.Text) {
+				words[word] = true
+			}
+		}
+	}
+	for _, field := range generated.FieldsOf(manifest) {
+		for _, word := range redact.Random(field.Text) {
+			delete(words, word)
+		}
+	}
+	return slices.Collect(maps.Keys(words))
+}
+
+// concealed returns a copy of a field's value with its passwords hidden, inside base64 too.
+func concealed(value any, hide func(string) string) any {
+	switch value := value.(type) {
+	case string:
+		return generated.Encode(hide(generated.Decode(hide(value))))
+	case []any:
+		list := make([]any, len(value))
+		for i, element := range value {
+			list[i] = concealed(element, hide)
+		}
+		return list
+	case map[string]any:
+		fields := make(map[string]any, len(value))
+		for key, field := range value {
+			fields[key] = concealed(field, hide)
+		}
+		return fields
+	}
+	return value
+}

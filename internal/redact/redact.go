@@ -1,0 +1,87 @@
+// Package redact keeps passwords out of what davit prints. It does no I/O.
+package redact
+
+import (
+	"cmp"
+	"encoding/base64"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Hidden stands for a value that is not shown.
+const Hidden = "(hidden)"
+
+// shortest is the least length that is hidden. Hiding every "a" would garble a text and give the value away.
+const shortest = 4
+
+// Hider returns a function that hides some secrets in a text, whether they are plain, quoted or in base64.
+func Hider(secrets []string) func(string) string {
+	var forms []string
+	for _, secret := range secrets {
+		if plain := strings.TrimSpace(secret); len(plain) >= shortest {
+			quoted := strconv.Quote(secret)
+			forms = append(forms, secret, plain, quoted[1:len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(secret)))
+		}
+	}
+	// One secret may be the start of another.
+	slices.SortFunc(forms, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	var pairs []string
+	for _, form := range slices.Compact(forms) {
+		pairs = append(pairs, form, Hidden)
+	}
+	return strings.NewReplacer(pairs...).Replace
+}
+
+// credential matches the end of a name that is given to passwords and their like.
+const credential = `(?i:pass(?:word|wd|phrase)?s?|pwd|secret|token|credentials?|(?:api|access|secret|private|encryption|license|master)[_.-]?key)`
+
+var (
+	credentialName = regexp.MustCompile(credential + `$`)
+	// labelled has the label in its first group, and the value in one of the others.
+	labelled = regexp.MustCompile(`(?m)(?:(` + credential + `)["']?[ \t]*[=:][ \t]*|(?:^[ \t]*|--)[\w.-]*(` + credential + `)(?:[ \t]+|\n))(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"',;&]+))`)
+	inURL    = regexp.MustCompile(`://[^\s/:@]*:([^\s/]+)@|(?:Bearer|Basic) ([\w+/=.~-]{8,})`)
+	// setting matches a switch, a path or a reference to a variable.
+	setting = regexp.MustCompile(`^(?:(?i:true|false|null|none)$|[/$%<]|\{\{)`)
+	// objectName matches what a field such as existingSecret contains.
+	objectName = regexp.MustCompile(`^(?:[a-z]+\d{0,2}(?:[-./]|$))+$`)
+)
+
+// IsCredential reports whether a value is likely a password, going by the name that it stands under.
+func IsCredential(name, value string) bool {
+	label := strings.ToLower(credentialName.FindString(name))
+	namesObject := (label == "secret" || strings.HasPrefix(label, "credential")) && objectName.MatchString(value)
+	return label != "" && !namesObject && !setting.MatchString(value)
+}
+
+// Labelled returns the passwords in a configuration file, a command line or a URL.
+func Labelled(text string) (secrets []string) {
+	for _, match := range labelled.FindAllStringSubmatch(text, -1) {
+		if value := cmp.Or(match[3:]...); IsCredential(cmp.Or(match[1:3]...), value) && !strings.HasPrefix(value, "--") {
+			secrets = append(secrets, value)
+		}
+	}
+	for _, match := range inURL.FindAllStringSubmatch(text, -1) {
+		if value := cmp.Or(match[1:]...); !setting.MatchString(value) {
+			secrets = append(secrets, value)
+		}
+	}
+	return secrets
+}
+
+var longWord = regexp.MustCompile(`[[:alnum:]]{8,}`)
+
+// Random returns the words of a text that may have been drawn at random. It leaves out plain words, and hashes, which change with what they are of.
+func Random(text string) []string {
+	const longestWord, shortestHash = 15, 40
+	return slices.DeleteFunc(longWord.FindAllString(text, -1), func(word string) bool {
+		mixedCase := strings.ToLower(word[1:]) != word[1:] && strings.ToUpper(word) != word
+		return !mixedCase && (len(word) >= shortestHash || len(word) <= longestWord && !strings.ContainsAny(word, "0123456789"))
+	})
+}
+
+// IsOrdinary reports whether a value reads as a name, a host or a number, as the other entries of a Secret do.
+func IsOrdinary(value string) bool {
+	return objectName.MatchString(value) && len(Random(value)) == 0 || setting.MatchString(value) || len(value) <= 5
+}
