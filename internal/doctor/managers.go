@@ -16,6 +16,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/olm"
+	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -59,9 +60,8 @@ func StateOf(ctx context.Context, client *kube.Client, manager *release.Manager)
 
 // removalRefusal is the findings that block the removal of a deleted CSV, or empty.
 func (c *csv) removalRefusal() string {
-	code, _, _ := strings.Cut(c.Status.Message, ":")
-	if c.DeletionTimestamp == nil || c.Status.Phase != v1alpha1.CSVPhaseDeleting ||
-		!slices.ContainsFunc(finding.Definitions(), func(d finding.Definition) bool { return string(d.Code) == code }) {
+	at := model.State{Reason: v1alpha1.ConditionReason(c.Status.Reason), Message: c.Status.Message}
+	if c.DeletionTimestamp == nil || c.Status.Phase != v1alpha1.CSVPhaseDeleting || at.Cause() == c.Status.Reason {
 		return ""
 	}
 	return c.Status.Message

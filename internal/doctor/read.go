@@ -1,18 +1,19 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
-	"strconv"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/kube"
@@ -76,9 +77,10 @@ func each[T any, P readable[T]](ctx context.Context, r *reader, q query, visit f
 		return
 	}
 	what, intact := api.Resource.GroupResource().String(), true
-	decode := func(raw []byte) {
+	decode := func(listed runtime.Object) {
 		item := P(new(T))
-		err := json.Unmarshal(raw, item)
+		raw, err := json.Marshal(listed)
+		err = cmp.Or(err, json.Unmarshal(raw, item))
 		o := item.base()
 		if o.ref = (release.Ref{Group: q.group, Kind: q.kind, Namespace: o.Namespace, Name: o.Name}); err != nil {
 			r.miss(what, fmt.Errorf("%s: %w", o.ref, err))
@@ -103,55 +105,43 @@ func each[T any, P readable[T]](ctx context.Context, r *reader, q query, visit f
 	r.partial[q.kind] = covered
 }
 
-func (r *reader) pages(ctx context.Context, resource schema.GroupVersionResource, q query, visit func([]byte)) error {
-	for next := ""; ; {
-		raw, err := r.page(ctx, resource, q, next)
+func (r *reader) pages(ctx context.Context, resource schema.GroupVersionResource, q query, visit func(runtime.Object)) error {
+	options := metav1.ListOptions{LabelSelector: q.labels, FieldSelector: q.fields, Limit: pageOfSmall}
+	if q.large || q.sample {
+		options.Limit = pageOfLarge
+	}
+	for {
+		page, err := r.page(ctx, resource, q, options)
+		if err == nil {
+			err = meta.EachListItem(page, func(item runtime.Object) error { visit(item); return nil })
+		}
 		if err != nil {
 			return err
 		}
-		var list struct {
-			Metadata metav1.ListMeta
-			Items    []json.RawMessage
-		}
-		if err := json.Unmarshal(raw, &list); err != nil {
-			return err
-		}
-		for _, item := range list.Items {
-			visit(item)
-		}
-		if next = list.Metadata.Continue; next == "" || q.sample {
+		if options.Continue = page.GetContinue(); options.Continue == "" || q.sample {
 			return nil
 		}
 	}
 }
 
-func (r *reader) page(ctx context.Context, resource schema.GroupVersionResource, q query, next string) (raw []byte, err error) {
+type list interface {
+	runtime.Object
+	metav1.ListInterface
+}
+
+func (r *reader) page(ctx context.Context, resource schema.GroupVersionResource, q query, options metav1.ListOptions) (page list, err error) {
 	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
-	root, accept, limit := "/apis", "application/json", pageOfSmall
-	if resource.Group == "" {
-		root = "/api"
-	}
-	if q.onlyMetadata {
-		accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
-	}
-	if q.large || q.sample {
-		limit = pageOfLarge
-	}
 	err = kube.Retry(ctx, func() error {
-		request := r.client.Typed.CoreV1().RESTClient().Get().AbsPath(path.Join(root, resource.Group, resource.Version)).
-			NamespaceIfScoped(q.namespace, q.namespace != "").Resource(resource.Resource).SetHeader("Accept", accept)
-		for name, value := range map[string]string{"labelSelector": q.labels, "fieldSelector": q.fields, "continue": next, "limit": strconv.Itoa(limit)} {
-			if value != "" {
-				request.Param(name, value)
-			}
+		if q.onlyMetadata {
+			page, err = r.client.Metadata.Resource(resource).Namespace(q.namespace).List(ctx, options)
+		} else {
+			page, err = r.client.In(resource, q.namespace).List(ctx, options)
 		}
-		result := request.Do(ctx)
-		raw, _ = result.Raw()
-		return result.Error()
+		return err
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, fmt.Errorf("no answer in %s", pageTimeout)
 	}
-	return raw, err
+	return page, err
 }

@@ -61,5 +61,5 @@ func MissingRights(ctx context.Context, cluster *kube.Client, account release.ID
 	if len(places) == 0 {
 		return nil, nil
 	}
-	return finding.List{rights.Missing.On("ServiceAccount/"+account.String(), "it lacks, %s", strings.Join(places, "\nand ")).WithFix("Grant it those.")}, nil
+	return finding.List{rights.Missing.On("ServiceAccount/"+account.String(), "lacks, %s", strings.Join(places, "\nand ")).WithFix("Grant it those.")}, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
@@ -120,7 +119,7 @@ func clusterCatalogState(object *unstructured.Unstructured) (state, message stri
 		return "UNAVAILABLE", "spec.availabilityMode switches it off"
 	case meta.IsStatusConditionTrue(c.Status.Conditions, api.TypeServing):
 		return "READY", message
-	case message != "" && !strings.HasPrefix(message, api.Pulling):
+	case meta.IsStatusConditionFalse(c.Status.Conditions, api.TypeServing):
 		return "TRANSIENT_FAILURE", message
 	}
 	return "CONNECTING", ""

@@ -82,9 +82,9 @@ type wave struct {
 	controller  *process
 	// logs is what controllers that have been killed wrote.
 	logs string
-	// mended is closed once the stage's faults are over.
-	mended chan struct{}
-	users  sync.WaitGroup
+	// fixed is closed once the stage's faults are over.
+	fixed chan struct{}
+	users sync.WaitGroup
 	// running bounds the commands that run at once, past which they only renew their locks.
 	running chan struct{}
 }
@@ -173,7 +173,7 @@ func (w *wave) lead(ctx context.Context, stage int, controls []*trial) {
 
 // follow takes the other cases through it. One that does not survive goes no further.
 func (w *wave) follow(ctx context.Context, stage int) {
-	w.mended = make(chan struct{})
+	w.fixed = make(chan struct{})
 	w.sky.set(w.weather)
 	for _, c := range w.trials {
 		var target write
@@ -187,7 +187,7 @@ func (w *wave) follow(ctx context.Context, stage int) {
 		return errors.Join(control.check(c.stages[stage].want), w.etcd.snapshot(c.namespace).differs(control, c.detoured))
 	}
 	troubles := w.await(w.trials, same)
-	w.mend(ctx)
+	w.fix(ctx)
 	maps.Copy(troubles, w.await(slices.DeleteFunc(slices.Clone(w.trials), func(c *trial) bool { return troubles[c] != nil }), same))
 	struck := w.sky.set(nil)
 	w.trials = slices.DeleteFunc(w.trials, func(c *trial) bool {
@@ -204,7 +204,7 @@ func (w *wave) count(c *trial, stage int, survived bool, weather map[fault]int) 
 	where := "in " + c.name + ": " + c.stages[stage].name
 	switch {
 	case c.struck:
-		w.tally.add(survived, where, "by "+string(c.fault), "door "+c.name, "total")
+		w.tally.add(survived, where, "by "+string(c.fault), "front end "+c.name, "total")
 	case c.fault == none && len(weather) > 0:
 		// Cases share the controller's watches, so no strike belongs to one of them.
 		w.tally.add(survived, "weather, not in the total: stages under "+string(w.weather[0]))
@@ -214,9 +214,9 @@ func (w *wave) count(c *trial, stage int, survived bool, weather map[fault]int) 
 	}
 }
 
-// mend ends the process that the cases which are cut off wait for, and starts the next.
-func (w *wave) mend(ctx context.Context) {
-	defer close(w.mended)
+// fix ends the process that the cases which are cut off wait for, and starts the next.
+func (w *wave) fix(ctx context.Context) {
+	defer close(w.fixed)
 	var server, davit bool
 	for _, c := range w.trials {
 		c.locked(func() {
@@ -249,7 +249,7 @@ func (w *wave) hasten(ctx context.Context, dead *process) error {
 func (w *wave) begin(ctx context.Context, c *trial, stage int, target write) {
 	c.locked(func() { c.target, c.seen, c.armed, c.struck, c.acting, c.said = target, nil, true, false, true, "" })
 	c.detoured = c.detoured || c.fault == refuse && target != write{}
-	s, mended := c.stages[stage], w.mended
+	s, fixed := c.stages[stage], w.fixed
 	w.users.Go(func() {
 		var err error
 		switch {
@@ -259,7 +259,7 @@ func (w *wave) begin(ctx context.Context, c *trial, stage int, target write) {
 				w.running <- struct{}{}
 				defer func() { <-w.running }()
 			}
-			if err = w.insist(ctx, c, s, mended); err == nil {
+			if err = w.insist(ctx, c, s, fixed); err == nil {
 				err = c.checkBackup(s)
 			}
 		case s.delete != "":
@@ -272,7 +272,7 @@ func (w *wave) begin(ctx context.Context, c *trial, stage int, target write) {
 }
 
 // insist runs a command, and once more if a fault stopped it.
-func (w *wave) insist(ctx context.Context, c *trial, s stage, mended <-chan struct{}) error {
+func (w *wave) insist(ctx context.Context, c *trial, s stage, fixed <-chan struct{}) error {
 	line := c.expand(s.command + " -n $NS -y")
 	if c.alone {
 		line += " --record-namespace " + c.namespace
@@ -284,7 +284,7 @@ func (w *wave) insist(ctx context.Context, c *trial, s stage, mended <-chan stru
 	var struck bool
 	c.locked(func() { struck = c.struck })
 	if struck && c.fault == restart {
-		<-mended
+		<-fixed
 	}
 	var locks []types.NamespacedName
 	if struck {

@@ -80,8 +80,8 @@ func istioFromAnywhere() string {
 	return strings.Replace(istioCommand, "../..", must(filepath.Abs("../..")), 1)
 }
 
-// doors gives a text to each reader of YAML.
-func doors(kind, text, want string) []hostile {
+// readers gives a text to each reader of YAML.
+func readers(kind, text, want string) []hostile {
 	chart := chartFiles().under("chart")
 	all := []hostile{
 		{name: "manifests", command: "render @a.yaml", files: files{"a.yaml": configMap + text}},
@@ -116,10 +116,10 @@ func doors(kind, text, want string) []hostile {
 
 func TestBombsInYAML(t *testing.T) {
 	const expands = "aliases expand to more than the limit"
-	all := doors("aliases of a long text", echoes(), expands)
+	all := readers("aliases of a long text", echoes(), expands)
 	if everyCase() {
-		all = append(all, doors("aliases of aliases", laughs(12), expands)...)
-		all = append(all, doors("nesting", nested(100_000), "nested deeper than the limit")...)
+		all = append(all, readers("aliases of aliases", laughs(12), expands)...)
+		all = append(all, readers("nesting", nested(100_000), "nested deeper than the limit")...)
 	}
 	modest := configMap + laughs(5)
 	refuse(t, light, "bombs in YAML that were refused", append(all, []hostile{

@@ -172,16 +172,16 @@ func exports() map[string]func(string) string {
 	}
 }
 
-// littered adds what editors, git and operating systems leave beside each file.
-func littered(clean files) files {
+// withIgnoredFiles adds what editors, git and operating systems leave beside each file.
+func withIgnoredFiles(clean files) files {
 	const junk = "\x00\x05\x16\x07: {{ [ junk"
 	all := clean.with(nil)
 	for name := range clean {
 		dir, base := path.Split(name)
-		for _, litter := range []string{
+		for _, ignored := range []string{
 			".DS_Store", "Thumbs.db", "._" + base, "__MACOSX/._" + base, "." + base + ".swp", "#" + base + "#", ".#" + base, base + "~", base + ".bak", base + ".orig",
 		} {
-			all[dir+litter] = junk
+			all[dir+ignored] = junk
 		}
 	}
 	return all
@@ -201,7 +201,7 @@ func (f format) untidy() map[string]files {
 	add(layouts(), f.yaml)
 	add(exports(), f.objects)
 	if f.folder {
-		all["litter"] = littered(f.files)
+		all["ignored files"] = withIgnoredFiles(f.files)
 	}
 	return all
 }

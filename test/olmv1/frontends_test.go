@@ -63,14 +63,25 @@ func throughController(name string, objects func(version string) []string, condi
 			}
 			return text
 		},
-		waiver: regexp.MustCompile(`kubectl annotate .*? davit\.dev/allow=\w+@[\d.]*\d`),
+		waiver: regexp.MustCompile(`kubectl annotate .*? davit\.dev/allow=[\w@.,]*\d`),
 		follow: func(u *user, remedy string) []string {
-			args := append(strings.Fields(remedy)[1:], "--kubeconfig", testcluster.Get(u.t).Kubeconfig, "--cache-dir", u.t.TempDir())
-			if out, err := exec.CommandContext(u.t.Context(), testkit.Kubectl(u.t), args...).CombinedOutput(); err != nil {
-				u.t.Fatalf("%s: %v\n%s", remedy, err, out)
-			}
+			u.follow(remedy)
 			return nil
 		},
+	}
+}
+
+// follow runs a command as a remedy prints it.
+func (u *user) follow(command string) {
+	u.t.Helper()
+	program, line, _ := strings.Cut(command, " ")
+	if program == "davit" {
+		u.davit(0, line+" -y")
+		return
+	}
+	args := append(strings.Fields(line), "--kubeconfig", testcluster.Get(u.t).Kubeconfig, "--cache-dir", u.t.TempDir())
+	if out, err := exec.CommandContext(u.t.Context(), testkit.Kubectl(u.t), args...).CombinedOutput(); err != nil {
+		u.t.Fatalf("%s: %v\n%s", command, err, out)
 	}
 }
 
@@ -91,11 +102,13 @@ func frontEnds() []frontEnd {
 type scenario struct {
 	name      string
 	operators []operator
+	// later, if it is set, is all that the catalog has once 1.0.0 is installed.
+	later []operator
 	// stored, if it is set, is created under version 1.0.0, and 2.0.0 is then asked for.
 	stored string
 	before func(u *user)
-	// code is what blocks, if anything, and waivable whether the remedy offers a way past it.
-	code     finding.Code
+	// codes is what blocks, one after the other, and waivable whether each remedy offers a way past it.
+	codes    []finding.Code
 	waivable bool
 	// images is those of the Deployments at the end, after any waiver.
 	images string
@@ -110,15 +123,20 @@ func scenarios() []scenario {
 	return []scenario{
 		{name: "an install", operators: line("1.0.0"), images: "app:1.0.0"},
 		{name: "a dependency comes along", operators: []operator{needy, db}, images: "app:1.0.0 db:1.0.0"},
-		{name: "a dependency is missing", operators: []operator{needy}, code: "DependencyMissing"},
-		{name: "a CRD with no operator meets no dependency", operators: []operator{needsAPI}, code: "DependencyMissing", before: func(u *user) {
+		{name: "a dependency is missing", operators: []operator{needy}, codes: []finding.Code{"DependencyMissing"}},
+		{name: "a CRD with no operator meets no dependency", operators: []operator{needsAPI}, codes: []finding.Code{"DependencyMissing"}, before: func(u *user) {
 			u.davit(0, "install "+u.file(db.manifests()[0])+" --name crds --only-crds -n $NS -y")
 		}},
 		{name: "a harmless upgrade", operators: changing("size: {type: string}, more: {type: string}"), stored: appResource, images: "app:2.0.0"},
-		{name: "an upgrade drops a value", operators: changing("other: {type: string}"), stored: appResource, code: "ValueDropped", images: "app:1.0.0"},
+		{name: "an upgrade drops a value", operators: changing("other: {type: string}"), stored: appResource, codes: []finding.Code{"ValueDropped"}, images: "app:1.0.0"},
 		{
 			name: "an upgrade makes an object invalid", operators: changing("size: {type: string, enum: [small]}"), stored: appResource,
-			code: "ObjectInvalid", waivable: true, images: "app:2.0.0",
+			codes: []finding.Code{"ObjectInvalid"}, waivable: true, images: "app:2.0.0",
+		},
+		{
+			name: "no edge leads to a version, which also makes an object invalid", stored: appResource,
+			operators: line("1.0.0"), later: []operator{{name: "app", version: "2.0.0", schema: "size: {type: string, enum: [small]}"}},
+			codes: []finding.Code{"UpgradeEdgeMissing", "ObjectInvalid"}, waivable: true, images: "app:2.0.0",
 		},
 	}
 }
@@ -142,30 +160,35 @@ func (s scenario) play(u *user, through frontEnd) {
 	if through.ask(u, version, nil); s.stored != "" {
 		u.await("Deployment", deploymentImages, "app:1.0.0")
 		u.apply(s.stored)
-		version = "2.0.0"
+		if version = "2.0.0"; s.later != nil {
+			// The catalog's reference must change, or nothing would read it again.
+			u.registry = testkit.Registry(u.t)
+			u.push("main", s.later)
+		}
 		through.ask(u, version, nil)
 	}
-	if s.code != "" {
+	var waivers []string
+	for _, code := range s.codes {
 		var said string
 		testkit.Eventually(u.t, func() error {
 			said = through.said(u)
-			return u.differs("what it says", said, "…"+string(s.code)+"…")
+			return u.differs("what it says", said, "…"+string(code)+"…")
 		})
 		if remedy := through.waiver.FindString(said); s.waivable && remedy == "" {
 			u.t.Fatalf("no waiver is offered in: %s", said)
 		} else if s.waivable {
-			through.ask(u, version, through.follow(u, remedy))
+			waivers = append(waivers, through.follow(u, remedy)...)
+			through.ask(u, version, waivers)
 		}
 	}
 	u.await("Deployment", deploymentImages, s.images)
-	if s.waivable {
-		testkit.Eventually(u.t, func() error {
-			if said := through.said(u); strings.Contains(said, string(s.code)) {
-				return fmt.Errorf("the remedy was followed, and it still says: %s", said)
-			}
-			return nil
-		})
-	}
+	testkit.Eventually(u.t, func() error {
+		said := through.said(u)
+		if s.waivable && slices.ContainsFunc(s.codes, func(code finding.Code) bool { return strings.Contains(said, string(code)) }) {
+			return fmt.Errorf("the remedy was followed, and it still says: %s", said)
+		}
+		return nil
+	})
 	if s.stored != "" {
 		u.want("App/one", "{.spec.size}", "large")
 	}

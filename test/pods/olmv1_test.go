@@ -68,16 +68,16 @@ func (c *cluster) migrateAndReturn(home, tenant string) {
 	c.greetFirst(tenant, "quiet", "good night")
 	c.awaitField(tenant, "greetings.v1.test.davit.dev/quiet", ".status.reconciledBy", convertingRelease)
 	before, client := c.whatRuns(home, tenant), c.startOldClient(tenant)
-	unnoticed := func(door string) {
+	unnoticed := func(api string) {
 		c.t.Helper()
 		if after := c.whatRuns(home, tenant); after != before {
-			c.t.Errorf("before:\n%s\nin %s:\n%s", before, door, after)
+			c.t.Errorf("before:\n%s\nin %s:\n%s", before, api, after)
 		}
 		if err := c.greet(tenant, "rude", "wake up!!!"); err == nil || !strings.Contains(err.Error(), "a greeting must not shout") {
-			c.t.Errorf("a bad Greeting in %s: %v, want the webhook's refusal", door, err)
+			c.t.Errorf("a bad Greeting in %s: %v, want the webhook's refusal", api, err)
 		}
-		c.must("", c.greet(tenant, door, "welcome"))
-		c.awaitField(tenant, "configmap/"+door, ".data.greeting", "welcome")
+		c.must("", c.greet(tenant, api, "welcome"))
+		c.awaitField(tenant, "configmap/"+api, ".data.greeting", "welcome")
 	}
 
 	c.davit("olm", "migrate", "greeter", "-n", home, "-y", "--timeout", "2m")

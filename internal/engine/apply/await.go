@@ -159,7 +159,7 @@ func (r *Run) awaitPods(ctx context.Context, t *task, ref release.Ref, unwanted 
 	}
 	for _, pod := range pods {
 		if unwanted(pod) && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
-			return r.later(t, ref, "pod "+pod.Name+" is stopping"), nil
+			return r.later(t, ref, "stopping", "pod "+pod.Name+" is still there"), nil
 		}
 	}
 	return nil, nil

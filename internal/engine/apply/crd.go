@@ -100,7 +100,7 @@ func sweeps(op plan.Op) bool {
 // retryCRD is retry for a step on a CRD's objects. A server may accept a version some time before it serves it.
 func (r *Run) retryCRD(t *task, ref release.Ref, doing string, err error) (*Wait, error) {
 	if apierrors.IsNotFound(err) && time.Since(t.began) < crdTimeout {
-		return r.later(t, ref, "retrying: "+err.Error()), nil
+		return r.later(t, ref, "retrying", err), nil
 	}
 	return r.retry(t, ref, doing, err)
 }
@@ -184,7 +184,7 @@ func (r *Run) probe(ctx context.Context, t *task, op plan.ProbeConversion) (*Wai
 	}
 	if failure, ok := errors.AsType[*objects.ConversionError](err); ok {
 		if failure.NotYet {
-			return r.later(t, ref, "conversion does not work yet: "+failure.Error()), nil
+			return r.later(t, ref, "conversion does not work yet", failure), nil
 		}
 		return nil, fmt.Errorf("prove conversion for %s: %w", ref, err)
 	}
@@ -235,7 +235,7 @@ func (r *Run) empty(ctx context.Context, t *task, op plan.EmptyCRD, seal bool) (
 		remaining, err = removal.Seal(ctx, r.Client, op.CRD, op.UID, consent)
 	}
 	if err == nil && remaining.Count > 0 {
-		return r.later(t, ref, remaining.String()), nil
+		return r.later(t, ref, "deleting its objects", remaining), nil
 	}
 	return r.retryCRD(t, ref, "delete the objects of", err)
 }

@@ -85,14 +85,15 @@ func (r *Run) retry(t *task, ref release.Ref, doing string, err error) (*Wait, e
 	case err == nil:
 		return nil, nil
 	case kube.Transient(err):
-		return r.later(t, ref, "retrying: "+err.Error()), nil
+		return r.later(t, ref, "retrying", err), nil
 	default:
 		return nil, fmt.Errorf("%s %s: %w", doing, ref, err)
 	}
 }
 
 // later makes a task due again after a pause that grows. It is for what no watch can announce.
-func (r *Run) later(t *task, ref release.Ref, message string) *Wait {
+// The cause is left out for a reader who may not see the objects of a CRD.
+func (r *Run) later(t *task, ref release.Ref, doing string, cause any) *Wait {
 	time.AfterFunc(t.pauses.Step(), func() { r.stir(t) })
-	return &Wait{Object: ref, Message: message}
+	return &Wait{Object: ref, Message: fmt.Sprint(doing, ": ", cause), Discreet: doing}
 }

@@ -14,6 +14,8 @@ type Wait struct {
 	Object    release.Ref `json:"object"`
 	Message   string      `json:"message"`
 	Details   []string    `json:"details,omitempty"`
+	// Discreet, if set, is the message without what may name users' objects.
+	Discreet string `json:"-"`
 	// Readiness is true of a wait for something applied to start working.
 	Readiness bool `json:"-"`
 	// Background is true while the run itself is at work on a long step, such as a migration.

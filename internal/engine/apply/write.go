@@ -93,7 +93,7 @@ func (r *Run) claim(ctx context.Context, t *task, c *plan.Claim) (*Wait, error) 
 	}
 	_, fromServer := errors.AsType[*apierrors.StatusError](err)
 	if (c.RetriesRefusal && fromServer || apierrors.IsNotFound(err)) && !kube.Transient(err) && time.Since(t.began) < crdTimeout {
-		return r.later(t, c.Ref, "retrying: "+err.Error()), nil
+		return r.later(t, c.Ref, "retrying", err), nil
 	}
 	return r.retry(t, c.Ref, "apply", err)
 }

@@ -148,7 +148,7 @@ func (s *survey) judge(ctx context.Context, o *Operator, wanted *release.Release
 	}
 	missing, err := engine.MissingRights(ctx, s.cluster, *account, rights.ToInstall(wanted, s.facts))
 	for _, f := range missing {
-		o.hold(olm.HoldRights, "service account "+account.String()+" "+strings.TrimPrefix(f.Cause, "it "))
+		o.hold(olm.HoldRights, "service account "+account.String()+" "+f.Cause)
 	}
 	return err
 }

@@ -102,6 +102,3 @@ func CRDs() ([]*unstructured.Unstructured, error) {
 	}
 	return manifest.Objects(documents)
 }
-
-// Pulling starts the message of a ClusterCatalog that has not failed. Upstream's reasons have none for that.
-const Pulling = "Pulling "

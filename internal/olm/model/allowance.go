@@ -1,20 +1,25 @@
 package model
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
+	"github.com/davit-k8s/davit/internal/source/resolve"
 )
 
 // Allowance is what an object's annotation may waive for one version of an install.
 type Allowance struct {
 	Install release.ID
 	Version string
-	// On is the object that takes the annotation.
-	On release.Ref
+	// On is the object that takes the annotation, and Given what that says now.
+	On    release.Ref
+	Given string
 	// Tenant means that the install has an account, so it may take nothing from another.
 	Tenant bool
 }
@@ -40,4 +45,16 @@ func (a Allowance) Waivers(values ...string) finding.Waivers {
 		}
 	}
 	return waivers
+}
+
+// Adding returns the command that waives one more code, and keeps the waivers that are given.
+func (a Allowance) Adding(code finding.Code) remedy.Command {
+	return release.Annotate(a.On, olm.AllowAnnotation, strings.TrimPrefix(fmt.Sprintf("%s,%s@%s", a.Given, code, a.Version), ","))
+}
+
+// NeedsNoEdge returns a test for the versions that an annotation lets follow the installed one with no upgrade edge.
+func NeedsNoEdge(annotations map[string]string) func(version string) bool {
+	return func(version string) bool {
+		return Allowance{Version: version}.Waivers(annotations[olm.AllowAnnotation]).Cover(resolve.UpgradeEdgeMissing.On("", ""))
+	}
 }

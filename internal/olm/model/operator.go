@@ -52,7 +52,11 @@ func (o *Operator) Manager() *release.Manager {
 
 // Allowance returns what annotations may waive for this version of the install.
 func (o *Operator) Allowance() Allowance {
-	return Allowance{Install: o.ID, Version: o.CSV.Spec.Version.String(), On: o.Manager().Handle(), Tenant: o.Scope.Account() != nil}
+	given := o.CSV.Annotations[olm.AllowAnnotation]
+	if o.Subscription != nil {
+		given = o.Subscription.Annotations[olm.AllowAnnotation]
+	}
+	return Allowance{Install: o.ID, Version: o.CSV.Spec.Version.String(), On: o.Manager().Handle(), Given: given, Tenant: o.Scope.Account() != nil}
 }
 
 // Waivers returns the waivers for the plan that the CSV's and the Subscription's annotations give.

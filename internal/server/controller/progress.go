@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -79,7 +80,7 @@ func (p Progress) Message(id release.ID) string {
 	lines := make([]string, len(p.Waits))
 	for i, w := range p.Waits {
 		if w.Object.IsCRD() {
-			w.Message, _, _ = strings.Cut(w.Message, ":")
+			w.Message = cmp.Or(w.Discreet, w.Message)
 		}
 		// Further details are a pod's events and logs, which not everyone who reads a status may see.
 		lines[i] = strings.Join(append([]string{w.Object.String() + ": " + w.Message}, w.Details[:min(len(w.Details), 1)]...), "; ")

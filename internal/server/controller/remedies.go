@@ -11,7 +11,6 @@ import (
 	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/olm/api"
 	"github.com/davit-k8s/davit/internal/olm/model"
-	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/remedy"
 )
 
@@ -21,7 +20,7 @@ func wording(a model.Allowance) remedy.Wording {
 		Setting: func(s remedy.Setting) string {
 			switch {
 			case s.Option == remedy.Allow && a.On.Name != "":
-				return release.Annotate(a.On, olm.AllowAnnotation, s.Value+"@"+a.Version).String()
+				return a.Adding(finding.Code(s.Value)).String()
 			case s == remedy.Version.Is("") && a.On.Kind == api.KindExtension:
 				return "spec.source.catalog.version"
 			case s == remedy.Version.Is("") && a.On.Kind == v1alpha1.SubscriptionKind:

@@ -28,3 +28,10 @@ func TestARunThatTheGateStopsNamesNothing(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAWaitForTheObjectsOfACRDNamesNone(t *testing.T) {
+	wait := apply.Wait{Object: release.CRDRef("as.example.com"), Message: "deleting its objects: 1 left, such as theirs", Discreet: "deleting its objects"}
+	if got := (Progress{Stage: Waiting, Waits: []apply.Wait{wait}}).Message(release.ID{}); !strings.HasSuffix(got, ": deleting its objects") {
+		t.Errorf("got %s", got)
+	}
+}

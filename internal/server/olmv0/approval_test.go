@@ -30,7 +30,7 @@ func TestWhatAnApprovalCovers(t *testing.T) {
 		{"other content", "db@1 app@2", "ObjectInvalid", true, false},
 		{"another dependency", "cache@1 db@1 app@1", "ObjectInvalid", true, false},
 		{"a new finding", "db@1 app@1", "ObjectInvalid ValueDropped", true, false},
-		{"a finding mended", "db@1 app@1", "", true, true},
+		{"a finding fixed", "db@1 app@1", "", true, true},
 		{"a dependency in place", "app@1", "ObjectInvalid", true, true},
 		{"what waits is shown as it is now", "app@1", "ObjectInvalid", false, false},
 	} {

@@ -45,10 +45,7 @@ func requestFor(sub *subscription) resolve.Request {
 	from := release.ID{Namespace: sub.Spec.CatalogSourceNamespace, Name: sub.Spec.CatalogSource}
 	request := resolve.Request{
 		ID: model.InstallFor(sub), Package: sub.Spec.Package, Version: sub.Annotations[olm.VersionAnnotation],
-		Policy: resolve.Subscription{Catalog: from.String(), StartingCSV: sub.Spec.StartingCSV, NeedsNoEdge: func(version string) bool {
-			waivers := model.Allowance{Version: version}.Waivers(sub.Annotations[olm.AllowAnnotation])
-			return slices.ContainsFunc(waivers, func(w finding.Waiver) bool { return w.Code == resolve.UpgradeEdgeMissing })
-		}},
+		Policy: resolve.Subscription{Catalog: from.String(), StartingCSV: sub.Spec.StartingCSV, NeedsNoEdge: model.NeedsNoEdge(sub.Annotations)},
 	}
 	if sub.Spec.Channel != "" {
 		request.Channels = []string{sub.Spec.Channel}
@@ -94,11 +91,16 @@ func heldBack(sub *subscription, installed *csv, offered *catalog.Package, found
 	if i := slices.IndexFunc(found, func(f finding.Finding) bool { return f.Code == resolve.OlderVersionChosen }); i >= 0 {
 		return resolve.OlderVersionChosen, found[i].Cause
 	}
-	onOffer := fmt.Sprintf("%s is installed and %s is in channel %s", installed.Name, bundles[0].Name, channel.Name)
-	if pin := sub.Annotations[olm.VersionAnnotation]; pin != "" {
+	pin := sub.Annotations[olm.VersionAnnotation]
+	i := slices.IndexFunc(bundles, func(b *catalog.Bundle) bool {
+		return b.Version.GT(installed.Spec.Version.Version) && resolve.Allows(pin, b.Version)
+	})
+	onOffer := fmt.Sprintf("%s is installed and %s is in channel %s", installed.Name, bundles[max(i, 0)].Name, channel.Name)
+	if i < 0 {
 		return resolve.NewerVersionExcluded, fmt.Sprintf("%s, but the annotation %s pins it to %s. Change or remove that to move on", onOffer, olm.VersionAnnotation, pin)
 	}
+	allowance := model.Allowance{Version: bundles[i].Version.String(), On: model.RefTo(v1alpha1.SubscriptionKind, sub), Given: sub.Annotations[olm.AllowAnnotation]}
 	// doctor reads the version from the end of this message.
 	return resolve.UpgradeEdgeMissing, fmt.Sprintf("%s, but no replaces, skips or skipRange leads on from it. Ask the publisher to add one, or skip the versions between: %s",
-		onOffer, release.Annotate(model.RefTo(v1alpha1.SubscriptionKind, sub), olm.AllowAnnotation, fmt.Sprintf("%s@%s", resolve.UpgradeEdgeMissing, bundles[0].Version)))
+		onOffer, allowance.Adding(resolve.UpgradeEdgeMissing))
 }

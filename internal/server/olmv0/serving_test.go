@@ -111,7 +111,7 @@ func TestACSVFollowsTheAvailabilityOfAnAPIService(t *testing.T) {
 }
 
 // converter serves a conversion webhook that refuses until it is fixed, and returns its clientConfig.
-func converter(t *testing.T, mended *atomic.Bool) string {
+func converter(t *testing.T, fixed *atomic.Bool) string {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review apiextensionsv1.ConversionReview
 		if err := json.NewDecoder(r.Body).Decode(&review); err != nil {
@@ -119,7 +119,7 @@ func converter(t *testing.T, mended *atomic.Bool) string {
 			return
 		}
 		review.Response = &apiextensionsv1.ConversionResponse{UID: review.Request.UID, Result: metav1.Status{Status: metav1.StatusFailure, Message: "cannot convert"}}
-		if mended.Load() {
+		if fixed.Load() {
 			review.Response.Result = metav1.Status{Status: metav1.StatusSuccess}
 			for _, object := range review.Request.Objects {
 				var fields map[string]any
@@ -139,12 +139,12 @@ func converter(t *testing.T, mended *atomic.Bool) string {
 func TestAnUpgradeWhoseConversionFailsIsRolledBack(t *testing.T) {
 	onlyWithAll(t)
 	n := newTenant(t)
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	const crd, schema = "CustomResourceDefinition/apps.$ID.test", "served: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {size: {type: string}}}}}}"
 	next := app2.with(func(o *operator) {
 		o.definition = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: apps.$ID.test}, spec: {group: $ID.test, scope: Namespaced,
   names: {kind: App, plural: apps}, versions: [{name: v1, storage: false, ` + schema + `}, {name: v2, storage: true, ` + schema + `}],
-  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: ` + converter(t, &mended) + `}}}}`
+  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: ` + converter(t, &fixed) + `}}}}`
 	})
 	n.install(app1)
 	n.apply("{apiVersion: $ID.test/v1, kind: App, metadata: {name: mine}, spec: {size: big}}")
@@ -172,7 +172,7 @@ func TestAnUpgradeWhoseConversionFailsIsRolledBack(t *testing.T) {
 	}
 
 	// A change of its inputs ends the pause before the next try.
-	mended.Store(true)
+	fixed.Store(true)
 	n.subscribe("app", "config: {env: [{name: FIXED, value: 'yes'}]}")
 	n.phase("app.v2.0.0", "Succeeded")
 	n.awaitGone(kindCSV + "/app.v1.0.0")

@@ -95,7 +95,7 @@ func catalogStatus(object *api.ClusterCatalog, c *catalogs.Catalog, baseURL stri
 		// After a restart there is nothing new to say until the image has been read.
 		return status
 	case c.State == catalogs.Loading:
-		is.set(api.TypeProgressing, metav1.ConditionTrue, api.ReasonRetrying, api.Pulling+c.Image)
+		is.set(api.TypeProgressing, metav1.ConditionTrue, api.ReasonRetrying, "Pulling "+c.Image)
 	case c.Run != "":
 		is.set(api.TypeProgressing, metav1.ConditionFalse, api.ReasonBlocked,
 			fmt.Sprintf("%s lacks the label %s, so it contains no file-based catalog. Name another image", c.Image, fetch.ConfigsLabel))
@@ -107,7 +107,11 @@ func catalogStatus(object *api.ClusterCatalog, c *catalogs.Catalog, baseURL stri
 		is.set(api.TypeProgressing, metav1.ConditionTrue, api.ReasonSucceeded, "Unpacked")
 	}
 	if c.Content == nil {
-		is.set(api.TypeServing, metav1.ConditionFalse, api.ReasonUnavailable, "No content has been unpacked")
+		serving := metav1.ConditionFalse
+		if c.State == catalogs.Loading {
+			serving = metav1.ConditionUnknown
+		}
+		is.set(api.TypeServing, serving, api.ReasonUnavailable, "No content has been unpacked")
 		return api.CatalogStatus{Conditions: status.Conditions}
 	}
 	is.set(api.TypeServing, metav1.ConditionTrue, api.ReasonAvailable, "Serving the content of status.resolvedSource")

@@ -19,6 +19,7 @@ import (
 	"github.com/davit-k8s/davit/internal/olm/api"
 	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/server/catalogs"
 	"github.com/davit-k8s/davit/internal/server/controller"
 	"github.com/davit-k8s/davit/internal/source/resolve"
@@ -61,6 +62,8 @@ func (p *pass) choose(ctx context.Context) (*choice, error) {
 	if steps := result.Steps; len(steps) > 0 {
 		version := steps[len(steps)-1].Bundle.Version.String()
 		found = p.advise(found.Waive(p.waivers(version), false), version)
+	} else if result.Unreachable != "" {
+		found = p.advise(found, result.Unreachable)
 	}
 	p.findings = append(p.findings, found...)
 	if p.findings.Err() != nil {
@@ -88,7 +91,7 @@ func (p *pass) checkPlace(ctx context.Context) error {
 	err := p.GetCache().Get(ctx, client.ObjectKey{Name: p.id.Namespace}, &corev1.Namespace{}, client.UnsafeDisableDeepCopy)
 	if apierrors.IsNotFound(err) {
 		p.findings = append(p.findings, plan.NamespaceMissing.On(release.NamespaceRef(p.id.Namespace).String(), "does not exist").
-			WithFix("Create it: kubectl create namespace %s", p.id.Namespace))
+			WithFix("Create it: %s", remedy.Run("kubectl", "create", "namespace", p.id.Namespace)))
 	} else if err != nil {
 		return err
 	}
@@ -101,7 +104,7 @@ func (p *pass) checkPlace(ctx context.Context) error {
 	}
 	if ref := (release.Ref{Kind: "ServiceAccount", Namespace: account.Namespace, Name: account.Name}); p.Unmarked.Get(ref) == nil {
 		p.findings = append(p.findings, AccountMissing.On(ref.String(), "does not exist").
-			WithFix("Create it, or remove spec.serviceAccount: kubectl create serviceaccount %s -n %s", account.Name, account.Namespace))
+			WithFix("Create it, or remove spec.serviceAccount: %s", remedy.Run("kubectl", "create", "serviceaccount", account.Name).In(account.Namespace)))
 	}
 	return nil
 }
@@ -194,7 +197,7 @@ func (p *pass) resolve(ctx context.Context, s *selection) (resolve.Result, error
 
 func (p *pass) resolveFrom(ctx context.Context, s *selection, current *release.Info, version string) (resolve.Result, error) {
 	filter := p.ext.Spec.Source.Catalog
-	policy := resolve.Extension{SelfCertified: filter.UpgradeConstraintPolicy == api.SelfCertified, Priority: map[string]int32{}}
+	policy := resolve.Extension{SelfCertified: filter.UpgradeConstraintPolicy == api.SelfCertified, Priority: map[string]int32{}, NeedsNoEdge: model.NeedsNoEdge(p.ext.Annotations)}
 	request := resolve.Request{ID: p.id, Package: filter.PackageName, Channels: filter.Channels, Version: version, Policy: policy, Installed: p.others()}
 	if current != nil {
 		request.Installed = append(request.Installed, *current)
@@ -230,7 +233,7 @@ func (p *pass) explain(found finding.List, s *selection) finding.List {
 	var more finding.List
 	for i, f := range found {
 		switch f.Code {
-		case resolve.PackageNotFound, resolve.ChannelNotFound, resolve.VersionNotFound:
+		case resolve.PackageNotFound, resolve.ChannelNotFound, resolve.VersionNotFound, resolve.UpgradeEdgeMissing:
 			found[i].Cause = sought + ": " + f.Cause
 			fallthrough
 		case resolve.DependencyMissing:

@@ -16,6 +16,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/olm/api"
 	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
@@ -137,7 +138,7 @@ func (p *pass) release(ctx context.Context, e *extension) error {
 	if !controllerutil.ContainsFinalizer(e, api.Finalizer) {
 		return nil
 	}
-	allowance := model.Allowance{Install: p.id, On: model.ExtensionRef(e), Tenant: e.Account() != nil}
+	allowance := model.Allowance{Install: p.id, On: model.ExtensionRef(e), Given: e.Annotations[olm.AllowAnnotation], Tenant: e.Account() != nil}
 	if status := e.Status.Install; status != nil {
 		allowance.Version = status.Bundle.Version
 	}

@@ -168,7 +168,7 @@ func (p *pass) render(ctx context.Context, o *order) (*release.Release, finding.
 }
 
 func (p *pass) allowance(version string) model.Allowance {
-	return model.Allowance{Install: p.id, Version: version, On: model.ExtensionRef(p.ext), Tenant: p.ext.Account() != nil}
+	return model.Allowance{Install: p.id, Version: version, On: model.ExtensionRef(p.ext), Given: p.ext.Annotations[olm.AllowAnnotation], Tenant: p.ext.Account() != nil}
 }
 
 func (p *pass) waivers(version string) finding.Waivers {

@@ -117,9 +117,10 @@ func (o outcome) progressing(e *extension, now time.Time) (state metav1.Conditio
 	return metav1.ConditionTrue, api.ReasonSucceeded, strings.TrimSpace("Desired state reached\n" + describe(notes))
 }
 
-// needsDecision is true of what only another version, a waiver or the owner's consent can fix.
+// needsDecision is true of what only another version, a waiver or the owner's consent can fix. A catalog may yet gain an edge.
 func needsDecision(f finding.Finding) bool {
-	return f.LosesData || olm.IsHold(f) || f.Code == InstalledElsewhere || f.Remedy.Has(remedy.Allow) || f.Code == bundle.BundleInvalid
+	waivable := f.Remedy.Has(remedy.Allow) && f.Code != resolve.UpgradeEdgeMissing
+	return f.LosesData || olm.IsHold(f) || f.Code == InstalledElsewhere || waivable || f.Code == bundle.BundleInvalid
 }
 
 // describe allows the list of missing rights nearly all the room that a condition has.

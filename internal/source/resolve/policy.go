@@ -190,6 +190,8 @@ type Extension struct {
 	SelfCertified bool
 	// Priority is each catalog's, by Name. The default is 0.
 	Priority map[string]int32
+	// NeedsNoEdge is as for a Subscription.
+	NeedsNoEdge func(version string) bool
 }
 
 func (p Extension) roots(w *world, listings []*listing) ([]candidate, finding.List) {
@@ -235,7 +237,7 @@ func (p Extension) offered(w *world, l *listing) []candidate {
 		next[c.node] = true
 	}
 	return slices.DeleteFunc(found, func(c candidate) bool {
-		return !next[c.node] && c.Version.String() != w.current.Version.String()
+		return !next[c.node] && c.Version.String() != w.current.Version.String() && (p.NeedsNoEdge == nil || !p.NeedsNoEdge(c.Version.String()))
 	})
 }
 
@@ -243,8 +245,9 @@ func (p Extension) offered(w *world, l *listing) []candidate {
 func (Extension) noSuccessor(w *world, listings []*listing) finding.List {
 	for _, l := range listings {
 		if allowed := w.allowed(l.newestFirst(l.channels(w.Channels))); len(allowed) > 0 {
-			return finding.List{VersionNotFound.On(w.Package, "no edge leads from the installed %s to any of %s", w.current, versionsText(allowed)).
-				WithFix("Allow a version that follows it, or set upgradeConstraintPolicy to SelfCertified.")}
+			w.unreachable = allowed[0].Version.String()
+			return finding.List{UpgradeEdgeMissing.On(w.Package, "no edge leads from the installed %s to any of %s", w.current, versionsText(allowed)).
+				WithFix("Allow a version that follows it, or set upgradeConstraintPolicy to SelfCertified.").Or("Or add %s.", UpgradeEdgeMissing.Allow(""))}
 		}
 	}
 	return nil

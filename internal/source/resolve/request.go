@@ -57,6 +57,8 @@ type Result struct {
 	// was asked for last. It is empty if a finding blocks that no waiver lifts.
 	Steps    []Step
 	Findings finding.List
+	// Unreachable is the version that would be taken, if it is only an upgrade edge that is missing.
+	Unreachable string
 }
 
 // Step is one install to make or change.

@@ -23,7 +23,7 @@ func Resolve(ctx context.Context, req Request) (Result, error) {
 	}
 	roots, refusal, err := w.roots(ctx)
 	if len(roots) == 0 {
-		return Result{Findings: refusal}, err
+		return Result{Findings: refusal, Unreachable: w.unreachable}, err
 	}
 	result, err := w.resolve(ctx, roots)
 	if err != nil || w.current == nil || len(roots) == 1 || len(w.Companions) == 0 || result.moves() {

@@ -136,6 +136,8 @@ type world struct {
 	options  map[optionsKey]*options
 	// effort is spent by every search of the call.
 	effort int
+	// unreachable is for the Result.
+	unreachable string
 }
 
 func newWorld(req Request) (*world, error) {
