@@ -52,7 +52,7 @@ func runDoctorScripts(t *testing.T, plane *testcluster.Cluster, folder string) {
 	}
 	plane.NeedControllers(t)
 	commands := scriptCommands()
-	commands["finds"], commands["mend"], commands["healthy"], commands["certificate"] = cmdFinds, cmdMend, cmdHealthy, cmdCertificate
+	commands["finds"], commands["fix"], commands["healthy"], commands["certificate"] = cmdFinds, cmdFix, cmdHealthy, cmdCertificate
 	commands["olm-v0"] = func(ts *testscript.TestScript, _ bool, _ []string) {
 		client, err := kube.New(plane.Config)
 		ts.Check(err)
@@ -96,22 +96,22 @@ func TestEveryDoctorCodeIsFoundMendedAndGone(t *testing.T) {
 			t.Fatal(err)
 		}
 		var last doctor.Key
-		mended := map[doctor.Key]bool{}
+		fixed := map[doctor.Key]bool{}
 		for line := range strings.Lines(string(text)) {
 			switch words := strings.Fields(line); {
 			case strings.HasPrefix(line, "finds "):
 				last = doctor.Key{Code: finding.Code(words[1]), Object: words[2]}
-				mended[last] = slices.Contains(commandless, last.Code)
-			case line == "mend\n":
-				mended[last] = true
-			case strings.HasPrefix(line, "! finds ") && mended[doctor.Key{Code: finding.Code(words[2]), Object: words[3]}]:
+				fixed[last] = slices.Contains(commandless, last.Code)
+			case line == "fix\n":
+				fixed[last] = true
+			case strings.HasPrefix(line, "! finds ") && fixed[doctor.Key{Code: finding.Code(words[2]), Object: words[3]}]:
 				shown[finding.Code(words[2])] = true
 			}
 		}
 	}
 	for _, code := range doctor.Codes() {
 		if !shown[code] {
-			t.Errorf("no script has `finds %s OBJECT`, `mend` and `! finds %[1]s OBJECT`", code)
+			t.Errorf("no script has `finds %s OBJECT`, `fix` and `! finds %[1]s OBJECT`", code)
 		}
 	}
 }
@@ -173,7 +173,7 @@ func cmdFinds(ts *testscript.TestScript, negated bool, args []string) {
 		case at < 0 || negated:
 			return fmt.Errorf("finds %v, negated %v, in: %+v", args, negated, findings)
 		}
-		ts.Setenv("MEND", strings.Join(findings[at].Commands, "\n"))
+		ts.Setenv("FIX", strings.Join(findings[at].Commands, "\n"))
 		return findings[at].matches(args[2:])
 	})
 }
@@ -200,12 +200,12 @@ func (d diagnosis) matches(wanted []string) error {
 	return nil
 }
 
-// cmdMend gives the last finding's commands to a shell, as they were printed.
-func cmdMend(ts *testscript.TestScript, _ bool, _ []string) {
-	if ts.Getenv("MEND") == "" {
+// cmdFix gives the last finding's commands to a shell, as they were printed.
+func cmdFix(ts *testscript.TestScript, _ bool, _ []string) {
+	if ts.Getenv("FIX") == "" {
 		ts.Fatalf("the finding has no command")
 	}
-	for line := range strings.SplitSeq(ts.Getenv("MEND"), "\n") {
+	for line := range strings.SplitSeq(ts.Getenv("FIX"), "\n") {
 		if strings.HasPrefix(line, "davit ") {
 			line += " -y"
 		}

@@ -33,7 +33,7 @@ var ErrTimeout = errors.New("timed out")
 // Apply carries out a Change and waits until it is complete. Installs run side
 // by side, each once those that it depends on are ready. It returns a
 // *finding.Refusal with nothing written if any finding blocks, and otherwise
-// warnings about what --no-wait held back or a controller changed meanwhile.
+// warnings about what was held back, changed meanwhile or saved by a rollback.
 func (e *Engine) Apply(ctx context.Context, change *Change, options ApplyOptions) (finding.List, error) {
 	if err := change.Findings.Err(); err != nil {
 		return nil, err
@@ -67,7 +67,11 @@ func (e *Engine) Apply(ctx context.Context, change *Change, options ApplyOptions
 	}
 	for _, r := range slices.Backward(results) {
 		if r.err != nil && r.began && (r.rollBack || options.RollbackOnFailure) && ctx.Err() == nil && !leftAsItIs(r.err) {
-			errs = append(errs, e.Undo(ctx, r.plan, options))
+			err := e.Undo(ctx, r.plan, options)
+			if undone, ok := errors.AsType[*UndoneError](err); ok {
+				held = append(held, slices.DeleteFunc(undone.Findings, func(f finding.Finding) bool { return f.Severity != finding.Warning })...)
+			}
+			errs = append(errs, err)
 		}
 	}
 	return held, errors.Join(errs...)
@@ -221,31 +225,18 @@ func (e *Engine) Undo(ctx context.Context, failed *plan.Plan, options ApplyOptio
 	if err != nil {
 		return fmt.Errorf("%s could not be %s: %w", failed.Install, outcome, finding.MidRun(err))
 	}
-	undone := &UndoneError{Install: failed.Install, outcome: outcome}
-	if request.ManagerKind == "" {
-		// A controller's error goes to a condition, whose readers may not see the objects that a finding names.
-		undone.found = change.Findings
-	}
-	return undone
+	return &UndoneError{Install: failed.Install, outcome: outcome, Findings: change.Findings}
 }
 
 // UndoneError says that a failed run was rolled back, or a failed first install removed.
 type UndoneError struct {
 	Install release.ID
-	outcome string
-	// found is the findings of a plan that nobody has seen.
-	found finding.List
+	// Findings is those of the plan that did it, which nobody has seen.
+	Findings finding.List
+	outcome  string
 }
 
-func (e *UndoneError) Error() string {
-	message := fmt.Sprintf("%s was %s", e.Install, e.outcome)
-	for _, f := range e.found {
-		if f.Severity == finding.Warning {
-			message += "\n" + f.String()
-		}
-	}
-	return message
-}
+func (e *UndoneError) Error() string { return fmt.Sprintf("%s was %s", e.Install, e.outcome) }
 
 // tookOver is true of an object that was in use before davit had it, and that
 // removing a failed install would delete.

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
@@ -148,7 +149,7 @@ func (e *Engine) planOne(ctx context.Context, request Request, rel *release.Rele
 	}
 	for ref, read := range request.Read {
 		if ref.IsCore("Secret") {
-			target.Concealed = append(target.Concealed, plan.PasswordsIn(read)...)
+			target.Concealed = append(target.Concealed, fields.PasswordsIn(read)...)
 		}
 	}
 	places := target.Places()

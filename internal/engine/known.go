@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
@@ -68,7 +69,14 @@ func (e *Engine) recall(ctx context.Context, own *record.Record, known plan.Know
 			return known, err
 		}
 	}
-	known.Sharers, known.Autoscalers = sharers, autoscalers
+	workloads := map[string][]*unstructured.Unstructured{}
+	maps.Copy(workloads, known.Workloads)
+	for _, namespace := range lack.Workloads {
+		if workloads[namespace], err = observe.Workloads(ctx, e.client, namespace); err != nil {
+			return known, err
+		}
+	}
+	known.Sharers, known.Autoscalers, known.Workloads = sharers, autoscalers, workloads
 	return known, nil
 }
 

@@ -190,10 +190,10 @@ func TestAFailedJobIsRunAgain(t *testing.T) {
 	w.wantRows(w.plan(failing), "replace Job")
 
 	suspended := strings.Replace(job("later", "job:1"), "backoffLimit: 0", "suspend: true", 1)
-	mended := w.release("2", job("seed", "job:1"), suspended, job("endless", "job:never-ready"))
-	w.install(mended)
+	fixed := w.release("2", job("seed", "job:1"), suspended, job("endless", "job:never-ready"))
+	w.install(fixed)
 	w.at("batch/v1/jobs", "seed").eventually("status.succeeded", "1")
-	w.settled(mended)
+	w.settled(fixed)
 }
 
 func (w *world) hook(document string, event release.HookEvent, weight int, deletion ...release.HookDeletion) release.Hook {

@@ -22,7 +22,7 @@ func TestTheRollbackOfAFailedRunKeepsTheValuesOfOthers(t *testing.T) {
 		configMap("extra", "a: b"), deployment("web:2", ""))
 	rel.Components[0].Hooks = []release.Hook{w.hook(job("check", "job:always-fails"), release.PostUpgrade, 0, release.OnFailure)}
 	edited := false
-	_, err := w.engine.Apply(t.Context(), w.plan(rel), engine.ApplyOptions{Timeout: testkit.Timeout, RollbackOnFailure: true, Report: func(event progress.Event) {
+	found, err := w.engine.Apply(t.Context(), w.plan(rel), engine.ApplyOptions{Timeout: testkit.Timeout, RollbackOnFailure: true, Report: func(event progress.Event) {
 		if !edited && event.Object.Kind == "Job" {
 			edited = true
 			w.configMap("main").patch("kubectl-patch", `{"data": {"late": "mine"}}`)
@@ -31,7 +31,8 @@ func TestTheRollbackOfAFailedRunKeepsTheValuesOfOthers(t *testing.T) {
 		}
 	}})
 
-	w.says(err, "was rolled back to revision 1", "the edits are saved in ConfigMap extra-saved-")
+	w.says(err, "was rolled back to revision 1")
+	w.says(fmt.Errorf("%v", found), "the edits are saved in ConfigMap extra-saved-")
 	for key, value := range map[string]string{"own": "one", "added": "mine", "replaced": "mine", "edited": "mine", "late": "mine", "new": "<nil>"} {
 		w.configMap("main").want("data."+key, value)
 	}

@@ -41,6 +41,13 @@ func (e *Engine) Status(ctx context.Context, id release.ID) (*Status, error) {
 		return nil, err
 	}
 	standing := survey.Standing()
+	for _, o := range standing.Objects {
+		if o.Pods != nil && (o.Kind == "ReplicaSet" || o.Kind == "ReplicationController") {
+			if o.Pods.Outdated, err = observe.OutdatedPods(ctx, e.client, state.Live[o.Ref]); err != nil {
+				return nil, err
+			}
+		}
+	}
 	unready := slices.DeleteFunc(slices.Clone(standing.Objects), func(o *plan.ObjectStanding) bool { return o.Ready })
 	err = kube.Each(ctx, unready, func(ctx context.Context, o *plan.ObjectStanding) error {
 		o.Details = observe.Diagnose(ctx, e.client, state.Live[o.Ref]).Details

@@ -81,15 +81,16 @@ func (c *Cluster) planOf(change *engine.Change, o Options, later ...any) *Plan {
 	}
 	p.apply = func(ctx context.Context, result *Result) error {
 		found, err := c.engine.Apply(ctx, change, engine.ApplyOptions{Timeout: o.Timeout, RollbackOnFailure: o.RollbackOnFailure, Report: c.config.Report})
-		switch {
+		switch result.Findings = append(result.Findings, found...); {
 		case errors.Is(err, kube.ErrLockLost):
 			return finding.MidRun(err)
+		case errors.As(err, new(*engine.UndoneError)):
+			return remedy.Add(finding.MidRun(err), "Fix the cause, then try again")
 		case errors.Is(err, engine.ErrTimeout):
 			return remedy.Add(finding.MidRun(err), "Fix the cause, or give it longer with %s. Then run the same command again to carry on", remedy.Timeout)
 		case err != nil:
 			return remedy.Add(finding.MidRun(err), "Fix the cause, then run the same command again to carry on")
 		}
-		result.Findings = found
 		return nil
 	}
 	p.identity = []any{plan.Digest(change.Plans), later}

@@ -34,42 +34,6 @@ func Hider(secrets []string) func(string) string {
 	return strings.NewReplacer(pairs...).Replace
 }
 
-// credential matches the end of a name that is given to passwords and their like.
-const credential = `(?i:pass(?:word|wd|phrase)?s?|pwd|secret|token|credentials?|(?:api|access|secret|private|encryption|license|master)[_.-]?key)`
-
-var (
-	credentialName = regexp.MustCompile(credential + `$`)
-	// labelled has the label in its first group, and the value in one of the others.
-	labelled = regexp.MustCompile(`(?m)(?:(` + credential + `)["']?[ \t]*[=:][ \t]*|(?:^[ \t]*|--)[\w.-]*(` + credential + `)(?:[ \t]+|\n))(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"',;&]+))`)
-	inURL    = regexp.MustCompile(`://[^\s/:@]*:([^\s/]+)@|(?:Bearer|Basic) ([\w+/=.~-]{8,})`)
-	// setting matches a switch, a path or a reference to a variable.
-	setting = regexp.MustCompile(`^(?:(?i:true|false|null|none)$|[/$%<]|\{\{)`)
-	// objectName matches what a field such as existingSecret contains.
-	objectName = regexp.MustCompile(`^(?:[a-z]+\d{0,2}(?:[-./]|$))+$`)
-)
-
-// IsCredential reports whether a value is likely a password, going by the name that it stands under.
-func IsCredential(name, value string) bool {
-	label := strings.ToLower(credentialName.FindString(name))
-	namesObject := (label == "secret" || strings.HasPrefix(label, "credential")) && objectName.MatchString(value)
-	return label != "" && !namesObject && !setting.MatchString(value)
-}
-
-// Labelled returns the passwords in a configuration file, a command line or a URL.
-func Labelled(text string) (secrets []string) {
-	for _, match := range labelled.FindAllStringSubmatch(text, -1) {
-		if value := cmp.Or(match[3:]...); IsCredential(cmp.Or(match[1:3]...), value) && !strings.HasPrefix(value, "--") {
-			secrets = append(secrets, value)
-		}
-	}
-	for _, match := range inURL.FindAllStringSubmatch(text, -1) {
-		if value := cmp.Or(match[1:]...); !setting.MatchString(value) {
-			secrets = append(secrets, value)
-		}
-	}
-	return secrets
-}
-
 var longWord = regexp.MustCompile(`[[:alnum:]]{8,}`)
 
 // Random returns the words of a text that may have been drawn at random. It leaves out plain words, and hashes, which change with what they are of.

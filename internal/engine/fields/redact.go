@@ -6,18 +6,21 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/redact"
+	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
-// Redact removes a Secret's values from a message about it. The server quotes
+// Redact removes an object's passwords, and all of a Secret's values, from a message about it. The server quotes
 // what it cannot parse, and an admission webhook may quote anything.
 func Redact(message string, about *unstructured.Unstructured) string {
 	if !isSecret(about) {
-		return message
+		return redact.Hider(PasswordsIn(about))(message)
 	}
 	// A misspelt field has values too, and kubectl keeps the earlier ones in an annotation.
 	var applied map[string]any
@@ -38,4 +41,18 @@ func entriesOf(secret map[string]any) (values []any) {
 		}
 	}
 	return values
+}
+
+// PasswordsIn returns the values of an object, which may be nil, that are labelled as passwords. In a Secret, all but the ordinary ones count.
+func PasswordsIn(object *unstructured.Unstructured) (secrets []string) {
+	for path, field := range generated.FieldsOf(object) {
+		_, isEntry := generated.KeyOf(path)
+		// An environment variable's name stands before its value.
+		named := redact.IsCredential(strings.TrimSuffix(path, "].value"), field.Text)
+		if named || isEntry && release.RefOf(object).IsCore("Secret") && !redact.IsOrdinary(field.Text) {
+			secrets = append(secrets, field.Text)
+		}
+		secrets = append(secrets, redact.Labelled(field.Text)...)
+	}
+	return secrets
 }

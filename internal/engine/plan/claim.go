@@ -36,6 +36,9 @@ type Claimant struct {
 	deployed bool
 	// former is the objects that drove earlier revisions, and may still be named as owners.
 	former []release.Ref
+	// generated is the values that the Release generates. hadCharts means that an earlier revision may have generated some.
+	generated []release.GeneratedValue
+	hadCharts bool
 }
 
 // Claim is the step that makes one object match its manifest. Every write is

@@ -5,10 +5,10 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/redact"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
@@ -23,17 +23,17 @@ func (p *Plan) conceal(target *Target) {
 	secrets := slices.Concat(p.Release.Concealed, target.Concealed)
 	for ref, claim := range p.claims {
 		if ref.IsCore("Secret") {
-			secrets = append(secrets, PasswordsIn(claim.Manifest)...)
+			secrets = append(secrets, fields.PasswordsIn(claim.Manifest)...)
 		}
 	}
 	for ref, live := range p.Live {
 		if ref.IsCore("Secret") {
-			secrets = append(secrets, PasswordsIn(live)...)
+			secrets = append(secrets, fields.PasswordsIn(live)...)
 		}
 	}
 	for _, c := range p.Changes {
 		if claim := p.claims[c.Ref]; claim != nil && shown(c) {
-			secrets = slices.Concat(secrets, PasswordsIn(p.Live[c.Ref]), PasswordsIn(claim.Manifest))
+			secrets = slices.Concat(secrets, fields.PasswordsIn(p.Live[c.Ref]), fields.PasswordsIn(claim.Manifest))
 			if c.Action == Adopt && p.Release.Origin.Format.HasCharts() {
 				secrets = append(secrets, formerlyGenerated(p.Live[c.Ref], claim.Manifest)...)
 			}
@@ -46,20 +46,6 @@ func (p *Plan) conceal(target *Target) {
 			p.Changes[i].Conceals = p.Changes[i].Conceals || !reflect.DeepEqual(d.From, c.Diff[j].From)
 		}
 	}
-}
-
-// PasswordsIn returns the values of an object, which may be nil, that are labelled as passwords. In a Secret, all but the ordinary ones count.
-func PasswordsIn(object *unstructured.Unstructured) (secrets []string) {
-	for path, field := range generated.FieldsOf(object) {
-		_, isEntry := generated.KeyOf(path)
-		// An environment variable's name stands before its value.
-		named := !field.Number && redact.IsCredential(strings.TrimSuffix(path, "].value"), field.Text)
-		if named || isEntry && release.RefOf(object).IsCore("Secret") && !redact.IsOrdinary(field.Text) {
-			secrets = append(secrets, field.Text)
-		}
-		secrets = append(secrets, redact.Labelled(field.Text)...)
-	}
-	return secrets
 }
 
 // freeText matches the fields of Kubernetes' own kinds in which a chart can put any value.
@@ -95,11 +81,11 @@ func concealed(value any, hide func(string) string) any {
 		}
 		return list
 	case map[string]any:
-		fields := make(map[string]any, len(value))
+		object := make(map[string]any, len(value))
 		for key, field := range value {
-			fields[key] = concealed(field, hide)
+			object[key] = concealed(field, hide)
 		}
-		return fields
+		return object
 	}
 	return value
 }

@@ -9,7 +9,9 @@ import (
 
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/redact"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
 // savedFromAnnotation names the object whose overwritten values a copy contains.
@@ -36,8 +38,8 @@ func (c *Claim) saveDisplaced(w *Write, live *unstructured.Unstructured, keys []
 	if dropped := fields.KeysIn(c.dropped(live)); len(dropped) > 0 && (c.IsCore("Secret") || c.IsCore("ConfigMap")) {
 		keys, cause = slices.Concat(keys, dropped), "the source changes or lacks %s, where a value was left behind"
 	}
-	if emptied := c.emptied(live, keys); len(emptied) > 0 {
-		keys, cause = slices.Concat(keys, emptied), "the source empties or changes %s, whose value may be in use"
+	if own := c.ownPasswordsLost(w, live, keys); len(own) > 0 {
+		keys, cause = slices.Concat(keys, own), "the source empties or changes %s, whose value may be in use"
 	}
 	if len(keys) == 0 || c.issued {
 		return
@@ -51,14 +53,39 @@ func (c *Claim) saveDisplaced(w *Write, live *unstructured.Unstructured, keys []
 		WithFix("If the old value is the right one, put it in the source. Then delete the copy."))
 }
 
-// emptied returns the other keys of a Secret that lose the install's own value for an empty one, as when a chart stops generating a password.
-func (c *Claim) emptied(live *unstructured.Unstructured, displaced []fields.Key) []fields.Key {
+// ownPasswordsLost returns the other keys of a Secret in which the install's own value is emptied, or a generated one gives way to one that is given.
+func (c *Claim) ownPasswordsLost(w *Write, live *unstructured.Unstructured, displaced []fields.Key) []fields.Key {
 	if !c.IsCore("Secret") || c.By.Options.RollbackTo > 0 {
 		return nil
 	}
+	had, gets := generated.FieldsOf(live), generated.FieldsOf(w.Manifest)
 	return slices.DeleteFunc(fields.KeysIn(live), func(key fields.Key) bool {
-		return valueAt(c.Manifest, key.Part, key.Name) != "" || text(live, key.Part, key.Name) == "" || slices.Contains(displaced, key) || slices.Contains(c.Owners(live).ForeignValues(), key)
+		before, after := had[key.String()].Text, gets[key.String()].Text
+		if _, set := gets[key.String()]; !set || before == "" || before == after || slices.Contains(displaced, key) {
+			return true
+		}
+		return after != "" && !c.losesGenerated(w, live, key.String(), before, after)
 	})
+}
+
+// losesGenerated reports whether a key's new text lacks a value that a chart generated there, and has no other in its place.
+func (c *Claim) losesGenerated(w *Write, live *unstructured.Unstructured, path, before, after string) bool {
+	lost := func(text string) bool { return strings.Contains(before, text) && !strings.Contains(after, text) }
+	switch {
+	case slices.ContainsFunc(c.By.generated, func(gen release.GeneratedValue) bool {
+		return generated.Lands(gen, release.Place{Object: c.Ref, Path: path})
+	}):
+		return false
+	case !release.MarkOf(live).OwnedBy(c.By.ID):
+		// Helm's record does not say what was generated.
+		return len(c.By.inherited[c.Ref]) > 0 && slices.ContainsFunc(redact.Random(before), lost)
+	case !c.By.hadCharts:
+		return false
+	case c.By.ValueStores == nil:
+		w.Lack.ValueStores = true
+		return false
+	}
+	return slices.ContainsFunc(generated.TextsAt(c.By.ValueStores.GeneratedValues, c.Ref, path), lost)
 }
 
 // dropped returns what the install itself had set on an object that it left behind, and no longer wants.

@@ -122,7 +122,8 @@ func claimant(rel *release.Release, state State, options Options, revised bool) 
 	by := &Claimant{
 		Info: rel.Info, Known: state.Known, FieldManager: cmp.Or(rel.FieldManager, "davit"), Options: options,
 		Revised: revised, former: formerManagers(state.Record, rel.Manager),
-		deployed: state.Record.Latest() != nil && state.Record.Latest().Status == record.Deployed,
+		deployed: state.Record.Latest() != nil && state.Record.Latest().Status == record.Deployed, generated: rel.GeneratedValues,
+		hadCharts: slices.ContainsFunc(state.Record.Revisions, func(r record.Revision) bool { return r.Info.Origin.Format.HasCharts() }),
 	}
 	for _, entry := range state.Record.Inventory {
 		if !entry.Hook {

@@ -111,6 +111,9 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 			// Going back from a run that did not finish is no request to delete what was there before it.
 			l.Keep = l.Keep || d.plan.Operation != record.Uninstall && slices.Contains(d.state.Record.Adopted, entry.Ref)
 			user := d.userOf(l.Ref)
+			if user == "" && l.Against(l.live).Action == Delete {
+				user = d.outsideUserOf(l.Ref)
+			}
 			l.Keep = l.Keep || user != ""
 			if l.write = l.Against(l.live); l.write.Action == "" {
 				d.noteUnmarked(l, entry)

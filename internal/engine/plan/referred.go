@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -55,4 +56,25 @@ func keepsOldPods(workload *unstructured.Unstructured) bool {
 	partition, _ := valueAt(workload, "spec", "updateStrategy", "rollingUpdate", "partition").(int64)
 	return partition > 0 || text(workload, "spec", "updateStrategy", "type") == "OnDelete" || valueAt(workload, "spec", "paused") == true ||
 		workload.GetKind() == "CronJob" && valueAt(workload, "status", "active") != nil
+}
+
+// outsideUserOf names a workload that is not the install's and cannot start without a Secret, a ConfigMap or an account, or returns "".
+func (d *Draft) outsideUserOf(ref release.Ref) string {
+	if !generated.HasKeys(ref) && !ref.IsCore("ServiceAccount") || d.plan.Options.DeleteKept {
+		return ""
+	}
+	workloads, read := d.state.Workloads[ref.Namespace]
+	if !read {
+		d.lack.add(Lack{Workloads: []string{ref.Namespace}})
+	}
+	for _, workload := range workloads {
+		// The plan has read those that it changes, prunes or takes over.
+		user, owners := release.RefOf(workload), release.MarkOf(workload).Owners
+		precedes := slices.ContainsFunc(owners, func(id release.ID) bool { return slices.Contains(d.plan.Options.Preceding, id) })
+		stays := d.state.Live[user] == nil || slices.ContainsFunc(owners, func(id release.ID) bool { return id != d.by.ID }) && d.find(user) == nil
+		if stays && !precedes && refersTo(workload, ref) {
+			return user.String()
+		}
+	}
+	return ""
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/engine/effect"
+	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
@@ -45,8 +46,9 @@ func (d *Draft) leaveVolumes() {
 		}
 	}
 	if len(keys) > 0 {
+		left = left || slices.ContainsFunc(d.leaving, func(l *leaver) bool { return mountsStorage(l.Ref, l.live) })
 		for o := range d.objects {
-			left = left || o.live != nil && (usesClaims(o.Ref, o.live) || o.IsCore("PersistentVolumeClaim"))
+			left = left || o.live != nil && (usesClaims(o.Ref, o.live) || mountsStorage(o.Ref, o.live) || o.IsCore("PersistentVolumeClaim"))
 		}
 		left = left || d.plan.Operation != record.Uninstall && len(d.hookClaims()) > 0
 	}
@@ -116,6 +118,20 @@ func (d *Draft) leftBehind(ref release.Ref) *unstructured.Unstructured {
 
 func usesClaims(ref release.Ref, live *unstructured.Unstructured) bool {
 	return ref.IsWorkload() && effect.UsesClaims(live)
+}
+
+// lastingVolumes is the kinds of volume that keep data with no claim.
+var lastingVolumes = strings.Fields("hostPath nfs iscsi fc cephfs rbd glusterfs azureFile azureDisk awsElasticBlockStore gcePersistentDisk")
+
+// mountsStorage reports whether a workload has such a volume. A DaemonSet mounts its node's files to read them.
+func mountsStorage(ref release.Ref, live *unstructured.Unstructured) bool {
+	return ref.IsWorkload() && ref.Kind != "DaemonSet" && slices.ContainsFunc(fields.PodSpecs(live), func(pod map[string]any) bool {
+		volumes, _ := pod["volumes"].([]any)
+		return slices.ContainsFunc(volumes, func(item any) bool {
+			volume, _ := item.(map[string]any)
+			return slices.ContainsFunc(lastingVolumes, func(kind string) bool { return volume[kind] != nil })
+		})
+	})
 }
 
 // listClaims notes the claims that stay when an object goes, and reports whether there may be any.

@@ -283,6 +283,11 @@ func (w *world) manifests(revisions ...record.Revision) plan.Manifests {
 
 // supply adds to a state what a draft lacked, and nothing else.
 func (w *world) supply(state *plan.State, lack plan.Lack) {
+	for _, namespace := range lack.Workloads {
+		workloads := map[string][]*unstructured.Unstructured{namespace: nil}
+		maps.Copy(workloads, state.Workloads)
+		state.Workloads = workloads
+	}
 	if lack.Priors {
 		state.Priors = w.manifests(state.Record.InForce()...)
 	}

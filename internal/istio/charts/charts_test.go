@@ -88,7 +88,7 @@ func TestBadChecksumIsRefusedAndNotRemembered(t *testing.T) {
 		}
 		s.checksum.Store(good)
 		if _, err := finder.Find(t.Context(), "", "1.29.6"); err != nil {
-			t.Errorf("once the site is mended: %v", err)
+			t.Errorf("once the site is fixed: %v", err)
 		}
 	}
 }

@@ -100,7 +100,7 @@ func (x index) unexplained(gens []release.GeneratedValue) []release.GeneratedVal
 		fields := x.of(ref)
 		for _, path := range slices.Sorted(maps.Keys(fields)) {
 			place := release.Place{Object: ref, Path: path, Text: []byte(fields[path].Text)}
-			if _, isKey := KeyOf(path); isKey && len(place.Text) >= Distinctive && !slices.ContainsFunc(gens, func(d release.GeneratedValue) bool { return lands(d, place) }) {
+			if _, isKey := KeyOf(path); isKey && len(place.Text) >= Distinctive && !slices.ContainsFunc(gens, func(d release.GeneratedValue) bool { return Lands(d, place) }) {
 				unknown = append(unknown, release.GeneratedValue{Function: UnknownFunction, Places: []release.Place{place}})
 			}
 		}

@@ -34,7 +34,7 @@ func Retired(earlier, later *release.Release) []release.GeneratedValue {
 		gen.Places = slices.DeleteFunc(slices.Clone(gen.Places), func(place release.Place) bool {
 			_, stays := after.field(place)
 			_, was := before.field(place)
-			return stays || was && !off[place.Object] && !hadVolumes() || slices.ContainsFunc(later.GeneratedValues, func(other release.GeneratedValue) bool { return lands(other, place) })
+			return stays || was && !off[place.Object] && !hadVolumes() || slices.ContainsFunc(later.GeneratedValues, func(other release.GeneratedValue) bool { return Lands(other, place) })
 		})
 		unplaced := strings.HasPrefix(gen.Call, format1Value) && !slices.ContainsFunc(later.GeneratedValues, func(other release.GeneratedValue) bool { return other.Value == gen.Value })
 		if len(gen.Places) > 0 || unplaced {
@@ -60,7 +60,8 @@ func switchedOff(earlier, later *release.Release) map[release.Ref]bool {
 	return refs
 }
 
-func lands(gen release.GeneratedValue, at release.Place) bool {
+// Lands reports whether a generated value has a place in the same field as another place.
+func Lands(gen release.GeneratedValue, at release.Place) bool {
 	return slices.ContainsFunc(gen.Places, func(place release.Place) bool { return place.Object == at.Object && place.Path == at.Path })
 }
 
@@ -152,4 +153,16 @@ func patternOf(text string, place release.Place, subject string, gens []release.
 		return Pattern{}, false
 	}
 	return NewPattern(text, span, all), true
+}
+
+// TextsAt returns the generated values in a field, but for hashes of them.
+func TextsAt(gens []release.GeneratedValue, object release.Ref, path string) (texts []string) {
+	for _, gen := range gens {
+		for _, at := range gen.Places {
+			if at.Object == object && at.Path == path && !at.Derived {
+				texts = append(texts, string(at.Text))
+			}
+		}
+	}
+	return texts
 }

@@ -55,7 +55,7 @@ func Restore(earlier, latest *release.Release, failed bool, live map[release.Ref
 	retired := Retired(latest, &release.Release{Info: earlier.Info, Components: earlier.Components})
 	if changed || len(retired) > 0 {
 		earlier.GeneratedValues = slices.Concat(retired, slices.DeleteFunc(r.values, func(gen release.GeneratedValue) bool {
-			return len(gen.Places) > 0 && slices.ContainsFunc(retired, func(newer release.GeneratedValue) bool { return lands(newer, gen.Places[0]) })
+			return len(gen.Places) > 0 && slices.ContainsFunc(retired, func(newer release.GeneratedValue) bool { return Lands(newer, gen.Places[0]) })
 		}))
 	}
 	keepRevisions(earlier, latest)
@@ -160,7 +160,7 @@ func (r restoration) borrowed() []release.GeneratedValue {
 		}
 	}
 	for _, gen := range r.values {
-		if len(gen.Places) == 0 || !slices.ContainsFunc(gens, func(other release.GeneratedValue) bool { return lands(other, gen.Places[0]) }) {
+		if len(gen.Places) == 0 || !slices.ContainsFunc(gens, func(other release.GeneratedValue) bool { return Lands(other, gen.Places[0]) }) {
 			gens = append(gens, gen)
 		}
 	}
@@ -170,7 +170,7 @@ func (r restoration) borrowed() []release.GeneratedValue {
 // isNeighbours reports whether a value belongs to another item of the list that gen is in, so that a place which had it was that item's.
 func (r restoration) isNeighbours(gen release.GeneratedValue, value string) bool {
 	return len(gen.Places) > 1 && slices.ContainsFunc(r.current, func(other release.GeneratedValue) bool {
-		return other.Subject != gen.Subject && slices.ContainsFunc(other.Places, func(at release.Place) bool { return string(at.Text) == value && lands(gen, at) })
+		return other.Subject != gen.Subject && slices.ContainsFunc(other.Places, func(at release.Place) bool { return string(at.Text) == value && Lands(gen, at) })
 	})
 }
 
@@ -223,8 +223,8 @@ func (r restoration) isAnothers(gen, current release.GeneratedValue) bool {
 	return slices.ContainsFunc(gen.Places, func(place release.Place) bool {
 		earlier, now := r.target.of(place.Object), r.applied.of(place.Object)
 		user := release.Place{Object: place.Object, Path: UserBeside(earlier, place.Path)}
-		return user.Path != "" && now[user.Path].Text != "" && now[user.Path].Text != earlier[user.Path].Text && lands(current, place) &&
-			now[place.Path].Text != earlier[place.Path].Text && !slices.ContainsFunc(r.values, func(other release.GeneratedValue) bool { return lands(other, user) })
+		return user.Path != "" && now[user.Path].Text != "" && now[user.Path].Text != earlier[user.Path].Text && Lands(current, place) &&
+			now[place.Path].Text != earlier[place.Path].Text && !slices.ContainsFunc(r.values, func(other release.GeneratedValue) bool { return Lands(other, user) })
 	})
 }
 
@@ -234,7 +234,7 @@ func (r restoration) renameCopies(renamed map[string]string) {
 		for ref := range r.target.objects {
 			for path, field := range r.target.of(ref) {
 				if len(old) >= Distinctive && strings.Contains(field.Text, old) &&
-					!slices.ContainsFunc(r.values, func(gen release.GeneratedValue) bool { return lands(gen, release.Place{Object: ref, Path: path}) }) {
+					!slices.ContainsFunc(r.values, func(gen release.GeneratedValue) bool { return Lands(gen, release.Place{Object: ref, Path: path}) }) {
 					field.Set(strings.ReplaceAll(field.Text, old, now))
 					delete(r.target.fields, ref)
 				}

@@ -133,7 +133,7 @@ func TestLoadIsLenient(t *testing.T) {
 		{"wrong apiVersion of the CSV", files(t, "shop", "operators.coreos.com/v1alpha1", "v3alpha1"), ""},
 		{"no apiVersion", files(t, "shop", "apiVersion: rbac.authorization.k8s.io/v1beta1\n", ""), ""},
 		{"loose version", files(t, "shop", "version: 1.2.0", "version: v1.2"), ""},
-		{"litter", with(files(t, "shop"), "manifests/._shop.csv.yaml", "\x00\x05"), ""},
+		{"ignored files", with(files(t, "shop"), "manifests/._shop.csv.yaml", "\x00\x05"), ""},
 		{"notes", with(files(t, "shop"), "manifests/README", "a: b: c"), BundleFileSkipped},
 		{"folder", with(files(t, "shop"), "manifests/extra/a.yaml", ""), BundleFileSkipped},
 		{"malformed dependencies", with(files(t, "shop"), "metadata/dependencies.yaml", "a: b: c"), DependenciesUnreadable},

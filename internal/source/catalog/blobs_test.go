@@ -51,7 +51,7 @@ func TestFileBasedAsSaved(t *testing.T) {
 		"JSON lines":       {"index": asJSON(t, minimalBlobs, "\n")},
 		"JSON on one line": {"index.json": asJSON(t, minimalBlobs, "")},
 		"a blob a file":    {"p.yaml": packageBlob, "x/c.yaml": channelBlob, "x/y/1.yaml": bundleText("1.0.0", ""), "2.yaml": bundleText("2.0.0", "")},
-		"litter":           {"catalog.yaml": minimalBlobs, "catalog.yaml~": minimalBlobs, ".git/x": minimalBlobs, "empty.yaml": ""},
+		"ignored files":    {"catalog.yaml": minimalBlobs, "catalog.yaml~": minimalBlobs, ".git/x": minimalBlobs, "empty.yaml": ""},
 		"ignored":          {"a/catalog.yaml": minimalBlobs, ".indexignore": "*.md", "a/README.md": "a: [", "a/.indexignore": "old/", "a/old/catalog.yaml": minimalBlobs},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -64,7 +64,7 @@ func TestOrder(t *testing.T) {
 		"templates/a.yaml":    object("Service", "service", "") + "---\n# nothing\n---\n" + object("Zebra", "zebra", ""),
 		"templates/b.yaml":    "{apiVersion: v1, kind: List, items: [{apiVersion: v1, kind: Secret, metadata: {name: secret}}]}",
 		"templates/NOTES.txt": "Hello {{ .Release.Name }}",
-		"templates/a.yaml~":   "{{ litter",
+		"templates/a.yaml~":   "{{ ignored",
 		"crds/widget.yaml":    widgetCRD,
 		".helmignore":         "skip.yaml",
 		"templates/skip.yaml": "{{ ignored",
