@@ -174,7 +174,8 @@ func (s scenario) play(u *user, through frontEnd) {
 			said = through.said(u)
 			return u.differs("what it says", said, "…"+string(code)+"…")
 		})
-		if remedy := through.waiver.FindString(said); s.waivable && remedy == "" {
+		_, about, _ := strings.Cut(said, string(code))
+		if remedy := through.waiver.FindString(about); s.waivable && remedy == "" {
 			u.t.Fatalf("no waiver is offered in: %s", said)
 		} else if s.waivable {
 			waivers = append(waivers, through.follow(u, remedy)...)

@@ -44,7 +44,9 @@ func TestTheCommandInAConditionRemovesItsFinding(t *testing.T) {
 				t.Fatalf("there is no command in: %s", said)
 			}
 
-			u.follow(command[1])
+			for one := range strings.SplitSeq(command[1], " && ") {
+				u.follow(one)
+			}
 
 			testkit.Eventually(t, func() error {
 				if said := u.get(appExtension, condition("Progressing")); strings.Contains(said, c.code) {

@@ -243,7 +243,7 @@ func (p *pass) explain(found finding.List, s *selection) finding.List {
 		case resolve.DependencyConflict:
 			for _, other := range p.others() {
 				if other.Package == filter.PackageName && (other.Namespace == p.id.Namespace || other.Serves(p.id.Namespace)) {
-					return installedElsewhere(other)
+					return installedElsewhere(p.ext, other)
 				}
 			}
 		}

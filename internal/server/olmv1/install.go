@@ -121,7 +121,7 @@ func (p *pass) turnAway(ctx context.Context, rival *extension) error {
 	if rival.DeletionTimestamp != nil {
 		return p.release(ctx, rival)
 	}
-	return p.report(ctx, rival, outcome{findings: installedElsewhere(release.Info{ID: p.id, Package: p.id.Name, Manager: &release.Manager{Ref: model.ExtensionRef(p.ext)}})})
+	return p.report(ctx, rival, outcome{findings: installedElsewhere(rival, release.Info{ID: p.id, Package: p.id.Name, Manager: &release.Manager{Ref: model.ExtensionRef(p.ext)}})})
 }
 
 // edit changes an extension, unless someone else has since it was read.
@@ -161,7 +161,7 @@ func (p *pass) report(ctx context.Context, e *extension, o outcome) error {
 func (p *pass) install(ctx context.Context) error {
 	if p.latest != nil && p.latest.Info.ManagerKind() != api.KindExtension && !p.takesOver() {
 		p.runs.Forget(p.id)
-		p.findings = installedElsewhere(p.latest.Info)
+		p.findings = installedElsewhere(p.ext, p.latest.Info)
 		return nil
 	}
 	if p.latest != nil && p.latest.Info.ManagerKind() == api.KindExtension {

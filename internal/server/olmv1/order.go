@@ -73,7 +73,7 @@ func (p *pass) plan(ctx context.Context, o *order) (*engine.Change, error) {
 		if p.records, err = p.Records.List(ctx); err != nil {
 			return nil, err
 		}
-		found = append(found, p.claims.take(rel.Info, p.others())...)
+		found = append(found, p.claims.take(p.ext, rel.Info, p.others())...)
 	}
 	request := engine.Request{Findings: found, Options: plan.Options{ManagerKind: api.KindExtension, Account: o.ext.Account(), Waivers: p.waivers(rel.Version)}}
 	if rel.Manager.Successor == "" {
