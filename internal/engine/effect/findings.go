@@ -39,6 +39,9 @@ const listed = 3
 // RetainFirst is the way to save a claim that is being deleted.
 const RetainFirst = "To keep its data, set its volume's persistentVolumeReclaimPolicy to Retain first."
 
+// LetClaimGo is the way past a claim that is being deleted, since nothing can undo that.
+const LetClaimGo = RetainFirst + " Then delete the pods that use it, and wait until it is gone."
+
 // Findings returns a blocking finding for all of an effect that is data, or may be.
 func (e Effect) Findings() finding.List {
 	var found finding.List
@@ -94,8 +97,7 @@ func (e Effect) claimFindings() finding.List {
 		// Deleting a claim and then its workload is most likely meant.
 		return finding.List{Terminating.On(object, "someone has deleted claim %s, which goes with its pods", claims).As(finding.Warning).WithFix(RetainFirst)}
 	}
-	return finding.List{Terminating.On(object, "someone has deleted claim %s, which goes once this run stops its pod", claims).
-		WithFix(RetainFirst+" Then add %s.", Terminating.Allow(object))}
+	return finding.List{Terminating.On(object, "someone has deleted claim %s, which goes once this run stops its pod", claims).WithFix(LetClaimGo)}
 }
 
 func (w Write) doing() string {

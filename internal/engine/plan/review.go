@@ -60,7 +60,7 @@ func (d *Draft) review(o *object, verdict Verdict) {
 func terminating(ref release.Ref) finding.Finding {
 	f := effect.Terminating.On(ref.String(), "is being deleted")
 	if ref.IsCore("PersistentVolumeClaim") {
-		return f.WithFix(effect.RetainFirst + " Then delete the pods that use it, and wait until it is gone.")
+		return f.WithFix(effect.LetClaimGo)
 	}
 	return f.WithFix("Wait until it is gone; if it is stuck, look at its finalizers and conditions.")
 }
