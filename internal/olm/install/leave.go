@@ -35,8 +35,10 @@ func Consequences(ctx context.Context, e *engine.Engine) (finding.List, error) {
 		if r.Latest().Info.Manager == nil {
 			continue
 		}
+		// The record names the controller's catalog, and not its image, so the upgrade would look in some other catalog.
+		takeOver := r.Install.Command("upgrade").With(remedy.Catalog.Is("IMAGE"), plan.DrivenElsewhere.Allow(""))
 		findings = append(findings, OperatorLeftRunning.On(r.Install.String(), "keeps running, and is no longer upgraded or repaired").
-			WithFix("To go on from the command line: %s", r.Install.Command("upgrade").With(plan.DrivenElsewhere.Allow(""))))
+			WithFix("To go on from the command line, with its catalog's image: %s", takeOver))
 		status, err := e.Status(ctx, r.Install)
 		if err != nil {
 			findings = append(findings, CertificateNotRenewed.On(r.Install.String(), "any certificate that it has is no longer renewed; they cannot be listed: %v", err))
@@ -44,7 +46,7 @@ func Consequences(ctx context.Context, e *engine.Engine) (finding.List, error) {
 		}
 		for _, issued := range status.Certificates {
 			findings = append(findings, CertificateNotRenewed.On(issued.Secret.String(), "expires on %s, and is no longer renewed", issued.Expires.Format(time.DateOnly)).
-				WithFix("Before then, bring the controller back: davit olm install"))
+				WithFix("Before then, bring the controller back: %s", remedy.Davit("olm", "install")))
 		}
 	}
 	return findings, ctx.Err()
