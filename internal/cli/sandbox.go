@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/internal/cli/term"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/sandbox"
 )
 
@@ -51,7 +51,7 @@ func (a *app) sandboxUp(ctx context.Context, foreground, olm bool) error {
 	home := sandbox.UserHome()
 	if !foreground {
 		if state, err := home.State(ctx); err == nil && olm && !state.OLM {
-			return errors.New("a sandbox without OLM is up\nStop it first, which deletes all that it contains: davit sandbox down")
+			return remedy.Add(errors.New("a sandbox without OLM is up"), "Stop it first, which deletes all that it contains: %s", remedy.Davit("sandbox", "down"))
 		} else if err == nil {
 			return a.printSandbox(state)
 		} else if !errors.Is(err, sandbox.ErrDown) {
@@ -141,7 +141,7 @@ func (a *app) sandboxEnvCommand() *cobra.Command {
 			}
 			state, err := sandbox.UserHome().State(cmd.Context())
 			if errors.Is(err, sandbox.ErrDown) {
-				return fmt.Errorf("%w\nStart one with: davit sandbox up", err)
+				return remedy.Add(err, "Start one with: %s", remedy.Davit("sandbox", "up"))
 			} else if err != nil {
 				return err
 			}

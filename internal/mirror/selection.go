@@ -12,11 +12,11 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/relocate"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/fetch"
 	"github.com/davit-k8s/davit/internal/source/resolve"
-	"github.com/davit-k8s/davit/internal/suggest"
 )
 
 // Selection is what is to be mirrored. It learns that by rendering each source
@@ -274,7 +274,7 @@ func (s *Selection) filterChannels(p *catalog.Package, kept map[string]bool) (ch
 		}
 		if needed, connected := l.between(kept); !connected || len(needed) > 0 {
 			s.Findings = append(s.Findings, MirrorEdgeMissing.On(p.Name, "in channel %s, not every chosen version from %s to %s can be upgraded", c.Name, have[0].Version, have[len(have)-1].Version).
-				WithFix("Choose a narrower range, or one channel. To see the edges: davit catalog graph %s", suggest.ShellWord(p.Name)))
+				WithFix("Choose a narrower range, or one channel. To see the edges: %s", remedy.Davit("catalog", "graph", p.Name)))
 		}
 		channels = append(channels, &catalog.Channel{Name: c.Name, Properties: c.Properties, Deprecation: c.Deprecation, Entries: l.filter(kept)})
 	}

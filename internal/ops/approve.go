@@ -20,6 +20,7 @@ import (
 	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/olm/adopt"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // ActionApprove lets the controller go ahead with what waits.
@@ -130,7 +131,7 @@ func blockOf(ctx context.Context, client *kube.Client, namespace, name string) s
 func waitingPlans(ctx context.Context, plans dynamic.ResourceInterface) ([]*Approval, error) {
 	raw, err := plans.List(ctx, metav1.ListOptions{})
 	if apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("this cluster has no InstallPlans: %w\nTo serve OLM's API: davit olm install", err)
+		return nil, remedy.Add(fmt.Errorf("this cluster has no InstallPlans: %w", err), "To serve OLM's API: %s", remedy.Davit("olm", "install"))
 	}
 	var list v1alpha1.InstallPlanList
 	if err == nil {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // A Home has at most one sandbox that outlasts a command. The process that serves it
@@ -50,7 +52,7 @@ func (h Home) Serve(ctx context.Context, opts Options, ready func(State) error) 
 	claim, cancel := context.WithTimeout(ctx, claimTimeout)
 	defer cancel()
 	if _, err := lock.TryLockContext(claim, pollInterval); errors.Is(err, context.DeadlineExceeded) {
-		return errors.New("a sandbox is up already\nUse it, or stop it with: davit sandbox down")
+		return remedy.Add(errors.New("a sandbox is up already"), "Use it, or stop it with: %s", remedy.Davit("sandbox", "down"))
 	} else if err != nil {
 		return err
 	}
@@ -142,7 +144,7 @@ func (h Home) State(ctx context.Context) (State, error) {
 			err = json.Unmarshal(text, &state)
 		}
 		if err != nil {
-			return State{}, fmt.Errorf("read the sandbox's state: %w\nStart afresh with: davit sandbox down", err)
+			return State{}, remedy.Add(fmt.Errorf("read the sandbox's state: %w", err), "Start afresh with: %s", remedy.Davit("sandbox", "down"))
 		}
 		return state, nil
 	}

@@ -75,9 +75,9 @@ func (l *Loader) findWay(ctx context.Context, j *job, current *release.Release) 
 	case origin.Format == release.FormatBundle && (origin.Location == "" || len(j.Catalogs) > 0):
 		return l.upgradePackage(ctx, j, current)
 	case origin.Format == release.FormatIstio:
-		return nil, fmt.Errorf("%s was made by davit istio\nChange it with: davit istio install", current.ID)
+		return nil, remedy.Add(fmt.Errorf("%s was made by davit istio", current.ID), "Change it with: %s", remedy.Davit("istio", "install"))
 	case origin.Format == release.FormatOLM:
-		return nil, fmt.Errorf("%s was made by davit olm\nChange it with: davit olm install", current.ID)
+		return nil, remedy.Add(fmt.Errorf("%s was made by davit olm", current.ID), "Change it with: %s", remedy.Davit("olm", "install"))
 	case origin.Location == "-" || origin.Location == "":
 		return nil, remedy.Add(fmt.Errorf("%s came from standard input, which cannot be read again", current.ID),
 			"Run: %s", remedy.Davit("install", "SOURCE", remedy.Name.Is(current.Name)).In(current.Namespace))

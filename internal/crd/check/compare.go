@@ -28,7 +28,7 @@ func Compare(old, next *versions.CRD) finding.List {
 	object := release.CRDRef(next.Name).String()
 	found := slices.Concat(identityChanges(old, next), Uncarried(old, next))
 	for _, c := range changesOf(old, next) {
-		found = append(found, c.code.On(object, "%s", c).WithFix("%s", adviceFor(c.code)))
+		found = append(found, c.code.On(object, "%s", c).WithRemedy(adviceFor(c.code)))
 	}
 	return found.Sorted()
 }
@@ -52,16 +52,16 @@ func CompareAll(old, next map[string]*versions.CRD) finding.List {
 	return found.Sorted()
 }
 
-func adviceFor(code finding.Code) string {
+func adviceFor(code finding.Code) remedy.Remedy {
 	switch code {
 	case FieldRemoved:
-		return "Keep the field until no object sets it, or remove it in a new version with a conversion webhook."
+		return remedy.Say("Keep the field until no object sets it, or remove it in a new version with a conversion webhook.")
 	case RuleTightened:
-		return "Check the clusters that will get this change with: davit crd check SOURCE"
+		return remedy.Say("Check the clusters that will get this change with: %s", remedy.Davit("crd", "check", "SOURCE"))
 	case VersionRemoved:
-		return "Serve the version as deprecated for a release before it goes."
+		return remedy.Say("Serve the version as deprecated for a release before it goes.")
 	default:
-		return ""
+		return nil
 	}
 }
 

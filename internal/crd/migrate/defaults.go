@@ -18,6 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // The findings about a default that changes.
@@ -110,7 +111,8 @@ func (k *keeper) findings() finding.List {
 			WithFix("Set the field in those objects, or fix what refuses the write.").Or("Or accept the new default with %s.", DefaultFlips.Allow(name))}
 	case k.count > 0:
 		return finding.List{DefaultNotStored.On(objectOf(k.crd), "%s may not store the old default of %s, and must be rewritten first to keep it", prose.Count(k.count, "object"), fields).
-			WithFix("davit install does that. Before another tool applies the CRD, run: kubectl get %s -A -o json | kubectl replace -f -", name)}
+			WithFix("davit install does that. A check cannot tell whether it has been done. Before another tool applies the CRD, run: %s | %s",
+				remedy.Run("kubectl", "get", name, "-A", "-o", "json"), remedy.Run("kubectl", "replace", "-f", "-"))}
 	default:
 		return nil
 	}

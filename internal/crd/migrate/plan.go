@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // Stage is how far a version's retirement goes.
@@ -65,7 +66,7 @@ func (m *Migrator) PlanRetirement(ctx context.Context, crd *versions.CRD, versio
 	others := slices.DeleteFunc(versions.Served(crd), func(name string) bool { return name == version })
 	if len(others) == 0 || to == version {
 		p.Findings = append(p.Findings, VersionUnusable.On(objectOf(crd), "no other served version can take over from %s", version).
-			WithFix("Add a version first, or remove the whole CRD with: davit crd delete %s", crd.Name))
+			WithFix("Add a version first, or remove the whole CRD with: %s", remedy.Davit("crd", "delete", crd.Name)))
 		return p, nil
 	}
 	if to == "" && v.Storage {
@@ -115,7 +116,7 @@ func (m *Migrator) PlanDetach(ctx context.Context, crd *versions.CRD) (*Plan, er
 			p.Findings = finding.List{WebhookStillNeeded.On(objectOf(crd), "objects may be stored in %s and cannot be migrated: %s",
 				list(versions.Stored(crd)), blocking[0].Cause).
 				Discreetly("objects may be stored in %s and cannot be migrated", list(versions.Stored(crd))).
-				WithFix("To read them all again, install the operator and run: davit crd migrate %s", crd.Name)}
+				WithFix("To read them all again, install the operator and run: %s", remedy.Davit("crd", "migrate", crd.Name))}
 			if !blocking.Has(ConversionFailing) {
 				p.Findings[0] = p.Findings[0].As(finding.Blocking).
 					WithFix("Fix that and run again.").Or("Or leave those objects unreadable until the operator is back with %s.", WebhookStillNeeded.Allow(crd.Name))
@@ -148,7 +149,7 @@ func (m *Migrator) Detach(ctx context.Context, name string) (finding.List, error
 		if now, _ := Get(ctx, m.Client, name); now != nil && !versions.HasWebhook(now) {
 			return append(p.Findings, RewriteDenied.On(objectOf(crd), "the managedFields of %d objects still name old versions: %v",
 				refused.Count, refused.First[0].Err).As(finding.Warning).
-				WithFix("Before removing such a version, run: davit crd retire %s VERSION", name)), nil
+				WithFix("Before removing such a version, run: %s", remedy.Davit("crd", "retire", name, "VERSION"))), nil
 		}
 	}
 	return p.Findings, err

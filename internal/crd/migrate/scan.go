@@ -104,7 +104,7 @@ func Terminating(crd *versions.CRD) finding.List {
 		return nil
 	}
 	return finding.List{CRDTerminating.On(objectOf(crd), "the CRD is being deleted").
-		WithFix("Wait until it is gone. To see what it waits for: davit crd delete %s", crd.Name)}
+		WithFix("Wait until it is gone. To see what it waits for: %s", remedy.Davit("crd", "delete", crd.Name))}
 }
 
 // Sample asks the server whether it would let a few objects be rewritten

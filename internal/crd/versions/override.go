@@ -10,6 +10,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // OverridesAnnotation stores a live CRD's Overrides as JSON.
@@ -83,7 +84,7 @@ func ApplyOverrides(live, next *CRD) (*CRD, finding.List) {
 		return next, nil
 	}
 	object := release.CRDRef(next.Name).String()
-	undo := fmt.Sprintf("kubectl annotate crd %s %s-", next.Name, OverridesAnnotation)
+	undo := remedy.Run("kubectl", "annotate", "crd", next.Name, OverridesAnnotation+"-")
 	o, err := OverridesOf(live)
 	if err != nil {
 		return next, finding.List{OverrideIgnored.On(object, "%v", err).WithFix("Remove it: %s", undo)}

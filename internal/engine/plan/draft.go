@@ -13,7 +13,6 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/remedy"
-	"github.com/davit-k8s/davit/internal/suggest"
 )
 
 // Draft is a plan that awaits the cluster's answers.
@@ -263,7 +262,7 @@ func (d *Draft) checkNamespaces() {
 			d.newNamespaces[name] = true
 		default:
 			d.note(NamespaceMissing.On(ref.String(), "does not exist, and objects of %s go in it", d.plan.Install.Name).
-				WithFix("kubectl create namespace %s", suggest.ShellWord(name)))
+				WithFix("%s", remedy.Run("kubectl", "create", "namespace", name)))
 		}
 	}
 }

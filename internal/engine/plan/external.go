@@ -115,5 +115,5 @@ func (d *Draft) guardExternal(c release.Component) {
 
 func webhookLost(crd release.Ref, needer string) finding.Finding {
 	return SharedWebhookLost.On(crd.String(), "its conversion webhook runs in this install, and %s still needs it", needer).
-		WithFix("Leave it one version first, with: davit crd retire %s VERSION. Or allow this, and at once install an operator that runs the webhook.", crd.Name)
+		WithFix("Leave it one version first, with: %s. Or allow this, and at once install an operator that runs the webhook.", remedy.Davit("crd", "retire", crd.Name, "VERSION"))
 }

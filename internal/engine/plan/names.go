@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // neighbours returns the CRDs that share an API group with one that the Release adds.
@@ -49,7 +50,7 @@ func (d *Draft) checkNames() {
 		for _, name := range namesOf(o.Manifest, "spec", "names") {
 			if other := cmp.Or(taken[name], o.Name); other != o.Name {
 				d.note(CRDNameTaken.On(o.String(), "CRD %s has the name %s too", other, name).
-					WithFix("If that CRD is obsolete, remove it first: davit crd delete %s", other))
+					WithFix("If that CRD is obsolete, remove it first: %s", remedy.Davit("crd", "delete", other)))
 			}
 			taken[name] = o.Name
 		}

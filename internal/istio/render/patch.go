@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/istio/iop"
 	"github.com/davit-k8s/davit/internal/istio/overlay"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/values"
 	"github.com/davit-k8s/davit/internal/suggest"
 )
@@ -137,7 +138,7 @@ func (p *patcher) overlay(o iop.Overlay, at values.Path) {
 			if err := editor.Patch(patch.Path, patch.Value); err != nil {
 				patchAt := at.Join(values.Step{Name: "patches"}, values.Step{Kind: values.Index, Index: i})
 				p.findings = append(p.findings, p.config.Finding(PatchUnused, patchAt, "in %s %s, %v", o.Kind, o.Name, err).
-					WithFix("Correct the path; \"davit istio manifest generate\" prints the object."))
+					WithFix("Correct the path; \"%s\" prints the object.", remedy.Davit("istio", "manifest", "generate")))
 			}
 		}
 		object.Object = editor.Result()

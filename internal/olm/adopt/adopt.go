@@ -76,7 +76,7 @@ func New(ctx context.Context, cluster *kube.Client, own func() (*release.Release
 		p.Findings = finding.List{p.journal.unfinished()}
 		return p, nil
 	case p.journal.Stage == "" && len(upstream) == 0:
-		return nil, errors.New("upstream OLM is not in this cluster: none of its Deployments is in namespace olm, operator-lifecycle-manager or olmv1-system\nTo start afresh: davit olm install")
+		return nil, remedy.Add(errors.New("upstream OLM is not in this cluster: none of its Deployments is in namespace olm, operator-lifecycle-manager or olmv1-system"), "To start afresh: %s", remedy.Davit("olm", "install"))
 	case p.journal.Stage != adopted:
 		err = p.takeOver(ctx, upstream)
 	case slices.ContainsFunc(upstream, running):

@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 const (
@@ -118,5 +119,5 @@ func (j *journal) unfinished() finding.Finding {
 	if j.Stage == undoing {
 		return AdoptionUnfinished.On("", "the cluster is being handed back to upstream OLM").WithFix("To finish that: %s", undoCommand())
 	}
-	return AdoptionUnfinished.On("", "the cluster is being taken over from upstream OLM").WithFix("To finish that: davit olm adopt")
+	return AdoptionUnfinished.On("", "the cluster is being taken over from upstream OLM").WithFix("To finish that: %s", remedy.Davit("olm", "adopt"))
 }

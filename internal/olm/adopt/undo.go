@@ -31,7 +31,7 @@ func Undo(ctx context.Context, cluster *kube.Client) (*Plan, error) {
 		return nil, err
 	}
 	if p.journal.Stage == "" {
-		return nil, errors.New("this cluster has not been adopted from upstream OLM, or has been handed back already\nTo remove davit's controller: davit olm uninstall")
+		return nil, remedy.Add(errors.New("this cluster has not been adopted from upstream OLM, or has been handed back already"), "To remove davit's controller: %s", remedy.Davit("olm", "uninstall"))
 	}
 	p.Steps.Add("write", journalRef, "davit's controller stops, wherever it runs", func(ctx context.Context) error { return p.journal.write(ctx, cluster, undoing) })
 	p.Steps.Add("uninstall", ownRef, "OLM's CRDs stay", p.uninstallOwn)

@@ -78,7 +78,7 @@ func guardPlatform(ctx context.Context, cluster *kube.Client) (finding.List, err
 		}
 	}
 	return finding.List{PlatformManaged.On("", "this is OpenShift, where the platform manages OLM").
-		WithFix("Install operators from the command line, which needs no controller: davit install PACKAGE")}, nil
+		WithFix("Install operators from the command line, which needs no controller: %s", remedy.Davit("install", "PACKAGE"))}, nil
 }
 
 // Guard says why davit's controller may not work in a cluster. It is empty if it may.

@@ -29,7 +29,8 @@ func newSource(object *unstructured.Unstructured) *source {
 	return s
 }
 
-func (s *source) say(code finding.Code, fix, format string, args ...any) {
+// say takes a fix that is a text or a remedy.Remedy.
+func (s *source) say(code finding.Code, fix any, format string, args ...any) {
 	s.found = append(s.found, code.On(release.RefOf(s.Unstructured).String(), format, args...).WithFix("%s", fix))
 }
 
@@ -72,9 +73,9 @@ func takeInto[T any](s *source, path string) *T {
 // finish reports what has not been taken.
 func (s *source) finish() finding.List {
 	if left := leaves("spec", s.Object["spec"]); len(left) > 0 {
-		fix := ""
+		var fix remedy.Remedy
 		if slices.ContainsFunc(left, func(path string) bool { return strings.Contains(strings.ToLower(path), "secret") }) {
-			fix = "Give the controller the login: " + remedy.Davit("olm", "install", remedy.PullSecret.Is("FILE")).String()
+			fix = remedy.Say("Give the controller the login: %s", remedy.Davit("olm", "install", remedy.PullSecret.Is("FILE")))
 		}
 		s.say(NoEquivalent, fix, "OLM v1 has no equivalent of %s", strings.Join(left, ", "))
 	}

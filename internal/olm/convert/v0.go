@@ -139,7 +139,7 @@ func CatalogSource(object *unstructured.Unstructured) (*api.ClusterCatalog, find
 	image, kind := take[string](s, "image"), take[string](s, "sourceType")
 	if image == "" || kind != "grpc" {
 		publish := remedy.Davit("catalog", "build", "DIR", remedy.Out.Is("DIR"), remedy.Push.Is("IMAGE"))
-		s.say(NotExpressible, "Publish it as an image first: "+publish.String(), "a ClusterCatalog can name only an image, not an address or a ConfigMap")
+		s.say(NotExpressible, remedy.Say("Publish it as an image first: %s", publish), "a ClusterCatalog can name only an image, not an address or a ConfigMap")
 		return nil, s.found
 	}
 	if !olm.IsGlobal(s.GetNamespace()) {

@@ -20,6 +20,7 @@ import (
 	"github.com/davit-k8s/davit/internal/olm/convert"
 	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // ToV1 plans to move a Subscription's install, or with no name every Subscription's in the cluster.
@@ -105,7 +106,7 @@ func (p *Plan) checkHold(ctx context.Context, sub *unstructured.Unstructured, in
 		return err
 	}
 	if condition, err := typed[operatorsv2.OperatorCondition](live); err != nil || model.HoldsUpgrades(condition) {
-		p.say(UpgradeHoldLost, sub, fmt.Sprintf("Wait until it is, or pin it first: %s", release.Annotate(release.RefOf(sub), olm.VersionAnnotation, installed.Version)),
+		p.say(UpgradeHoldLost, sub, remedy.Say("Wait until it is, or pin it first: %s", release.Annotate(release.RefOf(sub), olm.VersionAnnotation, installed.Version)),
 			"OperatorCondition %s says that it is not upgradeable, and a ClusterExtension would not heed that", live.GetName())
 	}
 	return nil
@@ -135,7 +136,7 @@ func (p *Plan) clusterCatalogFor(sub *unstructured.Unstructured) (string, error)
 	}
 	catalog, found := convert.CatalogSource(source)
 	if _, served, _ := unstructured.NestedMap(source.Object, "status", "registryService"); served && catalog != nil {
-		p.say(convert.NotExpressible, source, "Rebuild it: davit catalog build", "its image contains no file-based catalog, which a ClusterCatalog needs")
+		p.say(convert.NotExpressible, source, remedy.Say("Rebuild it: %s", remedy.Davit("catalog", "build")), "its image contains no file-based catalog, which a ClusterCatalog needs")
 		return "", nil
 	}
 	if catalog == nil {

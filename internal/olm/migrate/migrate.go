@@ -26,6 +26,7 @@ import (
 	"github.com/davit-k8s/davit/internal/olm/convert"
 	"github.com/davit-k8s/davit/internal/olm/steps"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // What a migration reports, beside what a conversion does.
@@ -73,7 +74,7 @@ func newPlan(ctx context.Context, cluster *kube.Client) (*Plan, error) {
 	for kind, resource := range resources {
 		list, err := cluster.In(resource, "").List(ctx, metav1.ListOptions{})
 		if err != nil {
-			return nil, fmt.Errorf("list the %ss: %w\nA migration needs both of OLM's APIs, and davit's controller: davit olm install", kind, err)
+			return nil, remedy.Add(fmt.Errorf("list the %ss: %w", kind, err), "A migration needs both of OLM's APIs, and davit's controller: %s", remedy.Davit("olm", "install"))
 		}
 		for i := range list.Items {
 			p.objects = append(p.objects, &list.Items[i])
@@ -114,7 +115,8 @@ func typed[T any](object *unstructured.Unstructured) (*T, error) {
 	return value, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, value)
 }
 
-func (p *Plan) say(code finding.Code, about *unstructured.Unstructured, fix, format string, args ...any) {
+// say takes a fix that is a text or a remedy.Remedy.
+func (p *Plan) say(code finding.Code, about *unstructured.Unstructured, fix any, format string, args ...any) {
 	p.Findings = append(p.Findings, code.On(release.RefOf(about).String(), format, args...).WithFix("%s", fix))
 }
 
@@ -134,14 +136,14 @@ func (p *Plan) standing(ctx context.Context, about *unstructured.Unstructured, i
 	}
 	latest := r.Latest()
 	if latest.Info.AsFound {
-		fix := "Have davit render it first, which may restart its pods: " + release.Kubectl("annotate", latest.Info.Manager.Ref).With(olm.AsFoundAnnotation+"-").String()
+		fix := remedy.Say("Have davit render it first, which may restart its pods: %s", release.Kubectl("annotate", latest.Info.Manager.Ref).With(olm.AsFoundAnnotation+"-"))
 		p.say(NotAtRest, about, fix, "the install %s is still as upstream OLM left it", id)
 		return nil, nil
 	}
 	if managerKind := latest.Info.ManagerKind(); managerKind == to || managerKind == from && (latest.Status == record.Deployed || latest.Info.YieldsTo(to)) {
 		return latest, nil
 	}
-	p.say(NotAtRest, about, fmt.Sprintf("See why: %s", id.Command("status")), "the install %s is unfinished, or is not its own", id)
+	p.say(NotAtRest, about, remedy.Say("See why: %s", id.Command("status")), "the install %s is unfinished, or is not its own", id)
 	return nil, nil
 }
 

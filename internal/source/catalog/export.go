@@ -6,13 +6,14 @@ import (
 	"fmt"
 
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // EachBlob gives every blob of a file-based catalog as it was written, in JSON,
 // whatever its schema. It fails on a file that cannot be parsed, so that no
 // reader takes a part for the whole.
 func EachBlob(ctx context.Context, c Catalog, do func(blob []byte) error) error {
-	notFileBased := fmt.Errorf("%s is not a file-based catalog\nMake one of it with: davit catalog build", c.Name())
+	notFileBased := remedy.Add(fmt.Errorf("%s is not a file-based catalog", c.Name()), "Make one of it with: %s", remedy.Davit("catalog", "build"))
 	opened, ok := c.(*files)
 	if !ok {
 		return notFileBased

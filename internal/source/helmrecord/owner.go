@@ -10,7 +10,6 @@ import (
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/remedy"
-	"github.com/davit-k8s/davit/internal/suggest"
 )
 
 // ReleaseRemains is raised by Remains.
@@ -31,8 +30,12 @@ func Remains(ctx context.Context, client *kube.Client, id release.ID, taken rele
 	if err != nil || len(records) == 0 || records[len(records)-1].GetLabels()["status"] == "uninstalled" {
 		return nil, err
 	}
-	name, namespace := suggest.ShellWord(id.Name), suggest.ShellWord(id.Namespace)
 	return finding.List{ReleaseRemains.On(id.String(), "Helm would still have this release, and could delete %s with it", taken).
-		WithFix("If the source is its chart, take it over whole with %s %s. Otherwise save its values, and have Helm forget it: kubectl delete %ss -n %s -l owner=helm,name=%s",
-			remedy.Name.Is(name), remedy.Namespace.Is(namespace), strings.ToLower(records[0].GetKind()), namespace, name)}, nil
+		WithFix("If the source is its chart, take it over whole with %s %s. Otherwise save its values, and have Helm forget it: %s",
+			remedy.Name.Is(id.Name), remedy.Namespace.Is(id.Namespace), forgetCommand(id, records[0].GetKind()))}, nil
+}
+
+// forgetCommand deletes a release's records, which are Secrets or ConfigMaps, and leaves its objects.
+func forgetCommand(id release.ID, kind string) remedy.Command {
+	return remedy.Run("kubectl", "delete", strings.ToLower(kind)+"s").In(id.Namespace).With("-l", "owner=helm,name="+id.Name)
 }

@@ -77,8 +77,7 @@ func missingRecords(revisions []release.HelmRevision, existing []unstructured.Un
 			missing := slices.DeleteFunc(slices.Clone(revisions), func(revision release.HelmRevision) bool { return hasRecordOf(existing, revision) })
 			if len(missing) == len(revisions) {
 				return nil, finding.List{ReleaseExists.On(id.String(), "Helm has a release with this name").
-					WithFix("If it is out of date, save its values and have Helm forget it: kubectl delete %ss -n %s -l owner=helm,name=%s",
-						strings.ToLower(newest.GetKind()), id.Namespace, id.Name)}, nil
+					WithFix("If it is out of date, save its values and have Helm forget it: %s", forgetCommand(id, newest.GetKind()))}, nil
 			}
 			revisions = missing
 		}

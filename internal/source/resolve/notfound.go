@@ -28,7 +28,7 @@ func noSuchPackage(ctx context.Context, catalogs []Catalog, name string) (findin
 		names = append(names, more...)
 	}
 	return PackageNotFound.On(name, "there is no package %s in %s", name, catalogsText(catalogs)).
-		WithFix("%sList the packages with: davit search", suggestion(name, names)), nil
+		WithFix("%sList the packages with: %s", suggestion(name, names), remedy.Davit("search")), nil
 }
 
 // noSuchChannel is the finding for a channel that a package lacks. It suggests the nearest name.
