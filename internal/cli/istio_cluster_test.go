@@ -32,6 +32,9 @@ type istioMesh struct {
 	client *kube.Client
 	// charts and oldCharts are the flags for Istio 1.30 and 1.29.
 	charts, oldCharts string
+	// last is the arguments of the latest command, and printed all that it wrote.
+	last    []string
+	printed string
 }
 
 // onBothIstios runs a test on the small charts, and on the real ones where they are at hand.
@@ -100,7 +103,7 @@ func (m *istioMesh) command(want int, args []string, wantText ...string) string 
 	line := strings.Join(args, " ")
 	status := Run(m.t.Context(), args, Streams{In: strings.NewReader(""), Out: &out, Err: &log})
 	printed := out.String() + log.String()
-	if status != want {
+	if m.last, m.printed = args, printed; status != want {
 		m.t.Fatalf("davit %s: status %d, want %d:\n%s", line, status, want, printed)
 	}
 	for _, text := range wantText {
@@ -114,6 +117,22 @@ func (m *istioMesh) command(want int, args []string, wantText ...string) string 
 func (m *istioMesh) run(line string, wantText ...string) string {
 	m.t.Helper()
 	return m.exits(exitDone, line, wantText...)
+}
+
+// follow does as the script command of that name does.
+func (m *istioMesh) follow(code string, starts ...string) {
+	m.t.Helper()
+	again := m.last
+	for _, step := range testkit.Steps(m.t, m.printed, code, starts...) {
+		if words := strings.Fields(step); words[0] == "davit" {
+			m.command(exitDone, append(words[1:], "-y", "--kubeconfig", m.cluster.Kubeconfig))
+		} else {
+			again = slices.Concat(again, words)
+		}
+	}
+	if m.command(exitDone, again); len(testkit.Unwaived(m.printed, code)) > 0 {
+		m.t.Errorf("%s is still there:\n%s", code, m.printed)
+	}
 }
 
 // writesOf returns the writes that davit makes during a step.

@@ -288,9 +288,9 @@ func TestIstioRemovesWhatIstioctlMade(t *testing.T) {
 	m.run("tag set prod -r default -y CHARTS")
 	m.apply("test", "{apiVersion: v1, kind: Namespace, metadata: {name: tagged, labels: {istio.io/rev: prod}}}", nil)
 	m.run("tag list", "tagged")
-	m.writesNothing(exitFindings, "tag remove prod -y", "IstioTagInUse")
 	m.davit(exitFindings, "uninstall istio-tag-prod -y", "IstioTagInUse")
-	m.run("tag remove prod -y --allow IstioTagInUse")
+	m.writesNothing(exitFindings, "tag remove prod -y", "IstioTagInUse")
+	m.follow("IstioTagInUse")
 	m.exits(exitFailed, "tag remove prod -y", "there is no tag prod")
 
 	m.exits(exitUsage, "uninstall -y")
@@ -318,7 +318,7 @@ func TestIstioRollbackKeepsWhatPodsUse(t *testing.T) {
 	m.apply("test", fmt.Sprintf(`{apiVersion: v1, kind: Pod, spec: {containers: [{name: app, image: app}]},
   metadata: {name: app, namespace: %s, annotations: {ambient.istio.io/redirection: enabled}}}`, namespace), nil)
 	m.davit(exitFindings, "rollback istio -y", "IstioRevisionInUse", namespace+"/app")
-	m.davit(exitDone, "rollback istio -y --allow IstioRevisionInUse")
+	m.follow("IstioRevisionInUse")
 	m.purge()
 }
 
@@ -349,6 +349,17 @@ func TestIstioRefusesForgottenInputs(t *testing.T) {
 	m.run("install -y CHARTS -r stable")
 	m.writesNothing(exitFindings, "install -y CHARTS", "InputsDropped", "no revision is named")
 	m.run("install -y CHARTS -r default", "IstioDefaultMoves")
+	m.purge()
+}
+
+func TestIstioTagFixes(t *testing.T) {
+	m := newIstioMesh(t, smallIstio)
+	m.run("install -y CHARTS -s profile=minimal -r one")
+	m.run("install -y CHARTS -s profile=minimal -r two")
+	m.exits(exitFindings, "tag set default -r two --dry-run")
+	m.follow("IstioTagTaken")
+	m.exits(exitFindings, "uninstall -y -r one")
+	m.follow("IstioRevisionTagged")
 	m.purge()
 }
 

@@ -16,7 +16,7 @@ func cmdBundle(ts *testscript.TestScript, negated bool, args []string) {
 	}
 	fields := map[string]string{
 		"package": args[1], "version": args[2], "tag": args[2], "group": args[1] + ".example.com",
-		"channel": "stable", "image": "example.com/operator", "modes": "AllNamespaces,OwnNamespace,SingleNamespace",
+		"range": ">=0.0.0", "channel": "stable", "image": "example.com/operator", "modes": "AllNamespaces,OwnNamespace,SingleNamespace",
 	}
 	for _, pair := range args[3:] {
 		key, value, _ := strings.Cut(pair, "=")

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"flag"
+	"fmt"
 	"io/fs"
 	"net/http/httptest"
 	"os"
@@ -30,9 +31,14 @@ func TestMain(m *testing.M) {
 }
 
 // TestScript runs testdata/script. The README there lists what a script can use.
-func TestScript(t *testing.T) {
+func TestScript(t *testing.T) { runScripts(t, "script") }
+
+// TestRemedies runs the scripts that do nothing but bring findings about and follow their fixes.
+func TestRemedies(t *testing.T) { runScripts(t, "remedies") }
+
+func runScripts(t *testing.T, folder string) {
 	testscript.Run(t, testscript.Params{
-		Dir:                 filepath.Join("testdata", "script"),
+		Dir:                 filepath.Join("testdata", folder),
 		RequireExplicitExec: true,
 		UpdateScripts:       *update,
 		Setup:               setUpScript,
@@ -43,13 +49,16 @@ func TestScript(t *testing.T) {
 func scriptCommands() map[string]func(*testscript.TestScript, bool, []string) {
 	return map[string]func(*testscript.TestScript, bool, []string){
 		"audit":       cmdAudit,
+		"awaits":      cmdAwaits,
 		"helm-record": cmdHelmRecord,
 		"bundle":      cmdBundle,
 		"capture":     cmdCapture,
 		"cluster":     cmdCluster,
+		"converter":   cmdConverter,
 		"data":        cmdData,
 		"exits":       cmdExits,
 		"expand":      cmdExpand,
+		"follow":      cmdFollow,
 		"kube":        cmdKube,
 		"origin":      cmdOrigin,
 		"push":        cmdPush,
@@ -68,6 +77,7 @@ type script struct {
 	counted int
 	origin  *httptest.Server
 	signers map[string]*testkit.Signer
+	last    lastRun
 }
 
 type scriptKey struct{}
@@ -105,16 +115,22 @@ func cmdExits(ts *testscript.TestScript, negated bool, args []string) {
 	if negated || len(args) < 2 {
 		ts.Fatalf("usage: exits STATUS PROGRAM ARG...")
 	}
+	ts.Check(hasStatus(args[0], ts.Exec(args[1], args[2:]...)))
+	remember(ts, shellLine(args[1:]), false)
+}
+
+func hasStatus(want string, err error) error {
 	status := 0
 	var exit *exec.ExitError
-	if err := ts.Exec(args[1], args[2:]...); errors.As(err, &exit) {
+	if errors.As(err, &exit) {
 		status = exit.ExitCode()
-	} else {
-		ts.Check(err)
+	} else if err != nil {
+		return err
 	}
-	if strconv.Itoa(status) != args[0] {
-		ts.Fatalf("exit status %d, want %s", status, args[0])
+	if strconv.Itoa(status) != want {
+		return fmt.Errorf("exit status %d, want %s", status, want)
 	}
+	return nil
 }
 
 func cmdExpand(ts *testscript.TestScript, _ bool, args []string) {

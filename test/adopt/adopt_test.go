@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,7 +24,7 @@ const (
 
 // Those with a version have an upgrade waiting in the catalog.
 var (
-	v0 = []operator{{Name: "app", Version: "1.1.0", Webhook: true}, {Name: "calm", Webhook: true}, {Name: "edited"}, {Name: "stuck", Failed: true}}
+	v0 = []operator{{Name: "app", Version: "1.1.0", Webhook: true}, {Name: "calm", Webhook: true}, {Name: "edited"}, {Name: "mover"}, {Name: "stuck", Failed: true}}
 	v1 = []operator{{Name: "next", Version: "1.1.0"}, {Name: "scoped", Account: "weak"}, {Name: "tuned"}, {Name: "quiet"}}
 )
 
@@ -86,6 +88,7 @@ func TestAdoption(t *testing.T) {
 	ended := s.adoptAndSettle()
 	s.stillRuns(before, "after the adoption")
 	s.approvals()
+	s.renderOneAsFound()
 	s.laterChanges()
 	s.davit(3, "olm adopt --undo -y", "ChangedSinceAdoption", "ops/app")
 
@@ -93,7 +96,7 @@ func TestAdoption(t *testing.T) {
 	if output := ended(); !strings.Contains(output, "UpstreamRunning: Deployment/olm/olm-operator") {
 		t.Errorf("beside upstream the controller ends with:\n%s", output)
 	}
-	s.davit(3, adopt, "UpstreamRunning", "--undo, then adopt again")
+	s.handBackAndAdoptAgain()
 
 	s.create(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: clusterversions.config.openshift.io},
   spec: {group: config.openshift.io, scope: Cluster, names: {kind: ClusterVersion, plural: clusterversions},
@@ -101,6 +104,36 @@ func TestAdoption(t *testing.T) {
 	s.of("ClusterVersion", "")
 	for _, line := range []string{adopt, "olm install --no-controller -y"} {
 		s.davit(3, line, "PlatformManaged", "davit install PACKAGE")
+	}
+}
+
+// followable returns the one step in the fix of a code, without the program's name.
+func (s *site) followable(output, code string) string {
+	s.t.Helper()
+	return strings.TrimPrefix(testkit.Steps(s.t, output, code)[0], "davit ")
+}
+
+// lacks runs a command line, and says if it still prints some findings.
+func (s *site) lacks(line string, codes ...string) error {
+	status, output := s.run(s.t.Context(), s.cluster, line)
+	if status == 1 || slices.ContainsFunc(codes, func(code string) bool { return len(testkit.Unwaived(output, code)) > 0 }) {
+		return fmt.Errorf("davit %s ends with %d, and should have none of %v:\n%s", line, status, codes, output)
+	}
+	return nil
+}
+
+// handBackAndAdoptAgain follows the fixes that are printed once upstream has been started again.
+func (s *site) handBackAndAdoptAgain() {
+	undo := s.followable(s.davit(3, adopt, "--undo, then adopt again"), "UpstreamRunning") + " -y"
+	waivers := testkit.Steps(s.t, s.davit(3, undo), "ChangedSinceAdoption")
+	s.davit(0, undo+" "+strings.Join(waivers, " "), "Handed back")
+
+	const install = "olm install --no-controller --dry-run"
+	s.killAdoption(2)
+	// This cluster runs no container, so it cannot have the controller's pods.
+	s.davit(0, s.followable(s.davit(3, install), "AdoptionUnfinished")+" --no-controller -y")
+	if err := s.lacks(install, "AdoptionUnfinished", "UpstreamRunning"); err != nil {
+		s.t.Error(err)
 	}
 }
 
@@ -162,14 +195,18 @@ func (k *killer) Write(text []byte) (int, error) {
 	return len(text), nil
 }
 
+func (s *site) killAdoption(step int) (status int) {
+	ctx, kill := context.WithCancel(s.t.Context())
+	defer kill()
+	return cli.Run(ctx, append(strings.Fields(adopt), "--kubeconfig", s.cluster.Kubeconfig), cli.Streams{Out: new(strings.Builder), Err: &killer{step, kill}})
+}
+
 func (s *site) killAtEachStep() {
 	for step, status := 2, 1; status != 0; step++ {
 		if step > 30 {
 			s.t.Fatalf("davit %s never finishes:\n%s", adopt, s.davit(0, adopt))
 		}
-		ctx, kill := context.WithCancel(s.t.Context())
-		status = cli.Run(ctx, append(strings.Fields(adopt), "--kubeconfig", s.cluster.Kubeconfig), cli.Streams{Out: new(strings.Builder), Err: &killer{step, kill}})
-		if kill(); step == 2 {
+		if status = s.killAdoption(step); step == 2 {
 			s.davit(3, "controller", "AdoptionUnfinished")
 		}
 	}
@@ -229,14 +266,21 @@ func (s *site) approvals() {
 	s.davit(1, "approve -n ops", "held since the adoption", "app")
 	s.davit(0, "approve app -n ops --dry-run", "would upgrade app.v1.0.0 to app.v1.1.0")
 	s.davit(3, "olm migrate calm -n ops -y", "still as upstream OLM left it")
-	for _, name := range []string{"app -n ops", "failed -n ops", "edited -n ops", "stuck -n ops", "next", "tuned"} {
+	held := s.davit(0, "olm adopt")
+	commands := slices.Concat(
+		testkit.Steps(s.t, held, "UpgradeAwaitsApproval"), testkit.Steps(s.t, held, "RetryAwaitsApproval"),
+		testkit.Steps(s.t, held, "RevertAwaitsApproval"), testkit.Steps(s.t, held, "RightsAwaitApproval"))
+	for _, command := range slices.Compact(slices.Sorted(slices.Values(commands))) {
 		// The hold may change under an approval, as the controller finds that there is no upgrade.
 		testkit.Eventually(s.t, func() error {
-			if status, output := s.run(s.t.Context(), s.cluster, "approve -y "+name); status != 0 {
-				return fmt.Errorf("approve %s: %s", name, output)
+			if status, output := s.run(s.t.Context(), s.cluster, strings.TrimPrefix(command, "davit ")+" -y"); status != 0 {
+				return fmt.Errorf("%s: %s", command, output)
 			}
 			return nil
 		})
+	}
+	if err := s.lacks("olm adopt", "UpgradeAwaitsApproval", "RetryAwaitsApproval", "RevertAwaitsApproval", "RightsAwaitApproval"); err != nil {
+		s.t.Error(err)
 	}
 	s.await("ClusterServiceVersion/ops/failed.v1.0.0", "{.status.phase}", "Succeeded")
 	s.await("ClusterServiceVersion/ops/stuck.v1.0.0", "{.status.phase}", "Succeeded")
@@ -257,6 +301,17 @@ func (s *site) approvals() {
 	s.await("ClusterRole//edited.v1.0.0-upstream", exists, "gone")
 	s.want("ClusterRole//edited-shipped", exists, "edited-shipped")
 	s.want("CustomResourceDefinition//things.edited.test", `{.metadata.annotations.davit\.dev/installs}`, "ops/edited")
+}
+
+// renderOneAsFound follows the fix that lets an adopted operator move to OLM v1.
+func (s *site) renderOneAsFound() {
+	const migrate = "olm migrate mover -n ops --dry-run"
+	words := strings.Fields(s.followable(s.davit(3, migrate, "still as upstream OLM left it"), "NotAtRest"))
+	kubectl := exec.CommandContext(s.t.Context(), testkit.Kubectl(s.t), append(words[1:], "--kubeconfig", s.cluster.Kubeconfig, "--cache-dir", s.t.TempDir())...)
+	if output, err := kubectl.CombinedOutput(); err != nil {
+		s.t.Fatalf("%v: %v\n%s", words, err, output)
+	}
+	testkit.Eventually(s.t, func() error { return s.lacks(migrate, "NotAtRest") })
 }
 
 // laterChanges is what davit's usual rules do to the operators that are still as found.

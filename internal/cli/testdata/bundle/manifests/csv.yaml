@@ -8,6 +8,9 @@ spec:
   {{- with .replaces}}
   replaces: {{$.package}}.v{{.}}
   {{- end}}
+  {{- with .native}}
+  nativeAPIs: [{group: {{.}}, version: v1, kind: Native}]
+  {{- end}}
   installModes:
     {{- range split .modes ","}}
     - {type: {{.}}, supported: true}

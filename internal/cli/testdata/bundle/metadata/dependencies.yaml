@@ -1,7 +1,7 @@
 dependencies:
 {{- with .needs}}
   - type: olm.package
-    value: {packageName: {{.}}, version: ">=0.0.0"}
+    value: {packageName: {{.}}, version: "{{$.range}}"}
 {{- else with .needsAPI}}
   - type: olm.gvk
     value: {group: {{.}}, version: v1, kind: Widget}
