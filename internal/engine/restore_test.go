@@ -55,3 +55,15 @@ func TestAPasswordThatTheSourceEmptiesIsSaved(t *testing.T) {
 	}
 	w.secret(regexp.MustCompile(`db-saved-\w+`).FindString(fmt.Sprint(change.Findings))).want("data.password", "b2xk")
 }
+
+func TestTheRollbackOfAFailedRunTakesBackItsReplicas(t *testing.T) {
+	w := newWorld(t)
+	w.install(w.release("1", deployment("web:1", "")))
+	rel := w.release("2", deployment("web:2", "replicas: 3,"))
+	rel.Components[0].Hooks = []release.Hook{w.hook(job("check", "job:always-fails"), release.PostUpgrade, 0, release.OnFailure)}
+
+	_, err := w.engine.Apply(t.Context(), w.plan(rel), engine.ApplyOptions{Timeout: testkit.Timeout, RollbackOnFailure: true})
+
+	w.says(err, "was rolled back to revision 1")
+	w.deployment().want("spec.replicas", "1")
+}

@@ -3,6 +3,7 @@ package redact
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -15,7 +16,9 @@ var (
 	// labelled has a label, the signs and keywords that follow it in any common syntax, and the value, which is quoted or bare.
 	labelled = regexp.MustCompile(`(?m)((?:^[ \t]*|--|</)?[\w.-]*?` + credential + `)\b["'\]]*` +
 		`((?:[ \t=:,>|(]|</?(?:name|value)>|\bvalue["']?[=:]|-?\n)+)(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"',;&<]+))`)
-	userInfo = regexp.MustCompile(`(?:://|\b)[\w.%-]*:([^\s/:]+)@(?:sha256:)?|(?:Bearer|Basic) ([\w+/=.~-]{8,})`)
+	// userInfo matches a login in a URL, a header, curl's arguments, an Oracle connection and a Redis ACL.
+	userInfo = regexp.MustCompile(`(?:://|\b)[\w.%-]*:([^\s/:]+)@(?:sha256:)?|(?:Bearer|Basic) ([\w+/=.~-]{8,})|` +
+		`(?:\s-u|--user)[ =\n]["']?[\w.@-]+:([^\s"']+)|(?:thin:|sqlplus )\w+/([^\s@]+)@|\buser .*? >(\S+)`)
 	// setting matches a switch, a path or a reference to a variable.
 	setting = regexp.MustCompile(`^(?:(?i:true|false|null|none)$|/|--|\$[{(]|\$[A-Z_]+$|\{\{)`)
 	// objectName matches what a field such as existingSecret contains.
@@ -38,13 +41,41 @@ func Labelled(text string) (secrets []string) {
 		}
 		group := func(i int) string { return rest[max(at[2*i], 0):max(at[2*i+1], 0)] }
 		if value := cmp.Or(group(3), group(4), group(5)); IsCredential(group(1), value) && isAssigned(group(1), group(2), group(5)) {
-			secrets = append(secrets, value)
+			if secrets = append(secrets, value); group(5) != "" && !strings.HasPrefix(group(1), "--") {
+				// Nothing says where a bare value ends, so the rest of its line goes too.
+				line, _, _ := strings.Cut(rest[at[10]:], "\n")
+				secrets = append(secrets, line)
+			}
 		}
 		// What was taken for a value may be the next label.
 		rest = rest[at[3]:]
 	}
+	secrets = append(secrets, underLabels(text)...)
 	for _, match := range userInfo.FindAllStringSubmatch(text, -1) {
 		if value := cmp.Or(match[1:]...); !setting.MatchString(value) && !strings.HasSuffix(match[0], "@sha256:") {
+			secrets = append(secrets, value)
+		}
+	}
+	return slices.Compact(secrets)
+}
+
+var (
+	yamlLabel = regexp.MustCompile(`^[ -]*[\w.-]*` + credential + `:(?: |$)`)
+	yamlKey   = regexp.MustCompile(`^[ -]*[\w./-]+:(?: |$)`)
+)
+
+// underLabels returns the lines that continue a labelled value in YAML: a folded text, or the items of a list.
+func underLabels(text string) (secrets []string) {
+	label, depth := "", 0
+	for line := range strings.SplitSeq(text, "\n") {
+		value := strings.TrimLeft(line, " -")
+		switch indent := len(line) - len(value); {
+		case yamlLabel.MatchString(line):
+			label, _, _ = strings.Cut(value, ":")
+			depth = indent
+		case indent <= depth || yamlKey.MatchString(line):
+			label = ""
+		case IsCredential(label, value):
 			secrets = append(secrets, value)
 		}
 	}
@@ -57,7 +88,7 @@ func isAssigned(label, between, bare string) bool {
 	case strings.HasPrefix(label, "</"):
 		return false
 	case strings.Contains(between, "\n") && !strings.HasPrefix(label, "--"):
-		return strings.Contains(between, "value") || strings.ContainsAny(between, ">|") && !strings.HasSuffix(bare, ":")
+		return strings.Contains(between, "value")
 	}
 	return bare == "" || strings.ContainsAny(between, "=:>") || strings.HasPrefix(label, "--") || strings.Contains(label, "require") || !IsOrdinary(bare)
 }

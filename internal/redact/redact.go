@@ -49,3 +49,11 @@ func Random(text string) []string {
 func IsOrdinary(value string) bool {
 	return objectName.MatchString(value) && len(Random(value)) == 0 || setting.MatchString(value) || len(value) <= 5
 }
+
+// Keys returns the words of a text that are too long and too irregular to be anything but a key, whatever their label.
+func Keys(text string) []string {
+	const shortestKey = 20
+	return slices.DeleteFunc(Random(text), func(word string) bool { return len(word) < shortestKey || !scatteredDigits.MatchString(word) })
+}
+
+var scatteredDigits = regexp.MustCompile(`\d\D+\d`)

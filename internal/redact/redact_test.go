@@ -1,42 +1,55 @@
 package redact_test
 
 import (
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/davit-k8s/davit/internal/redact"
 )
 
 func TestLabelled(t *testing.T) {
-	for text, want := range map[string][]string{
-		"redis://:Hunter2@db:6379":                                {"Hunter2"},
-		"pg://u:p@ss@db/shop":                                     {"p@ss"},
-		"--db-password=Hunter2\n--host=db":                        {"Hunter2"},
-		"--token\nHunter2\n--host\ndb":                            {"Hunter2"},
-		"port 6379\nrequirepass Hunter2":                          {"Hunter2"},
-		`{"apiKey": "two words", "host": "db"}`:                   {"two words"},
-		"host=db;Password=Hunter2;user=shop":                      {"Hunter2"},
-		"Authorization: Bearer abc.def.ghi":                       {"abc.def.ghi"},
-		"clientSecret: 9f8a7b6c5d":                                {"9f8a7b6c5d"},
-		"<password>Hunter2</password>\n<host>db</host>":           {"Hunter2"},
-		`<property name="password" value="Hunter2"/>`:             {"Hunter2"},
-		"- name: DB_PASSWORD\n  value: hunter":                    {"hunter"},
-		"CREATE USER b WITH PASSWORD 'hunter';":                   {"hunter"},
-		"define('DB_PASSWORD', 'one1'); $c['password'] = 'two2';": {"one1", "two2"},
-		"password: >-\n  hunter":                                  {"hunter"},
-		"bindPW: hunter\nmasterauth Hunter2":                      {"hunter", "Hunter2"},
-		"root:hunter@tcp(db:3306)/shop":                           {"hunter"},
-		"auth:\n  password: hunter":                               {"hunter"},
-		"token:\n  enabled: yes\nimage: shop:v1.2@sha256:abc":     nil,
-		"existingSecret: shop-db2":                                nil,
-		"--ask-password\n--verbose":                               nil,
-		"ALLOW_EMPTY_PASSWORD=true":                               nil,
-		"password: /run/secrets/db\ntoken: ${FROM_ENV}":           nil,
-		"# the password should be long\nhttp://db:80/a@b":         nil,
+	// What stands between « and » must be hidden, and nothing else.
+	for _, marked := range []string{
+		"redis://:«Hunter2»@db:6379",
+		"pg://u:«p@ss»@db/shop",
+		"root:«hunter»@tcp(db:3306)/shop",
+		"jdbc:oracle:thin:shop/«hunter»@db",
+		"--db-password=«Hunter2»\n--host=db",
+		"--token\n«Hunter2»\n--host\ndb",
+		"curl -u shop:«hunter» http://db",
+		"port 6379\nrequirepass «hunter»\nmasterauth «Hunter2»\nuser shop on >«hunting» +get",
+		`{"apiKey": "«two words»", "host": "db"}`,
+		"host=db;Password=«Xy;Zq8&77»",
+		"Authorization: Bearer «abc.def.ghi»",
+		"clientSecret: «9f8a7b6c5d»\nbindPW: «hunter»",
+		"<password>«Hunter2</password>»\n<host>db</host>",
+		`<property name="password" value="«Hunter2»"/>`,
+		"- name: DB_PASSWORD\n  value: «hunter»",
+		"CREATE USER b WITH PASSWORD '«hunter»';",
+		"define('DB_PASSWORD', '«one1»'); $c['password'] = '«two2»';",
+		"password: «the horse battery»\n  «and staple»\nhost: db",
+		"password: >-\n  «hunter»\npasswords:\n- «first»\n- «second»\nhosts:\n- third",
+		"auth:\n  password: «hunter»",
+		"token:\n  enabled: yes\nimage: shop:v1.2@sha256:abc",
+		"existingSecret: shop-db2",
+		"--ask-password\n--verbose",
+		"ALLOW_EMPTY_PASSWORD=true",
+		"password: /run/secrets/db\ntoken: ${FROM_ENV}",
+		"# the password should be long\nhttp://db:80/a@b",
 	} {
-		if got := redact.Labelled(text); !slices.Equal(got, want) {
-			t.Errorf("Labelled(%q) = %q, want %q", text, got, want)
+		text, want := strings.NewReplacer("«", "", "»", "").Replace(marked), regexp.MustCompile("«.*?»").ReplaceAllString(marked, redact.Hidden)
+		if got := redact.Hider(redact.Labelled(text))(text); got != want {
+			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestKeys(t *testing.T) {
+	got := redact.Keys("routing_key: 9f8a7b6c5d4e3f2a1b0c9f8a7b6c5d4e\nalert: KubeAPIErrorBudgetBurnRate1h")
+	if want := []string{"9f8a7b6c5d4e3f2a1b0c9f8a7b6c5d4e"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

@@ -91,7 +91,7 @@ func frontEnds() []frontEnd {
 		throughController("Subscription", func(version string) []string {
 			pinned := strings.Replace(v0Subscription(""), "namespace: $NS}", "namespace: $NS, annotations: {davit.dev/version: "+version+"}}", 1)
 			return []string{v0Catalog, v0Group(""), pinned}
-		}, "Subscription/$NS-app", `{.status.conditions[?(@.status=="True")].message}`, "ClusterServiceVersion", "{.items[*].status.message}"),
+		}, "Subscription/$NS-app", `{range .status.conditions[?(@.status=="True")]}{.reason}: {.message}{"\n"}{end}`, "ClusterServiceVersion", "{.items[*].status.message}"),
 		throughController("ClusterExtension", func(version string) []string {
 			return []string{catalog("main", ""), extension("app", "version: "+version, "")}
 		}, appExtension, condition("Progressing")),
@@ -159,6 +159,11 @@ func (s scenario) play(u *user, through frontEnd) {
 	version := "1.0.0"
 	if through.ask(u, version, nil); s.stored != "" {
 		u.await("Deployment", deploymentImages, "app:1.0.0")
+		// Until the first version has worked, any other may take its place.
+		testkit.Eventually(u.t, func() error {
+			history, _ := u.davit(0, "history $NS-app -n $NS")
+			return u.differs("the history", history, "…deployed…")
+		})
 		u.apply(s.stored)
 		if version = "2.0.0"; s.later != nil {
 			// The catalog's reference must change, or nothing would read it again.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -52,7 +53,17 @@ func PasswordsIn(object *unstructured.Unstructured) (secrets []string) {
 		if named || isEntry && release.RefOf(object).IsCore("Secret") && !redact.IsOrdinary(field.Text) {
 			secrets = append(secrets, field.Text)
 		}
-		secrets = append(secrets, redact.Labelled(field.Text)...)
+		if secrets = append(secrets, redact.Labelled(field.Text)...); IsFreeText(object, path) {
+			secrets = append(secrets, redact.Keys(field.Text)...)
+		}
 	}
 	return secrets
+}
+
+// freeText matches the fields of Kubernetes' own kinds in which a chart can put any value.
+var freeText = regexp.MustCompile(`^data\.|\.(value|args|command)$|\.annotations\.`)
+
+// IsFreeText reports whether a field of an object may have any value.
+func IsFreeText(object *unstructured.Unstructured, path string) bool {
+	return freeText.MatchString(path) || !release.RefOf(object).IsBuiltIn() && !strings.HasPrefix(path, "metadata.")
 }

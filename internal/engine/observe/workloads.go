@@ -14,9 +14,9 @@ import (
 	"github.com/davit-k8s/davit/internal/kube"
 )
 
-// Workloads returns those of a namespace that go on starting pods and that nothing owns. It leaves out a kind that may not be listed.
+// Workloads returns those of a namespace that go on starting pods, and its Ingresses, if nothing owns them. It leaves out a kind that may not be listed.
 func Workloads(ctx context.Context, client *kube.Client, namespace string) (found []*unstructured.Unstructured, err error) {
-	for _, kind := range [][2]string{{"apps", "deployments"}, {"apps", "statefulsets"}, {"apps", "daemonsets"}, {"batch", "cronjobs"}} {
+	for _, kind := range [][2]string{{"apps", "deployments"}, {"apps", "statefulsets"}, {"apps", "daemonsets"}, {"batch", "cronjobs"}, {"networking.k8s.io", "ingresses"}} {
 		all, err := listIn(ctx, client, schema.GroupVersionResource{Group: kind[0], Version: "v1", Resource: kind[1]}, namespace)
 		if err != nil {
 			return nil, err

@@ -46,7 +46,7 @@ var (
 	})
 	ValueReplaced = finding.Define(finding.Definition{
 		Code: "ValueReplaced", Severity: finding.Warning,
-		Meaning: "The source sets a key of a Secret, or of a bundle's ConfigMap, in which someone else has written another value, or it empties a Secret's key or replaces a generated value there. That value is first saved in a copy beside the object.",
+		Meaning: "The source sets a key of a Secret, or of a bundle's ConfigMap, in which someone else has written another value, or it empties a Secret's key or replaces a generated value. That value is first saved in a copy beside the object.",
 	})
 	NotAdopted = finding.Define(finding.Definition{
 		Code: "NotAdopted", Severity: finding.Blocking,

@@ -3,14 +3,12 @@ package plan
 import (
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/redact"
-	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
@@ -48,14 +46,11 @@ func (p *Plan) conceal(target *Target) {
 	}
 }
 
-// freeText matches the fields of Kubernetes' own kinds in which a chart can put any value.
-var freeText = regexp.MustCompile(`^data\.|\.(value|args|command)$|\.annotations\.`)
-
 // formerlyGenerated returns the words that an adoption replaces and that the earlier chart may have generated. No record says which it did.
 func formerlyGenerated(live, manifest *unstructured.Unstructured) []string {
 	words := map[string]bool{}
 	for path, field := range generated.FieldsOf(live) {
-		if freeText.MatchString(path) || !release.RefOf(live).IsBuiltIn() {
+		if fields.IsFreeText(live, path) {
 			for _, word := range redact.Random(field.Text) {
 				words[word] = true
 			}

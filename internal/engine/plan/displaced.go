@@ -49,13 +49,13 @@ func (c *Claim) saveDisplaced(w *Write, live *unstructured.Unstructured, keys []
 		paths[i] = key.String()
 	}
 	w.Copy = copyOf(live, keys)
-	w.Findings = append(w.Findings, ValueReplaced.On(c.String(), cause+"; that is saved in %s %s", prose.Some(paths, 3), c.Kind, w.Copy.GetName()).
+	w.Findings = append(w.Findings, ValueReplaced.On(c.String(), cause+"; before a run overwrites that, it is saved in %s %s", prose.Some(paths, 3), c.Kind, w.Copy.GetName()).
 		WithFix("If the old value is the right one, put it in the source. Then delete the copy."))
 }
 
-// ownPasswordsLost returns the other keys of a Secret in which the install's own value is emptied, or a generated one gives way to one that is given.
+// ownPasswordsLost returns the other keys in which a Secret's value is emptied, or a generated value gives way to one that is given.
 func (c *Claim) ownPasswordsLost(w *Write, live *unstructured.Unstructured, displaced []fields.Key) []fields.Key {
-	if !c.IsCore("Secret") || c.By.Options.RollbackTo > 0 {
+	if !generated.HasKeys(c.Ref) || c.By.Options.RollbackTo > 0 {
 		return nil
 	}
 	had, gets := generated.FieldsOf(live), generated.FieldsOf(w.Manifest)
@@ -64,7 +64,7 @@ func (c *Claim) ownPasswordsLost(w *Write, live *unstructured.Unstructured, disp
 		if _, set := gets[key.String()]; !set || before == "" || before == after || slices.Contains(displaced, key) {
 			return true
 		}
-		return after != "" && !c.losesGenerated(w, live, key.String(), before, after)
+		return (after != "" || !c.IsCore("Secret")) && !c.losesGenerated(w, live, key.String(), before, after)
 	})
 }
 
@@ -77,9 +77,9 @@ func (c *Claim) losesGenerated(w *Write, live *unstructured.Unstructured, path, 
 	}):
 		return false
 	case !release.MarkOf(live).OwnedBy(c.By.ID):
-		// Helm's record does not say what was generated.
-		return len(c.By.inherited[c.Ref]) > 0 && slices.ContainsFunc(redact.Random(before), lost)
-	case !c.By.hadCharts:
+		// Helm's record does not say what was generated, so a word that looks random counts: in a ConfigMap, only one that is a whole value.
+		return len(c.By.inherited[c.Ref]) > 0 && slices.ContainsFunc(redact.Random(before), func(word string) bool { return lost(word) && (c.IsCore("Secret") || word == before) })
+	case !c.By.hadCharts, c.IsCore("ConfigMap") && !slices.ContainsFunc(redact.Random(before), lost):
 		return false
 	case c.By.ValueStores == nil:
 		w.Lack.ValueStores = true

@@ -68,6 +68,7 @@ func (d *Draft) Review(answers Answers) Questions {
 			q.Remade = append(q.Remade, Remade{Live: o.live, After: o.write.After})
 		}
 		d.reviewOrphans(o, answers.Orphans)
+		d.reviewOrdinals(o)
 	}
 	d.noteSpentHooks()
 	d.reviewLeaving(answers)

@@ -3,6 +3,8 @@ package plan
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/finding"
 )
@@ -14,7 +16,7 @@ func (c *Claim) restore(w *Write, owners fields.Owners) {
 		return
 	}
 	after := w.After.DeepCopy()
-	if !owners.Restore(c.Owners(failed.Live[c.Ref]), after, w.Manifest) {
+	if rescaled := c.restoreReplicas(failed, after, w.Manifest); !owners.Restore(c.Owners(failed.Live[c.Ref]), after, w.Manifest) && !rescaled {
 		return
 	}
 	w.After, w.Patch = after, true
@@ -22,4 +24,16 @@ func (c *Claim) restore(w *Write, owners fields.Owners) {
 		w.Copy = nil
 		w.Findings = slices.DeleteFunc(w.Findings, func(f finding.Finding) bool { return f.Code == ValueReplaced })
 	}
+}
+
+// restoreReplicas takes back a count that only the failed run's manifest had. Otherwise a count that leaves the source stays.
+func (c *Claim) restoreReplicas(failed *Plan, after, manifest *unstructured.Unstructured) bool {
+	path, undone := []string{"spec", "replicas"}, failed.claims[c.Ref]
+	before := valueAt(failed.Live[c.Ref], path...)
+	if undone == nil || before == nil || c.Policy.Autoscaled || valueAt(c.Manifest, path...) != nil || valueAt(undone.Manifest, path...) != valueAt(after, path...) {
+		return false
+	}
+	_ = unstructured.SetNestedField(after.Object, before, path...)
+	_ = unstructured.SetNestedField(manifest.Object, before, path...)
+	return true
 }

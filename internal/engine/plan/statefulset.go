@@ -88,6 +88,23 @@ func (r Remade) GrowsTo(claim *unstructured.Unstructured) string {
 	return wanted.String()
 }
 
+// reviewOrdinals blocks a change of a StatefulSet's first ordinal that starts pods on new claims, and leaves the claims of others unused.
+func (d *Draft) reviewOrdinals(o *object) {
+	if !o.IsStatefulSet() || o.write.After == nil || len(claimTemplates(o.live)) == 0 {
+		return
+	}
+	span := func(statefulSet *unstructured.Unstructured) (first, end int64) {
+		first, _ = valueAt(statefulSet, "spec", "ordinals", "start").(int64)
+		replicas, _ := valueAt(statefulSet, "spec", "replicas").(int64)
+		return first, first + replicas
+	}
+	was, wasEnd := span(o.live)
+	if first, end := span(o.write.After); wasEnd > was && end > first && (first > was && end > wasEnd || first < was && end < wasEnd) {
+		d.note(ClaimTemplateChanged.On(o.String(), "its first ordinal goes from %d to %d, so pods would start on other volumes, and leave their data behind", was, first).
+			WithFix("Keep spec.ordinals.start.").Or("Or add %s.", ClaimTemplateChanged.Allow(o.String())))
+	}
+}
+
 // reviewClaims has a StatefulSet's claims follow its templates, and blocks where they cannot.
 func (d *Draft) reviewClaims(o *object, claims []ClaimFacts) {
 	before, after := claimTemplates(o.live), claimTemplates(o.write.After)

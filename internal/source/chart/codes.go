@@ -30,7 +30,7 @@ var (
 	})
 	GeneratedValueDropped = finding.Define(finding.Definition{
 		Code: "GeneratedValueDropped", Severity: finding.Warning,
-		Meaning: "A chart loses one generated value and gains another, which may be the same password under a new name or in another object.",
+		Meaning: "A chart loses one generated value and gains another, which may be the same password under a new name or in another object. Or it gives a value in place of a generated one.",
 	})
 	GeneratedValueKept = finding.Define(finding.Definition{
 		Code: "GeneratedValueKept", Severity: finding.Warning,

@@ -41,16 +41,28 @@ func (p *past) exchanged(s *survey, choices map[*call]choice) (found finding.Lis
 	}
 	for _, gen := range p.generatedValues {
 		for _, at := range gen.Places {
-			if len(fresh) == 0 || kept[string(at.Text)] || gen.Subject != "" || gen.Function == generated.UnknownFunction ||
+			if kept[string(at.Text)] || gen.Subject != "" || gen.Function == generated.UnknownFunction ||
 				p.appliedText(place{at.Object, at.Path}) == "" || s.hasText(at) {
 				continue
 			}
-			var f finding.Finding
-			f, fresh = dropped(s, at, fresh)
-			found = append(found, f)
+			if len(fresh) > 0 {
+				var f finding.Finding
+				f, fresh = dropped(s, at, fresh)
+				found = append(found, f)
+			} else if s.isGiven(gen, at) {
+				found = append(found, GeneratedValueDropped.On(at.Object.String(), "%s had a generated value, and the chart now gives another", describePlace(at.Path, at.Label)).
+					WithFix("If the generated one is in use, set it in the chart's values."))
+			}
 		}
 	}
 	return found
+}
+
+// isGiven reports whether a value's only place stays, with nothing generated in it. The engine saves what a Secret or a ConfigMap loses so.
+func (s *survey) isGiven(gen release.GeneratedValue, at release.Place) bool {
+	i, rendered := s.documentsByRef()[at.Object]
+	return rendered && len(gen.Places) == 1 && !generated.HasKeys(at.Object) && !generated.IsPodAnnotation(at.Path) && s.fieldsOf(i)[at.Path].Text != "" &&
+		!s.lands(place{at.Object, at.Path}, func(*call, landing) bool { return true })
 }
 
 // freshPlaces returns the places that get a new value, apart from the items of a loop.
