@@ -156,7 +156,7 @@ func (m *merger) stays(item any, at cursor) bool {
 	case len(at.priors) > 0 && !at.asPrior(item) && at.foreign() && !isContainer(item):
 		m.Kept, m.NeedsPatch = append(m.Kept, at.path), m.NeedsPatch || at.ownedBy(applier)
 		return true
-	case at.ownedBy(applier) && at.ownedBy(other):
+	case at.ownedBy(applier) && at.ownedBy(other) && !slices.ContainsFunc(at.priors, func(prior any) bool { return reflect.DeepEqual(prior, item) }):
 		m.Along = append(m.Along, at.path)
 	}
 	m.remove(at)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/olm/api"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // earlyExtension reads the v1alpha1 spellings: first with all fields in the spec, later under source.catalog.
@@ -22,7 +23,7 @@ func earlyExtension(object *unstructured.Unstructured, namespace string) (*api.C
 		Selector: cmp.Or(takeInto[metav1.LabelSelector](s, "catalogSelector"), takeInto[metav1.LabelSelector](s, "source.catalog.selector")),
 	}
 	if filter.PackageName == "" {
-		s.say(NotExpressible, "Add spec.packageName.", "it names no package")
+		s.say(NotExpressible, remedy.Say("Add spec.packageName."), "it names no package")
 	}
 	if channel := either("channel", "source.catalog.channel"); channel != "" {
 		filter.Channels = append(filter.Channels, channel)
@@ -32,7 +33,7 @@ func earlyExtension(object *unstructured.Unstructured, namespace string) (*api.C
 	}
 	home := cmp.Or(either("installNamespace", "install.namespace"), take[string](s, "namespace"))
 	if home == "" {
-		s.say(NoEquivalent, "Choose another with -n.", "it leaves the namespace to the bundle, and a ClusterExtension must name one: %s is used", namespace)
+		s.say(NoEquivalent, remedy.Say("Choose another with %s.", remedy.Namespace), "it leaves the namespace to the bundle, and a ClusterExtension must name one: %s is used", namespace)
 	}
 	e := &api.ClusterExtension{Spec: api.ExtensionSpec{
 		Namespace:      cmp.Or(home, namespace),
@@ -43,7 +44,7 @@ func earlyExtension(object *unstructured.Unstructured, namespace string) (*api.C
 		e.Spec.Install = &api.InstallOptions{Preflight: &api.Preflight{CRDUpgradeSafety: &api.CRDUpgradeSafety{Enforcement: api.EnforcementNone}}}
 	}
 	if watch := takeStrings(s, "watchNamespaces"); len(watch) > 1 {
-		s.say(NotExpressible, "A ClusterExtension watches one namespace or all.", "it watches %s", strings.Join(watch, ", "))
+		s.say(NotExpressible, remedy.Say("A ClusterExtension watches one namespace or all."), "it watches %s", strings.Join(watch, ", "))
 	} else {
 		e.Spec.Config = inline(strings.Join(watch, ""), nil)
 	}
@@ -56,7 +57,7 @@ func earlyCatalog(object *unstructured.Unstructured) (*api.ClusterCatalog, findi
 	take[string](s, "source.type")
 	image := take[string](s, "source.image.ref")
 	if image == "" {
-		s.say(NotExpressible, "Add spec.source.image.ref.", "it names no image")
+		s.say(NotExpressible, remedy.Say("Add spec.source.image.ref."), "it names no image")
 	}
 	c := s.catalog(image, take[string](s, "source.image.pollInterval"))
 	if take[string](s, "availability") == "Disabled" {

@@ -29,9 +29,8 @@ func newSource(object *unstructured.Unstructured) *source {
 	return s
 }
 
-// say takes a fix that is a text or a remedy.Remedy.
-func (s *source) say(code finding.Code, fix any, format string, args ...any) {
-	s.found = append(s.found, code.On(release.RefOf(s.Unstructured).String(), format, args...).WithFix("%s", fix))
+func (s *source) say(code finding.Code, fix remedy.Remedy, format string, args ...any) {
+	s.found = append(s.found, code.On(release.RefOf(s.Unstructured).String(), format, args...).WithRemedy(fix))
 }
 
 // take removes a field of the spec, named with dots, and returns it. One of another type stays, to be reported.
@@ -42,7 +41,7 @@ func take[T any](s *source, path string) (value T) {
 	if ok {
 		unstructured.RemoveNestedField(s.Object, fields...)
 	} else if _, scalar := any(value).(string); raw != nil && scalar {
-		s.say(NotExpressible, "Put it in quotes.", "spec.%s is not a string", path)
+		s.say(NotExpressible, remedy.Say("Put it in quotes."), "spec.%s is not a string", path)
 	}
 	return value
 }
@@ -51,7 +50,7 @@ func takeStrings(s *source, path string) []string {
 	fields := strings.Split("spec."+path, ".")
 	values, _, err := unstructured.NestedStringSlice(s.Object, fields...)
 	if raw, _, _ := unstructured.NestedFieldNoCopy(s.Object, fields...); err != nil && raw != nil {
-		s.say(NotExpressible, "Correct it.", "spec.%s is not a list of strings", path)
+		s.say(NotExpressible, remedy.Say("Correct it."), "spec.%s is not a list of strings", path)
 	}
 	unstructured.RemoveNestedField(s.Object, fields...)
 	return values
@@ -65,7 +64,7 @@ func takeInto[T any](s *source, path string) *T {
 	}
 	value := new(T)
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(fields, value, true); err != nil {
-		s.say(NotExpressible, "Correct it.", "spec.%s: %v", path, err)
+		s.say(NotExpressible, remedy.Say("Correct it."), "spec.%s: %v", path, err)
 	}
 	return value
 }

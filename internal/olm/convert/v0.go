@@ -41,7 +41,7 @@ func Group(object *unstructured.Unstructured) (Scope, finding.List) {
 	s := newSource(object)
 	scope := Scope{Account: take[string](s, "serviceAccountName")}
 	targets, selector := slices.Compact(takeStrings(s, "targetNamespaces")), take[map[string]any](s, "selector")
-	const fix = "A ClusterExtension watches one namespace or all. Change the group to that first, or stay on v0."
+	fix := remedy.Say("A ClusterExtension watches one namespace or all. Change the group to that first, or stay on v0.")
 	switch {
 	case len(targets) > 1:
 		s.say(NotExpressible, fix, "it targets %s", strings.Join(targets, ", "))
@@ -66,13 +66,13 @@ func Subscription(object *unstructured.Unstructured, known Context) (*api.Cluste
 		Selector: &metav1.LabelSelector{MatchLabels: map[string]string{api.LabelName: api.LabelValue(known.Catalog)}},
 	}
 	if len(validation.IsDNS1123Subdomain(filter.PackageName)) > 0 || known.Catalog == "" {
-		s.say(NotExpressible, "Correct it.", "spec.name must name a package, and spec.source a catalog")
+		s.say(NotExpressible, remedy.Say("Correct it."), "spec.name must name a package, and spec.source a catalog")
 	}
 	switch channel := cmp.Or(take[string](s, "channel"), known.Channel); {
 	case channel == "":
-		s.say(MeaningWidened, "Name the channel.", "it follows the default channel, and a ClusterExtension that names none takes the highest version of any")
+		s.say(MeaningWidened, remedy.Say("Name the channel."), "it follows the default channel, and a ClusterExtension that names none takes the highest version of any")
 	case len(validation.IsDNS1123Subdomain(channel)) > 0:
-		s.say(NotExpressible, "Choose a channel whose name has only lower-case letters, digits, dashes and dots.", "a ClusterExtension cannot name channel %q", channel)
+		s.say(NotExpressible, remedy.Say("Choose a channel whose name has only lower-case letters, digits, dashes and dots."), "a ClusterExtension cannot name channel %q", channel)
 	default:
 		filter.Channels = []string{channel}
 	}
@@ -83,7 +83,7 @@ func Subscription(object *unstructured.Unstructured, known Context) (*api.Cluste
 	e.TypeMeta, e.ObjectMeta = s.metadata(api.KindExtension)
 	metav1.SetMetaDataAnnotation(&e.ObjectMeta, api.TakeOverAnnotation, "true")
 	if selector := take[map[string]any](s, "config.selector"); len(selector) > 0 {
-		s.say(NoEquivalent, "", "OLM v1 has no equivalent of spec.config.selector, which has no effect in v0 either")
+		s.say(NoEquivalent, nil, "OLM v1 has no equivalent of spec.config.selector, which has no effect in v0 either")
 	}
 	e.Spec.Config = inline(known.Watch, take[map[string]any](s, "config"))
 	return e, s.finish()
@@ -107,16 +107,16 @@ func (s *source) version(original *unstructured.Unstructured, installed string) 
 	annotated := s.GetAnnotations()[olm.VersionAnnotation]
 	if !manual {
 		if starting != "" && installed == "" {
-			s.say(NoEquivalent, "", "OLM v1 has no equivalent of spec.startingCSV: a first install takes the highest version")
+			s.say(NoEquivalent, nil, "OLM v1 has no equivalent of spec.startingCSV: a first install takes the highest version")
 		}
 		return annotated
 	}
 	exported, _, _ := unstructured.NestedString(original.Object, "status", "installedCSV")
 	pin := cmp.Or(installed, versionIn(exported), versionIn("."+annotated), versionIn(starting))
 	if pin == "" {
-		s.say(ApprovalLost, "Annotate it with "+olm.VersionAnnotation+": the installed version.", "its approval is Manual, and nothing says which version to pin it to")
+		s.say(ApprovalLost, remedy.Say("Annotate it with %s: the installed version.", olm.VersionAnnotation), "its approval is Manual, and nothing says which version to pin it to")
 	} else if installed == "" && pin == versionIn(starting) && exported == "" && annotated == "" {
-		s.say(NoEquivalent, "If a later version is installed, write that in its place.", "Manual approval becomes a pin at %s, from spec.startingCSV", pin)
+		s.say(NoEquivalent, remedy.Say("If a later version is installed, write that in its place."), "Manual approval becomes a pin at %s, from spec.startingCSV", pin)
 	}
 	return cmp.Or(pin, annotated)
 }
@@ -143,7 +143,7 @@ func CatalogSource(object *unstructured.Unstructured) (*api.ClusterCatalog, find
 		return nil, s.found
 	}
 	if !olm.IsGlobal(s.GetNamespace()) {
-		s.say(MeaningWidened, "ClusterExtensions with no selector will see its packages too.", "it serves one namespace, and a ClusterCatalog serves the whole cluster")
+		s.say(MeaningWidened, remedy.Say("ClusterExtensions with no selector will see its packages too."), "it serves one namespace, and a ClusterCatalog serves the whole cluster")
 	}
 	c := s.catalog(image, take[string](s, "updateStrategy.registryPoll.interval"))
 	return c, s.finish()
@@ -152,7 +152,7 @@ func CatalogSource(object *unstructured.Unstructured) (*api.ClusterCatalog, find
 func (s *source) catalog(image, interval string) *api.ClusterCatalog {
 	from := &api.ImageSource{Ref: Qualified(image)}
 	if poll, err := time.ParseDuration(cmp.Or(interval, "0")); err != nil {
-		s.say(NoEquivalent, "Set spec.source.image.pollIntervalMinutes.", "its poll interval, %q, is not a duration", interval)
+		s.say(NoEquivalent, remedy.Say("Set spec.source.image.pollIntervalMinutes."), "its poll interval, %q, is not a duration", interval)
 	} else if poll > 0 && !strings.Contains(image, "@") {
 		from.PollIntervalMinutes = new(int(math.Ceil(poll.Minutes())))
 	}

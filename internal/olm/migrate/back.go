@@ -19,6 +19,7 @@ import (
 	"github.com/davit-k8s/davit/internal/olm/api"
 	"github.com/davit-k8s/davit/internal/olm/convert"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // ToV0 plans to move a ClusterExtension's install, or with no name every one's.
@@ -51,7 +52,7 @@ func (p *Plan) toV0(ctx context.Context, object *unstructured.Unstructured) erro
 		return err
 	}
 	if latest.Info.ManagerKind() == api.KindExtension && latest.Info.Manager.Ref != ref {
-		p.say(NotAtRest, object, "Migrate that one.", "%s has its install", latest.Info.Manager.Ref)
+		p.say(NotAtRest, object, remedy.Say("Migrate that one."), "%s has its install", latest.Info.Manager.Ref)
 		return nil
 	}
 	taken := p.first(v1alpha1.SubscriptionKind, func(sub *unstructured.Unstructured) bool {
@@ -63,7 +64,7 @@ func (p *Plan) toV0(ctx context.Context, object *unstructured.Unstructured) erro
 			return err
 		}
 	case taken == nil || field(taken, "name") != id.Name || object.GetAnnotations()[api.HandOverAnnotation] != "true":
-		p.say(PlaceTaken, object, "Delete the Subscription that is in the way, or else this extension.", "OLM v0 has its package or its name in namespace %s already", id.Namespace)
+		p.say(PlaceTaken, object, remedy.Say("Delete the Subscription that is in the way, or else this extension."), "OLM v0 has its package or its name in namespace %s already", id.Namespace)
 	}
 	sub := release.Ref{Group: v1alpha1.GroupName, Kind: v1alpha1.SubscriptionKind, Namespace: id.Namespace, Name: ref.Name}
 	p.await(sub, id, "takes over "+latest.Info.Origin.Bundle+" as it runs", func(info release.Info) bool { return info.ManagerKind() == kindCSV })
@@ -126,7 +127,7 @@ func (p *Plan) noteDropped(object *unstructured.Unstructured, e *api.ClusterExte
 		"the annotation " + api.DeleteCRDsAnnotation:  e.Says(api.DeleteCRDsAnnotation),
 	} {
 		if dropped {
-			p.say(convert.NoEquivalent, object, "", "its Subscription will not have %s", what)
+			p.say(convert.NoEquivalent, object, nil, "its Subscription will not have %s", what)
 		}
 	}
 }
@@ -152,7 +153,7 @@ func (p *Plan) catalogSourceFor(extension *unstructured.Unstructured, installed 
 	}
 	catalog := p.first(api.KindCatalog, named("", installed.Origin.Catalog))
 	if catalog == nil {
-		p.say(NotAtRest, extension, "Bring it back.", "its catalog, %s, does not exist", installed.Origin.Catalog)
+		p.say(NotAtRest, extension, remedy.Say("Bring it back."), "its catalog, %s, does not exist", installed.Origin.Catalog)
 		return nil, nil
 	}
 	image := field(catalog, "source", "image", "ref")
@@ -162,7 +163,7 @@ func (p *Plan) catalogSourceFor(extension *unstructured.Unstructured, installed 
 		return same, nil
 	}
 	if taken := p.first(v1alpha1.CatalogSourceKind, named(global, catalog.GetName())); taken != nil {
-		p.say(PlaceTaken, taken, "Make a CatalogSource of that image yourself.", "its image is not %s", image)
+		p.say(PlaceTaken, taken, remedy.Say("Make a CatalogSource of that image yourself."), "its image is not %s", image)
 		return nil, nil
 	}
 	priority, _, _ := unstructured.NestedInt64(catalog.Object, "spec", "priority")
@@ -181,7 +182,7 @@ func (p *Plan) provideGroup(extension *unstructured.Unstructured, wanted convert
 	groups := p.all(kindGroup, within(namespace))
 	for _, group := range groups {
 		if scope, found := convert.Group(group); scope != wanted || found.Err() != nil || len(groups) > 1 {
-			p.say(convert.NotExpressible, group, "Change or delete the group first.", "a namespace has one group, and %s needs one that targets %s, with %s",
+			p.say(convert.NotExpressible, group, remedy.Say("Change or delete the group first."), "a namespace has one group, and %s needs one that targets %s, with %s",
 				release.RefOf(extension), cmp.Or(wanted.Watch, "all namespaces"), cmp.Or(wanted.Account, "no account"))
 		}
 	}

@@ -62,7 +62,7 @@ func (p *Plan) toV1(ctx context.Context, sub *unstructured.Unstructured) error {
 			return err
 		}
 	case taken.GetName() != sub.GetName() || installOf(taken) != id || taken.GetAnnotations()[api.TakeOverAnnotation] != "true":
-		p.say(PlaceTaken, taken, "Delete it, or write one of another name with davit olm convert.", "it stands in the place of the one that %s would become", release.RefOf(sub))
+		p.say(PlaceTaken, taken, remedy.Say("Delete it, or write one of another name with davit olm convert."), "it stands in the place of the one that %s would become", release.RefOf(sub))
 	}
 	extension := release.Ref{Group: api.Group, Kind: api.KindExtension, Name: sub.GetName()}
 	p.await(extension, id, "takes over "+latest.Info.Origin.Bundle+" as it runs, and deletes its CSV", func(info release.Info) bool { return info.ManagerKind() == api.KindExtension })
@@ -73,7 +73,7 @@ func (p *Plan) toV1(ctx context.Context, sub *unstructured.Unstructured) error {
 func (p *Plan) createExtension(ctx context.Context, sub *unstructured.Unstructured, latest *record.Revision) (err error) {
 	groups := p.all(kindGroup, within(sub.GetNamespace()))
 	if len(groups) != 1 {
-		p.say(NotAtRest, sub, "It needs just one.", "its namespace has %d OperatorGroups", len(groups))
+		p.say(NotAtRest, sub, remedy.Say("It needs just one."), "its namespace has %d OperatorGroups", len(groups))
 		return nil
 	}
 	scope, found := convert.Group(groups[0])
@@ -131,7 +131,7 @@ func (p *Plan) clusterCatalogFor(sub *unstructured.Unstructured) (string, error)
 	home, name := cmp.Or(field(sub, "sourceNamespace"), sub.GetNamespace()), field(sub, "source")
 	source := p.first(v1alpha1.CatalogSourceKind, named(home, name))
 	if source == nil {
-		p.say(NotAtRest, sub, "Name one that does.", "its CatalogSource, %s/%s, does not exist", home, name)
+		p.say(NotAtRest, sub, remedy.Say("Name one that does."), "its CatalogSource, %s/%s, does not exist", home, name)
 		return "", nil
 	}
 	catalog, found := convert.CatalogSource(source)

@@ -115,9 +115,8 @@ func typed[T any](object *unstructured.Unstructured) (*T, error) {
 	return value, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, value)
 }
 
-// say takes a fix that is a text or a remedy.Remedy.
-func (p *Plan) say(code finding.Code, about *unstructured.Unstructured, fix any, format string, args ...any) {
-	p.Findings = append(p.Findings, code.On(release.RefOf(about).String(), format, args...).WithFix("%s", fix))
+func (p *Plan) say(code finding.Code, about *unstructured.Unstructured, fix remedy.Remedy, format string, args ...any) {
+	p.Findings = append(p.Findings, code.On(release.RefOf(about).String(), format, args...).WithRemedy(fix))
 }
 
 func (p *Plan) guardGitOps(object *unstructured.Unstructured, fix string) {
@@ -128,7 +127,7 @@ func (p *Plan) guardGitOps(object *unstructured.Unstructured, fix string) {
 func (p *Plan) standing(ctx context.Context, about *unstructured.Unstructured, id release.ID, from, to string) (*record.Revision, error) {
 	r, err := p.engine.Record(ctx, id)
 	if errors.Is(err, engine.ErrNotInstalled) {
-		p.say(NotAtRest, about, "Wait for the install, or see what holds it back with kubectl describe.", "davit's controller has installed nothing for it")
+		p.say(NotAtRest, about, remedy.Say("Wait for the install, or see what holds it back with kubectl describe."), "davit's controller has installed nothing for it")
 		return nil, nil
 	}
 	if err != nil {
