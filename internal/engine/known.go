@@ -69,14 +69,14 @@ func (e *Engine) recall(ctx context.Context, own *record.Record, known plan.Know
 			return known, err
 		}
 	}
-	workloads := map[string][]*unstructured.Unstructured{}
-	maps.Copy(workloads, known.Workloads)
-	for _, namespace := range lack.Workloads {
-		if workloads[namespace], err = observe.Workloads(ctx, e.client, namespace); err != nil {
+	users := map[string][]*unstructured.Unstructured{}
+	maps.Copy(users, known.Users)
+	for _, namespace := range lack.Users {
+		if users[namespace], err = observe.Users(ctx, e.client, namespace); err != nil {
 			return known, err
 		}
 	}
-	known.Sharers, known.Autoscalers, known.Workloads = sharers, autoscalers, workloads
+	known.Sharers, known.Autoscalers, known.Users = sharers, autoscalers, users
 	return known, nil
 }
 

@@ -12,24 +12,32 @@ const credential = `(?:(?i:pass(?:word|wd|phrase)?s?|pwd|(?:\b|_|bind|root|admin
 	`(?:api|access|secret|private|encryption|license|master|account|auth)[_.-]?key))`
 
 var (
-	credentialName = regexp.MustCompile(credential + `$`)
+	// credentialName has the label in its first group, and what follows it in the second.
+	credentialName = regexp.MustCompile(`^.*?(` + credential + `|(?i:[_-]key))((?:[_-]\w+|[A-Z0-9][a-z0-9]*)*)$`)
+	// aboutCredential matches the end of a name such as PASSWORD_FILE, whose value only says something about one.
+	aboutCredential = regexp.MustCompile(`(?i)file|path|dir|name|ref|key|env|length|policy|enabled|required|type|method|mode|encryption|expir|ttl|time|url|user`)
 	// labelled has a label, the signs and keywords that follow it in any common syntax, and the value, which is quoted or bare.
-	labelled = regexp.MustCompile(`(?m)((?:^[ \t]*|--|</)?[\w.-]*?` + credential + `)\b["'\]]*` +
-		`((?:[ \t=:,>|(]|</?(?:name|value)>|\bvalue["']?[=:]|-?\n)+)(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"',;&<]+))`)
+	labelled = regexp.MustCompile(`(?m)((?:^[ \t]*|--|</)?[\w.-]*?(?:` + credential + `|(?i:[_-]key))[\w-]*)["'\]]*` +
+		`((?:[ \t=:,>|(\\]|""|<!\[CDATA\[|</?(?:name|value)>|\bvalue["']?[=:]|-?\n)+)(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"',;&<]+))`)
 	// userInfo matches a login in a URL, a header, curl's arguments, an Oracle connection and a Redis ACL.
-	userInfo = regexp.MustCompile(`(?:://|\b)[\w.%-]*:([^\s/:]+)@(?:sha256:)?|(?:Bearer|Basic) ([\w+/=.~-]{8,})|` +
+	userInfo = regexp.MustCompile(`://[\w.%-]*:([^\s\d/]\S*)@|(?:://|\b)[\w.%-]*:([^\s/:]+)@(?:sha256:)?|(?:Bearer|Basic) ([\w+/=.~-]{8,})|` +
 		`(?:\s-u|--user)[ =\n]["']?[\w.@-]+:([^\s"']+)|(?:thin:|sqlplus )\w+/([^\s@]+)@|\buser .*? >(\S+)`)
 	// setting matches a switch, a path or a reference to a variable.
-	setting = regexp.MustCompile(`^(?:(?i:true|false|null|none)$|/|--|\$[{(]|\$[A-Z_]+$|\{\{)`)
+	setting = regexp.MustCompile(`^(?:(?i:true|false|null|none)$|/[\w.-]+/|--|\$[{(]|\$[A-Z_]+$|\{\{)`)
 	// objectName matches what a field such as existingSecret contains.
 	objectName = regexp.MustCompile(`^(?:[a-z]+\d{0,2}(?:[-./]|$))+$`)
 )
 
 // IsCredential reports whether a value is likely a password, going by the name that it stands under.
 func IsCredential(name, value string) bool {
-	label := strings.ToLower(credentialName.FindString(name))
-	namesObject := (label == "secret" || label == "auth" || strings.HasPrefix(label, "credential")) && IsOrdinary(value)
-	return label != "" && !namesObject && !setting.MatchString(value)
+	match := credentialName.FindStringSubmatch(name)
+	if match == nil || setting.MatchString(value) || aboutCredential.MatchString(match[2]) {
+		return false
+	}
+	// The other labels are also given to the names of objects, and to settings.
+	label := strings.ToLower(match[1])
+	sure := strings.HasPrefix(label, "passw") || match[2] == "" && !slices.Contains([]string{"secret", "auth", "credential", "credentials", "_key", "-key"}, label)
+	return sure || !IsOrdinary(value)
 }
 
 // Labelled returns the passwords in a configuration file, a script, a command line or a URL.
@@ -88,7 +96,7 @@ func isAssigned(label, between, bare string) bool {
 	case strings.HasPrefix(label, "</"):
 		return false
 	case strings.Contains(between, "\n") && !strings.HasPrefix(label, "--"):
-		return strings.Contains(between, "value")
+		return strings.Contains(between, "value") || strings.HasPrefix(between, ">")
 	}
 	return bare == "" || strings.ContainsAny(between, "=:>") || strings.HasPrefix(label, "--") || strings.Contains(label, "require") || !IsOrdinary(bare)
 }

@@ -50,10 +50,21 @@ func IsOrdinary(value string) bool {
 	return objectName.MatchString(value) && len(Random(value)) == 0 || setting.MatchString(value) || len(value) <= 5
 }
 
-// Keys returns the words of a text that are too long and too irregular to be anything but a key, whatever their label.
-func Keys(text string) []string {
+// Unlabelled returns the words of a text that read as passwords wherever they stand: those that mix capitals, small letters
+// and digits, as password rules demand, and long random ones. A word that is given a value is a name.
+func Unlabelled(text string) (secrets []string) {
 	const shortestKey = 20
-	return slices.DeleteFunc(Random(text), func(word string) bool { return len(word) < shortestKey || !scatteredDigits.MatchString(word) })
+	for _, match := range longToken.FindAllStringSubmatch(text, -1) {
+		word := match[1]
+		mixed := strings.ToLower(word) != word && strings.ToUpper(word) != word && strings.ContainsAny(word, "0123456789")
+		if match[2] == "" && mixed || slices.ContainsFunc(Random(word), func(part string) bool { return len(part) >= shortestKey && scatteredDigits.MatchString(part) }) {
+			secrets = append(secrets, word)
+		}
+	}
+	return secrets
 }
 
-var scatteredDigits = regexp.MustCompile(`\d\D+\d`)
+var (
+	longToken       = regexp.MustCompile(`([^\s"'<>=:,;/@()\[\]{}]{8,})(:\s|\(|=\b)?`)
+	scatteredDigits = regexp.MustCompile(`\d\D+\d`)
+)

@@ -2,14 +2,13 @@ package redact_test
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/davit-k8s/davit/internal/redact"
 )
 
-func TestLabelled(t *testing.T) {
+func TestThePasswordsInAText(t *testing.T) {
 	// What stands between « and » must be hidden, and nothing else.
 	for _, marked := range []string{
 		"redis://:«Hunter2»@db:6379",
@@ -33,6 +32,14 @@ func TestLabelled(t *testing.T) {
 		"password: >-\n  «hunter»\npasswords:\n- «first»\n- «second»\nhosts:\n- third",
 		"auth:\n  password: «hunter»",
 		"token:\n  enabled: yes\nimage: shop:v1.2@sha256:abc",
+		"DB_PASSWORD_PROD=«hunter»\nDB_PASSWORD_FILE=shop.txt\ndbPassword2: «hunting»",
+		"<password>\n  «hunter»\n</password>",
+		`password = """«hunter»"""`,
+		"--password \\\n  «hunter»",
+		"pg://u:«x/yz»@db\npassword: «/hunter»",
+		"mysql «-pHunter22»; redis-cli -a «Hunter2!x» ping",
+		"routing_key: «R0UT1NG»\nid: «9f8a7b6c5d4e3f2a1b0c9f8a7b6c5d4e»",
+		"topology_key: kubernetes.io/hostname\nHttp2Enabled: yes\nsecretName: shopTLS\nauthMode: basic",
 		"existingSecret: shop-db2",
 		"--ask-password\n--verbose",
 		"ALLOW_EMPTY_PASSWORD=true",
@@ -40,16 +47,9 @@ func TestLabelled(t *testing.T) {
 		"# the password should be long\nhttp://db:80/a@b",
 	} {
 		text, want := strings.NewReplacer("«", "", "»", "").Replace(marked), regexp.MustCompile("«.*?»").ReplaceAllString(marked, redact.Hidden)
-		if got := redact.Hider(redact.Labelled(text))(text); got != want {
+		if got := redact.Hider(append(redact.Labelled(text), redact.Unlabelled(text)...))(text); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
-	}
-}
-
-func TestKeys(t *testing.T) {
-	got := redact.Keys("routing_key: 9f8a7b6c5d4e3f2a1b0c9f8a7b6c5d4e\nalert: KubeAPIErrorBudgetBurnRate1h")
-	if want := []string{"9f8a7b6c5d4e3f2a1b0c9f8a7b6c5d4e"}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

@@ -54,7 +54,7 @@ func PasswordsIn(object *unstructured.Unstructured) (secrets []string) {
 			secrets = append(secrets, field.Text)
 		}
 		if secrets = append(secrets, redact.Labelled(field.Text)...); IsFreeText(object, path) {
-			secrets = append(secrets, redact.Keys(field.Text)...)
+			secrets = append(secrets, redact.Unlabelled(field.Text)...)
 		}
 	}
 	return secrets

@@ -199,12 +199,22 @@ func (c *Claim) merged(w Write, live *unstructured.Unstructured, owners fields.O
 	c.restore(&w, owners)
 	// An apply fails on a stored value that no longer has the type which the CRD gives it.
 	w.Patch = w.Patch || c.RetriesRefusal && merged.Retyped
-	w.Removed, w.Lost = slices.DeleteFunc(merged.Removed, release.IsMarkField), c.lost
+	w.Removed, w.Lost = slices.DeleteFunc(merged.Removed, release.IsMarkField), slices.Concat(c.lost, aggregatedAway(live, w.After, owners))
 	// A run that is killed between the patch and the apply must not find the object finished.
 	mark.Hash = ""
 	mark.Stamp(w.After)
 	w.After.SetManagedFields(owners.Released())
 	return w
+}
+
+// aggregatedAway returns the rules that others gave a ClusterRole which gains an aggregationRule. Kubernetes then replaces them.
+func aggregatedAway(live, after *unstructured.Unstructured, owners fields.Owners) []string {
+	if live.GetKind() != "ClusterRole" || live.Object["aggregationRule"] != nil || after.Object["aggregationRule"] == nil {
+		return nil
+	}
+	emptied := after.DeepCopy()
+	emptied.Object["rules"] = []any{}
+	return slices.DeleteFunc(owners.Overwritten(emptied), func(path string) bool { return !strings.HasPrefix(path, "rules") })
 }
 
 // expired is true of a Job that has run and been cleaned up, as it asks to be. Only a new revision runs it again.

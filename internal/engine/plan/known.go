@@ -22,8 +22,8 @@ type Known struct {
 	// Autoscalers is by namespace.
 	Autoscalers map[string]Autoscalers
 	Claims      Listing
-	// Workloads is those that nothing owns, by namespace.
-	Workloads map[string][]*unstructured.Unstructured
+	// Users is the objects that may refer to what leaves the install, by namespace.
+	Users map[string][]*unstructured.Unstructured
 	// ValueStores is nil until it is read.
 	ValueStores *ValueStores
 }
@@ -69,21 +69,21 @@ type Lack struct {
 	Inventories     bool
 	// Sharers is those to read the record of, or if that is known, the manifests.
 	Sharers []release.ID
-	// Autoscalers, Claims and Workloads are the namespaces in which to read those.
-	Autoscalers, Claims, Workloads []string
-	ValueStores                    bool
+	// Autoscalers, Claims and Users are the namespaces in which to read those.
+	Autoscalers, Claims, Users []string
+	ValueStores                bool
 }
 
 // Any reports whether anything is lacking.
 func (l Lack) Any() bool {
-	return l.Priors || l.History || l.Inventories || l.ValueStores || len(l.Sharers)+len(l.Autoscalers)+len(l.Claims)+len(l.Workloads) > 0
+	return l.Priors || l.History || l.Inventories || l.ValueStores || len(l.Sharers)+len(l.Autoscalers)+len(l.Claims)+len(l.Users) > 0
 }
 
 func (l *Lack) add(more Lack) {
 	l.Priors, l.History = l.Priors || more.Priors, l.History || more.History
 	l.Inventories, l.ValueStores = l.Inventories || more.Inventories, l.ValueStores || more.ValueStores
 	l.Claims = append(l.Claims, minus(more.Claims, l.Claims)...)
-	l.Workloads = append(l.Workloads, minus(more.Workloads, l.Workloads)...)
+	l.Users = append(l.Users, minus(more.Users, l.Users)...)
 	l.Sharers = append(l.Sharers, minus(more.Sharers, l.Sharers)...)
 	l.Autoscalers = append(l.Autoscalers, minus(more.Autoscalers, l.Autoscalers)...)
 }

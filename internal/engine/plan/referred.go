@@ -15,7 +15,7 @@ import (
 // subscripts also matches the hyphen of service-account.
 var subscripts = regexp.MustCompile(`\[[^\]]*\]|-`)
 
-// userOf names an object that the install still wants, or a workload that it keeps, and that cannot do without a Secret, a ConfigMap, an account or a
+// userOf names an object that the install still wants, or one that it keeps, and that cannot do without a Secret, a ConfigMap, an account or a
 // class, or returns "". A chart stops rendering its own Secret when it is told to use an existing one, even if that is the same.
 func (d *Draft) userOf(ref release.Ref) string {
 	isClass := ref.IsBuiltIn() && strings.HasSuffix(ref.Kind, "Class")
@@ -30,7 +30,7 @@ func (d *Draft) userOf(ref release.Ref) string {
 	}
 	for _, entry := range d.state.Record.Inventory {
 		live := d.state.Live[entry.Ref]
-		kept := live != nil && entry.IsWorkload() && !entry.Hook && !d.plan.Options.DeleteKept && d.find(entry.Ref) == nil && (entry.Keep || keptByPolicy(live))
+		kept := live != nil && !entry.IsCRD() && !entry.Hook && !d.plan.Options.DeleteKept && d.find(entry.Ref) == nil && (entry.Keep || keptByPolicy(live))
 		if kept && (isClass || entry.Namespace == ref.Namespace) && refersTo(live, ref) {
 			return entry.String()
 		}
@@ -58,22 +58,22 @@ func keepsOldPods(workload *unstructured.Unstructured) bool {
 		workload.GetKind() == "CronJob" && valueAt(workload, "status", "active") != nil
 }
 
-// outsideUserOf names a workload that is not the install's and cannot start without a Secret, a ConfigMap or an account, or returns "".
+// outsideUserOf names an object that is not the install's and cannot do without a Secret, a ConfigMap or an account, or returns "".
 func (d *Draft) outsideUserOf(ref release.Ref) string {
 	if !generated.HasKeys(ref) && !ref.IsCore("ServiceAccount") || d.plan.Options.DeleteKept {
 		return ""
 	}
-	workloads, read := d.state.Workloads[ref.Namespace]
+	users, read := d.state.Users[ref.Namespace]
 	if !read {
-		d.lack.add(Lack{Workloads: []string{ref.Namespace}})
+		d.lack.add(Lack{Users: []string{ref.Namespace}})
 	}
-	for _, workload := range workloads {
+	for _, user := range users {
 		// The plan has read those that it changes, prunes or takes over.
-		user, owners := release.RefOf(workload), release.MarkOf(workload).Owners
+		name, owners := release.RefOf(user), release.MarkOf(user).Owners
 		precedes := slices.ContainsFunc(owners, func(id release.ID) bool { return slices.Contains(d.plan.Options.Preceding, id) })
-		stays := d.state.Live[user] == nil || slices.ContainsFunc(owners, func(id release.ID) bool { return id != d.by.ID }) && d.find(user) == nil
-		if stays && !precedes && refersTo(workload, ref) {
-			return user.String()
+		stays := d.state.Live[name] == nil || slices.ContainsFunc(owners, func(id release.ID) bool { return id != d.by.ID }) && d.find(name) == nil
+		if stays && !precedes && refersTo(user, ref) {
+			return name.String()
 		}
 	}
 	return ""

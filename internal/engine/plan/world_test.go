@@ -283,10 +283,10 @@ func (w *world) manifests(revisions ...record.Revision) plan.Manifests {
 
 // supply adds to a state what a draft lacked, and nothing else.
 func (w *world) supply(state *plan.State, lack plan.Lack) {
-	for _, namespace := range lack.Workloads {
-		workloads := map[string][]*unstructured.Unstructured{namespace: nil}
-		maps.Copy(workloads, state.Workloads)
-		state.Workloads = workloads
+	for _, namespace := range lack.Users {
+		users := map[string][]*unstructured.Unstructured{namespace: nil}
+		maps.Copy(users, state.Users)
+		state.Users = users
 	}
 	if lack.Priors {
 		state.Priors = w.manifests(state.Record.InForce()...)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,18 +12,23 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/engine/fields"
+	"github.com/davit-k8s/davit/internal/engine/ready"
 	"github.com/davit-k8s/davit/internal/kube"
 )
 
-// Workloads returns those of a namespace that go on starting pods, and its Ingresses, if nothing owns them. It leaves out a kind that may not be listed.
-func Workloads(ctx context.Context, client *kube.Client, namespace string) (found []*unstructured.Unstructured, err error) {
-	for _, kind := range [][2]string{{"apps", "deployments"}, {"apps", "statefulsets"}, {"apps", "daemonsets"}, {"batch", "cronjobs"}, {"networking.k8s.io", "ingresses"}} {
-		all, err := listIn(ctx, client, schema.GroupVersionResource{Group: kind[0], Version: "v1", Resource: kind[1]}, namespace)
+// userKinds is those whose objects refer to Secrets, ConfigMaps and accounts.
+var userKinds = strings.Fields("deployments.v1.apps statefulsets.v1.apps daemonsets.v1.apps cronjobs.v1.batch ingresses.v1.networking.k8s.io pods.v1. serviceaccounts.v1.")
+
+// Users returns a namespace's objects of those kinds that nothing owns and that have not ended. It leaves out a kind that may not be listed.
+func Users(ctx context.Context, client *kube.Client, namespace string) (found []*unstructured.Unstructured, err error) {
+	for _, kind := range userKinds {
+		resource, _ := schema.ParseResourceArg(kind)
+		all, err := listIn(ctx, client, *resource, namespace)
 		if err != nil {
 			return nil, err
 		}
 		for i := range all {
-			if len(all[i].GetOwnerReferences()) == 0 && all[i].GetDeletionTimestamp() == nil {
+			if len(all[i].GetOwnerReferences()) == 0 && all[i].GetDeletionTimestamp() == nil && !ready.HasEnded(&all[i]) {
 				found = append(found, &all[i])
 			}
 		}
