@@ -8,7 +8,7 @@ import (
 )
 
 // credential matches the end of a name that is given to passwords and their like.
-const credential = `(?:(?i:pass(?:word|wd|phrase)?s?|pwd|(?:\b|_|bind|root|admin)pw|secret|token|auth|credentials?|identified by|` +
+const credential = `(?:(?i:pass(?:word|wd|phrase)?s?|pwd|(?:\b|_|bind|root|admin)pwd?|secret|token|auth|cookie|credentials?|identified by|` +
 	`(?:api|access|secret|private|encryption|license|master|account|auth)[_.-]?key))`
 
 var (
@@ -19,9 +19,10 @@ var (
 	// labelled has a label, the signs and keywords that follow it in any common syntax, and the value, which is quoted or bare.
 	labelled = regexp.MustCompile(`(?m)((?:^[ \t]*|--|</)?[\w.-]*?(?:` + credential + `|(?i:[_-]key))[\w-]*)["'\]]*` +
 		`((?:[ \t=:,>|(\\]|""|<!\[CDATA\[|</?(?:name|value)>|\bvalue["']?[=:]|-?\n)+)(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"',;&<]+))`)
-	// userInfo matches a login in a URL, a header, curl's arguments, an Oracle connection and a Redis ACL.
+	// userInfo matches a login in a URL, a header, a Redis ACL, and the arguments of some clients.
 	userInfo = regexp.MustCompile(`://[\w.%-]*:([^\s\d/]\S*)@|(?:://|\b)[\w.%-]*:([^\s/:]+)@(?:sha256:)?|(?:Bearer|Basic) ([\w+/=.~-]{8,})|` +
-		`(?:\s-u|--user)[ =\n]["']?[\w.@-]+:([^\s"']+)|(?:thin:|sqlplus )\w+/([^\s@]+)@|\buser .*? >(\S+)`)
+		`(?:\s-u|--user)[ =\n]["']?[\w.@-]+:([^\s"']+)|(?:thin:|sqlplus )\w+/([^\s@]+)@|\buser .*? >(\S+)|` +
+		`(?:mysql|mariadb)\w*(?:[ \n]\S+)*?[ \n]-p["']?([^\s"']+)|(?:redis|valkey)-cli(?:[ \n]\S+)*?[ \n]-a[ \n]["']?([^\s"']+)`)
 	// setting matches a switch, a path or a reference to a variable.
 	setting = regexp.MustCompile(`^(?:(?i:true|false|null|none)$|/[\w.-]+/|--|\$[{(]|\$[A-Z_]+$|\{\{)`)
 	// objectName matches what a field such as existingSecret contains.
@@ -36,8 +37,10 @@ func IsCredential(name, value string) bool {
 	}
 	// The other labels are also given to the names of objects, and to settings.
 	label := strings.ToLower(match[1])
-	sure := strings.HasPrefix(label, "passw") || match[2] == "" && !slices.Contains([]string{"secret", "auth", "credential", "credentials", "_key", "-key"}, label)
-	return sure || !IsOrdinary(value)
+	sure := strings.HasPrefix(label, "passw") || match[2] == "" && !slices.Contains([]string{"secret", "auth", "cookie", "credential", "credentials", "_key", "-key"}, label)
+	// A variable contains the thing itself, unless its value is made of words as a name is.
+	variable := match[2] == "" && match[1] == strings.ToUpper(label) && len(value) >= 8 && !strings.ContainsAny(value, "-./")
+	return sure || variable || !IsOrdinary(value)
 }
 
 // Labelled returns the passwords in a configuration file, a script, a command line or a URL.

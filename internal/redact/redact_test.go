@@ -40,6 +40,8 @@ func TestThePasswordsInAText(t *testing.T) {
 		"mysql «-pHunter22»; redis-cli -a «Hunter2!x» ping",
 		"routing_key: «R0UT1NG»\nid: «9f8a7b6c5d4e3f2a1b0c9f8a7b6c5d4e»",
 		"topology_key: kubernetes.io/hostname\nHttp2Enabled: yes\nsecretName: shopTLS\nauthMode: basic",
+		"MYSQL_PWD=«hunter»\nREDISCLI_AUTH=«hunterhunt»\nERLANG_COOKIE=«chocolate»\nTLS_SECRET=shop-tls",
+		"mysql -u root -p«hunter» shop\nredis-cli -h db -a «hunting» ping",
 		"existingSecret: shop-db2",
 		"--ask-password\n--verbose",
 		"ALLOW_EMPTY_PASSWORD=true",

@@ -77,7 +77,10 @@ func (d *drifted) eachItem(want, have []any, keys listKeys, at cursor) {
 			d.paths = append(d.paths, at.path+subscript(item, i))
 			continue
 		}
-		if order = append(order, j); !reflect.DeepEqual(item, have[j]) {
+		// Of two variables with one name, the later counts.
+		if slices.ContainsFunc(have[j+1:], func(live any) bool { return keys.same(item, live) }) && !within(item, lastLike(have, item, keys)) {
+			d.paths = append(d.paths, at.path+subscript(item, i))
+		} else if order = append(order, j); !reflect.DeepEqual(item, have[j]) {
 			d.walk(item, have[j], at.item(keys, have[j], i))
 		}
 	}
@@ -85,6 +88,15 @@ func (d *drifted) eachItem(want, have []any, keys listKeys, at cursor) {
 	if !slices.IsSorted(order) && (strings.HasSuffix(at.path, ".initContainers") || strings.HasSuffix(at.path, ".env")) {
 		d.paths = append(d.paths, at.path)
 	}
+}
+
+func lastLike(list []any, item any, keys listKeys) (last any) {
+	for _, other := range list {
+		if keys.same(item, other) {
+			last = other
+		}
+	}
+	return last
 }
 
 func isZero(value any) bool {

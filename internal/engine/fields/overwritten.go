@@ -21,7 +21,7 @@ func (o Owners) Overwritten(after *unstructured.Unstructured) []string {
 	if o.Exclusive() {
 		return zeroed
 	}
-	w := overwriter{paths: zeroed, known: o.knowsManifest(), edited: slices.ContainsFunc(o.entries, func(entry metav1.ManagedFieldsEntry) bool { return byHand(entry.Manager) })}
+	w := overwriter{paths: zeroed, known: o.knowsManifest(), edited: o.EditedByHand()}
 	root := o.root()
 	for key, live := range o.live.Object {
 		switch key {
@@ -36,6 +36,11 @@ func (o Owners) Overwritten(after *unstructured.Unstructured) []string {
 	}
 	slices.Sort(w.paths)
 	return slices.DeleteFunc(w.paths, release.IsMarkField)
+}
+
+// EditedByHand reports whether a person's tool has written to the object.
+func (o Owners) EditedByHand() bool {
+	return slices.ContainsFunc(o.entries, func(entry metav1.ManagedFieldsEntry) bool { return byHand(entry.Manager) })
 }
 
 type overwriter struct {

@@ -105,7 +105,7 @@ func byHand(manager string) bool {
 }
 
 func isEditor(entry metav1.ManagedFieldsEntry) bool {
-	return entry.Manager == "kubectl-patch" || entry.Manager == "kubectl-edit"
+	return entry.Manager == "kubectl-patch" || entry.Manager == "kubectl-edit" || entry.Manager == "kubectl-create"
 }
 
 // EditedByProgram reports whether a program other than kubectl has set a field since an earlier state of the object.

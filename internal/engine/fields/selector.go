@@ -41,9 +41,8 @@ func (y *yielder) addedKeys(want, live map[string]any, at cursor) map[string]any
 	added := map[string]any{}
 	for key, value := range live {
 		if text, isText := value.(string); isText && want[key] == nil && !at.field(key).asPrior(value) && !slices.Contains(y.policy.Fading, key+"="+text) {
-			if added[key] = value; len(at.field(key).priors) > 0 || len(at.priors) == 0 && !y.knowsManifest() {
-				y.Left = append(y.Left, Left{Field: at.field(key).path, Manager: "someone else"})
-			}
+			added[key] = value
+			y.Left = append(y.Left, Left{Field: at.field(key).path, Manager: "someone else"})
 		}
 	}
 	return added

@@ -160,7 +160,7 @@ func (c *Claim) Against(live *unstructured.Unstructured) Write {
 		w.Lack.Autoscalers = []string{c.Namespace}
 	}
 	for _, left := range yielded.Left {
-		w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "%s is left to %s, which has set another value", left.Field, left.Manager))
+		w.Findings = append(w.Findings, FieldLeftAlone.On(c.String(), "%s keeps the value that %s has set", left.Field, left.Manager))
 	}
 	if was.Hash == c.hash && live.GetAnnotations()[fields.StoppedAnnotation] == "" && c.hasItsOwner(live, mark) && !t.takesOver {
 		if w.Drift = owners.Drift(yielded.Manifest); len(w.Drift) == 0 || c.By.Options.Undoes != nil {

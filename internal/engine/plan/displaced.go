@@ -25,7 +25,7 @@ func (c *Claim) saveDisplaced(w *Write, live *unstructured.Unstructured, keys []
 		// An edit to a value that the source gave is put back. A value where it gave none is data.
 		priors := c.Owners(live).Priors
 		keys = slices.DeleteFunc(slices.Clone(keys), func(key fields.Key) bool {
-			return slices.ContainsFunc(priors, func(prior *unstructured.Unstructured) bool { return text(prior, key.Part, key.Name) != "" })
+			return valueAt(c.Manifest, key.Part, key.Name) != nil && slices.ContainsFunc(priors, func(prior *unstructured.Unstructured) bool { return text(prior, key.Part, key.Name) != "" })
 		})
 	}
 	if release.MarkOf(live).LeftBy != "" {
@@ -136,7 +136,7 @@ func (d *Draft) noteKeys(o *object) {
 
 // noteOverwritten names, in an object's row, the values of others that its write replaces and that the row does not name yet.
 func (o *object) noteOverwritten(result *unstructured.Unstructured) {
-	if result == nil || o.live == nil || o.IsCRD() || len(o.write.Drift) > 0 {
+	if result == nil || o.live == nil || o.IsCRD() && !o.Owners(o.live).EditedByHand() || len(o.write.Drift) > 0 {
 		return
 	}
 	paths := slices.DeleteFunc(o.Owners(o.live).Overwritten(result), func(path string) bool {

@@ -52,8 +52,8 @@ func (d *Draft) review(o *object, verdict Verdict) {
 		}
 		if o.write.After != nil && !o.IsCRD() {
 			o.row.Diff = fields.Diff(o.live, o.write.After)
-			o.noteOverwritten(o.write.After)
 		}
+		o.noteOverwritten(o.write.After)
 	}
 }
 
