@@ -22,7 +22,7 @@ var (
 	// userInfo matches a login in a URL, a header, a Redis ACL, and the arguments of some clients.
 	userInfo = regexp.MustCompile(`://[\w.%-]*:([^\s\d/]\S*)@|(?:://|\b)[\w.%-]*:([^\s/:]+)@(?:sha256:)?|(?:Bearer|Basic) ([\w+/=.~-]{8,})|` +
 		`(?:\s-u|--user)[ =\n]["']?[\w.@-]+:([^\s"']+)|(?:thin:|sqlplus )\w+/([^\s@]+)@|\buser .*? >(\S+)|` +
-		`(?:mysql|mariadb)\w*(?:[ \n]\S+)*?[ \n]-p["']?([^\s"']+)|(?:redis|valkey)-cli(?:[ \n]\S+)*?[ \n]-a[ \n]["']?([^\s"']+)`)
+		`(?:mysql|mariadb|mongo|sshpass|login|cqlsh)\S*(?:[ \n]+\S+){0,12}?[ \n]-p[ \n]?["']?([^\s"'-][^\s"']*)|(?:redis|valkey)-cli(?:[ \n]+\S+){0,12}?[ \n]-a[ \n]["']?([^\s"']+)`)
 	// setting matches a switch, a path or a reference to a variable.
 	setting = regexp.MustCompile(`^(?:(?i:true|false|null|none)$|/[\w.-]+/|--|\$[{(]|\$[A-Z_]+$|\{\{)`)
 	// objectName matches what a field such as existingSecret contains.

@@ -42,6 +42,7 @@ func TestThePasswordsInAText(t *testing.T) {
 		"topology_key: kubernetes.io/hostname\nHttp2Enabled: yes\nsecretName: shopTLS\nauthMode: basic",
 		"MYSQL_PWD=«hunter»\nREDISCLI_AUTH=«hunterhunt»\nERLANG_COOKIE=«chocolate»\nTLS_SECRET=shop-tls",
 		"mysql -u root -p«hunter» shop\nredis-cli -h db -a «hunting» ping",
+		"mongodump -u root -p «hunter» && sshpass -p «hunting» ssh db",
 		"existingSecret: shop-db2",
 		"--ask-password\n--verbose",
 		"ALLOW_EMPTY_PASSWORD=true",

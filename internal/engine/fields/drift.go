@@ -78,7 +78,8 @@ func (d *drifted) eachItem(want, have []any, keys listKeys, at cursor) {
 			continue
 		}
 		// Of two variables with one name, the later counts.
-		if slices.ContainsFunc(have[j+1:], func(live any) bool { return keys.same(item, live) }) && !within(item, lastLike(have, item, keys)) {
+		repeated := slices.ContainsFunc(have[j+1:], func(live any) bool { return keys.same(item, live) })
+		if repeated && !within(item, lastLike(have, item, keys)) || emptiesReference(item, have[j]) {
 			d.paths = append(d.paths, at.path+subscript(item, i))
 		} else if order = append(order, j); !reflect.DeepEqual(item, have[j]) {
 			d.walk(item, have[j], at.item(keys, have[j], i))
@@ -88,6 +89,13 @@ func (d *drifted) eachItem(want, have []any, keys listKeys, at cursor) {
 	if !slices.IsSorted(order) && (strings.HasSuffix(at.path, ".initContainers") || strings.HasSuffix(at.path, ".env")) {
 		d.paths = append(d.paths, at.path)
 	}
+}
+
+// emptiesReference reports whether a manifest gives the empty value to a variable that has a valueFrom. The server accepts both, and ignores the value.
+func emptiesReference(want, have any) bool {
+	wanted, _ := want.(map[string]any)
+	variable, _ := have.(map[string]any)
+	return wanted["value"] == "" && wanted["valueFrom"] == nil && variable["valueFrom"] != nil
 }
 
 func lastLike(list []any, item any, keys listKeys) (last any) {

@@ -103,6 +103,10 @@ func (m *merger) fields(live, want map[string]any, at cursor) map[string]any {
 			merged[key] = value
 		}
 	}
+	if emptiesReference(want, merged) {
+		delete(merged, "valueFrom")
+		m.NeedsPatch = true
+	}
 	for field, alias := range aliases {
 		was, _ := live[field].(string)
 		if was != "" && live["containers"] != nil && merged[field] != was && want[alias] == nil && merged[alias] == was {

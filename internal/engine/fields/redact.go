@@ -1,6 +1,7 @@
 package fields
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -46,7 +47,12 @@ func entriesOf(secret map[string]any) (values []any) {
 
 // PasswordsIn returns the values of an object, which may be nil, that are labelled as passwords. In a Secret, all but the ordinary ones count.
 func PasswordsIn(object *unstructured.Unstructured) (secrets []string) {
-	for path, field := range generated.FieldsOf(object) {
+	all := generated.FieldsOf(object)
+	for path, field := range all {
+		if container, isArgs := strings.CutSuffix(path, ".args"); isArgs {
+			// The program says what its arguments mean.
+			field.Text = cmp.Or(all[container+".command"].Text, all[container+".image"].Text) + "\n" + field.Text
+		}
 		_, isEntry := generated.KeyOf(path)
 		// An environment variable's name stands before its value.
 		named := redact.IsCredential(strings.TrimSuffix(path, "].value"), field.Text)

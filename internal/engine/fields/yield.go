@@ -70,6 +70,10 @@ func (o Owners) yield(manifest *unstructured.Unstructured, policy Policy, fill b
 			path := []string{"spec", "conversion", "webhook", "clientConfig"}
 			y.caBundle(mapAt(y.Manifest.Object, path...), mapAt(o.live.Object, path...), "spec", "conversion", "webhook", "clientConfig")
 		}
+		editors := slices.DeleteFunc(o.others(fieldpath.MakePathOrDie("spec", "versions")), func(entry metav1.ManagedFieldsEntry) bool { return !isEditor(entry) })
+		if len(editors) > 0 && len(o.Priors) == 1 && o.Priors[0] == manifest && within(mapAt(manifest.Object, "spec")["versions"], mapAt(o.live.Object, "spec")["versions"]) {
+			y.Left = append(y.Left, Left{Field: "spec.versions", Manager: editors[0].Manager})
+		}
 		return y.Yielded
 	}
 	y.Manifest = manifest.DeepCopy()

@@ -155,7 +155,7 @@ func (d *Draft) routeCRD(o *object, facts CRDFacts) {
 	options := d.plan.Options
 	if blocking := verdict.Waive(options.Waivers, true).Blocking(); len(blocking) > 0 && (d.rollsBack() || o.unrevised()) && t.canStay() {
 		d.note(NewerCRDKept.On(o.String(), "kept as it is, because going back would do harm: %s", blocking[0].Cause).
-			WithFix("The older operator runs against it, and may drop fields that it does not know from objects that it rewrites."))
+			WithFix("The older operator runs against it, and may drop fields that it does not know from objects that it rewrites. Back them up first."))
 		o.Deferring, o.crd = true, nil
 		o.decide()
 		return
