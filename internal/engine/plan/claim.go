@@ -207,16 +207,6 @@ func (c *Claim) merged(w Write, live *unstructured.Unstructured, owners fields.O
 	return w
 }
 
-// aggregatedAway returns the rules that others gave a ClusterRole which gains an aggregationRule. Kubernetes then replaces them.
-func aggregatedAway(live, after *unstructured.Unstructured, owners fields.Owners) []string {
-	if live.GetKind() != "ClusterRole" || live.Object["aggregationRule"] != nil || after.Object["aggregationRule"] == nil {
-		return nil
-	}
-	emptied := after.DeepCopy()
-	emptied.Object["rules"] = []any{}
-	return slices.DeleteFunc(owners.Overwritten(emptied), func(path string) bool { return !strings.HasPrefix(path, "rules") })
-}
-
 // expired is true of a Job that has run and been cleaned up, as it asks to be. Only a new revision runs it again.
 func (c *Claim) expired(live *unstructured.Unstructured) bool {
 	return live == nil && c.Former == nil && !c.By.Revised && c.By.deployed && c.Group == "batch" && valueAt(c.Manifest, "spec", "ttlSecondsAfterFinished") != nil && !c.replaced

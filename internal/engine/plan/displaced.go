@@ -146,3 +146,13 @@ func (o *object) noteOverwritten(result *unstructured.Unstructured) {
 		o.row.remark("overwrites edits to " + prose.Some(paths, 3))
 	}
 }
+
+// aggregatedAway returns the rules that others gave a ClusterRole which gains an aggregationRule. Kubernetes then replaces them.
+func aggregatedAway(live, after *unstructured.Unstructured, owners fields.Owners) []string {
+	if live.GetKind() != "ClusterRole" || live.Object["aggregationRule"] != nil || after.Object["aggregationRule"] == nil {
+		return nil
+	}
+	emptied := after.DeepCopy()
+	emptied.Object["rules"] = []any{}
+	return slices.DeleteFunc(owners.Overwritten(emptied), func(path string) bool { return !strings.HasPrefix(path, "rules") })
+}

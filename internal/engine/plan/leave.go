@@ -93,14 +93,7 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 		unmarked[i].Ref = ref
 	}
 	for _, entry := range record.Merge(unmarked, entries) {
-		if d.outOfReach(entry.Ref) {
-			d.note(NotRemoved.On(entry.String(), "it cannot be removed, because the server of API group %s does not answer", entry.Group).
-				WithFix("Bring that back first.").Or("Or go on without it with %s: a later upgrade prunes it, but after an uninstall it is yours to delete.", NotRemoved.Allow("")))
-		}
-		if entry.IsStatefulSet() && d.state.Live[entry.Ref] == nil && d.state.Record.Former(entry.Ref) != nil {
-			d.note(NotRemoved.On(entry.String(), "a run stopped while making it again, so its pods have no owner and would stay").
-				WithFix("Finish that run first, or roll back.").Or("Or add %s, and delete the pods yourself.", NotRemoved.Allow("")))
-		}
+		d.blockUnremovable(entry.Ref)
 		for _, place := range Locate(d.state.Cluster, entry.Ref) {
 			l := &leaver{component: entry.Component, live: d.state.Live[entry.Ref], Departure: &Departure{
 				Place: place, By: d.by, Keep: (entry.Keep || d.outlivesUninstall(entry)) && !d.plan.Options.DeleteKept,
@@ -134,6 +127,18 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 		}
 	}
 	d.leaveVolumes()
+}
+
+// blockUnremovable reports an object that has left the source and that the run could not take away.
+func (d *Draft) blockUnremovable(ref release.Ref) {
+	if d.outOfReach(ref) {
+		d.note(NotRemoved.On(ref.String(), "it cannot be removed, because the server of API group %s does not answer", ref.Group).
+			WithFix("Bring that back first.").Or("Or go on without it with %s: a later upgrade prunes it, but after an uninstall it is yours to delete.", NotRemoved.Allow("")))
+	}
+	if ref.IsStatefulSet() && d.state.Live[ref] == nil && d.state.Record.Former(ref) != nil {
+		d.note(NotRemoved.On(ref.String(), "a run stopped while making it again, so its pods have no owner and would stay").
+			WithFix("Finish that run first, or roll back.").Or("Or add %s, and delete the pods yourself.", NotRemoved.Allow("")))
+	}
 }
 
 // noteUnmarked says that an object stays although the install made it. A hook's, or an unfinished run's, may never have been its own.
