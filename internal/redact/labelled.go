@@ -8,7 +8,7 @@ import (
 )
 
 // credential matches the end of a name that is given to passwords and their like.
-const credential = `(?:(?i:pass(?:word|wd|phrase)?s?|pwd|(?:\b|_|bind|root|admin)pwd?|secret|token|auth|cookie|credentials?|identified by|` +
+const credential = `(?:(?i:pass(?:word|wd|phrase)?s?|pwd|(?:\b|_|bind|root|admin)pwd?|secret|token|auth|cookie|cred(?:ential)?s?|` +
 	`(?:api|access|secret|private|encryption|license|master|account|auth)[_.-]?key))`
 
 var (
@@ -19,9 +19,11 @@ var (
 	// labelled has a label, the signs and keywords that follow it in any common syntax, and the value, which is quoted or bare.
 	labelled = regexp.MustCompile(`(?m)((?:^[ \t]*|--|</)?[\w.-]*?(?:` + credential + `|(?i:[_-]key))[\w-]*)["'\]]*` +
 		`((?:[ \t=:,>|(\\]|""|<!\[CDATA\[|</?(?:name|value)>|\bvalue["']?[=:]|-?\n)+)(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"',;&<]+))`)
-	// userInfo matches a login in a URL, a header, a Redis ACL, and the arguments of some clients.
+	// userInfo matches a login in a URL, a header, a Redis ACL, SQL, and the arguments of some clients.
 	userInfo = regexp.MustCompile(`://[\w.%-]*:([^\s\d/]\S*)@|(?:://|\b)[\w.%-]*:([^\s/:]+)@(?:sha256:)?|(?:Bearer|Basic) ([\w+/=.~-]{8,})|` +
 		`(?:\s-u|--user)[ =\n]["']?[\w.@-]+:([^\s"']+)|(?:thin:|sqlplus )\w+/([^\s@]+)@|\buser .*? >(\S+)|` +
+		`(?i:identified|set password)\b[^;]*?(?i:\bby|\bas|=)\s*(?i:password\s*\(?)?['"]([^'"]+)['"]|\w:([^\s"']+)["']?\s*\|\s*chpasswd|` +
+		`(?:htpasswd -\w*b\w* \S+|add_user|change_password|alias set \S+ \S+) \S+ ["']?([^\s"']+)|` +
 		`(?:mysql|mariadb|mongo|sshpass|login|cqlsh)\S*(?:[ \n]+\S+){0,12}?[ \n]-p[ \n]?["']?([^\s"'-][^\s"']*)|(?:redis|valkey)-cli(?:[ \n]+\S+){0,12}?[ \n]-a[ \n]["']?([^\s"']+)`)
 	// setting matches a switch, a path or a reference to a variable.
 	setting = regexp.MustCompile(`^(?:(?i:true|false|null|none)$|/[\w.-]+/|--|\$[{(]|\$[A-Z_]+$|\{\{)`)
@@ -37,7 +39,7 @@ func IsCredential(name, value string) bool {
 	}
 	// The other labels are also given to the names of objects, and to settings.
 	label := strings.ToLower(match[1])
-	sure := strings.HasPrefix(label, "passw") || match[2] == "" && !slices.Contains([]string{"secret", "auth", "cookie", "credential", "credentials", "_key", "-key"}, label)
+	sure := strings.HasPrefix(label, "passw") || match[2] == "" && !slices.Contains([]string{"secret", "auth", "cookie", "cred", "creds", "credential", "credentials", "_key", "-key"}, label)
 	// A variable contains the thing itself, unless its value is made of words as a name is.
 	variable := match[2] == "" && match[1] == strings.ToUpper(label) && len(value) >= 8 && !strings.ContainsAny(value, "-./")
 	return sure || variable || !IsOrdinary(value)

@@ -43,6 +43,8 @@ func TestThePasswordsInAText(t *testing.T) {
 		"MYSQL_PWD=«hunter»\nREDISCLI_AUTH=«hunterhunt»\nERLANG_COOKIE=«chocolate»\nTLS_SECRET=shop-tls",
 		"mysql -u root -p«hunter» shop\nredis-cli -h db -a «hunting» ping",
 		"mongodump -u root -p «hunter» && sshpass -p «hunting» ssh db",
+		"CREATE USER a IDENTIFIED WITH caching_sha2_password BY '«hunter»'; SET PASSWORD FOR 'a'@'%' = '«hunting»';",
+		"ADMIN_CREDS=«admin:hunter»\necho \"root:«hunting»\" | chpasswd\nrabbitmqctl add_user shop «rabbit-1»",
 		"existingSecret: shop-db2",
 		"--ask-password\n--verbose",
 		"ALLOW_EMPTY_PASSWORD=true",

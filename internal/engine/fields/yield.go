@@ -70,10 +70,7 @@ func (o Owners) yield(manifest *unstructured.Unstructured, policy Policy, fill b
 			path := []string{"spec", "conversion", "webhook", "clientConfig"}
 			y.caBundle(mapAt(y.Manifest.Object, path...), mapAt(o.live.Object, path...), "spec", "conversion", "webhook", "clientConfig")
 		}
-		editors := slices.DeleteFunc(o.others(fieldpath.MakePathOrDie("spec", "versions")), func(entry metav1.ManagedFieldsEntry) bool { return !isEditor(entry) })
-		if len(editors) > 0 && len(o.Priors) == 1 && o.Priors[0] == manifest && within(mapAt(manifest.Object, "spec")["versions"], mapAt(o.live.Object, "spec")["versions"]) {
-			y.Left = append(y.Left, Left{Field: "spec.versions", Manager: editors[0].Manager})
-		}
+		y.noteEditedVersions(manifest)
 		return y.Yielded
 	}
 	y.Manifest = manifest.DeepCopy()
@@ -120,6 +117,17 @@ type yielder struct {
 	fill   bool
 }
 
+// noteEditedVersions says that someone has added to a CRD's versions, which stay so until the source changes the CRD.
+func (y *yielder) noteEditedVersions(manifest *unstructured.Unstructured) {
+	path := fieldpath.MakePathOrDie("spec", "versions")
+	if !y.EditedByHand() || !slices.Contains(y.Priors, manifest) || y.installOwns(path) {
+		return
+	}
+	if editors := y.others(path); len(editors) > 0 && within(mapAt(manifest.Object, "spec")["versions"], mapAt(y.live.Object, "spec")["versions"]) {
+		y.Left = append(y.Left, Left{Field: "spec.versions", Manager: editors[0].Manager})
+	}
+}
+
 func (y *yielder) replicas(spec map[string]any) {
 	path, live := fieldpath.MakePathOrDie("spec", "replicas"), mapAt(y.live.Object, "spec")
 	before, err := strconv.ParseInt(y.live.GetAnnotations()[StoppedAnnotation], 10, 32)
@@ -138,8 +146,8 @@ func (y *yielder) replicas(spec map[string]any) {
 		if live["replicas"] != int64(1) && !y.policy.Autoscaled && (len(y.Priors) == 0 || len(y.priorAt(path).priors) > 0) {
 			y.Left = append(y.Left, Left{Field: "spec.replicas", Manager: "an earlier revision"})
 		}
-	case spec["replicas"] == nil && live["replicas"] == int64(0) && !y.policy.Autoscaled && live["template"] != nil:
-		y.Left = append(y.Left, Left{Field: "spec.replicas", Manager: "whoever scaled it to zero"})
+	case spec["replicas"] == nil && live["replicas"] == int64(0) && live["template"] != nil:
+		y.Left = append(y.Left, Left{Field: "spec.replicas", Manager: "a scale to zero"})
 	}
 }
 

@@ -87,6 +87,10 @@ func (d *Departure) deletion(live *unstructured.Unstructured, owners fields.Owne
 		w.Copy = copyOf(live, edited)
 		w.Findings = finding.List{ValueReplaced.On(d.String(), "it has left the install, and someone has edited it; the edits are saved in %s %s", d.Kind, w.Copy.GetName()).
 			WithFix("Move them to where the new version wants them. Then delete the copy.")}
+	} else if owners.EditedByHand() && (!d.IsBuiltIn() || d.IsCore("ServiceAccount")) {
+		if paths := owners.Overwritten(&unstructured.Unstructured{}); len(paths) > 0 {
+			w.Note = "with values that others wrote: " + prose.Some(paths, 3)
+		}
 	}
 	return w
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strings"
 
@@ -181,4 +182,29 @@ func (d *Draft) leftEarlier(l *leaver, claim metav1.Object) bool {
 	const instance = "app.kubernetes.io/instance"
 	return release.MarkOf(claim).LeftBy == d.by.String() || release.HelmReleaseOf(claim) == d.by.ID || slices.Contains(d.hookClaims(), claim.GetName()) ||
 		len(claim.GetOwnerReferences()) == 0 && claim.GetLabels()[instance] == cmp.Or(l.live.GetLabels()[instance], d.by.Name)
+}
+
+// claimMounts says where a workload's containers see each claim, or each claim template.
+func claimMounts(workload *unstructured.Unstructured) (mounts []string) {
+	if !release.RefOf(workload).IsWorkload() {
+		return nil
+	}
+	for _, spec := range fields.PodSpecs(workload) {
+		pod, claims := &unstructured.Unstructured{Object: spec}, map[string]string{}
+		for _, volume := range itemsAt(pod, "volumes") {
+			claims[text(volume, "name")] = text(volume, "persistentVolumeClaim", "claimName")
+		}
+		for name := range claimTemplates(workload) {
+			claims[name] = name
+		}
+		for _, container := range itemsAt(pod, "containers") {
+			for _, mount := range itemsAt(container, "volumeMounts") {
+				if claim := claims[text(mount, "name")]; claim != "" {
+					mounts = append(mounts, path.Join(claim, text(mount, "subPath"), text(mount, "subPathExpr"))+" at "+text(mount, "mountPath"))
+				}
+			}
+		}
+	}
+	slices.Sort(mounts)
+	return slices.Compact(mounts)
 }
