@@ -7,17 +7,23 @@ import (
 	"strings"
 )
 
-// credential matches the end of a name that is given to passwords and their like.
-const credential = `(?:(?i:pass(?:word|wd|phrase)?s?|pwd|(?:\b|_|bind|root|admin)pwd?|secret|token|auth|cookie|cred(?:ential)?s?|` +
-	`(?:api|access|secret|private|encryption|license|master|account|auth)[_.-]?key))`
+// The labels of passwords and their like. The doubtful ones are also given to the names of objects, and to settings.
+const (
+	certain = `(?i:pass(?:word|wd|phrase)?s?|pwd|(?:\b|_|bind|root|admin)pwd?|token|masterauth|(?:auth|client|jwt|shared|session|cookie)[_.-]?secret|` +
+		`(?:api|access|secret|private|encryption|license|master|account|auth|routing|service|signing)[_.-]?key)`
+	doubtful   = `(?i:secret|auth|cookie|cred(?:ential)?s?|[_-]key)`
+	credential = `(?:` + certain + `|` + doubtful + `)`
+	nameSuffix = `(?:[_-]\w+|[A-Z0-9][a-z0-9]*)*`
+)
 
 var (
-	// credentialName has the label in its first group, and what follows it in the second.
-	credentialName = regexp.MustCompile(`^.*?(` + credential + `|(?i:[_-]key))((?:[_-]\w+|[A-Z0-9][a-z0-9]*)*)$`)
+	// credentialName has the last label in its first group, and what follows it in the second.
+	credentialName = regexp.MustCompile(`^.*(` + credential + `)(` + nameSuffix + `)$`)
+	certainName    = regexp.MustCompile(`(?:` + certain + `|(?i:password)` + nameSuffix + `)$`)
 	// aboutCredential matches the end of a name such as PASSWORD_FILE, whose value only says something about one.
 	aboutCredential = regexp.MustCompile(`(?i)file|path|dir|name|ref|key|env|length|policy|enabled|required|type|method|mode|encryption|expir|ttl|time|url|user`)
 	// labelled has a label, the signs and keywords that follow it in any common syntax, and the value, which is quoted or bare.
-	labelled = regexp.MustCompile(`(?m)((?:^[ \t]*|--|</)?[\w.-]*?(?:` + credential + `|(?i:[_-]key))[\w-]*)["'\]]*` +
+	labelled = regexp.MustCompile(`(?m)((?:^[ \t]*|--|</)?[\w.-]*?` + credential + `[\w-]*)["'\]]*` +
 		`((?:[ \t=:,>|(\\]|""|<!\[CDATA\[|</?(?:name|value)>|\bvalue["']?[=:]|-?\n)+)(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"',;&<]+))`)
 	// userInfo matches a login in a URL, a header, a Redis ACL, SQL, and the arguments of some clients.
 	userInfo = regexp.MustCompile(`://[\w.%-]*:([^\s\d/]\S*)@|(?:://|\b)[\w.%-]*:([^\s/:]+)@(?:sha256:)?|(?:Bearer|Basic) ([\w+/=.~-]{8,})|` +
@@ -25,6 +31,8 @@ var (
 		`(?i:identified|set password)\b[^;]*?(?i:\bby|\bas|=)\s*(?i:password\s*\(?)?['"]([^'"]+)['"]|\w:([^\s"']+)["']?\s*\|\s*chpasswd|` +
 		`(?:htpasswd -\w*b\w* \S+|add_user|change_password|alias set \S+ \S+) \S+ ["']?([^\s"']+)|` +
 		`(?:mysql|mariadb|mongo|sshpass|login|cqlsh)\S*(?:[ \n]+\S+){0,12}?[ \n]-p[ \n]?["']?([^\s"'-][^\s"']*)|(?:redis|valkey)-cli(?:[ \n]+\S+){0,12}?[ \n]-a[ \n]["']?([^\s"']+)`)
+	// directive matches the labels of Redis, whose values follow a space.
+	directive = regexp.MustCompile(`require|master`)
 	// setting matches a switch, a path or a reference to a variable.
 	setting = regexp.MustCompile(`^(?:(?i:true|false|null|none)$|/[\w.-]+/|--|\$[{(]|\$[A-Z_]+$|\{\{)`)
 	// objectName matches what a field such as existingSecret contains.
@@ -37,12 +45,9 @@ func IsCredential(name, value string) bool {
 	if match == nil || setting.MatchString(value) || aboutCredential.MatchString(match[2]) {
 		return false
 	}
-	// The other labels are also given to the names of objects, and to settings.
-	label := strings.ToLower(match[1])
-	sure := strings.HasPrefix(label, "passw") || match[2] == "" && !slices.Contains([]string{"secret", "auth", "cookie", "cred", "creds", "credential", "credentials", "_key", "-key"}, label)
 	// A variable contains the thing itself, unless its value is made of words as a name is.
-	variable := match[2] == "" && match[1] == strings.ToUpper(label) && len(value) >= 8 && !strings.ContainsAny(value, "-./")
-	return sure || variable || !IsOrdinary(value)
+	variable := match[2] == "" && match[1] == strings.ToUpper(match[1]) && len(value) >= 8 && !strings.ContainsAny(value, "-./")
+	return certainName.MatchString(name) || variable || !IsOrdinary(value)
 }
 
 // Labelled returns the passwords in a configuration file, a script, a command line or a URL.
@@ -103,5 +108,5 @@ func isAssigned(label, between, bare string) bool {
 	case strings.Contains(between, "\n") && !strings.HasPrefix(label, "--"):
 		return strings.Contains(between, "value") || strings.HasPrefix(between, ">")
 	}
-	return bare == "" || strings.ContainsAny(between, "=:>") || strings.HasPrefix(label, "--") || strings.Contains(label, "require") || !IsOrdinary(bare)
+	return bare == "" || strings.ContainsAny(between, "=:>") || strings.HasPrefix(label, "--") || directive.MatchString(label) || !IsOrdinary(bare)
 }

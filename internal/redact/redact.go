@@ -56,7 +56,7 @@ func Unlabelled(text string) (secrets []string) {
 	const shortestKey = 20
 	for _, match := range longToken.FindAllStringSubmatch(text, -1) {
 		word := match[1]
-		mixed := strings.ToLower(word) != word && strings.ToUpper(word) != word && strings.ContainsAny(word, "0123456789")
+		mixed := strings.ToLower(word) != word && strings.ToUpper(word) != word && strings.ContainsAny(word, "0123456789") && !strings.Contains(word, "0-9")
 		if match[2] == "" && mixed || slices.ContainsFunc(Random(word), func(part string) bool { return len(part) >= shortestKey && scatteredDigits.MatchString(part) }) {
 			secrets = append(secrets, word)
 		}

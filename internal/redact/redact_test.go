@@ -45,6 +45,8 @@ func TestThePasswordsInAText(t *testing.T) {
 		"mongodump -u root -p «hunter» && sshpass -p «hunting» ssh db",
 		"CREATE USER a IDENTIFIED WITH caching_sha2_password BY '«hunter»'; SET PASSWORD FOR 'a'@'%' = '«hunting»';",
 		"ADMIN_CREDS=«admin:hunter»\necho \"root:«hunting»\" | chpasswd\nrabbitmqctl add_user shop «rabbit-1»",
+		"smtp_auth_password: «correct-horse»\nsmtp_auth_secret: «tulip»\nmasterauth «garden»\nservice_key: «roses»",
+		"regex: ([A-Fa-f0-9]{1,4})",
 		"existingSecret: shop-db2",
 		"--ask-password\n--verbose",
 		"ALLOW_EMPTY_PASSWORD=true",

@@ -54,8 +54,9 @@ func PasswordsIn(object *unstructured.Unstructured) (secrets []string) {
 			field.Text = cmp.Or(all[container+".command"].Text, all[container+".image"].Text) + "\n" + field.Text
 		}
 		_, isEntry := generated.KeyOf(path)
-		// An environment variable's name stands before its value.
-		named := redact.IsCredential(strings.TrimSuffix(path, "].value"), field.Text)
+		// The field "value" goes by its parent's name, or by the key beside it.
+		parent, isValue := strings.CutSuffix(path, ".value")
+		named := redact.IsCredential(strings.TrimSuffix(parent, "]"), field.Text) || isValue && redact.IsCredential(all[parent+".key"].Text, field.Text)
 		if named || isEntry && release.RefOf(object).IsCore("Secret") && !redact.IsOrdinary(field.Text) {
 			secrets = append(secrets, field.Text)
 		}

@@ -80,8 +80,8 @@ func (d *Draft) reviewResult(o *object, verdict Verdict) {
 	}
 	if o.IsCore("Secret") {
 		d.noteKeys(o)
-	} else if unmounted := minus(claimMounts(o.live), claimMounts(verdict.Result)); len(unmounted) > 0 {
-		o.row.remark("no longer mounts claim " + prose.Some(unmounted, 3))
+	} else if unmounted := minus(dataMounts(o.live), dataMounts(verdict.Result)); len(unmounted) > 0 {
+		o.row.remark("no longer mounts " + prose.Some(unmounted, 3))
 	}
 	if o.row.Action == Update && len(o.write.Drift) > 0 && len(o.row.Diff) == 0 {
 		// The server drops or rewrites those fields, so applying again would change nothing.

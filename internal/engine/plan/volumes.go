@@ -184,23 +184,27 @@ func (d *Draft) leftEarlier(l *leaver, claim metav1.Object) bool {
 		len(claim.GetOwnerReferences()) == 0 && claim.GetLabels()[instance] == cmp.Or(l.live.GetLabels()[instance], d.by.Name)
 }
 
-// claimMounts says where a workload's containers see each claim, or each claim template.
-func claimMounts(workload *unstructured.Unstructured) (mounts []string) {
+// dataMounts says where a workload's containers see each claim, claim template or other lasting volume.
+func dataMounts(workload *unstructured.Unstructured) (mounts []string) {
 	if !release.RefOf(workload).IsWorkload() {
 		return nil
 	}
 	for _, spec := range fields.PodSpecs(workload) {
-		pod, claims := &unstructured.Unstructured{Object: spec}, map[string]string{}
+		pod, lasting := &unstructured.Unstructured{Object: spec}, map[string]string{}
 		for _, volume := range itemsAt(pod, "volumes") {
-			claims[text(volume, "name")] = text(volume, "persistentVolumeClaim", "claimName")
+			if claim := text(volume, "persistentVolumeClaim", "claimName"); claim != "" {
+				lasting[text(volume, "name")] = "claim " + claim
+			} else if i := slices.IndexFunc(lastingVolumes, func(kind string) bool { return volume.Object[kind] != nil }); i >= 0 {
+				lasting[text(volume, "name")] = lastingVolumes[i] + " " + cmp.Or(text(volume, lastingVolumes[i], "server")+text(volume, lastingVolumes[i], "path"), text(volume, "name"))
+			}
 		}
 		for name := range claimTemplates(workload) {
-			claims[name] = name
+			lasting[name] = "claim " + name
 		}
 		for _, container := range itemsAt(pod, "containers") {
 			for _, mount := range itemsAt(container, "volumeMounts") {
-				if claim := claims[text(mount, "name")]; claim != "" {
-					mounts = append(mounts, path.Join(claim, text(mount, "subPath"), text(mount, "subPathExpr"))+" at "+text(mount, "mountPath"))
+				if source := lasting[text(mount, "name")]; source != "" {
+					mounts = append(mounts, path.Join(source, text(mount, "subPath"), text(mount, "subPathExpr"))+" at "+text(mount, "mountPath"))
 				}
 			}
 		}
