@@ -9,7 +9,7 @@ import (
 
 // The labels of passwords and their like. The doubtful ones are also given to the names of objects, and to settings.
 const (
-	certain = `(?i:pass(?:word|wd|phrase)?s?|pwd|(?:\b|_|bind|root|admin)pwd?|token|masterauth|(?:auth|client|jwt|shared|session|cookie)[_.-]?secret|` +
+	certain = `(?i:pass(?:word|wd|phrase)?s?|pwd?|token|masterauth|(?:auth|client|jwt|shared|session|cookie)[_.-]?secret|` +
 		`(?:api|access|secret|private|encryption|license|master|account|auth|routing|service|signing)[_.-]?key)`
 	doubtful   = `(?i:secret|auth|cookie|cred(?:ential)?s?|[_-]key)`
 	credential = `(?:` + certain + `|` + doubtful + `)`
@@ -29,6 +29,7 @@ var (
 	userInfo = regexp.MustCompile(`://[\w.%-]*:([^\s\d/]\S*)@|(?:://|\b)[\w.%-]*:([^\s/:]+)@(?:sha256:)?|(?:Bearer|Basic) ([\w+/=.~-]{8,})|` +
 		`(?:\s-u|--user)[ =\n]["']?[\w.@-]+:([^\s"']+)|(?:thin:|sqlplus )\w+/([^\s@]+)@|\buser .*? >(\S+)|` +
 		`(?i:identified|set password)\b[^;]*?(?i:\bby|\bas|=)\s*(?i:password\s*\(?)?['"]([^'"]+)['"]|\w:([^\s"']+)["']?\s*\|\s*chpasswd|` +
+		`--[\w-]*` + certain + `["'][^"']{1,20}["']([^"']+)|` +
 		`(?:htpasswd -\w*b\w* \S+|add_user|change_password|alias set \S+ \S+) \S+ ["']?([^\s"']+)|` +
 		`(?:mysql|mariadb|mongo|sshpass|login|cqlsh)\S*(?:[ \n]+\S+){0,12}?[ \n]-p[ \n]?["']?([^\s"'-][^\s"']*)|(?:redis|valkey)-cli(?:[ \n]+\S+){0,12}?[ \n]-a[ \n]["']?([^\s"']+)`)
 	// directive matches the labels of Redis, whose values follow a space.

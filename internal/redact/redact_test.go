@@ -47,6 +47,7 @@ func TestThePasswordsInAText(t *testing.T) {
 		"ADMIN_CREDS=«admin:hunter»\necho \"root:«hunting»\" | chpasswd\nrabbitmqctl add_user shop «rabbit-1»",
 		"smtp_auth_password: «correct-horse»\nsmtp_auth_secret: «tulip»\nmasterauth «garden»\nservice_key: «roses»",
 		"regex: ([A-Fa-f0-9]{1,4})",
+		"ARGS+=(\"--requirepass\")\nARGS+=(\"«sunshine1»\")\nDBPW=«sunshine7»",
 		"existingSecret: shop-db2",
 		"--ask-password\n--verbose",
 		"ALLOW_EMPTY_PASSWORD=true",
