@@ -9,9 +9,9 @@ import (
 
 // The labels of passwords and their like. The doubtful ones are also given to the names of objects, and to settings.
 const (
-	certain = `(?i:pass(?:word|wd|phrase)?s?|pwd?|token|masterauth|(?:auth|client|jwt|shared|session|cookie)[_.-]?secret|` +
+	certain = `(?i:pass(?:word|wd|phrase)?s?|pwd?|token|credentials|masterauth|x-auth|(?:slack_?api|webhook|slack)_?url|(?:auth|client|jwt|shared|session|cookie)[_.-]?secret|` +
 		`(?:api|access|secret|private|encryption|license|master|account|auth|routing|service|signing)[_.-]?key)`
-	doubtful   = `(?i:secret|auth|cookie|cred(?:ential)?s?|[_-]key)`
+	doubtful   = `(?i:secret|auth|cookie|cred(?:ential|s)?|[_-]key)`
 	credential = `(?:` + certain + `|` + doubtful + `)`
 	nameSuffix = `(?:[_-]\w+|[A-Z0-9][a-z0-9]*)*`
 )
@@ -59,7 +59,7 @@ func Labelled(text string) (secrets []string) {
 			break
 		}
 		group := func(i int) string { return rest[max(at[2*i], 0):max(at[2*i+1], 0)] }
-		if value := cmp.Or(group(3), group(4), group(5)); IsCredential(group(1), value) && isAssigned(group(1), group(2), group(5)) {
+		if value := cmp.Or(group(3), group(4), group(5)); (IsCredential(group(1), value) || isPlainSecret(group(1), value)) && isAssigned(group(1), group(2), group(5)) {
 			if secrets = append(secrets, value); group(5) != "" && !strings.HasPrefix(group(1), "--") {
 				// Nothing says where a bare value ends, so the rest of its line goes too.
 				line, _, _ := strings.Cut(rest[at[10]:], "\n")
@@ -99,6 +99,16 @@ func underLabels(text string) (secrets []string) {
 		}
 	}
 	return secrets
+}
+
+var (
+	plainSecret  = regexp.MustCompile(`(?i)(?:secret|auth)$`)
+	secretObject = regexp.MustCompile(`(?i)exist|tls|ssl|cert|pull`)
+)
+
+// isPlainSecret gives a doubtful label in a file the benefit of the doubt. A manifest's fields name Secrets far more often than a file does.
+func isPlainSecret(label, value string) bool {
+	return plainSecret.MatchString(label) && !secretObject.MatchString(label) && len(value) >= 8 && !setting.MatchString(value)
 }
 
 // isAssigned tells a label's value from the next word of a sentence, and from the next key of a file. bare is empty for a quoted value.

@@ -48,6 +48,7 @@ func TestThePasswordsInAText(t *testing.T) {
 		"smtp_auth_password: «correct-horse»\nsmtp_auth_secret: «tulip»\nmasterauth «garden»\nservice_key: «roses»",
 		"regex: ([A-Fa-f0-9]{1,4})",
 		"ARGS+=(\"--requirepass\")\nARGS+=(\"«sunshine1»\")\nDBPW=«sunshine7»",
+		"authorization:\n  credentials: «correct-horse»\nsecret: «battery-staple»\nslack_api_url: «https://example.com/hook»\nauth: basic",
 		"existingSecret: shop-db2",
 		"--ask-password\n--verbose",
 		"ALLOW_EMPTY_PASSWORD=true",

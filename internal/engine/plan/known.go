@@ -22,7 +22,7 @@ type Known struct {
 	// Autoscalers is by namespace.
 	Autoscalers map[string]Autoscalers
 	Claims      Listing
-	// Users is the objects that may refer to what leaves the install, by namespace.
+	// Users is the objects that may refer to what leaves the install, by namespace. A class's are under "".
 	Users map[string][]*unstructured.Unstructured
 	// ValueStores is nil until it is read.
 	ValueStores *ValueStores

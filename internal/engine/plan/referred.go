@@ -18,7 +18,7 @@ var subscripts = regexp.MustCompile(`\[[^\]]*\]|-`)
 // userOf names an object that the install still wants, or one that it keeps, and that cannot do without a Secret, a ConfigMap, an account or a
 // class, or returns "". A chart stops rendering its own Secret when it is told to use an existing one, even if that is the same.
 func (d *Draft) userOf(ref release.Ref) string {
-	isClass := ref.IsBuiltIn() && strings.HasSuffix(ref.Kind, "Class")
+	isClass := isClass(ref)
 	if !generated.HasKeys(ref) && !ref.IsCore("ServiceAccount") && !isClass {
 		return ""
 	}
@@ -58,23 +58,49 @@ func keepsOldPods(workload *unstructured.Unstructured) bool {
 		workload.GetKind() == "CronJob" && valueAt(workload, "status", "active") != nil
 }
 
-// outsideUserOf names an object that is not the install's and cannot do without a Secret, a ConfigMap or an account, or returns "".
+func isClass(ref release.Ref) bool { return ref.IsBuiltIn() && strings.HasSuffix(ref.Kind, "Class") }
+
+// Storage stands for the cluster's volumes and storage classes, where Users has a namespace.
+const Storage = "/storage"
+
+// outsideUserOf is userOf for the objects that are not the install's.
 func (d *Draft) outsideUserOf(ref release.Ref) string {
-	if !generated.HasKeys(ref) && !ref.IsCore("ServiceAccount") || d.plan.Options.DeleteKept {
+	if !generated.HasKeys(ref) && !ref.IsCore("ServiceAccount") && !isClass(ref) || d.plan.Options.DeleteKept {
 		return ""
 	}
-	users, read := d.state.Users[ref.Namespace]
-	if !read {
-		d.lack.add(Lack{Users: []string{ref.Namespace}})
+	places := []string{ref.Namespace}
+	if ref.IsCore("Secret") {
+		places = append(places, Storage)
 	}
-	for _, user := range users {
-		// The plan has read those that it changes, prunes or takes over.
-		name, owners := release.RefOf(user), release.MarkOf(user).Owners
-		precedes := slices.ContainsFunc(owners, func(id release.ID) bool { return slices.Contains(d.plan.Options.Preceding, id) })
-		stays := d.state.Live[name] == nil || slices.ContainsFunc(owners, func(id release.ID) bool { return id != d.by.ID }) && d.find(name) == nil
-		if stays && !precedes && refersTo(user, ref) {
-			return name.String()
+	for _, place := range places {
+		users, read := d.state.Users[place]
+		if !read {
+			d.lack.add(Lack{Users: []string{place}})
+		}
+		for _, user := range users {
+			if d.outlasts(user) && refersTo(user, ref) && (place != Storage || mentions(user, ref.Namespace)) {
+				return release.RefOf(user).String()
+			}
 		}
 	}
 	return ""
+}
+
+// outlasts reports whether an object stays as it is. The plan has read those that it changes, prunes or takes over.
+func (d *Draft) outlasts(object *unstructured.Unstructured) bool {
+	ref, owners := release.RefOf(object), release.MarkOf(object).Owners
+	if slices.ContainsFunc(owners, func(id release.ID) bool { return slices.Contains(d.plan.Options.Preceding, id) }) {
+		return false
+	}
+	return d.state.Live[ref] == nil || ref.IsDataKind() || slices.ContainsFunc(owners, func(id release.ID) bool { return id != d.by.ID }) && d.find(ref) == nil
+}
+
+// mentions also accepts a storage class's template, which may stand for any namespace.
+func mentions(object *unstructured.Unstructured, namespace string) bool {
+	for _, field := range generated.FieldsOf(object) {
+		if field.Text == namespace || strings.HasPrefix(field.Text, "${") {
+			return true
+		}
+	}
+	return false
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
 // Standing is the health and drift of an install's objects.
@@ -95,7 +96,10 @@ func (d *Draft) Standing() Standing {
 				standing.Message = "someone has deleted claim " + prose.Some(deleted, 3) + ", which goes when its pod stops. " + effect.RetainFirst
 			}
 			s.Objects = append(s.Objects, standing)
-			d.note(slices.DeleteFunc(o.write.Findings, func(f finding.Finding) bool { return f.Code == SharedObjectKept })...)
+			d.note(slices.DeleteFunc(o.write.Findings, func(f finding.Finding) bool {
+				// A run keeps an edit to a generated value, which only a render can show.
+				return f.Code == SharedObjectKept || f.Code == ValueReplaced && slices.Contains(generated.Stores(d.target.Given), o.Ref)
+			})...)
 		}
 	}
 	for _, entry := range d.state.Record.Inventory {
