@@ -24,18 +24,19 @@ var (
 	aboutCredential = regexp.MustCompile(`(?i)file|path|dir|name|ref|key|env|length|policy|enabled|required|type|method|mode|encryption|expir|ttl|time|url|user`)
 	// labelled has a label, the signs and keywords that follow it in any common syntax, and the value, which is quoted or bare.
 	labelled = regexp.MustCompile(`(?m)((?:^[ \t]*|--|</)?[\w.-]*?` + credential + `[\w-]*)["'\]]*` +
-		`((?:[ \t=:,>|(\\]|""|<!\[CDATA\[|</?(?:name|value)>|\bvalue["']?[=:]|-?\n)+)(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"',;&<]+))`)
-	// userInfo matches a login in a URL, a header, a Redis ACL, SQL, and the arguments of some clients.
+		`((?:[ \t=:,>|(\\]|""|<!\[CDATA\[|</?(?:name|value)>|["']?\bvalue["']?[=:]|-?\n)+)(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"',;&<]+))`)
+	// userInfo matches a login in a URL, a header, a Redis ACL, SQL, JAAS, PgBouncer's list, and the arguments of some clients.
 	userInfo = regexp.MustCompile(`://[\w.%-]*:([^\s\d/]\S*)@|(?:://|\b)[\w.%-]*:([^\s/:]+)@(?:sha256:)?|(?:Bearer|Basic) ([\w+/=.~-]{8,})|` +
 		`(?:\s-u|--user)[ =\n]["']?[\w.@-]+:([^\s"']+)|(?:thin:|sqlplus )\w+/([^\s@]+)@|\buser .*? >(\S+)|` +
 		`(?i:identified|set password)\b[^;]*?(?i:\bby|\bas|=)\s*(?i:password\s*\(?)?['"]([^'"]+)['"]|\w:([^\s"']+)["']?\s*\|\s*chpasswd|` +
 		`--[\w-]*` + certain + `["'][^"']{1,20}["']([^"']+)|` +
+		`\buser_\w+="([^"]+)"|(?m:^"[\w.-]+" +"([^"]+)")|echo (?:-n )?["']?([^\s"']+)["']? *\|.*--password-stdin|` +
 		`(?:htpasswd -\w*b\w* \S+|add_user|change_password|alias set \S+ \S+) \S+ ["']?([^\s"']+)|` +
 		`(?:mysql|mariadb|mongo|sshpass|login|cqlsh)\S*(?:[ \n]+\S+){0,12}?[ \n]-p[ \n]?["']?([^\s"'-][^\s"']*)|(?:redis|valkey)-cli(?:[ \n]+\S+){0,12}?[ \n]-a[ \n]["']?([^\s"']+)`)
 	// directive matches the labels of Redis, whose values follow a space.
 	directive = regexp.MustCompile(`require|master`)
 	// setting matches a switch, a path or a reference to a variable.
-	setting = regexp.MustCompile(`^(?:(?i:true|false|null|none)$|/[\w.-]+/|--|\$[{(]|\$[A-Z_]+$|\{\{)`)
+	setting = regexp.MustCompile(`^(?:(?i:true|false|null|none|name|value)(?:$|>)|/[\w.-]+/|--|\$[{(]|\$[A-Z_]+$|\{\{)`)
 	// objectName matches what a field such as existingSecret contains.
 	objectName = regexp.MustCompile(`^(?:[a-z]+\d{0,2}(?:[-./]|$))+$`)
 )

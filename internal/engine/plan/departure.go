@@ -11,6 +11,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
 // Departure is the step that takes an install out of one object.
@@ -87,7 +88,7 @@ func (d *Departure) deletion(live *unstructured.Unstructured, owners fields.Owne
 		w.Copy = copyOf(live, edited)
 		w.Findings = finding.List{ValueReplaced.On(d.String(), "it has left the install, and someone has edited it; the edits are saved in %s %s", d.Kind, w.Copy.GetName()).
 			WithFix("Move them to where the new version wants them. Then delete the copy.")}
-	} else if owners.EditedByHand() && (!d.IsBuiltIn() || d.IsCore("ServiceAccount")) {
+	} else if owners.EditedByHand() && !generated.HasKeys(d.Ref) {
 		if paths := owners.Overwritten(&unstructured.Unstructured{}); len(paths) > 0 {
 			w.Note = "with values that others wrote: " + prose.Some(paths, 3)
 		}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"syscall"
 	"time"
 )
 
@@ -71,8 +72,8 @@ func (s *stamp) addDir(fsys fs.FS, dir string) bool {
 // list opens a folder on this machine by its path, which takes a quarter less time than an os.Root does. No content is read that way.
 func (s *stamp) list(fsys fs.FS, dir string) (infos []fs.FileInfo, err error) {
 	if s.folder != "" {
-		// The dot makes it fail on a named pipe, which would block.
-		opened, err := os.Open(filepath.Join(s.folder, dir) + "/.")
+		// O_NONBLOCK keeps a named pipe from blocking, and spares Go four system calls.
+		opened, err := os.OpenFile(filepath.Join(s.folder, dir), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 		if err != nil {
 			return nil, err
 		}
