@@ -88,7 +88,7 @@ func TestImportsPointDown(t *testing.T) {
 var spellsFlags = map[string]string{
 	"olm/install/servers.go": "the arguments of the servers' containers",
 	"release/command.go":     "kubectl's",
-	"redact/labelled.go":     "curl's",
+	"redact/idioms.go":       "those of other programs",
 }
 
 // A flag of another program, such as helm or kubectl, follows that program's name or is an argument of a command.

@@ -9,7 +9,7 @@ import (
 
 // The labels of passwords and their like. The doubtful ones are also given to the names of objects, and to settings.
 const (
-	certain = `(?i:pass(?:word|wd|phrase)?s?|pwd?|token|credentials|masterauth|x-auth|(?:slack_?api|webhook|slack)_?url|(?:auth|client|jwt|shared|session|cookie)[_.-]?secret|` +
+	certain = `(?i:pass(?:word|wd|phrase)?s?|pwd?|token|credentials|(?:master|cli_)auth|x-auth|(?:slack_?api|webhook|slack)_?url|(?:auth|client|jwt|shared|session|cookie)[_.-]?secret|` +
 		`(?:api|access|secret|private|encryption|license|master|account|auth|routing|service|signing)[_.-]?key)`
 	doubtful   = `(?i:secret|auth|cookie|cred(?:ential|s)?|[_-]key)`
 	credential = `(?:` + certain + `|` + doubtful + `)`
@@ -24,15 +24,9 @@ var (
 	aboutCredential = regexp.MustCompile(`(?i)file|path|dir|name|ref|key|env|length|policy|enabled|required|type|method|mode|encryption|expir|ttl|time|url|user`)
 	// labelled has a label, the signs and keywords that follow it in any common syntax, and the value, which is quoted or bare.
 	labelled = regexp.MustCompile(`(?m)((?:^[ \t]*|--|</)?[\w.-]*?` + credential + `[\w-]*)["'\]]*` +
-		`((?:[ \t=:,>|(\\]|""|<!\[CDATA\[|</?(?:name|value)>|["']?\bvalue["']?[=:]|-?\n)+)(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"',;&<]+))`)
-	// userInfo matches a login in a URL, a header, a Redis ACL, SQL, JAAS, PgBouncer's list, and the arguments of some clients.
-	userInfo = regexp.MustCompile(`://[\w.%-]*:([^\s\d/]\S*)@|(?:://|\b)[\w.%-]*:([^\s/:]+)@(?:sha256:)?|(?:Bearer|Basic) ([\w+/=.~-]{8,})|` +
-		`(?:\s-u|--user)[ =\n]["']?[\w.@-]+:([^\s"']+)|(?:thin:|sqlplus )\w+/([^\s@]+)@|\buser .*? >(\S+)|` +
-		`(?i:identified|set password)\b[^;]*?(?i:\bby|\bas|=)\s*(?i:password\s*\(?)?['"]([^'"]+)['"]|\w:([^\s"']+)["']?\s*\|\s*chpasswd|` +
-		`--[\w-]*` + certain + `["'][^"']{1,20}["']([^"']+)|` +
-		`\buser_\w+="([^"]+)"|(?m:^"[\w.-]+" +"([^"]+)")|echo (?:-n )?["']?([^\s"']+)["']? *\|.*--password-stdin|` +
-		`(?:htpasswd -\w*b\w* \S+|add_user|change_password|alias set \S+ \S+) \S+ ["']?([^\s"']+)|` +
-		`(?:mysql|mariadb|mongo|sshpass|login|cqlsh)\S*(?:[ \n]+\S+){0,12}?[ \n]-p[ \n]?["']?([^\s"'-][^\s"']*)|(?:redis|valkey)-cli(?:[ \n]+\S+){0,12}?[ \n]-a[ \n]["']?([^\s"']+)`)
+		`((?:[ \t=:,>|(\\]|""|\b[EN]\b|<!\[CDATA\[|</?(?:name|value)>|["']?\bvalue["']?[=:]|-?\n)+)(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"',;&<]+))`)
+	// userList matches Prometheus' map from users to their passwords.
+	userList = regexp.MustCompile(`basic_auth_users:\n((?: +\S+: .*\n?)+)`)
 	// directive matches the labels of Redis, whose values follow a space.
 	directive = regexp.MustCompile(`require|master`)
 	// setting matches a switch, a path or a reference to a variable.
@@ -71,7 +65,13 @@ func Labelled(text string) (secrets []string) {
 		rest = rest[at[3]:]
 	}
 	secrets = append(secrets, underLabels(text)...)
-	for _, match := range userInfo.FindAllStringSubmatch(text, -1) {
+	for _, users := range userList.FindAllStringSubmatch(text, -1) {
+		for line := range strings.Lines(users[1]) {
+			_, password, _ := strings.Cut(line, ": ")
+			secrets = append(secrets, strings.Trim(password, "\"' \n"))
+		}
+	}
+	for _, match := range idioms.FindAllStringSubmatch(text, -1) {
 		if value := cmp.Or(match[1:]...); !setting.MatchString(value) && !strings.HasSuffix(match[0], "@sha256:") {
 			secrets = append(secrets, value)
 		}

@@ -149,6 +149,8 @@ func (g *generation) withLookedUp(ctx context.Context, result *settled) (*settle
 		}
 	}
 	g.noteLookedUp(result, anew, texts)
+	// A chart may go on looking up a value that it would no longer generate.
+	g.carry(result)
 	return result, nil
 }
 

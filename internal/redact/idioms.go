@@ -1,0 +1,36 @@
+package redact
+
+import (
+	"regexp"
+	"strings"
+)
+
+// idioms matches the places in which common programs take a password with no label right before it. The one group that matches is the password.
+var idioms = regexp.MustCompile(strings.Join([]string{
+	// URLs and connection strings. An image's digest looks like one, and is matched so that it can be told apart.
+	`://[\w.%-]*:([^\s\d/]\S*)@`,
+	`(?:://|\b)[\w.%-]*:([^\s/:]+)@(?:sha256:)?`,
+	`(?:thin:|sqlplus )\w+/([^\s@]+)@`,
+	`(?:Bearer|Basic) ([\w+/=.~-]{8,})`,
+
+	// SQL, and MongoDB's shell.
+	`(?i:identified|set password)\b[^;]*?(?i:\bby|\bas|=)\s*(?i:password\s*\(?)?['"]([^'"]+)['"]`,
+	`\.auth\(["'][^"']+["'], *["']([^"']+)`,
+
+	// The files of Redis, JAAS, PgBouncer, HAProxy and their like, and a variable whose value comes before its name.
+	`\buser .*? >(\S+)`,
+	`\buser_\w+="([^"]+)"`,
+	`(?m:^"[\w.-]+" +"([^"]+)")`,
+	`(?m:^[ \t]*(?:user|machine|login)\b.*passw(?:or)?d +([^\s"']+))`,
+	`(?m:^[^#\n]*password +([^\s"']{6,})[ \t]*$)`,
+	`\bvalue["']?: *["']?([^\n"']+)["']?,?\s+["']?(?:name|key)["']?: *["']?[\w.-]*` + certain + `\b`,
+
+	// Command lines, in which a list's items stand on lines of their own.
+	`(?:\s-u|--user)[ =\n]["']?[\w.@-]+:([^\s"']+)`,
+	`--[\w-]*` + certain + `["'][^"']{1,20}["']([^"']+)`,
+	`\w:([^\s"']+)["']?\s*\|\s*chpasswd`,
+	`echo (?:-n )?["']?([^\s"']+)["']? *\|.*--password-stdin`,
+	`(?:htpasswd -\w*b\w* \S+|add_user|change_password|alias set \S+ \S+) \S+ ["']?([^\s"']+)`,
+	`(?:mysql|mariadb|mongo|sshpass|login|cqlsh)\S*(?:[ \n]+\S+){0,12}?[ \n]-p[ \n]?["']?([^\s"'-][^\s"']*)`,
+	`(?:redis|valkey)-cli(?:[ \n]+\S+){0,12}?[ \n]-a[ \n]["']?([^\s"']+)`,
+}, "|"))
