@@ -55,7 +55,7 @@ func Labelled(text string) (secrets []string) {
 		}
 		group := func(i int) string { return rest[max(at[2*i], 0):max(at[2*i+1], 0)] }
 		if value := cmp.Or(group(3), group(4), group(5)); (IsCredential(group(1), value) || isPlainSecret(group(1), value)) && isAssigned(group(1), group(2), group(5)) {
-			if secrets = append(secrets, value); group(5) != "" && !strings.HasPrefix(group(1), "--") {
+			if secrets = append(secrets, value); group(5) != "" && !isFlag(group(1)) {
 				// Nothing says where a bare value ends, so the rest of its line goes too.
 				line, _, _ := strings.Cut(rest[at[10]:], "\n")
 				secrets = append(secrets, line)
@@ -117,8 +117,10 @@ func isAssigned(label, between, bare string) bool {
 	switch {
 	case strings.HasPrefix(label, "</"):
 		return false
-	case strings.Contains(between, "\n") && !strings.HasPrefix(label, "--"):
+	case strings.Contains(between, "\n") && !isFlag(label):
 		return strings.Contains(between, "value") || strings.HasPrefix(between, ">")
 	}
-	return bare == "" || strings.ContainsAny(between, "=:>") || strings.HasPrefix(label, "--") || directive.MatchString(label) || !IsOrdinary(bare)
+	return bare == "" || strings.ContainsAny(between, "=:>") || isFlag(label) || directive.MatchString(label) || !IsOrdinary(bare)
 }
+
+func isFlag(label string) bool { return strings.HasPrefix(strings.TrimSpace(label), "-") }

@@ -57,6 +57,7 @@ func TestThePasswordsInAText(t *testing.T) {
 		"user alice password «tulips» groups a\nuser bob insecure-password «roses»\nauthentication password «lilies»",
 		"- value: «tulips»\n  name: DB_PASSWORD\n- value: shop\n  name: DB_HOST",
 		"basic_auth_users:\n  bob: «tulips»\nhost: shop",
+		"keytool -storepass «zebrahorse» -keypass «zebrafoal» -list\n-srcstorepass\n«zebramare»",
 		"existingSecret: shop-db2",
 		"--ask-password\n--verbose",
 		"ALLOW_EMPTY_PASSWORD=true",
