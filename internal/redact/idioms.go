@@ -7,10 +7,11 @@ import (
 
 // idioms matches the places in which common programs take a password with no label right before it. The one group that matches is the password.
 var idioms = regexp.MustCompile(strings.Join([]string{
-	// URLs and connection strings. An image's digest looks like one, and is matched so that it can be told apart.
+	// URLs, chat services' webhooks among them, and connection strings. An image's digest looks like one, and is matched so that it can be told apart.
 	`://[\w.%-]*:([^\s\d/]\S*)@`,
 	`(?:://|\b)[\w.%-]*:([^\s/:]+)@(?:sha256:)?`,
 	`(?:thin:|sqlplus )\w+/([^\s@]+)@`,
+	`(?:/services/T\w+/B\w+/|/webhooks?/\d+/|/bot\d+:)([\w-]+)`,
 	`(?:Bearer|Basic) ([\w+/=.~-]{8,})`,
 
 	// SQL, and MongoDB's shell.

@@ -58,6 +58,7 @@ func TestThePasswordsInAText(t *testing.T) {
 		"- value: «tulips»\n  name: DB_PASSWORD\n- value: shop\n  name: DB_HOST",
 		"basic_auth_users:\n  bob: «tulips»\nhost: shop",
 		"keytool -storepass «zebrahorse» -keypass «zebrafoal» -list\n-srcstorepass\n«zebramare»",
+		"api_url: https://hooks.example.com/services/T024BE7LD/B01ABCDEF/«kqZrTbWmXcLpVnHsDfGjYuEa»",
 		"existingSecret: shop-db2",
 		"--ask-password\n--verbose",
 		"ALLOW_EMPTY_PASSWORD=true",
