@@ -27,8 +27,8 @@ var (
 		`((?:[ \t=:,>|(\\]|""|\b[EN]\b|<!\[CDATA\[|</?(?:name|value)>|["']?\bvalue["']?[=:]|-?\n)+)(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"',;&<]+))`)
 	// userList matches Prometheus' map from users to their passwords.
 	userList = regexp.MustCompile(`basic_auth_users:\n((?: +\S+: .*\n?)+)`)
-	// directive matches the labels of Redis, whose values follow a space.
-	directive = regexp.MustCompile(`require|master`)
+	// directive matches a label that is no English word, so that what follows it is not the rest of a sentence.
+	directive = regexp.MustCompile(`(?i)\w[_.-]?(?:pass(?:word|wd|phrase)?|token|auth|key)$|pwd?$|passwd$`)
 	// setting matches a switch, a path or a reference to a variable.
 	setting = regexp.MustCompile(`^(?:(?i:true|false|null|none|name|value)(?:$|>)|/[\w.-]+/|--|\$[{(]|\$[A-Z_]+$|\{\{)`)
 	// objectName matches what a field such as existingSecret contains.

@@ -59,6 +59,7 @@ func TestThePasswordsInAText(t *testing.T) {
 		"basic_auth_users:\n  bob: «tulips»\nhost: shop",
 		"keytool -storepass «zebrahorse» -keypass «zebrafoal» -list\n-srcstorepass\n«zebramare»",
 		"api_url: https://hooks.example.com/services/T024BE7LD/B01ABCDEF/«kqZrTbWmXcLpVnHsDfGjYuEa»",
+		"sentinel auth-pass «mymaster horse-one1»\nauth_pass «horse-two2»\nbindpw «horse-three3»",
 		"existingSecret: shop-db2",
 		"--ask-password\n--verbose",
 		"ALLOW_EMPTY_PASSWORD=true",
