@@ -29,8 +29,8 @@ var (
 	userList = regexp.MustCompile(`basic_auth_users:\n((?: +\S+: .*\n?)+)`)
 	// directive matches a label that is no English word, so that what follows it is not the rest of a sentence.
 	directive = regexp.MustCompile(`(?i)\w[_.-]?(?:pass(?:word|wd|phrase)?|token|auth|key)$|pwd?$|passwd$`)
-	// setting matches a switch, a path or a reference to a variable.
-	setting = regexp.MustCompile(`^(?:(?i:true|false|null|none|name|value)(?:$|>)|/[\w.-]+/|--|\$[{(]|\$[A-Z_]+$|\{\{)`)
+	// setting matches a switch, a keyword, a path or a reference to a variable.
+	setting = regexp.MustCompile(`^(?:(?i:true|false|null|none|name|value)(?:$|>)|(?:-[a-z]|BY)$|/[\w.-]+/|--|\$[{(]|\$[A-Z_]+$|\{\{)`)
 	// objectName matches what a field such as existingSecret contains.
 	objectName = regexp.MustCompile(`^(?:[a-z]+\d{0,2}(?:[-./]|$))+$`)
 )
