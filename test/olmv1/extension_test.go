@@ -175,12 +175,18 @@ func TestAVersionThatNeverBecomesReady(t *testing.T) {
 	u.apply(extension("app", "version: '>=1'", ""))
 	u.says(app, "True/RollingOut: Deployment/$NS/app: …")
 	u.await(appExtension, "{.status.install.bundle.version}", "2.0.0")
-	u.apply(extension("app", "version: '>=1.0'", "progressDeadlineMinutes: 10"))
+	// This range leaves out 3.0.0, from which there would be no way back.
+	u.apply(extension("app", "version: '>=1 <3'", "progressDeadlineMinutes: 10"))
 	u.await(appExtension, `{.status.conditions[?(@.type=="Progressing")].observedGeneration}`, "3")
 
 	u.apply(extension("app", "version: 1.0.0", ""))
 	u.rests(app, "1.0.0")
 	u.want(appDeployment, image, "app:1.0.0")
+
+	u.apply(extension("app", "version: 2.0.0", ""))
+	u.await(appExtension, "{.status.install.bundle.version}", "2.0.0")
+	u.apply(extension("app", "version: '>=2'", ""))
+	u.rests(app, "3.0.0")
 }
 
 func TestABundleThatIsSlowToCome(t *testing.T) {
