@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/olm"
+	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source"
@@ -179,13 +180,14 @@ func (e *exam) checkHeld(s *subscription) {
 	cause, _, _ := strings.Cut(held.Message, ". ")
 	f := e.report(resolve.UpgradeEdgeMissing, s.ref, V0, "%s", cause).fix(askForEdge)
 	f.Severity = finding.Warning
-	_, version, offered := strings.Cut(held.Message, string(resolve.UpgradeEdgeMissing)+"@")
-	if _, err := semver.Parse(version); !offered || err != nil {
+	// The waiver that it offers comes last, after those that are given already.
+	version := held.Message[strings.LastIndexByte(held.Message, '@')+1:]
+	if _, err := semver.Parse(version); err != nil {
 		return
 	}
-	waivers := strings.TrimPrefix(s.Annotations[olm.AllowAnnotation]+","+string(resolve.UpgradeEdgeMissing)+"@"+version, ",")
+	allowance := model.Allowance{On: s.ref, Given: s.Annotations[olm.AllowAnnotation], Version: version}
 	f.advise(crossing, "Or let it skip the versions between. The controller checks that upgrade as any other, and the operator runs on if it is refused.",
-		Command{Command: release.Annotate(s.ref, olm.AllowAnnotation, waivers)})
+		Command{Command: allowance.Adding(resolve.UpgradeEdgeMissing)})
 	// The controller's own check stands in where doctor may not read the catalog.
 	if wanted := e.freshInstall(s, ""); len(wanted.Catalogs) > 0 && e.options.OpenCatalog != nil {
 		wanted.Version = version

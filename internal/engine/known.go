@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
@@ -69,10 +68,10 @@ func (e *Engine) recall(ctx context.Context, own *record.Record, known plan.Know
 			return known, err
 		}
 	}
-	users := map[string][]*unstructured.Unstructured{}
+	users := map[plan.UserScope]plan.Users{}
 	maps.Copy(users, known.Users)
-	for _, namespace := range lack.Users {
-		if users[namespace], err = observe.Users(ctx, e.client, namespace); err != nil {
+	for _, scope := range lack.Users {
+		if users[scope], err = observe.Users(ctx, e.client, scope); err != nil {
 			return known, err
 		}
 	}

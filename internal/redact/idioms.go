@@ -18,8 +18,9 @@ var idioms = regexp.MustCompile(strings.Join([]string{
 	`(?i:identified|set password)\b[^;]*?(?i:\bby|\bas|=)\s*(?i:password\s*\(?)?['"]([^'"]+)['"]`,
 	`\.auth\(["'][^"']+["'], *["']([^"']+)`,
 
-	// The files of Redis, JAAS, PgBouncer, HAProxy and their like, and a variable whose value comes before its name.
+	// The files of Redis, PostgreSQL, JAAS, PgBouncer, HAProxy and their like, and a variable whose value comes before its name.
 	`\buser .*? >(\S+)`,
+	`(?m:^[ \t]*[\w.*/-]+:(?:\d+|\*):[\w.*-]+:[\w.*@-]+:(\S+)$)`,
 	`\buser_\w+="([^"]+)"`,
 	`(?m:^"[\w.-]+" +"([^"]+)")`,
 	`(?m:^[ \t]*(?:user|machine|login)\b.*passw(?:or)?d +([^\s"']+))`,

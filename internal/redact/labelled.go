@@ -124,3 +124,28 @@ func isAssigned(label, between, bare string) bool {
 }
 
 func isFlag(label string) bool { return strings.HasPrefix(strings.TrimSpace(label), "-") }
+
+// InValues returns the texts that a chart's values have under keys that are named as passwords are.
+// Those are passwords in whatever syntax a template then puts them.
+func InValues(values map[string]any) (secrets []string) {
+	var walk func(label, parent string, node any)
+	walk = func(label, parent string, node any) {
+		switch node := node.(type) {
+		case string:
+			// A map of passwords has users for keys.
+			if IsCredential(label, node) || (label == "value" || strings.HasSuffix(strings.ToLower(parent), "passwords")) && IsCredential(parent, node) {
+				secrets = append(secrets, node)
+			}
+		case []any:
+			for _, item := range node {
+				walk(label, parent, item)
+			}
+		case map[string]any:
+			for key, inner := range node {
+				walk(key, label, inner)
+			}
+		}
+	}
+	walk("", "", values)
+	return secrets
+}

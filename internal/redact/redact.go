@@ -68,3 +68,20 @@ var (
 	longToken       = regexp.MustCompile(`([^\s"'<>=:,;/@()\[\]{}]{8,})(:\s|\(|=\b)?`)
 	scatteredDigits = regexp.MustCompile(`\d\D+\d`)
 )
+
+// Counterparts returns what stands in a text where another version of it has a hidden password. That is the password before or after it.
+func Counterparts(text, hidden string) (secrets []string) {
+	for line := range strings.SplitSeq(hidden, "\n") {
+		before, after, found := strings.Cut(line, Hidden)
+		if !found || len(strings.TrimSpace(before+after)) < shortest && line != hidden {
+			continue
+		}
+		for other := range strings.SplitSeq(text, "\n") {
+			rest, starts := strings.CutPrefix(other, before)
+			if middle, ends := strings.CutSuffix(rest, after); starts && ends && !setting.MatchString(middle) && !strings.ContainsAny(middle, " \t") {
+				secrets = append(secrets, middle)
+			}
+		}
+	}
+	return secrets
+}

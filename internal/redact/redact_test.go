@@ -2,6 +2,7 @@ package redact_test
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,6 +61,7 @@ func TestThePasswordsInAText(t *testing.T) {
 		"keytool -storepass «zebrahorse» -keypass «zebrafoal» -list\n-srcstorepass\n«zebramare»",
 		"api_url: https://hooks.example.com/services/T024BE7LD/B01ABCDEF/«kqZrTbWmXcLpVnHsDfGjYuEa»",
 		"sentinel auth-pass «mymaster horse-one1»\nauth_pass «horse-two2»\nbindpw «horse-three3»",
+		"db:5432:shop:bob:«tulips»\n*:*:*:alice:«roses»\nfe80:1:2:3",
 		"existingSecret: shop-db2",
 		"--ask-password\n--verbose",
 		"ALLOW_EMPTY_PASSWORD=true",
@@ -78,5 +80,23 @@ func TestHider(t *testing.T) {
 	const want = `a (hidden) "(hidden)" (hidden)`
 	if got := hide(`a abcdef "abcdef\n" YWJjZA==`); got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestThePasswordsInValues(t *testing.T) {
+	type object = map[string]any
+	got := redact.InValues(object{
+		"db":    object{"password": "one1", "existingSecret": "shop-db", "host": "db", "passwords": object{"bob": "two2"}},
+		"token": object{"value": "three", "audience": "shop"},
+		"users": []any{object{"name": "bob", "pass": "four"}},
+	})
+	if slices.Sort(got); !slices.Equal(got, []string{"four", "one1", "three", "two2"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestWhatStandsInThePlaceOfAPassword(t *testing.T) {
+	if got := redact.Counterparts("bob|tulips|rw\nalice|none|r\nroses", "bob|(hidden)|rw\n(hidden)"); !slices.Equal(got, []string{"tulips"}) {
+		t.Errorf("got %q", got)
 	}
 }

@@ -38,7 +38,7 @@ type Release struct {
 	Generated map[string]string `json:"generated,omitempty"`
 	// GeneratedValues is the generated values. In a record of format 1 they are in Generated, with no places.
 	GeneratedValues []GeneratedValue `json:"draws,omitempty"`
-	// Concealed is the generated values that a plan must not show: its own, and those of the revision that it follows.
+	// Concealed is the given and generated passwords that a plan must not show: its own, and those of the revision that it follows.
 	Concealed []string `json:"-"`
 	// Repeats, if set, is the last revision, since which no chart and no chart's values have changed.
 	Repeats *Release `json:"-"`

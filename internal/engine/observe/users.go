@@ -15,28 +15,34 @@ import (
 	"github.com/davit-k8s/davit/internal/kube"
 )
 
-// userKinds is those whose objects refer to Secrets, ConfigMaps, accounts and classes.
-var userKinds = strings.Fields("deployments.v1.apps statefulsets.v1.apps daemonsets.v1.apps cronjobs.v1.batch ingresses.v1.networking.k8s.io pods.v1. serviceaccounts.v1.")
+// The kinds whose objects refer to Secrets, ConfigMaps, accounts and classes.
+var (
+	userKinds    = strings.Fields("deployments.v1.apps statefulsets.v1.apps daemonsets.v1.apps cronjobs.v1.batch ingresses.v1.networking.k8s.io pods.v1. serviceaccounts.v1.")
+	storageKinds = strings.Fields("persistentvolumes.v1. storageclasses.v1.storage.k8s.io")
+)
 
-// Users returns a namespace's objects of those kinds that nothing owns and that have not ended. It leaves out a kind that may not be listed.
-func Users(ctx context.Context, client *kube.Client, namespace string) (found []*unstructured.Unstructured, err error) {
+// Users returns the objects of those kinds that nothing owns and that have not ended.
+func Users(ctx context.Context, client *kube.Client, scope plan.UserScope) (plan.Users, error) {
+	var users plan.Users
 	kinds := userKinds
-	if namespace == plan.Storage {
-		kinds, namespace = []string{"persistentvolumes.v1.", "storageclasses.v1.storage.k8s.io"}, ""
+	if scope.Storage {
+		kinds = storageKinds
 	}
 	for _, kind := range kinds {
 		resource, _ := schema.ParseResourceArg(kind)
-		all, err := listIn(ctx, client, *resource, namespace)
-		if err != nil {
-			return nil, err
+		all, err := listIn(ctx, client, *resource, scope.Namespace)
+		if apierrors.IsForbidden(err) {
+			users.Unseen = append(users.Unseen, resource.Resource)
+		} else if err != nil {
+			return users, fmt.Errorf("list %s: %w", resource.Resource, err)
 		}
 		for i := range all {
 			if len(all[i].GetOwnerReferences()) == 0 && all[i].GetDeletionTimestamp() == nil && !ready.HasEnded(&all[i]) {
-				found = append(found, &all[i])
+				users.Objects = append(users.Objects, &all[i])
 			}
 		}
 	}
-	return found, nil
+	return users, nil
 }
 
 func listIn(ctx context.Context, client *kube.Client, resource schema.GroupVersionResource, namespace string) (items []unstructured.Unstructured, err error) {
@@ -47,8 +53,5 @@ func listIn(ctx context.Context, client *kube.Client, resource schema.GroupVersi
 		}
 		return err
 	})
-	if err != nil && !apierrors.IsForbidden(err) {
-		return nil, fmt.Errorf("list the %s in namespace %s: %w", resource.Resource, namespace, err)
-	}
-	return items, nil
+	return items, err
 }

@@ -98,7 +98,7 @@ var (
 	})
 	ClaimTemplateChanged = finding.Define(finding.Definition{
 		Code: "ClaimTemplateChanged", Severity: finding.Blocking,
-		Meaning: "A StatefulSet's volume claim template is added, renamed or removed, or changes in a way that its claims cannot follow. Waived, the claims stay as they are.",
+		Meaning: "A StatefulSet's volume claim template is added, renamed or removed, or changes in a way that its claims cannot follow; or a workload becomes another kind, with other claims. Waived, the claims stay as they are.",
 	})
 	ChangeIgnored = finding.Define(finding.Definition{
 		Code: "ChangeIgnored", Severity: finding.Warning,

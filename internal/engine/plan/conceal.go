@@ -40,10 +40,20 @@ func (p *Plan) conceal(target *Target) {
 	hide := redact.Hider(secrets)
 	for i, c := range p.Changes {
 		for j, d := range c.Diff {
-			c.Diff[j].From, c.Diff[j].To = concealed(d.From, hide), concealed(d.To, hide)
+			from, to := concealed(d.From, hide), concealed(d.To, hide)
+			c.Diff[j].From, c.Diff[j].To = concealedLike(from, to), concealedLike(to, from)
 			p.Changes[i].Conceals = p.Changes[i].Conceals || !reflect.DeepEqual(d.From, c.Diff[j].From)
 		}
 	}
+}
+
+// concealedLike hides the words of a text that stand where its other version has a password.
+func concealedLike(value, other any) any {
+	text, isText := value.(string)
+	if hidden, _ := other.(string); isText {
+		return redact.Hider(redact.Counterparts(text, hidden))(text)
+	}
+	return value
 }
 
 // formerlyGenerated returns the words that an adoption replaces and that the earlier chart may have generated. No record says which it did.

@@ -69,6 +69,7 @@ func (d *Draft) Review(answers Answers) Questions {
 		}
 		d.reviewOrphans(o, answers.Orphans)
 		d.reviewOrdinals(o)
+		d.reviewNewKind(o)
 	}
 	d.noteSpentHooks()
 	d.reviewLeaving(answers)

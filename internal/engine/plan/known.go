@@ -22,8 +22,8 @@ type Known struct {
 	// Autoscalers is by namespace.
 	Autoscalers map[string]Autoscalers
 	Claims      Listing
-	// Users is the objects that may refer to what leaves the install, by namespace. A class's are under "".
-	Users map[string][]*unstructured.Unstructured
+	// Users is the objects that may refer to what leaves the install.
+	Users map[UserScope]Users
 	// ValueStores is nil until it is read.
 	ValueStores *ValueStores
 }
@@ -69,9 +69,10 @@ type Lack struct {
 	Inventories     bool
 	// Sharers is those to read the record of, or if that is known, the manifests.
 	Sharers []release.ID
-	// Autoscalers, Claims and Users are the namespaces in which to read those.
-	Autoscalers, Claims, Users []string
-	ValueStores                bool
+	// Autoscalers and Claims are the namespaces in which to read those.
+	Autoscalers, Claims []string
+	Users               []UserScope
+	ValueStores         bool
 }
 
 // Any reports whether anything is lacking.

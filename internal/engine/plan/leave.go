@@ -103,11 +103,8 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 			}}
 			// Going back from a run that did not finish is no request to delete what was there before it.
 			l.Keep = l.Keep || d.plan.Operation != record.Uninstall && slices.Contains(d.state.Record.Adopted, entry.Ref)
-			user := d.userOf(l.Ref)
-			if user == "" && l.Against(l.live).Action == Delete {
-				user = d.outsideUserOf(l.Ref)
-			}
-			l.Keep = l.Keep || user != ""
+			needed := d.neededBecause(l)
+			l.Keep = l.Keep || needed != ""
 			if l.write = l.Against(l.live); l.write.Action == "" {
 				d.noteUnmarked(l, entry)
 				continue
@@ -117,8 +114,8 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 			l.row = Change{Action: l.write.Action, Ref: l.Ref, Note: l.write.Note}
 			if l.row.Action == Keep && l.row.Note == "" && d.outlivesUninstall(entry) {
 				l.row.Note = "a hook made it"
-			} else if l.row.Action == Keep && l.row.Note == "" && user != "" {
-				l.row.Note = user + " still refers to it"
+			} else if l.row.Action == Keep && l.row.Note == "" {
+				l.row.Note = needed
 			}
 			if d.note(l.write.Findings...); l.IsCRD() {
 				d.leaveCRD(l)

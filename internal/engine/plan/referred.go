@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
@@ -15,13 +16,28 @@ import (
 // subscripts also matches the hyphen of service-account.
 var subscripts = regexp.MustCompile(`\[[^\]]*\]|-`)
 
-// userOf names an object that the install still wants, or one that it keeps, and that cannot do without a Secret, a ConfigMap, an account or a
-// class, or returns "". A chart stops rendering its own Secret when it is told to use an existing one, even if that is the same.
-func (d *Draft) userOf(ref release.Ref) string {
-	isClass := isClass(ref)
-	if !generated.HasKeys(ref) && !ref.IsCore("ServiceAccount") && !isClass {
+// neededBecause says why a Secret, a ConfigMap, an account or a class that leaves the install must stay, or returns "".
+func (d *Draft) neededBecause(l *leaver) string {
+	if !generated.HasKeys(l.Ref) && !l.IsCore("ServiceAccount") && !isClass(l.Ref) {
 		return ""
 	}
+	user, unseen := d.userOf(l.Ref), []string(nil)
+	if user == "" && !d.plan.Options.DeleteKept && l.Against(l.live).Action == Delete {
+		user, unseen = d.outsideUserOf(l.Ref)
+	}
+	switch {
+	case user != "":
+		return user + " still refers to it"
+	case len(unseen) > 0:
+		return "you may not list " + prose.Some(unseen, 3) + ", which may refer to it"
+	}
+	return ""
+}
+
+// userOf names an object that the install still wants, or one that it keeps, and that cannot do without another, or returns "".
+// A chart stops rendering its own Secret when it is told to use an existing one, even if that is the same.
+func (d *Draft) userOf(ref release.Ref) string {
+	isClass := isClass(ref)
 	for o := range d.objects {
 		after := cmp.Or(o.write.After, o.live, o.Manifest)
 		if (isClass || o.Namespace == ref.Namespace) && !o.IsCRD() && (refersTo(after, ref) || keepsOldPods(after) && refersTo(o.live, ref)) {
@@ -60,30 +76,48 @@ func keepsOldPods(workload *unstructured.Unstructured) bool {
 
 func isClass(ref release.Ref) bool { return ref.IsBuiltIn() && strings.HasSuffix(ref.Kind, "Class") }
 
-// Storage stands for the cluster's volumes and storage classes, where Users has a namespace.
-const Storage = "/storage"
+// UserScope is where to look for the users of an object: in a namespace, in all if that is empty, or among volumes and storage classes.
+type UserScope struct {
+	Namespace string
+	Storage   bool
+}
 
-// outsideUserOf is userOf for the objects that are not the install's.
-func (d *Draft) outsideUserOf(ref release.Ref) string {
-	if !generated.HasKeys(ref) && !ref.IsCore("ServiceAccount") && !isClass(ref) || d.plan.Options.DeleteKept {
-		return ""
-	}
-	places := []string{ref.Namespace}
+// Users is the objects in a scope that may refer to others. Unseen is the resources that may not be listed there.
+type Users struct {
+	Objects []*unstructured.Unstructured
+	Unseen  []string
+}
+
+// outsideUserOf is userOf for the objects that are not the install's. If it finds none, it returns the resources in which it could not look.
+func (d *Draft) outsideUserOf(ref release.Ref) (user string, unseen []string) {
+	scopes := []UserScope{{Namespace: ref.Namespace}}
 	if ref.IsCore("Secret") {
-		places = append(places, Storage)
+		scopes = append(scopes, UserScope{Storage: true})
 	}
-	for _, place := range places {
-		users, read := d.state.Users[place]
+	for _, scope := range scopes {
+		users, read := d.state.Users[scope]
 		if !read {
-			d.lack.add(Lack{Users: []string{place}})
+			d.lack.add(Lack{Users: []UserScope{scope}})
 		}
-		for _, user := range users {
-			if d.outlasts(user) && refersTo(user, ref) && (place != Storage || mentions(user, ref.Namespace)) {
-				return release.RefOf(user).String()
+		for _, object := range users.Objects {
+			if d.outlasts(object) && refersTo(object, ref) && (!scope.Storage || mentions(object, ref.Namespace)) {
+				return release.RefOf(object).String(), nil
 			}
 		}
+		// A namespace's administrator can never list volumes. One that needs a Secret of theirs has its claim there.
+		if len(users.Unseen) > 0 && (!scope.Storage || d.mayHaveClaims(ref.Namespace)) {
+			unseen = append(unseen, users.Unseen...)
+		}
 	}
-	return ""
+	return "", unseen
+}
+
+func (d *Draft) mayHaveClaims(namespace string) bool {
+	claims, read := d.state.Claims[namespace]
+	if !read {
+		d.lack.add(Lack{Claims: []string{namespace}})
+	}
+	return claims == nil || len(claims) > 0
 }
 
 // outlasts reports whether an object stays as it is. The plan has read those that it changes, prunes or takes over.

@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/ready"
+	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
@@ -102,6 +103,30 @@ func (d *Draft) reviewOrdinals(o *object) {
 	if first, end := span(o.write.After); wasEnd > was && end > first && (first > was && end > wasEnd || first < was && end < wasEnd) {
 		d.note(ClaimTemplateChanged.On(o.String(), "its first ordinal goes from %d to %d, so pods would start on other volumes, and leave their data behind", was, first).
 			WithFix("Keep spec.ordinals.start.").Or("Or add %s.", ClaimTemplateChanged.Allow(o.String())))
+	}
+}
+
+// reviewNewKind blocks a workload that replaces one of the same name and another kind, and that starts on claims of which the old one used none.
+func (d *Draft) reviewNewKind(o *object) {
+	if o.live != nil || !usesClaims(o.Ref, o.Manifest) || d.plan.Operation == record.Rollback {
+		return
+	}
+	usedBy := func(workload *unstructured.Unstructured) (names []string) {
+		for _, claim := range d.state.Claims[o.Namespace] {
+			if _, _, made := effect.ClaimOf(workload, claim.Name); made || slices.Contains(effect.MountedClaims(workload), claim.Name) {
+				names = append(names, claim.Name)
+			}
+		}
+		return names
+	}
+	for _, l := range d.leaving {
+		if l.Name != o.Name || l.Namespace != o.Namespace || l.write.Action != Delete || !l.IsWorkload() {
+			continue
+		}
+		if left := usedBy(l.live); len(left) > 0 && len(usedBy(o.Manifest)) == 0 {
+			d.note(ClaimTemplateChanged.On(o.String(), "it replaces a %s, and its pods would start on other, empty volumes, leaving their data in %s", l.Kind, prose.Some(left, 3)).
+				WithFix("Keep the kind, or have it mount the old claim.").Or("Or add %s.", ClaimTemplateChanged.Allow(o.String())))
+		}
 	}
 }
 

@@ -283,8 +283,8 @@ func (w *world) manifests(revisions ...record.Revision) plan.Manifests {
 
 // supply adds to a state what a draft lacked, and nothing else.
 func (w *world) supply(state *plan.State, lack plan.Lack) {
-	for _, namespace := range lack.Users {
-		users := map[string][]*unstructured.Unstructured{namespace: nil}
+	for _, scope := range lack.Users {
+		users := map[plan.UserScope]plan.Users{scope: {}}
 		maps.Copy(users, state.Users)
 		state.Users = users
 	}

@@ -1,24 +1,29 @@
 package chart
 
 import (
+	"cmp"
 	"context"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/redact"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
-// keepEmptied leaves a generated value in a Secret's key that the chart now renders empty, as a filled placeholder is left.
-// Emptying the key in the cluster lets go of it.
+// keepEmptied leaves a generated value in a Secret's key that the chart now renders empty, as a filled placeholder is left,
+// or that it leaves out although its pods read that key. Emptying the key in the cluster lets go of it.
 func (g *generation) keepEmptied(ctx context.Context, result *settled) error {
 	for i := range result.Documents {
 		ref := result.ref(i)
 		if !ref.IsCore("Secret") || g.past.applied[ref] == nil {
 			continue
 		}
+		g.restoreReadKeys(result, i)
 		fields := result.fieldsOf(i)
 		for _, path := range slices.Sorted(maps.Keys(fields)) {
 			at := place{ref, path}
@@ -38,12 +43,49 @@ func (g *generation) keepEmptied(ctx context.Context, result *settled) error {
 				Function: generated.UnknownFunction, Places: []release.Place{{Object: ref, Path: path, Text: []byte(text)}},
 			})
 			if !g.rerun {
-				result.findings = append(result.findings, GeneratedValueKept.On(ref.String(), "%s keeps its generated value, although the chart now leaves it empty", path).
+				result.findings = append(result.findings, GeneratedValueKept.On(ref.String(), "%s keeps its generated value, although the chart now gives it none", path).
 					WithFix("Set it in the chart's values. If it should be empty, empty it in the Secret."))
 			}
 		}
 	}
 	return nil
+}
+
+// restoreReadKeys gives a rendered Secret, empty, the generated keys that it has lost and that its chart's pods still read.
+// That happens when a chart is told to use an existing Secret, and that is its own.
+func (g *generation) restoreReadKeys(result *settled, document int) {
+	ref := result.ref(document)
+	for path := range generated.FieldsOf(g.past.applied[ref]) {
+		key, isKey := generated.KeyOf(path)
+		if _, has := result.fieldsOf(document)[path]; has || !isKey || !g.wasGenerated(place{ref, path}) || !result.readsKey(ref, key) {
+			continue
+		}
+		secret := result.Documents[document].Object
+		if secret.Object["data"] == nil {
+			secret.Object["data"] = map[string]any{}
+		}
+		_ = unstructured.SetNestedField(secret.Object, "", "data", key)
+		result.fields = nil
+	}
+}
+
+// keyReference matches the end of the path at which a variable or a volume names a Secret's key.
+var keyReference = regexp.MustCompile(`\.(items\[\d+\]\.)?key$`)
+
+// readsKey reports whether some rendered object names a key of a Secret.
+func (r *rendering) readsKey(secret release.Ref, key string) bool {
+	for i := range r.Documents {
+		fields := r.fieldsOf(i)
+		for path, field := range fields {
+			if field.Text != key || r.ref(i).Namespace != secret.Namespace {
+				continue
+			}
+			if parent := keyReference.ReplaceAllString(path, ""); cmp.Or(fields[parent+".name"].Text, fields[parent+".secretName"].Text) == secret.Name {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // wasGenerated reports whether all of a place's last value was generated. Helm's record shows that only by having it in none of its values.
