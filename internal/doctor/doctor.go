@@ -16,6 +16,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/redact"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -105,6 +106,7 @@ type exam struct {
 
 func (e *exam) report(code finding.Code, object release.Ref, api API, format string, args ...any) *Finding {
 	f := &Finding{Finding: code.On(object.String(), format, args...), OLM: api, namespace: object.Namespace}
+	f.Cause = redact.Message(f.Cause)
 	e.found = append(e.found, f)
 	return f
 }

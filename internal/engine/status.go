@@ -3,12 +3,15 @@ package engine
 import (
 	"context"
 	"slices"
+	"sync"
 
+	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/release/generated"
 )
 
 // Status is how an install's latest revision stands in the cluster.
@@ -49,8 +52,13 @@ func (e *Engine) Status(ctx context.Context, id release.ID) (*Status, error) {
 		}
 	}
 	unready := slices.DeleteFunc(slices.Clone(standing.Objects), func(o *plan.ObjectStanding) bool { return o.Ready })
+	passwords := sync.OnceValue(func() []string { return slices.Concat(fields.SecretValues(state.Live), generated.Exposed(rel)) })
 	err = kube.Each(ctx, unready, func(ctx context.Context, o *plan.ObjectStanding) error {
-		o.Details = observe.Diagnose(ctx, e.client, state.Live[o.Ref]).Details
+		hide := fields.Quoting(state.Live[o.Ref], passwords())
+		o.Message = hide(o.Message)
+		for _, line := range observe.Diagnose(ctx, e.client, state.Live[o.Ref]).Details {
+			o.Details = append(o.Details, hide(line))
+		}
 		return ctx.Err()
 	})
 	return &Status{Record: state.Record, Release: rel, Standing: standing}, err

@@ -9,7 +9,7 @@ import (
 
 // The labels of passwords and their like. The doubtful ones are also given to the names of objects, and to settings.
 const (
-	certain = `(?i:pass(?:word|wd|phrase)?s?|pwd?|token|credentials|(?:master|cli_)auth|x-auth|(?:slack_?api|webhook|slack)_?url|(?:auth|client|jwt|shared|session|cookie)[_.-]?secret|` +
+	certain = `(?i:pass(?:word|wd|phrase)?s?|pwd?|token|authtok|credentials|(?:master|cli_)auth|x-auth|(?:slack_?api|webhook|slack)_?url|(?:auth|client|jwt|shared|session|cookie)[_.-]?secret|` +
 		`(?:api|access|secret|private|encryption|license|master|account|auth|routing|service|signing)[_.-]?key)`
 	doubtful   = `(?i:secret|auth|cookie|cred(?:ential|s)?|[_-]key)`
 	credential = `(?:` + certain + `|` + doubtful + `)`
@@ -37,13 +37,14 @@ var (
 
 // IsCredential reports whether a value is likely a password, going by the name that it stands under.
 func IsCredential(name, value string) bool {
-	match := credentialName.FindStringSubmatch(name)
+	// A file that contains nothing but a password is named for it.
+	match := credentialName.FindStringSubmatch(strings.TrimSuffix(name, ".txt"))
 	if match == nil || setting.MatchString(value) || aboutCredential.MatchString(match[2]) {
 		return false
 	}
 	// A variable contains the thing itself, unless its value is made of words as a name is.
 	variable := match[2] == "" && match[1] == strings.ToUpper(match[1]) && len(value) >= 8 && !strings.ContainsAny(value, "-./")
-	return certainName.MatchString(name) || variable || !IsOrdinary(value)
+	return certainName.MatchString(match[0]) || variable || !IsOrdinary(value)
 }
 
 // Labelled returns the passwords in a configuration file, a script, a command line or a URL.
@@ -93,6 +94,11 @@ func underLabels(text string) (secrets []string) {
 		case yamlLabel.MatchString(line):
 			label, _, _ = strings.Cut(value, ":")
 			depth = indent
+		case indent > depth && strings.HasSuffix(strings.ToLower(label), "passwords") && yamlKey.MatchString(line):
+			// A map of passwords has users for keys.
+			if _, password, _ := strings.Cut(value, ": "); IsCredential(label, password) {
+				secrets = append(secrets, strings.Trim(password, `"'`))
+			}
 		case indent <= depth || yamlKey.MatchString(line):
 			label = ""
 		case IsCredential(label, value):

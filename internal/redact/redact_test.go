@@ -1,6 +1,7 @@
 package redact_test
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -62,6 +63,8 @@ func TestThePasswordsInAText(t *testing.T) {
 		"api_url: https://hooks.example.com/services/T024BE7LD/B01ABCDEF/«kqZrTbWmXcLpVnHsDfGjYuEa»",
 		"sentinel auth-pass «mymaster horse-one1»\nauth_pass «horse-two2»\nbindpw «horse-three3»",
 		"db:5432:shop:bob:«tulips»\n*:*:*:alice:«roses»\nfe80:1:2:3",
+		"passwords:\n  admin: «winter2024!»\nhost: shop\nldap_default_authtok = «tulips»",
+		"sqlcmd -U sa -P «tulips»\nldapsearch -D cn=admin -w «roses»",
 		"existingSecret: shop-db2",
 		"--ask-password\n--verbose",
 		"ALLOW_EMPTY_PASSWORD=true",
@@ -98,5 +101,12 @@ func TestThePasswordsInValues(t *testing.T) {
 func TestWhatStandsInThePlaceOfAPassword(t *testing.T) {
 	if got := redact.Counterparts("bob|tulips|rw\nalice|none|r\nroses", "bob|(hidden)|rw\n(hidden)"); !slices.Equal(got, []string{"tulips"}) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestThePasswordsInAMessage(t *testing.T) {
+	const message = `secret "shop-db2" not found; token expired; dial pg://app:%s@db, app:%[1]s@tcp(db) and host=db password=%[1]s`
+	if got, want := redact.Message(fmt.Sprintf(message, "tulips")), fmt.Sprintf(message, redact.Hidden); got != want {
+		t.Errorf("got %s", got)
 	}
 }

@@ -70,12 +70,15 @@ func (r *Run) await(ctx context.Context, t *task, op plan.Await) (*Wait, error) 
 			return state.Ready || state.Failed
 		})
 	}
+	if !op.IsBuiltIn() {
+		state.Message = r.concealed(op.Ref, state.Message)[0]
+	}
 	wait := &Wait{Object: op.Ref, Message: state.Message, Details: t.wait.Details, Readiness: op.Readiness}
 	if op.IsWorkload() && (state.Failed || r.timeToExplain(t)) {
 		diagnosis := observe.Diagnose(ctx, r.Client, live)
 		if ctx.Err() == nil {
 			terminal := diagnosis.Terminal && (!op.Hooked || !diagnosis.Crashing)
-			wait.Details, state.Failed = diagnosis.Details, state.Failed || terminal
+			wait.Details, state.Failed = r.concealed(op.Ref, diagnosis.Details...), state.Failed || terminal
 		}
 	}
 	if state.Failed {

@@ -143,6 +143,6 @@ func (r *Run) rewindLocked(last *task, early *earlyFailureError) {
 
 func (r *Run) showLogs(ctx context.Context, t *task, op plan.ShowLogs) {
 	if live := r.known(op.Ref); live != nil {
-		r.report(t, progress.Event{Kind: progress.Logged, Object: op.Ref, Logs: observe.Logs(ctx, r.Client, live)})
+		r.report(t, progress.Event{Kind: progress.Logged, Object: op.Ref, Logs: r.concealedLogs(op.Ref, observe.Logs(ctx, r.Client, live))})
 	}
 }

@@ -49,7 +49,8 @@ type Run struct {
 	tasks []*task
 	wake  chan struct{}
 	// attempts is the goroutines of the running tasks.
-	attempts sync.WaitGroup
+	attempts  sync.WaitGroup
+	passwords func() []string
 
 	mu sync.Mutex
 	// live is the last known state of each object.
@@ -119,7 +120,7 @@ const (
 // New prepares a run. Nothing happens until Advance.
 func New(p *plan.Plan, config Config) *Run {
 	r := &Run{Config: config, plan: p, wake: make(chan struct{}, 1), live: maps.Clone(p.Live), undisturbed: map[release.Ref]*unstructured.Unstructured{}}
-	r.looks = map[effect.Scope]*look{}
+	r.looks, r.passwords = map[effect.Scope]*look{}, sync.OnceValue(p.Passwords)
 	for _, step := range p.Steps {
 		t := &task{Step: step, blocked: len(step.After), pauses: retryPauses()}
 		for _, i := range step.After {

@@ -45,6 +45,25 @@ func entriesOf(secret map[string]any) (values []any) {
 	return values
 }
 
+// SecretValues returns the passwords in those of some objects that are Secrets.
+func SecretValues(objects map[release.Ref]*unstructured.Unstructured) (secrets []string) {
+	for ref, object := range objects {
+		if ref.IsCore("Secret") {
+			secrets = append(secrets, PasswordsIn(object)...)
+		}
+	}
+	return secrets
+}
+
+// Quoting returns a function that makes safe to print what an object's controller, pods or events say. It hides some known passwords and the object's own.
+func Quoting(about *unstructured.Unstructured, known []string) func(string) string {
+	// A password such as "postgres" may be part of the name, which the message needs, and whose gap would give it away.
+	hide := redact.Hider(slices.DeleteFunc(slices.Concat(known, PasswordsIn(about)), func(secret string) bool {
+		return about != nil && strings.Contains(about.GetNamespace()+"/"+about.GetName(), secret)
+	}))
+	return func(message string) string { return redact.Message(hide(message)) }
+}
+
 // PasswordsIn returns the values of an object, which may be nil, that are labelled as passwords. In a Secret, all but the ordinary ones count.
 func PasswordsIn(object *unstructured.Unstructured) (secrets []string) {
 	all := generated.FieldsOf(object)

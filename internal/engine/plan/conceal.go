@@ -18,17 +18,7 @@ func (p *Plan) conceal(target *Target) {
 	if p.Release == nil || !slices.ContainsFunc(p.Changes, shown) {
 		return
 	}
-	secrets := slices.Concat(p.Release.Concealed, target.Concealed)
-	for ref, claim := range p.claims {
-		if ref.IsCore("Secret") {
-			secrets = append(secrets, fields.PasswordsIn(claim.Manifest)...)
-		}
-	}
-	for ref, live := range p.Live {
-		if ref.IsCore("Secret") {
-			secrets = append(secrets, fields.PasswordsIn(live)...)
-		}
-	}
+	secrets := slices.Concat(p.Passwords(), target.Concealed)
 	for _, c := range p.Changes {
 		if claim := p.claims[c.Ref]; claim != nil && shown(c) {
 			secrets = slices.Concat(secrets, fields.PasswordsIn(p.Live[c.Ref]), fields.PasswordsIn(claim.Manifest))
@@ -45,6 +35,20 @@ func (p *Plan) conceal(target *Target) {
 			p.Changes[i].Conceals = p.Changes[i].Conceals || !reflect.DeepEqual(d.From, c.Diff[j].From)
 		}
 	}
+}
+
+// Passwords returns those that the install's Secrets have or get, and those that its charts were given or have generated.
+func (p *Plan) Passwords() []string {
+	secrets := fields.SecretValues(p.Live)
+	if p.Release != nil {
+		secrets = append(secrets, p.Release.Concealed...)
+	}
+	for ref, claim := range p.claims {
+		if ref.IsCore("Secret") {
+			secrets = append(secrets, fields.PasswordsIn(claim.Manifest)...)
+		}
+	}
+	return secrets
 }
 
 // concealedLike hides the words of a text that stand where its other version has a password.

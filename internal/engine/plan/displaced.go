@@ -71,10 +71,12 @@ func (c *Claim) ownPasswordsLost(w *Write, live *unstructured.Unstructured, disp
 // losesGenerated reports whether a key's new text lacks a value that a chart generated there, and has no other in its place.
 func (c *Claim) losesGenerated(w *Write, live *unstructured.Unstructured, path, before, after string) bool {
 	lost := func(text string) bool { return strings.Contains(before, text) && !strings.Contains(after, text) }
-	switch {
-	case slices.ContainsFunc(c.By.generated, func(gen release.GeneratedValue) bool {
+	// A list of passwords keeps generated ones when it loses one.
+	lands := slices.ContainsFunc(c.By.generated, func(gen release.GeneratedValue) bool {
 		return generated.Lands(gen, release.Place{Object: c.Ref, Path: path})
-	}):
+	})
+	switch {
+	case lands && (!c.IsCore("Secret") || len(minus(redact.Random(after), redact.Random(before))) > 0 || !slices.ContainsFunc(redact.Random(before), lost)):
 		return false
 	case !release.MarkOf(live).OwnedBy(c.By.ID):
 		// Helm's record does not say what was generated, so a word that looks random counts: in a ConfigMap, only one that is a whole value.

@@ -70,7 +70,7 @@ func (d *Draft) writes() []gated {
 	}
 	for _, c := range d.components {
 		for _, h := range c.hooks {
-			if removal := h.removal(); h.remade(h.live) && removal.Against(h.live).Action == Delete {
+			if removal := h.removal(); h.cleanUp.Action == Delete || h.remade(h.live) && removal.Against(h.live).Action == Delete {
 				all = append(all, gated{removal.EffectOn(h.live), h.Place, &h.row})
 			} else if h.write.After != nil && !h.inPlace {
 				all = append(all, gated{h.write.EffectOn(h.live, nil), h.Place, &h.row})

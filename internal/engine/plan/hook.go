@@ -22,6 +22,8 @@ type hook struct {
 	inPlace bool
 	// twin means that the component has an ordinary object of the same name, which stands for it.
 	twin bool
+	// cleanUp is what its success does to an object that is there before the run.
+	cleanUp Write
 }
 
 func (h *hook) removal() *Departure {
@@ -157,6 +159,9 @@ func (d *Draft) draftHooks(c release.Component, specs []release.Hook) []*hook {
 			h.row = Change{Action: RunHook, Ref: h.Ref}
 			d.note(slices.DeleteFunc(h.write.Findings, func(f finding.Finding) bool { return !f.Blocks() && remade })...)
 		}
+		if h.inPlace && h.deletes(release.OnSuccess) {
+			h.cleanUp = h.removal().Against(h.live)
+		}
 		hooks = append(hooks, h)
 	}
 	return hooks
@@ -203,10 +208,13 @@ func (d *Draft) reviewed(yield func(*object) bool) {
 	}
 }
 
-// noteSpentHooks tells of each hook whose finished object stays, so that it does nothing this time.
+// noteSpentHooks tells of each hook whose finished object stays, so that it does nothing this time, and of each existing object that a hook's success deletes.
 func (d *Draft) noteSpentHooks() {
 	for _, c := range d.components {
 		for _, h := range c.hooks {
+			if h.cleanUp.Action == Delete {
+				h.row.remark(strings.TrimSpace("is then deleted " + h.cleanUp.Note))
+			}
 			if h.inPlace && ready.HasEnded(h.live) && h.row.Action != Replace {
 				d.note(HookNotRun.On(h.String(), "it has run before, and its delete policy keeps it from being made again").
 					WithFix("To have it run, delete it before the run, or add %s to its policy.", release.BeforeCreation))

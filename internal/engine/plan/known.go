@@ -98,6 +98,7 @@ func (d *Draft) Lacks() Lack {
 	for _, c := range d.components {
 		for _, h := range c.hooks {
 			lack.add(h.write.Lack)
+			lack.add(h.cleanUp.Lack)
 		}
 	}
 	for _, l := range d.leaving {

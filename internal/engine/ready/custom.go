@@ -33,6 +33,8 @@ func conditionsOf(live *unstructured.Unstructured) []kstatus.BasicCondition {
 			c.Status = "False"
 		case "unknown":
 			c.Status = "Unknown"
+		case "degraded":
+			c.Status = "Degraded"
 		default:
 			return
 		}
@@ -111,4 +113,30 @@ func unavailable(c *kstatus.BasicCondition) string {
 		return "not Available"
 	}
 	return "not Available: " + strings.TrimPrefix(reason(c.Reason, c.Message), ": ")
+}
+
+// The ways in which operators say that something is wrong, and for which no run waits: they may be about a part that it does not change.
+var (
+	badIfTrue  = strings.Fields("Degraded Failed Failure Error ReconcileError ReconcileFailed ReleaseFailed NotReady")
+	badIfFalse = strings.Fields("Available Healthy Reconciled ReconcileSuccess Synced Accepted Programmed")
+	badStates  = strings.Fields("failed failure error degraded unhealthy red")
+)
+
+// complaint returns what a custom resource's status says is wrong with it, or "".
+func complaint(live *unstructured.Unstructured) string {
+	ready := conditionOf(live, "Ready")
+	for _, c := range conditionsOf(live) {
+		// Some operators leave an old failure in place, so beside Ready only a degradation counts.
+		failed := c.Status == "True" && slices.Contains(badIfTrue, c.Type) && (ready == nil || c.Type == "Degraded")
+		if failed || c.Status == "Degraded" || c.Status == "False" && slices.Contains(badIfFalse, c.Type) {
+			return reason(fmt.Sprintf("%s is %s", c.Type, c.Status), cmp.Or(c.Message, c.Reason))
+		}
+	}
+	for _, path := range []string{"phase", "state", "status", "health", "health.status"} {
+		said, _, _ := unstructured.NestedString(live.Object, strings.Split("status."+path, ".")...)
+		if slices.Contains(badStates, strings.ToLower(said)) {
+			return fmt.Sprintf("status.%s is %s", path, said)
+		}
+	}
+	return ""
 }

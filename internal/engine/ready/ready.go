@@ -95,9 +95,11 @@ func (j Judge) Health(live, manifest *unstructured.Unstructured) State {
 	}
 	ref := release.RefOf(live)
 	phase, _, _ := unstructured.NestedString(live.Object, "status", "phase")
-	switch {
+	switch _, hasRule := j.rules[ref.GroupKind()]; {
 	case live.GetDeletionTimestamp() != nil:
 		return State{Message: "is being deleted"}
+	case !ref.IsBuiltIn() && !hasRule && complaint(live) != "":
+		return State{Message: complaint(live)}
 	case ref.GroupKind() == jobKind:
 		return jobHealth(live)
 	case ref.IsAPIService() && state.Notice != "":

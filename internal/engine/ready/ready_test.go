@@ -106,6 +106,11 @@ func TestHealthCountsWhatNoRunWaitsFor(t *testing.T) {
 		{"Job", started + "ready: 0, conditions: [{type: Complete, status: 'True'}]}", "spec: {}", "ready"},
 		{"APIService", "status: {}", "spec: {}", "waiting: not Available"},
 		{"APIService", "status: {conditions: [{type: Available, status: 'True'}]}", "spec: {}", "ready"},
+		{"Widget", "status: {conditions: [{type: Reconciled, status: 'False', message: no rights}]}", "spec: {}", "waiting: Reconciled is False: no rights"},
+		{"Widget", "status: {conditions: [{type: Ready, status: 'True'}, {type: Degraded, status: 'True'}]}", "spec: {}", "waiting: Degraded is True"},
+		{"Widget", "status: {conditions: [{type: Ready, status: 'True'}, {type: Failed, status: 'True'}]}", "spec: {}", "ready"},
+		{"Widget", "status: {health: red}", "spec: {}", "waiting: status.health is red"},
+		{"Widget", "status: {health: {status: Healthy}}", "spec: {}", "ready"},
 		{"PersistentVolumeClaim", "status: {phase: Lost}", "spec: {}", "waiting: has lost its volume"},
 		{"PersistentVolumeClaim", "status: {phase: Pending}", "spec: {}", "ready"},
 	} {
