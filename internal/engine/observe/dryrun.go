@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -77,8 +78,12 @@ func unversioned(object *unstructured.Unstructured) *unstructured.Unstructured {
 	return copied
 }
 
+// podTemplateDump matches the whole pod template that the server quotes when a Job's may not change.
+var podTemplateDump = regexp.MustCompile(`(spec\.template: )Invalid value: \S*\{.*\}: (field is immutable)`)
+
 // redact also hides the values that others keep in a Secret, which the server sees in a patch.
 func (r *rehearsal) redact(message string) string {
+	message = podTemplateDump.ReplaceAllString(message, "$1$2")
 	if message = fields.Redact(message, r.Manifest); r.Live != nil {
 		message = fields.Redact(message, r.Live)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -15,6 +16,9 @@ import (
 // OutdatedPods counts the pods of a ReplicaSet or a ReplicationController that are not as its template has them. Its status does not.
 func OutdatedPods(ctx context.Context, client *kube.Client, owner *unstructured.Unstructured) (count int64, err error) {
 	pods, err := listIn(ctx, client, schema.GroupVersionResource{Version: "v1", Resource: "pods"}, owner.GetNamespace())
+	if apierrors.IsForbidden(err) {
+		return 0, nil
+	}
 	wanted, _, _ := unstructured.NestedSlice(owner.Object, "spec", "template", "spec", "containers")
 	for _, container := range wanted {
 		// Admission adds a token's mount to each pod.
