@@ -45,6 +45,13 @@ func (e *Engine) Status(ctx context.Context, id release.ID) (*Status, error) {
 	}
 	standing := survey.Standing()
 	for _, o := range standing.Objects {
+		if o.Rerouted && o.Ready {
+			if none, err := observe.SelectsNoPod(ctx, e.client, state.Live[o.Ref]); err != nil {
+				return nil, err
+			} else if none {
+				o.Ready, o.Message = false, "selects no pod, since someone has added to its selector"
+			}
+		}
 		if o.Pods != nil && (o.Kind == "ReplicaSet" || o.Kind == "ReplicationController") {
 			if o.Pods.Outdated, err = observe.OutdatedPods(ctx, e.client, state.Live[o.Ref]); err != nil {
 				return nil, err

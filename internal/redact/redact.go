@@ -51,13 +51,13 @@ func IsOrdinary(value string) bool {
 }
 
 // Unlabelled returns the words of a text that read as passwords wherever they stand: those that mix capitals, small letters
-// and digits, as password rules demand, and long random ones. A word that is given a value is a name.
+// and digits, as password rules demand, a word with a year or a sign after it, and long random ones. A word that is given a value is a name.
 func Unlabelled(text string) (secrets []string) {
 	const shortestKey = 20
 	for _, match := range longToken.FindAllStringSubmatch(text, -1) {
 		word := match[1]
 		mixed := strings.ToLower(word) != word && strings.ToUpper(word) != word && strings.ContainsAny(word, "0123456789") && !strings.Contains(word, "0-9")
-		if match[2] == "" && mixed || slices.ContainsFunc(Random(word), func(part string) bool { return len(part) >= shortestKey && scatteredDigits.MatchString(part) }) {
+		if match[2] == "" && (mixed || wordAndNumber.MatchString(word)) || slices.ContainsFunc(Random(word), func(part string) bool { return len(part) >= shortestKey && scatteredDigits.MatchString(part) }) {
 			secrets = append(secrets, word)
 		}
 	}
@@ -66,6 +66,7 @@ func Unlabelled(text string) (secrets []string) {
 
 var (
 	longToken       = regexp.MustCompile(`([^\s"'<>=:,;/@()\[\]{}]{8,})(:\s|\(|=\b)?`)
+	wordAndNumber   = regexp.MustCompile(`^\pL{4,}(?:\d{3,}|\d+[!#%*?]+|[!#%*?]+\d+)$`)
 	scatteredDigits = regexp.MustCompile(`\d\D+\d`)
 )
 

@@ -65,6 +65,7 @@ func TestThePasswordsInAText(t *testing.T) {
 		"db:5432:shop:bob:«tulips»\n*:*:*:alice:«roses»\nfe80:1:2:3",
 		"passwords:\n  admin: «winter2024!»\nhost: shop\nldap_default_authtok = «tulips»",
 		"sqlcmd -U sa -P «tulips»\nldapsearch -D cn=admin -w «roses»",
+		"login bob «hunter2024» at server01, or «winter24!»",
 		"existingSecret: shop-db2",
 		"--ask-password\n--verbose",
 		"ALLOW_EMPTY_PASSWORD=true",
@@ -108,5 +109,25 @@ func TestThePasswordsInAMessage(t *testing.T) {
 	const message = `secret "shop-db2" not found; token expired; dial pg://app:%s@db, app:%[1]s@tcp(db) and host=db password=%[1]s`
 	if got, want := redact.Message(fmt.Sprintf(message, "tulips")), fmt.Sprintf(message, redact.Hidden); got != want {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestWhatStandsNearAPasswordsLabel(t *testing.T) {
+	for _, marked := range []string{
+		`"bindCredential": ["«tulips»"],` + "\n" + `"vendor": ["other"]`,
+		`"bindCredential": [` + "\n" + `  "«tulips»"`,
+		"CREATE USER app WITH PASSWORD\n  '«tulips»';\nGRANT ALL TO 'reader';",
+		`db.changeUserPassword("app", "«tulips»")`,
+		`echo "«db:5432:*:app:tulips»" > ~/.pgpass`,
+		`psql -c "ALTER USER app PASSWORD '«tulips»'" -h db`,
+		"setpassword bob «hunter2»",
+		`password_file = "shop.txt"`,
+		`export PGPASSWORD="${FROM_ENV}" PORT=5432`,
+		"# the password should be long",
+	} {
+		text, want := strings.NewReplacer("«", "", "»", "").Replace(marked), regexp.MustCompile("«.*?»").ReplaceAllString(marked, redact.Hidden)
+		if got := redact.Nearby(text); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }

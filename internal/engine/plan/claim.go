@@ -193,7 +193,7 @@ func (c *Claim) merged(w Write, live *unstructured.Unstructured, owners fields.O
 		}
 	}
 	if len(merged.Along) > 0 {
-		w.Note = joinNotes(w.Note, "removes "+prose.Some(merged.Along, 3)+", with what others have set there")
+		w.Note = joinNotes(w.Note, "removes "+prose.Some(merged.Along, 3)+", with any values that others have set there")
 	}
 	w.After, w.Patch = fields.Without(merged.Object, c.cleared), merged.NeedsPatch || len(c.cleared) > 0
 	c.restore(&w, owners)

@@ -40,6 +40,8 @@ type ObjectStanding struct {
 	// Pods is set for a workload that keeps pods running. Notice says how its outdated ones get the new template.
 	Pods   *ready.Pods `json:"pods,omitempty"`
 	Notice string      `json:"notice,omitempty"`
+	// Rerouted means that it is a Service to whose selector someone has added.
+	Rerouted bool `json:"-"`
 }
 
 // Ready reports whether every object is there and working.
@@ -129,6 +131,7 @@ func (o *object) standing(c *component) *ObjectStanding {
 	if o.live == nil {
 		return standing
 	}
+	standing.Rerouted = ready.Rerouted(o.live, o.Manifest)
 	standing.Outdated = o.write.Manifest != nil && len(o.write.Drift) == 0
 	mark := release.MarkOf(o.live)
 	if len(mark.Owners) > 0 && !mark.OwnedBy(o.By.ID) {

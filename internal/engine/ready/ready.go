@@ -100,6 +100,8 @@ func (j Judge) Health(live, manifest *unstructured.Unstructured) State {
 		return State{Message: "is being deleted"}
 	case !ref.IsBuiltIn() && !hasRule && complaint(live) != "":
 		return State{Message: complaint(live)}
+	case ref.Group == jobKind.Group && isSuspended(live) && !isSuspended(manifest):
+		return State{Message: "is suspended, which its source does not ask for"}
 	case ref.GroupKind() == jobKind:
 		return jobHealth(live)
 	case ref.IsAPIService() && state.Notice != "":
@@ -108,8 +110,22 @@ func (j Judge) Health(live, manifest *unstructured.Unstructured) State {
 		return State{Message: "has lost its volume"}
 	case PodsOf(live) != nil && number(live, 1, "spec", "replicas") == 0 && number(manifest, 1, "spec", "replicas") != 0:
 		return State{Message: "is scaled to zero, which its source does not ask for"}
+	case ref.Kind == "DaemonSet" && number(live, 1, "status", "desiredNumberScheduled") == 0 && narrows(live, manifest, "spec", "template", "spec", "nodeSelector"):
+		return State{Message: "runs on no node, under a nodeSelector that its source does not have"}
 	}
 	return state
+}
+
+// Rerouted reports whether someone has added to a Service's selector. Only the pods can then show that it still works.
+func Rerouted(live, manifest *unstructured.Unstructured) bool {
+	return live != nil && release.RefOf(live).IsCore("Service") && narrows(live, manifest, "spec", "selector")
+}
+
+// narrows reports whether a live object's selector has more keys than its manifest's.
+func narrows(live, manifest *unstructured.Unstructured, path ...string) bool {
+	has, _, _ := unstructured.NestedStringMap(live.Object, path...)
+	wanted, _, _ := unstructured.NestedStringMap(manifest.Object, path...)
+	return len(has) > len(wanted)
 }
 
 func byKstatus(live *unstructured.Unstructured) State {

@@ -111,6 +111,8 @@ func TestHealthCountsWhatNoRunWaitsFor(t *testing.T) {
 		{"Widget", "status: {conditions: [{type: Ready, status: 'True'}, {type: Failed, status: 'True'}]}", "spec: {}", "ready"},
 		{"Widget", "status: {health: red}", "spec: {}", "waiting: status.health is red"},
 		{"Widget", "status: {health: {status: Healthy}}", "spec: {}", "ready"},
+		{"Job", "spec: {suspend: true}", "spec: {}", "waiting: is suspended, which its source does not ask for"},
+		{"Job", "spec: {suspend: true}", "spec: {suspend: true}", "ready"},
 		{"PersistentVolumeClaim", "status: {phase: Lost}", "spec: {}", "waiting: has lost its volume"},
 		{"PersistentVolumeClaim", "status: {phase: Pending}", "spec: {}", "ready"},
 	} {
