@@ -12,6 +12,8 @@ var idioms = regexp.MustCompile(strings.Join([]string{
 	`(?:://|\b)[\w.%-]*:([^\s/:]+)@(?:sha256:)?`,
 	`(?:thin:|sqlplus )\w+/([^\s@]+)@`,
 	`(?:/services/T\w+/B\w+/|/webhooks?/\d+/|/bot\d+:)([\w-]+)`,
+	`(?i:authorization["']?[:= ]+["']?(?:bearer|basic|token|apikey)) +([^\s"']+)`,
+	`(?m:^(?:Bearer|Basic) (\S+)$)`,
 	`(?:Bearer|Basic) ([\w+/=.~-]{8,})`,
 
 	// SQL, and MongoDB's shell.

@@ -24,6 +24,7 @@ func TestThePasswordsInAText(t *testing.T) {
 		`{"apiKey": "«two words»", "host": "db"}`,
 		"host=db;Password=«Xy;Zq8&77»",
 		"Authorization: Bearer «abc.def.ghi»",
+		"authorization: \"bearer «roses»\"\nBearer «tulip»",
 		"clientSecret: «9f8a7b6c5d»\nbindPW: «hunter»",
 		"<password>«Hunter2</password>»\n<host>db</host>",
 		`<property name="password" value="«Hunter2»"/>`,
