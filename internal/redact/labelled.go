@@ -9,10 +9,12 @@ import (
 
 // The labels of passwords and their like. The doubtful ones are also given to the names of objects, and to settings.
 const (
-	certain = `(?i:pass(?:word|wd|phrase)?s?|pwd?|token|authtok|credentials|(?:master|cli_)auth|x-auth|(?:slack_?api|webhook|slack)_?url|(?:auth|client|jwt|shared|session|cookie)[_.-]?secret|` +
+	certain = `(?i:pass(?:word|wd|phrase)?s?|pwd?|token|authtok|erlang_?cookie|credentials|(?:master|cli_)auth|x-auth|(?:slack_?api|webhook|slack)_?url|(?:auth|client|jwt|shared|session|cookie)[_.-]?secret|` +
 		`(?:api|access|secret|private|encryption|license|master|account|auth|routing|service|signing)[_.-]?key)`
 	doubtful   = `(?i:secret|auth|cookie|cred(?:ential|s)?|[_-]key)`
 	credential = `(?:` + certain + `|` + doubtful + `)`
+	// collection is the label of several passwords, whose own keys are the names of users.
+	collection = `(?i:pass(?:word|wd|phrase)s|tokens|api_?keys|(?:password|token|credential)s?[_-]?(?:list|map))`
 	nameSuffix = `(?:[_-]\w+|[A-Z0-9][a-z0-9]*)*`
 )
 
@@ -47,6 +49,13 @@ func IsCredential(name, value string) bool {
 	return certainName.MatchString(match[0]) || variable || !IsOrdinary(value)
 }
 
+var collectionName = regexp.MustCompile(collection + `$`)
+
+// IsEntry reports whether a value is likely a password, going by the name of the map, list or section that it stands in.
+func IsEntry(parent, value string) bool {
+	return collectionName.MatchString(parent) && !setting.MatchString(value)
+}
+
 // Labelled returns the passwords in a configuration file, a script, a command line or a URL.
 func Labelled(text string) (secrets []string) {
 	for rest := text; ; {
@@ -65,7 +74,7 @@ func Labelled(text string) (secrets []string) {
 		// What was taken for a value may be the next label.
 		rest = rest[at[3]:]
 	}
-	secrets = append(secrets, underLabels(text)...)
+	secrets = slices.Concat(secrets, underLabels(text), inSections(text))
 	for _, users := range userList.FindAllStringSubmatch(text, -1) {
 		for line := range strings.Lines(users[1]) {
 			_, password, _ := strings.Cut(line, ": ")
@@ -81,7 +90,7 @@ func Labelled(text string) (secrets []string) {
 }
 
 var (
-	yamlLabel = regexp.MustCompile(`^[ -]*[\w.-]*` + credential + `:(?: |$)`)
+	yamlLabel = regexp.MustCompile(`^[ -]*[\w.-]*(?:` + credential + `|` + collection + `):(?: |$)`)
 	yamlKey   = regexp.MustCompile(`^[ -]*[\w./-]+:(?: |$)`)
 )
 
@@ -94,14 +103,26 @@ func underLabels(text string) (secrets []string) {
 		case yamlLabel.MatchString(line):
 			label, _, _ = strings.Cut(value, ":")
 			depth = indent
-		case indent > depth && strings.HasSuffix(strings.ToLower(label), "passwords") && yamlKey.MatchString(line):
-			// A map of passwords has users for keys.
-			if _, password, _ := strings.Cut(value, ": "); IsCredential(label, password) {
-				secrets = append(secrets, strings.Trim(password, `"'`))
+		case indent > depth && collectionName.MatchString(label):
+			if _, password, _ := strings.Cut(value, ": "); IsEntry(label, cmp.Or(password, value)) {
+				secrets = append(secrets, strings.Trim(cmp.Or(password, value), `"'`))
 			}
 		case indent <= depth || yamlKey.MatchString(line):
 			label = ""
 		case IsCredential(label, value):
+			secrets = append(secrets, value)
+		}
+	}
+	return secrets
+}
+
+// inSections returns the values under a heading such as [passwords].
+func inSections(text string) (secrets []string) {
+	section := ""
+	for line := range strings.SplitSeq(text, "\n") {
+		if _, value, _ := strings.Cut(line, "="); strings.HasPrefix(line, "[") {
+			section = strings.Trim(line, "[] \r")
+		} else if value = strings.Trim(value, "\"' \r"); value != "" && IsEntry(section, value) {
 			secrets = append(secrets, value)
 		}
 	}
@@ -138,8 +159,7 @@ func InValues(values map[string]any) (secrets []string) {
 	walk = func(label, parent string, node any) {
 		switch node := node.(type) {
 		case string:
-			// A map of passwords has users for keys.
-			if IsCredential(label, node) || (label == "value" || strings.HasSuffix(strings.ToLower(parent), "passwords")) && IsCredential(parent, node) {
+			if IsCredential(label, node) || IsEntry(label, node) || IsEntry(parent, node) || label == "value" && IsCredential(parent, node) {
 				secrets = append(secrets, node)
 			}
 		case []any:

@@ -67,6 +67,7 @@ func TestThePasswordsInAText(t *testing.T) {
 		"passwords:\n  admin: «winter2024!»\nhost: shop\nldap_default_authtok = «tulips»",
 		"sqlcmd -U sa -P «tulips»\nldapsearch -D cn=admin -w «roses»",
 		"login bob «hunter2024» at server01, or «winter24!»",
+		"passwordList:\n- «tulips»\nhosts:\n- shop\n[passwords]\nbob = «roses»\n[server]\nhost = shop",
 		"existingSecret: shop-db2",
 		"--ask-password\n--verbose",
 		"ALLOW_EMPTY_PASSWORD=true",

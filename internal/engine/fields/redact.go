@@ -76,6 +76,9 @@ func PasswordsIn(object *unstructured.Unstructured) (secrets []string) {
 		// The field "value" goes by its parent's name, or by the key beside it.
 		parent, isValue := strings.CutSuffix(path, ".value")
 		named := redact.IsCredential(strings.TrimSuffix(parent, "]"), field.Text) || isValue && redact.IsCredential(all[parent+".key"].Text, field.Text)
+		if steps := strings.FieldsFunc(path, isSeparator); !field.Number && slices.ContainsFunc(steps[max(0, len(steps)-2):], func(step string) bool { return redact.IsEntry(step, field.Text) }) {
+			secrets = slices.AppendSeq(secrets, strings.SplitSeq(field.Text, "\n"))
+		}
 		if named || isEntry && release.RefOf(object).IsCore("Secret") && !redact.IsOrdinary(field.Text) {
 			secrets = append(secrets, field.Text)
 		}
@@ -85,6 +88,8 @@ func PasswordsIn(object *unstructured.Unstructured) (secrets []string) {
 	}
 	return secrets
 }
+
+func isSeparator(r rune) bool { return r == '.' || r == '[' || r == ']' }
 
 // freeText matches the fields of Kubernetes' own kinds in which a chart can put any value.
 var freeText = regexp.MustCompile(`^data\.|\.(value|args|command)$|\.annotations\.`)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/ready"
@@ -77,6 +79,10 @@ func (d *Draft) reviewResult(o *object, verdict Verdict) {
 	if keepsPods := o.Kind == "ReplicaSet" || o.Kind == "ReplicationController"; keepsPods && o.IsBuiltIn() && valueAt(o.live, "spec", "replicas") != int64(0) &&
 		!reflect.DeepEqual(valueAt(o.live, "spec", "template"), valueAt(verdict.Result, "spec", "template")) {
 		d.note(ChangeIgnored.On(o.String(), "a %s does not roll, so its running pods keep the old template", o.Kind).WithFix("Delete them when it suits you, or use a Deployment."))
+	}
+	if recreates := func(u *unstructured.Unstructured) bool { return text(u, "spec", "strategy", "type") == "Recreate" }; o.IsWorkload() && !recreates(o.live) &&
+		recreates(verdict.Result) && !reflect.DeepEqual(valueAt(o.live, "spec", "template"), valueAt(verdict.Result, "spec", "template")) {
+		o.row.remark("its new strategy stops all its pods before it starts any")
 	}
 	if o.IsCore("Secret") {
 		d.noteKeys(o)
