@@ -15,6 +15,8 @@ const (
 	credential = `(?:` + certain + `|` + doubtful + `)`
 	// collection is the label of several passwords, whose own keys are the names of users.
 	collection = `(?i:pass(?:word|wd|phrase)s|tokens|api_?keys|(?:password|token|credential)s?[_-]?(?:list|map))`
+	// inQuotes has a group for each kind of quote. A quote inside is escaped or doubled.
+	inQuotes   = `"((?:[^"\\\n]|\\.)+)"|'((?:[^'\\\n]|\\'|''|\\)+)'`
 	nameSuffix = `(?:[_-]\w+|[A-Z0-9][a-z0-9]*)*`
 )
 
@@ -26,7 +28,7 @@ var (
 	aboutCredential = regexp.MustCompile(`(?i)file|path|dir|name|ref|key|env|length|policy|enabled|required|type|method|mode|encryption|expir|ttl|time|url|user`)
 	// labelled has a label, the signs and keywords that follow it in any common syntax, and the value, which is quoted or bare.
 	labelled = regexp.MustCompile(`(?m)((?:^[ \t]*|--|</)?[\w.-]*?` + credential + `[\w-]*)["'\]]*` +
-		`((?:[ \t=:,>|(\\]|""|\b[EN]\b|<!\[CDATA\[|</?(?:name|value)>|["']?\bvalue["']?[=:]|-?\n)+)(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"',;&<]+))`)
+		`((?:[ \t=:,>|(\\]|""|\b[EN]\b|<!\[CDATA\[|</?(?:name|value)>|["']?\bvalue["']?[=:]|-?\n)+)(?:` + inQuotes + `|([^\s"',;&<]+))`)
 	// userList matches Prometheus' map from users to their passwords.
 	userList = regexp.MustCompile(`basic_auth_users:\n((?: +\S+: .*\n?)+)`)
 	// directive matches a label that is no English word, so that what follows it is not the rest of a sentence.

@@ -10,7 +10,7 @@ var (
 	// mention matches a name that has a password's label anywhere in it. What follows the label is its group.
 	mention = regexp.MustCompile(`(?i)(?:pass(?:word|wd|phrase)|\b(?:pg)?pass\b|pwd|token|credential|api_?key|secret_?key|netrc)([\w-]*)`)
 	// literal matches a quoted text, with the sign that makes it a key if there is one, or a bare word.
-	literal = regexp.MustCompile(`(?:"([^"]*)"|'([^']*)'|([^\s"'()\[\]{}<>=:,;|\\]+))(\s*[:=])?`)
+	literal = regexp.MustCompile(`(?:""|''|` + inQuotes + `|([^\s"'()\[\]{}<>=:,;|\\]+))(\s*[:=])?`)
 	// irregular matches a bare word that is neither a plain word nor a number.
 	irregular = regexp.MustCompile(`\pL[\d!#%*?]|\d[\pL!#%*?]`)
 )

@@ -54,6 +54,22 @@ func (d *Draft) userOf(ref release.Ref) string {
 	return ""
 }
 
+// noteReadKeys says when a Secret or a ConfigMap loses a key without which one of the install's workloads can start no pod.
+func (d *Draft) noteReadKeys(o *object) {
+	if !generated.HasKeys(o.Ref) {
+		return
+	}
+	for _, path := range o.write.Removed {
+		key, isKey := generated.KeyOf(path)
+		for user := range d.objects {
+			if isKey && user.IsWorkload() && user.Namespace == o.Namespace && generated.FieldsOf(user.Manifest).ReadsKey(o.Name, key) {
+				o.row.remark(user.String() + " can start no pod without " + path)
+				break
+			}
+		}
+	}
+}
+
 func refersTo(object *unstructured.Unstructured, ref release.Ref) bool {
 	fields := generated.FieldsOf(object)
 	for path, field := range fields {

@@ -84,6 +84,7 @@ func (d *Draft) reviewResult(o *object, verdict Verdict) {
 		recreates(verdict.Result) && !reflect.DeepEqual(valueAt(o.live, "spec", "template"), valueAt(verdict.Result, "spec", "template")) {
 		o.row.remark("its new strategy stops all its pods before it starts any")
 	}
+	d.noteReadKeys(o)
 	if o.IsCore("Secret") {
 		d.noteKeys(o)
 	} else if unmounted := minus(dataMounts(o.live), dataMounts(verdict.Result)); len(unmounted) > 0 {

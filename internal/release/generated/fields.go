@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -206,3 +207,20 @@ func Objects(rel *release.Release) map[release.Ref]*unstructured.Unstructured {
 
 // Hash stands for a text in a Place.
 func Hash(text string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(text))) }
+
+// keyReference matches the end of the path at which a variable or a volume names a key.
+var keyReference = regexp.MustCompile(`\.(items\[\d+\]\.)?key$`)
+
+// ReadsKey reports whether an object names a key of a Secret or a ConfigMap, and cannot do without it.
+func (fields Fields) ReadsKey(name, key string) bool {
+	for path, field := range fields {
+		if field.Text != key {
+			continue
+		}
+		parent := keyReference.ReplaceAllString(path, "")
+		if cmp.Or(fields[parent+".name"].Text, fields[parent+".secretName"].Text) == name && fields[parent+".optional"].Text != "true" {
+			return true
+		}
+	}
+	return false
+}

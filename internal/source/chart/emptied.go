@@ -1,10 +1,8 @@
 package chart
 
 import (
-	"cmp"
 	"context"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -69,20 +67,11 @@ func (g *generation) restoreReadKeys(result *settled, document int) {
 	}
 }
 
-// keyReference matches the end of the path at which a variable or a volume names a Secret's key.
-var keyReference = regexp.MustCompile(`\.(items\[\d+\]\.)?key$`)
-
 // readsKey reports whether some rendered object names a key of a Secret.
 func (r *rendering) readsKey(secret release.Ref, key string) bool {
 	for i := range r.Documents {
-		fields := r.fieldsOf(i)
-		for path, field := range fields {
-			if field.Text != key || r.ref(i).Namespace != secret.Namespace {
-				continue
-			}
-			if parent := keyReference.ReplaceAllString(path, ""); cmp.Or(fields[parent+".name"].Text, fields[parent+".secretName"].Text) == secret.Name {
-				return true
-			}
+		if r.ref(i).Namespace == secret.Namespace && r.fieldsOf(i).ReadsKey(secret.Name, key) {
+			return true
 		}
 	}
 	return false
