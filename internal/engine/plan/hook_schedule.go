@@ -107,10 +107,7 @@ func (d *Draft) supplyPods(l lane, c *component, event release.HookEvent, follow
 	if len(hooks) == 0 || d.hooksDone(c, event) {
 		return nil
 	}
-	named := map[release.Ref]bool{}
-	for _, o := range c.in(workloads) {
-		collectNamed(named, o.Namespace, o.Manifest.Object["spec"])
-	}
+	named := c.namedByPods()
 	var steps after
 	for _, h := range hooks {
 		if named[h.Ref] && h.live == nil && !h.twin {
@@ -119,6 +116,14 @@ func (d *Draft) supplyPods(l lane, c *component, event release.HookEvent, follow
 		}
 	}
 	return steps
+}
+
+func (c *component) namedByPods() map[release.Ref]bool {
+	named := map[release.Ref]bool{}
+	for _, o := range c.in(workloads) {
+		collectNamed(named, o.Namespace, o.Manifest.Object["spec"])
+	}
+	return named
 }
 
 // podReferences gives, for each field of a pod that names an object, that object's kind.

@@ -12,7 +12,7 @@ import (
 )
 
 // staleHooks returns the Secrets and ConfigMaps that hooks have made and that must be applied although this run
-// does not reach those hooks: one whose generated value is replaced, one that had such a value and is missing, and in a
+// does not reach those hooks: one whose generated value is replaced, one that is missing and had such a value or is used by pods, and in a
 // rollback one whose generated value goes back, or whose keys an upgrade has changed.
 func (d *Draft) staleHooks(c *component) []*object {
 	var stale []*object
@@ -30,6 +30,7 @@ func (d *Draft) staleHooks(c *component) []*object {
 				return place.Object == ref && (live == nil && made || live != nil && (place.Replaced != "" || rollsBack && made && !generated.Has(live, place)))
 			})
 		})
+		due = due || live == nil && made && c.namedByPods()[ref]
 		upgraded := slices.Contains(spec.Events, release.PreUpgrade) || slices.Contains(spec.Events, release.PostUpgrade)
 		if due || rollsBack && upgraded && made && live != nil && !fields.Has(valueAt(live, "data"), valueAt(spec.Manifest, "data")) {
 			o := &object{Claim: newClaim(d.by, d.target.placeOf(spec.Manifest), release.Object{Manifest: spec.Manifest}), live: live, ofHook: true}
