@@ -36,7 +36,7 @@ var idioms = regexp.MustCompile(strings.Join([]string{
 	`echo (?:-n )?["']?([^\s"']+)["']? *\|.*--password-stdin`,
 	`(?:htpasswd -\w*b\w* \S+|add_user|change_password|alias set \S+ \S+) \S+ ["']?([^\s"']+)`,
 	`(?:mysql|mariadb|mongo|sshpass|login|cqlsh)\S*(?:[ \n]+\S+){0,12}?[ \n]-p[ \n]?["']?([^\s"'-][^\s"']*)`,
-	`(?:sqlcmd|bcp|mosquitto_)\S*(?:[ \n]+\S+){0,12}?[ \n]-P[ \n]?["']?([^\s"']+)`,
+	`(?:sqlcmd|bcp|mosquitto_)\S*(?:[ \n]+\S+){0,12}?[ \n]-P[ \n]?["']?([^\s"']+)`, //nolint:misspell // the broker is spelt so
 	`ldap\w+(?:[ \n]+\S+){0,12}?[ \n]-w[ \n]?["']?([^\s"']+)`,
 	`(?:redis|valkey)-cli(?:[ \n]+\S+){0,12}?[ \n]-a[ \n]["']?([^\s"']+)`,
 }, "|"))
