@@ -76,7 +76,7 @@ func PasswordsIn(object *unstructured.Unstructured) (secrets []string) {
 		// The field "value" goes by its parent's name, or by the key beside it.
 		parent, isValue := strings.CutSuffix(path, ".value")
 		named := redact.IsCredential(strings.TrimSuffix(parent, "]"), field.Text) || isValue && redact.IsCredential(all[parent+".key"].Text, field.Text)
-		if steps := strings.FieldsFunc(path, isSeparator); !field.Number && slices.ContainsFunc(steps[max(0, len(steps)-2):], func(step string) bool { return redact.IsEntry(step, field.Text) }) {
+		if isListed(path, field) {
 			secrets = slices.AppendSeq(secrets, strings.SplitSeq(field.Text, "\n"))
 		}
 		if named || isEntry && release.RefOf(object).IsCore("Secret") && !redact.IsOrdinary(field.Text) {
@@ -89,7 +89,11 @@ func PasswordsIn(object *unstructured.Unstructured) (secrets []string) {
 	return secrets
 }
 
-func isSeparator(r rune) bool { return r == '.' || r == '[' || r == ']' }
+// isListed reports whether a field is a list of passwords, or an entry in a map of them.
+func isListed(path string, field generated.Field) bool {
+	steps := strings.FieldsFunc(path, func(r rune) bool { return r == '.' || r == '[' || r == ']' })
+	return !field.Number && slices.ContainsFunc(steps[max(0, len(steps)-2):], func(step string) bool { return redact.IsEntry(step, field.Text) })
+}
 
 // freeText matches the fields of Kubernetes' own kinds in which a chart can put any value.
 var freeText = regexp.MustCompile(`^data\.|\.(value|args|command)$|\.annotations\.`)

@@ -27,14 +27,14 @@ func (p *Plan) conceal(target *Target) {
 			}
 		}
 	}
-	hide := redact.Hider(secrets)
-	hideMore := func(text string) string { return redact.Nearby(hide(text)) }
+	hideKnown := redact.Hider(secrets)
 	for i, c := range p.Changes {
+		hide := func(text string) string { return redact.Nearby(hideKnown(text)) }
+		if c.IsCRD() {
+			// A schema's descriptions mention passwords, and contain none.
+			hide = hideKnown
+		}
 		for j, d := range c.Diff {
-			hide := hide
-			if !c.IsCRD() {
-				hide = hideMore
-			}
 			from, to := concealed(d.From, hide), concealed(d.To, hide)
 			c.Diff[j].From, c.Diff[j].To = concealedLike(from, to), concealedLike(to, from)
 			p.Changes[i].Conceals = p.Changes[i].Conceals || !reflect.DeepEqual(d.From, c.Diff[j].From)

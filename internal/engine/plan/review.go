@@ -80,8 +80,7 @@ func (d *Draft) reviewResult(o *object, verdict Verdict) {
 		!reflect.DeepEqual(valueAt(o.live, "spec", "template"), valueAt(verdict.Result, "spec", "template")) {
 		d.note(ChangeIgnored.On(o.String(), "a %s does not roll, so its running pods keep the old template", o.Kind).WithFix("Delete them when it suits you, or use a Deployment."))
 	}
-	if recreates := func(u *unstructured.Unstructured) bool { return text(u, "spec", "strategy", "type") == "Recreate" }; o.IsWorkload() && !recreates(o.live) &&
-		recreates(verdict.Result) && !reflect.DeepEqual(valueAt(o.live, "spec", "template"), valueAt(verdict.Result, "spec", "template")) {
+	if startsRecreating(o.live, verdict.Result) {
 		o.row.remark("its new strategy stops all its pods before it starts any")
 	}
 	d.noteReadKeys(o)
@@ -101,6 +100,13 @@ func (d *Draft) reviewResult(o *object, verdict Verdict) {
 		}
 		o.row.remark("changes " + prose.Some(paths, 3))
 	}
+}
+
+// startsRecreating reports whether one write both takes a workload to the strategy Recreate and rolls its pods.
+func startsRecreating(live, after *unstructured.Unstructured) bool {
+	recreates := func(u *unstructured.Unstructured) bool { return text(u, "spec", "strategy", "type") == "Recreate" }
+	return release.RefOf(live).IsWorkload() && !recreates(live) && recreates(after) &&
+		!reflect.DeepEqual(valueAt(live, "spec", "template"), valueAt(after, "spec", "template"))
 }
 
 // alternatives is the fields of Kubernetes' own kinds that are one of several forms of a setting, or that
