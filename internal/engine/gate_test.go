@@ -178,12 +178,13 @@ func TestWhatCannotBeSeenIsNotTakenToBeSafe(t *testing.T) {
 			return err
 		})
 	}
-	w.install(w.release("1", anchor))
-	w.grant("secrets", "leases", "configmaps")
+	// A ConfigMap would just stay, since the tenant cannot see who uses it.
+	w.install(w.release("1", "{apiVersion: v1, kind: Service, metadata: {name: anchor}, spec: {clusterIP: None}}"))
+	w.grant("secrets", "leases", "services")
 	uninstallSays("PersistentVolumeClaim cannot be listed")
 
 	inner := w.at("/v1/serviceaccounts", "inner")
-	inner.apply("controller", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: inner, "+ownerReferences(w.configMap("anchor"))+"}}")
+	inner.apply("controller", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: inner, "+ownerReferences(w.at("/v1/services", "anchor"))+"}}")
 	w.claim("data").apply("controller", claim("data", inner))
 	w.grant("persistentvolumeclaims")
 	uninstallSays("ServiceAccount/" + w.ns + "/inner, which cannot be read")
