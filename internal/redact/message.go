@@ -18,3 +18,14 @@ func Message(text string) string {
 	}
 	return Hider(secrets)(text)
 }
+
+// Error returns err with another message, from which passwords have been removed. It still unwraps to err, so that a passing failure is retried.
+func Error(err error, message string) error { return &hiddenError{message: message, cause: err} }
+
+type hiddenError struct {
+	message string
+	cause   error
+}
+
+func (e *hiddenError) Error() string { return e.message }
+func (e *hiddenError) Unwrap() error { return e.cause }

@@ -1,7 +1,9 @@
 package redact_test
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -133,5 +135,11 @@ func TestWhatStandsNearAPasswordsLabel(t *testing.T) {
 		if got := redact.Nearby(text); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestARedactedErrorKeepsItsCause(t *testing.T) {
+	if err := redact.Error(fmt.Errorf("tulips: %w", io.EOF), "(hidden): EOF"); !errors.Is(err, io.EOF) || err.Error() != "(hidden): EOF" {
+		t.Errorf("got %v", err)
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/progress"
+	"github.com/davit-k8s/davit/internal/redact"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -88,9 +89,7 @@ func (r *Run) claim(ctx context.Context, t *task, c *plan.Claim) (*Wait, error) 
 	if err == nil {
 		return nil, nil
 	}
-	if message := fields.Redact(fields.Redact(err.Error(), c.Manifest), cmp.Or(r.known(c.Ref), c.Manifest)); message != err.Error() {
-		err = errors.New(message)
-	}
+	err = redact.Error(err, fields.Redact(fields.Redact(err.Error(), c.Manifest), cmp.Or(r.known(c.Ref), c.Manifest)))
 	_, fromServer := errors.AsType[*apierrors.StatusError](err)
 	if (c.RetriesRefusal && fromServer || apierrors.IsNotFound(err)) && !kube.Transient(err) && time.Since(t.began) < crdTimeout {
 		return r.later(t, c.Ref, "retrying", err), nil

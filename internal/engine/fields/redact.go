@@ -57,11 +57,15 @@ func SecretValues(objects map[release.Ref]*unstructured.Unstructured) (secrets [
 
 // Quoting returns a function that makes safe to print what an object's controller, pods or events say. It hides some known passwords and the object's own.
 func Quoting(about *unstructured.Unstructured, known []string) func(string) string {
-	// A password such as "postgres" may be part of the name, which the message needs, and whose gap would give it away.
-	hide := redact.Hider(slices.DeleteFunc(slices.Concat(known, PasswordsIn(about)), func(secret string) bool {
-		return about != nil && strings.Contains(about.GetNamespace()+"/"+about.GetName(), secret)
-	}))
+	hide := redact.Hider(withoutNamesOf(about, slices.Concat(known, PasswordsIn(about))))
 	return func(message string) string { return redact.Message(hide(message)) }
+}
+
+// withoutNamesOf leaves out the words that are part of an object's name or namespace. Those are printed anyway, and a gap in them would give the word away.
+func withoutNamesOf(object *unstructured.Unstructured, words []string) []string {
+	return slices.DeleteFunc(words, func(word string) bool {
+		return object != nil && strings.Contains(object.GetNamespace()+"/"+object.GetName(), word)
+	})
 }
 
 // PasswordsIn returns the values of an object, which may be nil, that are labelled as passwords. In a Secret, all but the ordinary ones count.
@@ -83,7 +87,7 @@ func PasswordsIn(object *unstructured.Unstructured) (secrets []string) {
 			secrets = append(secrets, field.Text)
 		}
 		if secrets = append(secrets, redact.Labelled(field.Text)...); IsFreeText(object, path) {
-			secrets = append(secrets, redact.Unlabelled(field.Text)...)
+			secrets = append(secrets, withoutNamesOf(object, redact.Unlabelled(field.Text))...)
 		}
 	}
 	return secrets

@@ -21,3 +21,12 @@ func TestPasswordsIn(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestANamespaceIsNoPassword(t *testing.T) {
+	object := &unstructured.Unstructured{}
+	object.SetNamespace("team2024")
+	object.SetAnnotations(map[string]string{"note": "team2024/app has winter2024"})
+	if got := fields.Redact("team2024 winter2024", object); got != "team2024 (hidden)" {
+		t.Errorf("got %q", got)
+	}
+}

@@ -10,16 +10,8 @@ import (
 // Hide removes secrets, plain, quoted or in base64, from the message of a library
 // that quotes its input. The result still unwraps to err.
 func Hide(err error, secrets []string) error {
-	return &hiddenError{message: redact.Hider(secrets)(err.Error()), cause: err}
+	return redact.Error(err, redact.Hider(secrets)(err.Error()))
 }
-
-type hiddenError struct {
-	message string
-	cause   error
-}
-
-func (e *hiddenError) Error() string { return e.message }
-func (e *hiddenError) Unwrap() error { return e.cause }
 
 // LikelySecrets returns the texts under keys that are named as credentials are.
 func LikelySecrets(all map[string]any) []string {
