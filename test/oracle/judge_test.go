@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/davit-k8s/davit/internal/testkit"
 )
 
@@ -150,11 +152,20 @@ func (s *sequence) checkInstalls(op *operation, o *outcome, before snapshot) {
 		}
 	}
 	for _, k := range sorted(op.from) {
-		mayStay := k.kind == secret && (s.hasPlanted(k, "") || differ(fieldsOf(before[k]), op.from[k].fields(), "data"))
+		mayStay := k.kind == secret && (s.hasPlanted(k, "") || differ(fieldsOf(before[k]), op.from[k].fields(), "data") || hasTypedValues(before[k]))
 		if s.removes(op, k) && s.live[k] != nil && !mayStay {
 			s.fault("not pruned", "%s is still there", k)
 		}
 	}
+}
+
+// hasTypedValues reports whether a Secret still has a value that a person gave to kubectl create.
+// That the source has the same value proves nothing, since a chart may have looked it up.
+func hasTypedValues(o object) bool {
+	return o != nil && slices.ContainsFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		fields := string(entry.FieldsV1.GetRawBytes())
+		return entry.Manager == "kubectl-create" && (strings.Contains(fields, `"f:value"`) || strings.Contains(fields, `"f:optional"`))
+	})
 }
 
 func (s *sequence) checkFields(fault string, p *part) {
