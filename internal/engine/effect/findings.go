@@ -132,7 +132,8 @@ func (w Write) remedy() string {
 	case !w.reachesData():
 		return "To keep them, remove the ownerReferences that lead from them to it, its pods or its history."
 	case !w.cascades():
-		return "Set persistentVolumeClaimRetentionPolicy.whenScaled to Retain in the source, or keep the replicas."
+		// A recorded revision cannot be edited, so a refused rollback also goes on by an upgrade.
+		return "Upgrade to a source that keeps the replicas, or that sets persistentVolumeClaimRetentionPolicy.whenScaled to Retain."
 	case w.ref().IsStatefulSet() && retention(w.Live, "whenDeleted") == "Delete":
 		return "Set spec.persistentVolumeClaimRetentionPolicy.whenDeleted to Retain first."
 	}
