@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"go/ast"
 	"go/parser"
 	"go/token"
@@ -103,15 +102,11 @@ func TestOnlyFrontEndsNameFlags(t *testing.T) {
 		commands[0].LocalFlags().VisitAll(func(f *pflag.Flag) { own[f.Name] = true })
 	}
 	eachFile(t, func(name, folder string, file *ast.File) {
-		if slices.Contains([]string{"cli", "server", "sandbox", "testcluster", "testkit"}, folder) || spellsFlags[name] != "" {
+		if slices.Contains([]string{"cli", "sandbox", "testcluster", "testkit"}, folder) || spellsFlags[name] != "" {
 			return
 		}
 		ast.Inspect(file, func(node ast.Node) bool {
 			if _, ok := node.(*ast.ImportSpec); ok {
-				return false
-			}
-			if pair, ok := node.(*ast.KeyValueExpr); ok && fmt.Sprint(pair.Key) == "Meaning" {
-				// That is a line of the manual.
 				return false
 			}
 			literal, ok := node.(*ast.BasicLit)
@@ -121,7 +116,7 @@ func TestOnlyFrontEndsNameFlags(t *testing.T) {
 			if option := strings.Trim(literal.Value, `"`); name == "remedy/option.go" && regexp.MustCompile(`^[a-z][a-zA-Z-]+$`).MatchString(option) && !own[option] {
 				t.Errorf("the option %q is no flag of any command", option)
 			}
-			if match := flagName.FindStringSubmatch(literal.Value); match != nil && own[match[2]] && !otherProgram.MatchString(literal.Value) && path.Base(name) != "codes.go" {
+			if match := flagName.FindStringSubmatch(literal.Value); match != nil && own[match[2]] && !otherProgram.MatchString(literal.Value) {
 				t.Errorf("internal/%s names a flag in %s; use a remedy.Option", name, literal.Value)
 			}
 			return true

@@ -12,12 +12,12 @@ var (
 	// BackupRequired is raised by List.Waive.
 	BackupRequired = Define(Definition{
 		Code: "BackupRequired", Severity: Blocking, Unwaivable: true,
-		Meaning: "A finding that loses data was waived without `--backup FILE`.",
+		Meaning: "A finding that loses data was waived without a backup file.",
 	})
 	// WaiverUnused is raised by Waivers.Unused.
 	WaiverUnused = Define(Definition{
 		Code: "WaiverUnused", Severity: Warning,
-		Meaning: "An `--allow` matched no finding, or only findings that cannot be waived.",
+		Meaning: "A waiver matched no finding, or only findings that cannot be waived.",
 	})
 )
 

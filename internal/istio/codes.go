@@ -14,11 +14,11 @@ var (
 	})
 	InjectorsOverlap = finding.Define(finding.Definition{
 		Code: "IstioInjectorsOverlap", Severity: finding.Blocking,
-		Meaning: "Two injection webhooks would match the same pods and inject them twice. `--force` goes on regardless.",
+		Meaning: "Two injection webhooks would match the same pods and inject them twice. A forced run goes on regardless.",
 	})
 	TagTaken = finding.Define(finding.Definition{
 		Code: "IstioTagTaken", Severity: finding.Blocking,
-		Meaning: "The tag points at another revision, or a revision has its name. `--overwrite` goes on regardless.",
+		Meaning: "The tag points at another revision, or a revision has its name. A run that may overwrite goes on regardless.",
 	})
 	TagMoves = finding.Define(finding.Definition{
 		Code: "IstioDefaultMoves", Severity: finding.Warning,

@@ -46,7 +46,7 @@ type Options struct {
 // PlanChanged is raised by Options.ExpectDigest.
 var PlanChanged = finding.Define(finding.Definition{
 	Code: "PlanChanged", Severity: finding.Blocking, Unwaivable: true,
-	Meaning: "The plan is not the one whose digest was given to `--expect-plan`.",
+	Meaning: "The plan is not the one whose digest was expected.",
 })
 
 // Plan is what one step of an operation would do. Nothing has been written to make it.

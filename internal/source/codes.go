@@ -23,19 +23,19 @@ var (
 	})
 	OnlyCRDsRemovesRest = finding.Define(finding.Definition{
 		Code: "OnlyCRDsRemovesRest", Severity: finding.Blocking,
-		Meaning: "`--only-crds` was given for an install that has more than CRDs, all of which would be deleted.",
+		Meaning: "Only the CRDs were asked for, in an install that has more than CRDs, all of which would be deleted.",
 	})
 	NoCRDs = finding.Define(finding.Definition{
 		Code: "NoCRDs", Severity: finding.Warning,
-		Meaning: "`--only-crds` was given for a source that has no CRD.",
+		Meaning: "Only the CRDs were asked for, from a source that has no CRD.",
 	})
 	UserRolesSkipped = finding.Define(finding.Definition{
 		Code: "UserRolesSkipped", Severity: finding.Warning,
-		Meaning: "Under `--skip-crds`, a user who may not write ClusterRoles does without those that open an operator's APIs to a namespace's admin, edit and view roles.",
+		Meaning: "In a run that skips CRDs, a user who may not write ClusterRoles does without those that open an operator's APIs to a namespace's admin, edit and view roles.",
 	})
 	ConversionSplit = finding.Define(finding.Definition{
 		Code: "ConversionSplit", Severity: finding.Warning,
-		Meaning: "`--only-crds` parts a CRD from its conversion webhook. Conversion works once the operator is installed in the same namespace.",
+		Meaning: "Installing only the CRDs parts one from its conversion webhook. Conversion works once the operator is installed in the same namespace.",
 	})
 	UpgradesUnknown = finding.Define(finding.Definition{
 		Code: "UpgradesUnknown", Severity: finding.Note,

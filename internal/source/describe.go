@@ -17,7 +17,7 @@ import (
 // ChartUnread is raised by Describe.
 var ChartUnread = finding.Define(finding.Definition{
 	Code: "HelmChartUnread", Severity: finding.Warning,
-	Meaning: "`--to-helm` could not read the chart of an install whose record does not describe it. Helm's record lacks the chart's defaults until the next `helm upgrade`.",
+	Meaning: "A handover to Helm could not read the chart of an install whose record does not describe it. Helm's record lacks the chart's defaults until the next `helm upgrade`.",
 })
 
 // Describe sets the Chart of each component that was recorded without one, by reading the source again.

@@ -6,11 +6,11 @@ import "github.com/davit-k8s/davit/internal/finding"
 var (
 	BackupPartial = finding.Define(finding.Definition{
 		Code: "BackupPartial", Severity: finding.Blocking,
-		Meaning: "A stored version is not served and has fields that no served version shows, so a backup cannot save them. It stops a change that was given `--backup`; `crd backup` only warns.",
+		Meaning: "A stored version is not served and has fields that no served version shows, so a backup cannot save them. It stops a change that asks for a backup; `crd backup` only warns.",
 	})
 	ObjectKept = finding.Define(finding.Definition{
 		Code: "ObjectKept", Severity: finding.Warning,
-		Meaning: "An object exists and differs from its backup. It is left as it is unless `--overwrite` is given.",
+		Meaning: "An object exists and differs from its backup. It is left as it is unless the restore may overwrite.",
 	})
 	OwnerMissing = finding.Define(finding.Definition{
 		Code: "OwnerMissing", Severity: finding.Warning,

@@ -32,7 +32,7 @@ import (
 var (
 	CRDHasObjects = finding.Define(finding.Definition{
 		Code: "CRDHasObjects", Severity: finding.Blocking,
-		Meaning: "Deleting a CRD deletes all its objects in every namespace. Give `--backup FILE`, or waive this to delete them with no copy.",
+		Meaning: "Deleting a CRD deletes all its objects in every namespace. Give a backup file, or waive this to delete them with no copy.",
 	})
 	CRDInUse = finding.Define(finding.Definition{
 		Code: "CRDInUse", Severity: finding.Warning,

@@ -6,10 +6,10 @@ import "github.com/davit-k8s/davit/internal/finding"
 var (
 	OverrideKept = finding.Define(finding.Definition{
 		Code: "OverrideKept", Severity: finding.Note,
-		Meaning: "A CRD is applied with the changes that `crd migrate --to` or `crd retire` made to it.",
+		Meaning: "A CRD is applied with the changes that `crd migrate` or `crd retire` made to it.",
 	})
 	OverrideIgnored = finding.Define(finding.Definition{
 		Code: "OverrideIgnored", Severity: finding.Warning,
-		Meaning: "A change made by `crd migrate --to` or `crd retire` cannot be kept, because the CRD being applied needs that version or the record of the change is unreadable.",
+		Meaning: "A change made by `crd migrate` or `crd retire` cannot be kept, because the CRD being applied needs that version or the record of the change is unreadable.",
 	})
 )

@@ -50,7 +50,7 @@ var (
 	})
 	NotAdopted = finding.Define(finding.Definition{
 		Code: "NotAdopted", Severity: finding.Blocking,
-		Meaning: "An object exists and davit did not install it, or another tool has claimed it since. `--adopt` takes it over.",
+		Meaning: "An object exists and davit did not install it, or another tool has claimed it since. Adopting takes it over.",
 	})
 	NameTaken = finding.Define(finding.Definition{
 		Code: "NameTaken", Severity: finding.Blocking,
@@ -142,11 +142,11 @@ var (
 var (
 	CRDMissing = finding.Define(finding.Definition{
 		Code: "CRDMissing", Severity: finding.Warning,
-		Meaning: "With `--skip-crds`, a CRD is not there yet, or lacks fields that this release knows. The run waits for a missing one.",
+		Meaning: "The run skips CRDs, and one is not there yet, or lacks fields that this release knows. The run waits for a missing one.",
 	})
 	VersionNotServed = finding.Define(finding.Definition{
 		Code: "VersionNotServed", Severity: finding.Blocking,
-		Meaning: "With `--skip-crds`, the installed CRD does not serve a version that this release needs.",
+		Meaning: "The run skips CRDs, and the installed one does not serve a version that this release needs.",
 	})
 	CRDNameTaken = finding.Define(finding.Definition{
 		Code: "CRDNameTaken", Severity: finding.Blocking, Unwaivable: true,
@@ -154,7 +154,7 @@ var (
 	})
 	ConversionElsewhere = finding.Define(finding.Definition{
 		Code: "ConversionElsewhere", Severity: finding.Warning,
-		Meaning: "With `--skip-crds`, the installed CRD sends conversions to another server than the one that this install runs.",
+		Meaning: "The run skips CRDs, and the installed one sends conversions to another server than the one that this install runs.",
 	})
 	VersionShared = finding.Define(finding.Definition{
 		Code: "VersionShared", Severity: finding.Blocking,
@@ -166,7 +166,7 @@ var (
 	})
 	BackupUnneeded = finding.Define(finding.Definition{
 		Code: "BackupUnneeded", Severity: finding.Note,
-		Meaning: "`--backup` was given and the plan changes no CRD and takes nothing along, so no file is written.",
+		Meaning: "A backup was asked for and the plan changes no CRD and takes nothing along, so no file is written.",
 	})
 	NewerCRDKept = finding.Define(finding.Definition{
 		Code: "NewerCRDKept", Severity: finding.Warning,

@@ -14,7 +14,7 @@ import (
 // RunUnfinished is raised by an uninstall that keeps the objects.
 var RunUnfinished = finding.Define(finding.Definition{
 	Code: "RunUnfinished", Severity: finding.Blocking,
-	Meaning: "`--keep-objects` or `--to-helm` would forget a run that stopped with an object deleted or a workload scaled to zero. Only davit knows how to restore it.",
+	Meaning: "An uninstall that leaves the objects running would forget a run that stopped with an object deleted or a workload scaled to zero. Only davit knows how to restore it.",
 })
 
 // Disowning is the whole of an uninstall that leaves every object running. It takes the place of a Plan's steps.

@@ -20,19 +20,19 @@ import (
 var (
 	NotAChart = finding.Define(finding.Definition{
 		Code: "NotAChart", Severity: finding.Blocking,
-		Meaning: "`--to-helm` was given for an install, or a component of a stack, that is not a whole Helm chart. Waived, its objects stay with no owner.",
+		Meaning: "A handover to Helm was asked for an install, or a component of a stack, that is not a whole Helm chart. Waived, its objects stay with no owner.",
 	})
 	HelmCannotShare = finding.Define(finding.Definition{
 		Code: "HelmCannotShare", Severity: finding.Blocking,
-		Meaning: "`--to-helm` would give Helm an object that another install or tool has too. Waived, it is left out of the release, and `helm upgrade` refuses while the chart renders it.",
+		Meaning: "A handover would give Helm an object that another install or tool has too. Waived, it is left out of the release, and `helm upgrade` refuses while the chart renders it.",
 	})
 	HelmWouldDelete = finding.Define(finding.Definition{
 		Code: "HelmWouldDelete", Severity: finding.Warning,
-		Meaning: "After `--to-helm`, `helm uninstall` or a hook's delete policy deletes a CRD, a Namespace or a volume from the chart's templates, which davit would have kept.",
+		Meaning: "After a handover to Helm, `helm uninstall` or a hook's delete policy deletes a CRD, a Namespace or a volume from the chart's templates, which davit would have kept.",
 	})
 	HelmRendersOtherwise = finding.Define(finding.Definition{
 		Code: "HelmRendersOtherwise", Severity: finding.Warning,
-		Meaning: "After `--to-helm`, the next `helm upgrade` changes objects although the chart and its values are the same: Helm keeps no generated value, patch or mirror, and mishandles a variable that is set twice.",
+		Meaning: "After a handover to Helm, the next `helm upgrade` changes objects although the chart and its values are the same: Helm keeps no generated value, patch or mirror, and mishandles a variable that is set twice.",
 	})
 )
 

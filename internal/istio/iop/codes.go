@@ -6,7 +6,7 @@ import "github.com/davit-k8s/davit/internal/finding"
 var (
 	Invalid = finding.Define(finding.Definition{
 		Code: "IstioConfigInvalid", Severity: finding.Blocking,
-		Meaning: "An IstioOperator has an unknown field or a value that Istio cannot use. `--force` goes on regardless.",
+		Meaning: "An IstioOperator has an unknown field or a value that Istio cannot use. A forced run goes on regardless.",
 	})
 	Doubtful = finding.Define(finding.Definition{
 		Code: "IstioConfigDoubtful", Severity: finding.Warning,

@@ -14,7 +14,7 @@ var (
 	})
 	AdoptionUnfinished = finding.Define(finding.Definition{
 		Code: "AdoptionUnfinished", Severity: finding.Blocking, Unwaivable: true,
-		Meaning: "`olm adopt` or its `--undo` was stopped part-way.",
+		Meaning: "An adoption of OLM, or its undoing, was stopped part-way.",
 	})
 	DeletionPending = finding.Define(finding.Definition{
 		Code: "DeletionPending", Severity: finding.Blocking, Unwaivable: true,
@@ -42,7 +42,7 @@ var (
 	})
 	UpstreamGone = finding.Define(finding.Definition{
 		Code: "UpstreamGone", Severity: finding.Blocking,
-		Meaning: "A Deployment of upstream OLM has been deleted since the adoption, so `--undo` cannot start it.",
+		Meaning: "A Deployment of upstream OLM has been deleted since the adoption, so undoing the adoption cannot start it.",
 	})
 	ChangedSinceAdoption = finding.Define(finding.Definition{
 		Code: "ChangedSinceAdoption", Severity: finding.Blocking,

@@ -10,7 +10,7 @@ var (
 	})
 	DependenciesUnreadable = finding.Define(finding.Definition{
 		Code: "BundleDependenciesUnreadable", Severity: finding.Warning,
-		Meaning: "A bundle's dependencies or properties are malformed. It can be installed only with `--no-deps`.",
+		Meaning: "A bundle's dependencies or properties are malformed. It can be installed only by a run that leaves dependencies out.",
 	})
 )
 
@@ -42,7 +42,7 @@ var (
 	})
 	NativeAPIMissing = finding.Define(finding.Definition{
 		Code: "BundleNativeAPIMissing", Severity: finding.Blocking,
-		Meaning: "The cluster does not serve one of the bundle's `nativeAPIs`. With `--no-deps` this is a warning.",
+		Meaning: "The cluster does not serve one of the bundle's `nativeAPIs`. This is a warning if the run leaves dependencies out.",
 	})
 	WebhookTooBroad = finding.Define(finding.Definition{
 		Code: "WebhookTooBroad", Severity: finding.Blocking,

@@ -38,15 +38,15 @@ var (
 	})
 	HookSkipped = finding.Define(finding.Definition{
 		Code: "HookSkipped", Severity: finding.Note,
-		Meaning: "A chart's hook is left out: its event is unknown, or `--no-hooks` was given.",
+		Meaning: "A chart's hook is left out: its event is unknown, or hooks were turned off.",
 	})
 	HelmChartDiffers = finding.Define(finding.Definition{
 		Code: "HelmChartDiffers", Severity: finding.Blocking,
-		Meaning: "The Helm release that `--adopt` would take over was installed from a chart of another name.",
+		Meaning: "The Helm release that would be adopted was installed from a chart of another name.",
 	})
 	HelmChangesDropped = finding.Define(finding.Definition{
 		Code: "HelmChangesDropped", Severity: finding.Blocking,
-		Meaning: "Helm applied what the chart does not render from the release's values, as after a post-renderer or `--reuse-values`, and `--adopt` would undo that.",
+		Meaning: "Helm applied what the chart does not render from the release's values, as after a post-renderer or `--reuse-values`, and adopting it would undo that.",
 	})
 	HelmRevisionFailed = finding.Define(finding.Definition{
 		Code: "HelmRevisionFailed", Severity: finding.Warning,

@@ -15,7 +15,7 @@ import (
 // ReleaseRemains is raised by Remains.
 var ReleaseRemains = finding.Define(finding.Definition{
 	Code: "HelmReleaseRemains", Severity: finding.Blocking,
-	Meaning: "`--adopt` would take objects from a Helm release without taking over the release, so its values would be lost and `helm uninstall` would still delete them.",
+	Meaning: "An adoption would take objects from a Helm release without taking over the release, so its values would be lost and `helm uninstall` would still delete them.",
 })
 
 // Owner returns the Helm release that an object is marked with, and whether uninstalling that would delete it.

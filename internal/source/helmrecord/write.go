@@ -32,11 +32,11 @@ import (
 var (
 	ReleaseExists = finding.Define(finding.Definition{
 		Code: "HelmReleaseExists", Severity: finding.Blocking, Unwaivable: true,
-		Meaning: "`--to-helm` would make a release with the name of one that Helm has already.",
+		Meaning: "A handover to Helm would make a release with the name of one that Helm has already.",
 	})
 	ReleaseImpossible = finding.Define(finding.Definition{
 		Code: "HelmReleaseImpossible", Severity: finding.Blocking, Unwaivable: true,
-		Meaning: "`--to-helm` would make a release that Helm cannot have: its name is too long, or its record too large for a Secret.",
+		Meaning: "A handover to Helm would make a release that Helm cannot have: its name is too long, or its record too large for a Secret.",
 	})
 )
 

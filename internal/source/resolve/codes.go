@@ -30,9 +30,9 @@ var (
 	BreaksDependent = define("BreaksDependent", finding.Blocking,
 		"The version would no longer meet what another install needs. A warning when an upgrade stops short for this reason.")
 	UpgradeEdgeMissing = define("UpgradeEdgeMissing", finding.Blocking,
-		"No `replaces`, `skips` or `skipRange` leads to a newer version. A warning unless `--version` asks for that version.")
+		"No `replaces`, `skips` or `skipRange` leads to a newer version. A warning unless that version was asked for.")
 
-	DependencySkipped  = define("DependencySkipped", finding.Warning, "A dependency is unmet, and `--no-deps` was given.")
+	DependencySkipped  = define("DependencySkipped", finding.Warning, "A dependency is unmet, and the run leaves dependencies out.")
 	OlderVersionChosen = define("OlderVersionChosen", finding.Warning,
 		"The preferred version cannot be installed, so another was chosen.")
 	Deprecated    = define("Deprecated", finding.Warning, "The publisher has deprecated the package, the channel or the bundle.")

@@ -23,7 +23,7 @@ var (
 // What opm lets through.
 var (
 	BundleIncomplete = define("CatalogBundleIncomplete", finding.Warning,
-		"A bundle lacks its install modes, or (a note) an annotation that `catalog build --push` adds. `opm render` accepts it, and `opm bundle validate` does not.")
+		"A bundle lacks its install modes, or (a note) an annotation that `catalog build` adds when it pushes. `opm render` accepts it, and `opm bundle validate` does not.")
 	VersionStranded = define("VersionStranded", finding.Warning,
 		"No edges lead from a version to the head of its channel, so its installs stay where they are.")
 	VersionIsolated = define("VersionIsolated", finding.Warning,
