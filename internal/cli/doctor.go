@@ -92,7 +92,6 @@ func (a *app) printDiagnosis(w *term.Writer, d *ops.Diagnosis) {
 	w.Printf("%s%s.\n", summary, rest)
 }
 
-// printDoctorFinding never wraps a command, so that it can be copied.
 func (a *app) printDoctorFinding(w *term.Writer, f *doctor.Finding, indent string) {
 	lead, olm := "", ""
 	if f.CausedBy != nil {

@@ -1,4 +1,4 @@
-// Package term writes text for people: tables, wrapped prose and colour. Text
+// Package term writes text for people: tables, indented prose and colour. Text
 // from catalogs, charts and clusters cannot drive the terminal through it.
 package term
 
@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
-	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -118,18 +116,16 @@ func (w *Writer) Printf(format string, args ...any) {
 	_, _ = fmt.Fprintf(w, format, safe...) // Err reports it.
 }
 
-// Paragraph prints text on indented lines, wrapped on a terminal.
+// Paragraph prints text on indented lines. It leaves wrapping to the terminal, which copies a line
+// that it has wrapped as one: a fix, a cause or a message from the cluster may contain a command.
 func (w *Writer) Paragraph(indent string, text any) {
 	styled := textOf(text)
-	columns, _ := w.size()
 	for line := range strings.SplitSeq(strings.TrimRight(Clean(styled.text), "\n"), "\n") {
-		for _, part := range wrap(line, columns-len(indent)) {
-			if part == "" {
-				w.Printf("\n")
-				continue
-			}
-			w.Printf("%s%s\n", indent, styled.style.Of(part))
+		if line == "" {
+			w.Printf("\n")
+			continue
 		}
+		w.Printf("%s%s\n", indent, styled.style.Of(line))
 	}
 }
 
@@ -161,35 +157,4 @@ func Clean(text string) string {
 // OneLine is Clean, with spaces for newlines and tabs.
 func OneLine(text string) string {
 	return strings.NewReplacer("\n", " ", "\t", " ").Replace(Clean(text))
-}
-
-// suggestion matches a command after a colon, up to the end of its sentence.
-var suggestion = regexp.MustCompile(`: ((?:davit|kubectl) .*?)(?:\. |$)`)
-
-// words splits text at spaces, but for those within a suggested command.
-func words(text string) []string {
-	at := suggestion.FindStringSubmatchIndex(text)
-	if at == nil {
-		return strings.Fields(text)
-	}
-	return slices.Concat(strings.Fields(text[:at[2]]), []string{strings.TrimSpace(text[at[2]:at[1]])}, words(text[at[1]:]))
-}
-
-// wrap breaks a line at spaces, keeping its indent. Neither a word nor a
-// suggested command is split, so that each can be copied.
-func wrap(line string, columns int) []string {
-	const narrowest = 20
-	if columns < narrowest || width(line) <= columns {
-		return []string{line}
-	}
-	indent := line[:len(line)-len(strings.TrimLeft(line, " "))]
-	var lines []string
-	for _, word := range words(line) {
-		if last := len(lines) - 1; last >= 0 && width(lines[last])+1+width(word) <= columns {
-			lines[last] += " " + word
-		} else {
-			lines = append(lines, indent+word)
-		}
-	}
-	return lines
 }

@@ -1,7 +1,6 @@
 package term
 
 import (
-	"slices"
 	"strings"
 	"testing"
 )
@@ -52,21 +51,6 @@ func TestOutputScrollsAboveTheLiveBlock(t *testing.T) {
 	const erase = "\r\x1b[2A\x1b[J"
 	if want := "one\ntwo\n" + erase + "done\none\ntwo\n" + erase; out.String() != want {
 		t.Errorf("got %q, want %q", out.String(), want)
-	}
-}
-
-func TestWrapKeepsWordsAndIndent(t *testing.T) {
-	got := wrap("  short words and a-name-that-is-longer-than-the-line end", 20)
-	if want := []string{"  short words and", "  a-name-that-is-longer-than-the-line", "  end"}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
-	}
-}
-
-func TestWrapKeepsASuggestedCommandWhole(t *testing.T) {
-	got := wrap("Remove it first: davit crd delete a.example.com --backup FILE. Then try again, with: kubectl get pods -n shop", 20)
-	want := []string{"Remove it first:", "davit crd delete a.example.com --backup FILE.", "Then try again,", "with:", "kubectl get pods -n shop"}
-	if !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
