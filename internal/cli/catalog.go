@@ -51,9 +51,7 @@ it, the catalog holds their manifests, so it installs with no registry.`,
   davit catalog build ./operators --out ./catalog --push registry.example.com/acme/catalog:latest
   davit catalog build semver.yaml --out ./catalog
   davit catalog build registry.example.com/acme/bundle:v1.0.0 registry.example.com/acme/bundle:v1.1.0 --out ./catalog`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			return exactArgs("the input")(cmd, args[:min(len(args), 1)])
-		},
+		Args: someArgs("the input"),
 		RunE: func(cmd *cobra.Command, args []string) error { return a.buildCatalog(cmd.Context(), args, request) },
 	}
 	cmd.Flags().StringVar(&request.Out, "out", "", "The `folder` to write: a new one, or the result of an earlier build")

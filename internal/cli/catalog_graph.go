@@ -41,9 +41,6 @@ too, each with the fewest hops to the head of its channel.`,
 			if flags.format != "text" && a.output != outputText {
 				return usagef("give either --format or --output")
 			}
-			if _, err := semver.ParseTolerant(flags.installed); err != nil && flags.installed != "" {
-				return usagef("--installed needs one version, such as 1.2.3")
-			}
 			return a.drawGraph(cmd.Context(), args[0], &flags)
 		},
 	}
@@ -57,7 +54,11 @@ too, each with the fewest hops to the head of its channel.`,
 
 func (a *app) drawGraph(ctx context.Context, name string, flags *catalogGraphFlags) error {
 	var from *semver.Version
-	if version, err := semver.ParseTolerant(flags.installed); err == nil {
+	if flags.installed != "" {
+		version, err := semver.ParseTolerant(flags.installed)
+		if err != nil {
+			return usagef("--installed needs one version, such as 1.2.3")
+		}
 		from = &version
 	}
 	g, err := a.ops().Graph(ctx, ops.PackageRequest{Name: name, Channel: flags.channel, Catalogs: flags.catalogs}, from)

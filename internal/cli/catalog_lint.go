@@ -42,7 +42,7 @@ func (a *app) lintCatalog(ctx context.Context, location string, request ops.Lint
 		return err
 	}
 	result.Findings = a.worded(result.Findings)
-	err = a.print(result, func(w *term.Writer) {
+	return a.printVerdict(result, result.Problems, func(w *term.Writer) {
 		printCatalogFindings(w, result.Findings)
 		verdict := term.Green.Of("no problems")
 		if result.Problems {
@@ -50,10 +50,6 @@ func (a *app) lintCatalog(ctx context.Context, location string, request ops.Lint
 		}
 		w.Printf("Checked %s with %s: %s.\n", prose.Count(result.Packages, "package"), prose.Count(result.Bundles, "bundle"), verdict)
 	})
-	if err == nil && result.Problems {
-		return errProblems
-	}
-	return err
 }
 
 func tally(findings finding.List) string {

@@ -49,10 +49,3 @@ func (a *app) completeCRDs(thenVersion bool) cobra.CompletionFunc {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 }
-
-func someCRDs(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return usagef("CRD is missing\nUsage: %s", cmd.UseLine())
-	}
-	return nil
-}

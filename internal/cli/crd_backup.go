@@ -17,7 +17,7 @@ func (a *app) crdBackupCommand() *cobra.Command {
 and only you can read it. An existing file is never replaced: if FILE is taken,
 the backup gets the next free number, as in widgets.2.jsonl.`,
 		Example:           `  davit crd backup widgets.example.com gadgets.example.com --to shop.jsonl`,
-		Args:              someCRDs,
+		Args:              someArgs("CRD"),
 		ValidArgsFunction: a.completeCRDs(false),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if file == "" || file == "-" {

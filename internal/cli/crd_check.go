@@ -67,7 +67,7 @@ func (a *app) crdCheck(ctx context.Context, flags *crdCheckFlags, location strin
 		return err
 	}
 	out.Findings = a.worded(out.Findings)
-	err = a.print(out, func(w *term.Writer) {
+	return a.printVerdict(out, out.Problems, func(w *term.Writer) {
 		printFindings(w, out.Findings)
 		verdict := term.Green.Of("no problems")
 		if out.Problems {
@@ -75,8 +75,4 @@ func (a *app) crdCheck(ctx context.Context, flags *crdCheckFlags, location strin
 		}
 		w.Printf("Checked %s: %s.\n", prose.Count(len(out.CRDs), "CRD"), verdict)
 	})
-	if err == nil && out.Problems {
-		return errProblems
-	}
-	return err
 }

@@ -21,7 +21,7 @@ func (a *app) crdDeleteCommand() *cobra.Command {
 --allow CRDHasObjects says that they can go. The objects are deleted before the
 CRD, so leave their controller running: it may have finalizers to clear.`,
 		Example:           `  davit crd delete widgets.example.com --backup widgets.jsonl`,
-		Args:              someCRDs,
+		Args:              someArgs("CRD"),
 		ValidArgsFunction: a.completeCRDs(false),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.change(cmd.Context(), &flags, operation{

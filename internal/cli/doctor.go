@@ -57,10 +57,7 @@ func (a *app) doctor(cmd *cobra.Command, noCatalogs bool) error {
 	if err != nil {
 		return err
 	}
-	if err := a.print(result, func(w *term.Writer) { a.printDiagnosis(w, result) }); err != nil || result.Healthy {
-		return err
-	}
-	return errProblems
+	return a.printVerdict(result, !result.Healthy, func(w *term.Writer) { a.printDiagnosis(w, result) })
 }
 
 func (a *app) printDiagnosis(w *term.Writer, d *ops.Diagnosis) {

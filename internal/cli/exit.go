@@ -147,6 +147,13 @@ func exactArgs(names ...string) cobra.PositionalArgs {
 	}
 }
 
+// someArgs accepts one argument or more.
+func someArgs(name string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		return exactArgs(name)(cmd, args[:min(len(args), 1)])
+	}
+}
+
 func checkName(what, name string) error {
 	if len(validation.IsDNS1123Label(name)) > 0 {
 		return usagef("%q is not a valid %s\nUse at most 63 lower-case letters, digits and inner hyphens.", name, what)

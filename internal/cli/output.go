@@ -40,6 +40,14 @@ func (a *app) print(data any, text func(w *term.Writer)) error {
 	return a.out.Err()
 }
 
+// printVerdict is print for a check, whose exit status says whether it has found problems.
+func (a *app) printVerdict(data any, problems bool, text func(w *term.Writer)) error {
+	if err := a.print(data, text); err != nil || !problems {
+		return err
+	}
+	return errProblems
+}
+
 func (a *app) encode(data any) error {
 	if a.output == outputJSON {
 		var text bytes.Buffer
