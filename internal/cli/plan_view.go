@@ -19,7 +19,8 @@ func printPlans(w *term.Writer, plans []*ops.InstallPlan, diff bool) {
 		if p.Operation == "" {
 			continue
 		}
-		w.Printf("%s%s\n", term.Bold.Of(heading(p)), term.Faint.Of(remarks(p, plans)))
+		verb, _ := verbs(p)
+		w.Printf("%s%s\n", term.Bold.Of(words(verb, subject(p))), term.Faint.Of(remarks(p, plans)))
 		if len(p.Components) > 1 && p.Intent != ops.OperationUninstall {
 			w.Table(graphTable(p))
 			w.Printf("\n")
@@ -56,11 +57,6 @@ func verbs(p *ops.InstallPlan) (toDo, done string) {
 		return "Upgrade", "Upgraded"
 	}
 	return "Change", "Changed"
-}
-
-func heading(p *ops.InstallPlan) string {
-	verb, _ := verbs(p)
-	return words(verb, subject(p))
 }
 
 func subject(p *ops.InstallPlan) string {

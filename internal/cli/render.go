@@ -86,12 +86,8 @@ func (a *app) printManifests(m *ops.Manifests, err error) error {
 		return err
 	}
 	a.warn(m.Findings)
-	return a.printObjects(m.Objects)
-}
-
-func (a *app) printObjects(objects []*unstructured.Unstructured) error {
 	if a.output == outputJSON {
-		return a.encode(objectList{APIVersion: "v1", Kind: "List", Items: orEmpty(objects)})
+		return a.encode(objectList{APIVersion: "v1", Kind: "List", Items: orEmpty(m.Objects)})
 	}
-	return manifest.Write(a.out, objects...)
+	return manifest.Write(a.out, m.Objects...)
 }

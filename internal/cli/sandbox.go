@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -132,10 +133,7 @@ func (a *app) sandboxEnvCommand() *cobra.Command {
 		Example: `  eval "$(davit sandbox env)"`,
 		Args:    exactArgs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if name == "" {
-				name = userShell()
-			}
-			sh, ok := shells[name]
+			sh, ok := shells[cmp.Or(name, userShell())]
 			if !ok {
 				return usagef("unknown shell %q\nUse sh (for bash and zsh too), fish or powershell.", name)
 			}

@@ -20,10 +20,22 @@ type Refusal struct { //nolint:errname // it is an outcome with an exit status o
 	Findings List
 }
 
-func (r *Refusal) Error() string { return r.Findings.causes() }
+func (r *Refusal) Error() string {
+	lines := make([]string, len(r.Findings))
+	for i, f := range r.Findings {
+		lines[i] = f.WithRemedy(nil).String()
+	}
+	return strings.Join(lines, "\n")
+}
 
 // Remedies implements remedy.Advisor.
-func (r *Refusal) Remedies() []remedy.Remedy { return r.Findings.remedies() }
+func (r *Refusal) Remedies() []remedy.Remedy {
+	all := make([]remedy.Remedy, len(r.Findings))
+	for i, f := range r.Findings {
+		all[i] = f.Remedy
+	}
+	return all
+}
 
 // MidRun keeps a refusal that was met after the first write from reading as a run that wrote nothing.
 // The text and the remedies stay. An error with no refusal in it is returned as it is.
@@ -38,19 +50,3 @@ type midRunError struct{ hidden error }
 
 func (e midRunError) Error() string             { return e.hidden.Error() }
 func (e midRunError) Remedies() []remedy.Remedy { return remedy.In(e.hidden) }
-
-func (l List) causes() string {
-	lines := make([]string, len(l))
-	for i, f := range l {
-		lines[i] = f.WithRemedy(nil).String()
-	}
-	return strings.Join(lines, "\n")
-}
-
-func (l List) remedies() []remedy.Remedy {
-	all := make([]remedy.Remedy, len(l))
-	for i, f := range l {
-		all[i] = f.Remedy
-	}
-	return all
-}

@@ -5,7 +5,6 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/status"
 	"github.com/davit-k8s/davit/internal/crd/usage"
 	"github.com/davit-k8s/davit/internal/engine"
-	"github.com/davit-k8s/davit/internal/engine/fields"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/source/catalog/graph"
@@ -18,8 +17,6 @@ type (
 	Action = plan.Action
 	// Component is a component's place in an install's graph.
 	Component = plan.Node
-	// Difference is one field that a change alters.
-	Difference = fields.Difference
 	// Operation is what made a revision.
 	Operation = record.Operation
 	// RevisionStatus is the state of a revision, such as deployed or failed.

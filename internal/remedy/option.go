@@ -13,8 +13,6 @@ const (
 	Adopt Option = "adopt"
 	// Allow waives one blocking finding.
 	Allow Option = "allow"
-	// AuditLog names an API server's audit log, in which to find a CRD's clients.
-	AuditLog Option = "audit-log"
 	// Backup names a file in which to save objects before their data is lost.
 	Backup Option = "backup"
 	// Binary names the Linux davit binary to make an image from.
