@@ -10,6 +10,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/olm/adopt"
+	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/server/catalogs"
 	"github.com/davit-k8s/davit/internal/server/controller"
 	"github.com/davit-k8s/davit/internal/server/olmv0"
@@ -42,7 +43,7 @@ func needOLMAPIs(ctx context.Context, client *kube.Client) error {
 		return err
 	}
 	if _, served := cluster.APIs[v1alpha1.SchemeGroupVersion.WithKind(v1alpha1.SubscriptionKind)]; !served {
-		return errors.New("this cluster does not have OLM's CRDs\nAdd them with: davit olm install --no-controller")
+		return remedy.Add(errors.New("this cluster does not have OLM's CRDs"), "Add them with: %s", remedy.Davit("olm", "install", remedy.NoController))
 	}
 	return nil
 }

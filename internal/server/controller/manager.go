@@ -30,6 +30,7 @@ import (
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/release/relocate"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // Options is how a controller is run.
@@ -99,7 +100,8 @@ func New(connection *rest.Config, options Options) (*Manager, error) {
 		LeaderElectionReleaseOnCancel: true,
 	})
 	if err != nil {
-		return nil, fmt.Errorf("set up the controller: %w\nIf OLM's CRDs are missing, add them with: davit olm install --no-controller", err)
+		return nil, remedy.Add(fmt.Errorf("set up the controller: %w", err),
+			"If OLM's CRDs are missing, add them with: %s", remedy.Davit("olm", "install", remedy.NoController))
 	}
 	return m, errors.Join(m.addBackground(), m.AddHealthzCheck("alive", healthz.Ping), m.AddReadyzCheck("caches", m.cachesFilled))
 }
