@@ -32,9 +32,13 @@ type PropertyList struct {
 }
 
 func declaredProperties(c metav1.Object) []release.Property {
+	return parseProperties(c.GetAnnotations()[PropertiesAnnotation])
+}
+
+func parseProperties(annotation string) []release.Property {
 	var list PropertyList
 	// What cannot be read declares nothing.
-	_ = json.Unmarshal([]byte(c.GetAnnotations()[PropertiesAnnotation]), &list)
+	_ = json.Unmarshal([]byte(annotation), &list)
 	return list.Properties
 }
 

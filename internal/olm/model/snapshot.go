@@ -12,7 +12,7 @@ import (
 )
 
 // Snapshot is the groups, CSVs and namespaces at one moment. Passes share it, and its
-// objects are the cache's own: copy whatever is to be changed.
+// objects share their content with the cache: copy whatever is to be changed.
 type Snapshot struct {
 	Namespaces map[string]*corev1.Namespace
 	Groups     map[string][]*group
@@ -23,8 +23,8 @@ type Snapshot struct {
 	// scopes is by namespace, for those with a group.
 	scopes    map[string]Scope
 	conflicts func() map[*csv]*State
-	// declared is the properties of those CSVs that are the cache's.
-	declared map[*csv]func() []release.Property
+	// declared is the CSVs' properties, by the text of their annotation.
+	declared map[string]func() []release.Property
 }
 
 // NewSnapshot indexes the objects, and sorts groups and csvs in place.
@@ -102,18 +102,19 @@ func (w *Snapshot) CSVsOf(id release.ID) (living, leaving []*csv) {
 
 // Inherit reuses an earlier snapshot's parsed properties for the CSVs that have not changed. earlier may be nil.
 func (w *Snapshot) Inherit(earlier *Snapshot) {
-	w.declared = make(map[*csv]func() []release.Property, len(w.CSVs))
+	w.declared = make(map[string]func() []release.Property, len(w.CSVs))
 	for _, c := range w.CSVs {
-		if earlier != nil && earlier.declared[c] != nil {
-			w.declared[c] = earlier.declared[c]
+		text := c.Annotations[PropertiesAnnotation]
+		if earlier != nil && earlier.declared[text] != nil {
+			w.declared[text] = earlier.declared[text]
 		} else {
-			w.declared[c] = sync.OnceValue(func() []release.Property { return slices.Clip(declaredProperties(c)) })
+			w.declared[text] = sync.OnceValue(func() []release.Property { return slices.Clip(parseProperties(text)) })
 		}
 	}
 }
 
 func (w *Snapshot) propertiesOf(c *csv) []release.Property {
-	if known := w.declared[c]; known != nil {
+	if known := w.declared[c.Annotations[PropertiesAnnotation]]; known != nil {
 		return known()
 	}
 	return declaredProperties(c)

@@ -131,9 +131,9 @@ func (r *Runs) Converge(ctx context.Context, goal Goal) (Progress, error) {
 		return j.progress, nil
 	}
 	j.pace(p, time.Now())
-	j.stop = r.manager.Go(func(ctx context.Context) {
-		(&runner{Runs: r, job: j, plan: p, formerOwner: goal.FormerOwner}).run(ctx)
-	})
+	// The runner must not keep the goal, whose functions refer to a whole snapshot.
+	work := &runner{Runs: r, job: j, plan: p, formerOwner: goal.FormerOwner}
+	j.stop = r.manager.Go(work.run)
 	return j.report(), nil
 }
 

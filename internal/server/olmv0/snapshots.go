@@ -2,13 +2,13 @@ package olmv0
 
 import (
 	"context"
-	"slices"
+	"maps"
 	"sync"
 
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
-	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/davit-k8s/davit/internal/olm/model"
@@ -19,48 +19,49 @@ import (
 type lastSnapshot struct {
 	mu       sync.Mutex
 	snapshot *model.Snapshot
-	versions []string
+	// versions is the resourceVersion of each object in the snapshot.
+	versions map[types.UID]string
 }
 
 // ownSnapshot returns a snapshot that has the controller's own earlier writes.
 func (rc *reconciler) ownSnapshot(ctx context.Context) (*model.Snapshot, error) {
-	const nowhere = client.InNamespace("/")
-	// A list of nothing still waits for all the writes to its kind.
-	for _, list := range []client.ObjectList{&corev1.NamespaceList{}, &operatorsv1.OperatorGroupList{}, &v1alpha1.ClusterServiceVersionList{}} {
-		if err := rc.client.List(ctx, list, nowhere); err != nil {
-			return nil, err
-		}
-	}
-	return rc.cachedSnapshot(ctx)
+	return rc.last.read(ctx, rc.client)
 }
 
 // cachedSnapshot returns a snapshot of what the cache has now.
 func (rc *reconciler) cachedSnapshot(ctx context.Context) (*model.Snapshot, error) {
-	rc.last.mu.Lock()
-	defer rc.last.mu.Unlock()
-	var stores []toolscache.Store
-	var versions []string
-	for _, kind := range []client.Object{&corev1.Namespace{}, &group{}, &csv{}} {
-		store, err := rc.StoreOf(ctx, kind)
-		if err != nil {
-			return nil, err
-		}
-		// The version is taken first, so that the objects are never older than it says.
-		stores, versions = append(stores, store), append(versions, store.LastStoreSyncResourceVersion())
-	}
-	if !slices.Equal(versions, rc.last.versions) || slices.Contains(versions, "") {
-		w := model.NewSnapshot(itemsOf[corev1.Namespace](stores[0]), itemsOf[group](stores[1]), itemsOf[csv](stores[2]))
-		w.Inherit(rc.last.snapshot)
-		rc.last.snapshot, rc.last.versions = w, versions
-	}
-	return rc.last.snapshot, nil
+	return rc.last.read(ctx, rc.cache)
 }
 
-func itemsOf[T any](store toolscache.Store) []*T {
-	items := store.List()
-	all := make([]*T, len(items))
-	for i, item := range items {
-		all[i] = item.(*T)
+// read returns a snapshot of what a reader lists. It is the last one if no object has changed.
+func (l *lastSnapshot) read(ctx context.Context, from client.Reader) (*model.Snapshot, error) {
+	var (
+		namespaces corev1.NamespaceList
+		groups     operatorsv1.OperatorGroupList
+		csvs       v1alpha1.ClusterServiceVersionList
+	)
+	for _, list := range []client.ObjectList{&namespaces, &groups, &csvs} {
+		if err := from.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
+			return nil, err
+		}
 	}
-	return all
+	versions := make(map[types.UID]string, len(namespaces.Items)+len(groups.Items)+len(csvs.Items))
+	noteVersions(versions, pointers(namespaces.Items))
+	noteVersions(versions, pointers(groups.Items))
+	noteVersions(versions, pointers(csvs.Items))
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.snapshot == nil || !maps.Equal(versions, l.versions) {
+		w := model.NewSnapshot(pointers(namespaces.Items), pointers(groups.Items), pointers(csvs.Items))
+		w.Inherit(l.snapshot)
+		l.snapshot, l.versions = w, versions
+	}
+	return l.snapshot, nil
+}
+
+func noteVersions[T client.Object](versions map[types.UID]string, objects []T) {
+	for _, object := range objects {
+		versions[object.GetUID()] = object.GetResourceVersion()
+	}
 }
