@@ -13,6 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/olm"
+	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -33,13 +34,14 @@ func TestARefusedUninstallIsNamed(t *testing.T) {
 	const refusal = "VolumesLost: deleting it would delete 1 volume"
 	c := &csv{object: objectAt(v0Ref(kindCSV, "ns", "c"))}
 	c.DeletionTimestamp, c.Status.Phase, c.Status.Message = new(metav1.Now()), v1alpha1.CSVPhaseDeleting, refusal
+	c.Status.RequirementStatus = model.WithCode(nil, "VolumesLost")
 	x := &extension{object: objectAt(release.Ref{Group: groupV1, Kind: kindExtension, Name: "x"})}
 	x.DeletionTimestamp, x.Status.Conditions = c.DeletionTimestamp, []metav1.Condition{{Type: "Progressing", Status: metav1.ConditionFalse, Message: refusal}}
 	s := &Snapshot{csvs: []*csv{c}, extensions: []*extension{x}}
 	if got := findingsOf(s, UninstallBlocked); len(got) != 2 || got[0].Cause != refusal || got[1].Cause != refusal || len(findingsOf(s, ExtensionFailing)) > 0 {
 		t.Errorf("got %v", got)
 	}
-	c.Status.Message, x.Generation = "Deployment/ns/c: being deleted", 1
+	c.Status.Message, c.Status.RequirementStatus, x.Generation = "Deployment/ns/c: being deleted", nil, 1
 	if got := findingsOf(s, UninstallBlocked); len(got) > 0 {
 		t.Errorf("got %v for uninstalls that are under way", got)
 	}

@@ -60,8 +60,7 @@ func StateOf(ctx context.Context, client *kube.Client, manager *release.Manager)
 
 // removalRefusal is the findings that block the removal of a deleted CSV, or empty.
 func (c *csv) removalRefusal() string {
-	at := model.State{Reason: v1alpha1.ConditionReason(c.Status.Reason), Message: c.Status.Message}
-	if c.DeletionTimestamp == nil || c.Status.Phase != v1alpha1.CSVPhaseDeleting || at.Cause() == c.Status.Reason {
+	if c.DeletionTimestamp == nil || c.Status.Phase != v1alpha1.CSVPhaseDeleting || model.CodeIn(c.Status.RequirementStatus) == "" {
 		return ""
 	}
 	return c.Status.Message

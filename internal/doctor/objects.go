@@ -191,6 +191,7 @@ type csv struct {
 		Phase              v1alpha1.ClusterServiceVersionPhase
 		Reason, Message    string
 		LastTransitionTime metav1.Time
+		RequirementStatus  []v1alpha1.RequirementStatus
 	}
 	pkg string
 	// targets is what its last OperatorGroup watched, joined by commas, or nil if it has had none.

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,16 +19,18 @@ type State struct {
 	Phase   v1alpha1.ClusterServiceVersionPhase
 	Reason  v1alpha1.ConditionReason
 	Message string
+	// Code is that of the first finding that blocks the CSV, or empty.
+	Code finding.Code
 }
 
 // Failed returns a state in the phase Failed, with its message cut to fit a status.
 func Failed(reason v1alpha1.ConditionReason, format string, args ...any) *State {
-	return &State{v1alpha1.CSVPhaseFailed, reason, olm.Clip(fmt.Sprintf(format, args...))}
+	return &State{Phase: v1alpha1.CSVPhaseFailed, Reason: reason, Message: olm.Clip(fmt.Sprintf(format, args...))}
 }
 
 // Pending returns a state in the phase Pending, with its message cut to fit a status.
 func Pending(reason v1alpha1.ConditionReason, format string, args ...any) *State {
-	return &State{v1alpha1.CSVPhasePending, reason, olm.Clip(fmt.Sprintf(format, args...))}
+	return &State{Phase: v1alpha1.CSVPhasePending, Reason: reason, Message: olm.Clip(fmt.Sprintf(format, args...))}
 }
 
 // HasReason reports whether the state has one of the reasons. It is false for a nil state.
@@ -35,18 +38,41 @@ func (s *State) HasReason(reasons ...v1alpha1.ConditionReason) bool {
 	return s != nil && slices.Contains(reasons, s.Reason)
 }
 
-// Cause is the code of the finding that the message begins with, or else the reason.
-// The run knows it too, but not while it is being planned again.
-func (s *State) Cause() string {
-	code, _, _ := strings.Cut(s.Message, ":")
-	if slices.ContainsFunc(finding.Definitions(), func(d finding.Definition) bool { return string(d.Code) == code }) {
-		return code
-	}
-	return string(s.Reason)
-}
+// Cause is the code of the finding that blocks the CSV, or else the reason.
+func (s *State) Cause() string { return cmp.Or(string(s.Code), string(s.Reason)) }
 
 // StateOf returns the state that a CSV's status reports.
-func StateOf(c *csv) State { return State{c.Status.Phase, c.Status.Reason, c.Status.Message} }
+func StateOf(c *csv) State {
+	return State{Phase: c.Status.Phase, Reason: c.Status.Reason, Message: c.Status.Message, Code: CodeIn(c.Status.RequirementStatus)}
+}
+
+// A CSV's status has no field for a finding's code, so the code is listed as a requirement
+// that is not satisfied. Unlike an annotation, that changes in the same write as the phase.
+const findingGroup, findingKind = "davit.dev", "Finding"
+
+func isFinding(r v1alpha1.RequirementStatus) bool {
+	return r.Group == findingGroup && r.Kind == findingKind
+}
+
+// CodeIn returns the code of the finding among a CSV's requirements, or empty.
+func CodeIn(requirements []v1alpha1.RequirementStatus) finding.Code {
+	if i := slices.IndexFunc(requirements, isFinding); i >= 0 {
+		return finding.Code(requirements[i].Name)
+	}
+	return ""
+}
+
+// WithCode returns a CSV's requirements with a finding's code, or with none if that is empty.
+func WithCode(requirements []v1alpha1.RequirementStatus, code finding.Code) []v1alpha1.RequirementStatus {
+	requirements = slices.DeleteFunc(slices.Clone(requirements), isFinding)
+	if code == "" {
+		return requirements
+	}
+	return append(requirements, v1alpha1.RequirementStatus{
+		Group: findingGroup, Kind: findingKind, Name: string(code),
+		Status: v1alpha1.RequirementStatusReasonPresentNotSatisfied, Message: "status.message has the cause and the fix",
+	})
+}
 
 // Excluded is true of the failures that are about a CSV's group, and not about the CSV.
 func (s *State) Excluded() bool {

@@ -2,13 +2,13 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
+	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
@@ -39,6 +39,11 @@ func Orphaned(uninstall *plan.Plan) bool {
 	return ownerless
 }
 
+// BlockedError is the findings that keep a deleted object from losing its finalizer. There is at least one.
+type BlockedError struct{ Findings finding.List }
+
+func (e *BlockedError) Error() string { return Describe(e.Findings) }
+
 // Spare must succeed before a deleted CSV or extension, which the allowance is on, loses its
 // finalizer. It keeps the data that the object owns from the garbage collector.
 func (m *Manager) Spare(ctx context.Context, object metav1.Object, a model.Allowance) error {
@@ -53,7 +58,7 @@ func (m *Manager) Spare(ctx context.Context, object metav1.Object, a model.Allow
 		return err
 	}
 	if blocking := unseen.Waive(a.Waivers(object.GetAnnotations()[olm.AllowAnnotation]), false).Blocking(); len(blocking) > 0 {
-		return errors.New(Describe(Advise(a, blocking)))
+		return &BlockedError{Advise(a, blocking)}
 	}
 	return nil
 }

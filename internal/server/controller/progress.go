@@ -61,6 +61,14 @@ func onlyReadiness(waits []apply.Wait) bool {
 	return !slices.ContainsFunc(waits, func(w apply.Wait) bool { return !w.Readiness })
 }
 
+// Code is that of the first finding that refused the goal. It is empty at any other stage.
+func (p Progress) Code() finding.Code {
+	if blocking := p.Findings.Blocking(); p.Stage == Refused && len(blocking) > 0 {
+		return blocking[0].Code
+	}
+	return ""
+}
+
 // Message says what stands in the way. It is for a tenant's eyes, so it names
 // none of the objects stored under a CRD.
 func (p Progress) Message(id release.ID) string {

@@ -37,7 +37,8 @@ func (p *installPass) hold(ctx context.Context, c, replacing *csv) (*model.State
 		return nil, err
 	}
 	requirements := requirementsOf(c, f)
-	p.draft(c).Status.RequirementStatus = requirements
+	draft := p.draft(c)
+	draft.Status.RequirementStatus = model.WithCode(requirements, model.StateOf(draft).Code)
 	trouble := unmet(requirements)
 	// Discovery and the authorizer follow a change a moment after its event.
 	p.lagging = p.lagging || trouble != nil

@@ -43,7 +43,7 @@ func stepsFor(from model.State, p controller.Progress, message string) []model.S
 	case controller.Starting:
 		return nil
 	case controller.Refused:
-		return []model.State{{Phase: v1alpha1.CSVPhaseFailed, Reason: reasonOfRefusal(p), Message: message}}
+		return []model.State{{Phase: v1alpha1.CSVPhaseFailed, Reason: reasonOfRefusal(p), Message: message, Code: p.Code()}}
 	case controller.Failed:
 		return []model.State{{Phase: v1alpha1.CSVPhaseFailed, Reason: v1alpha1.CSVReasonComponentFailed, Message: message}}
 	case controller.Stalled:
@@ -111,6 +111,7 @@ func take(c *csv, now time.Time, steps ...model.State) {
 	for _, s := range steps {
 		if s != model.StateOf(c) {
 			c.SetPhase(s.Phase, s.Reason, s.Message, new(metav1.NewTime(now)))
+			c.Status.RequirementStatus = model.WithCode(c.Status.RequirementStatus, s.Code)
 		}
 	}
 }

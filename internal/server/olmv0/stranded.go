@@ -76,7 +76,7 @@ func (p *subscriptionPass) lossOf(ctx context.Context, c *csv) string {
 		return fmt.Sprintf("catalog %s no longer has it", picked.Catalog)
 	}
 	// A digest may cost a pull, so it is compared only once the install has found fault.
-	if at := model.StateOf(c); at.Cause() != string(BundleUnknown) {
+	if model.StateOf(c).Code != BundleUnknown {
 		return ""
 	}
 	now, err := p.unpackAll(ctx, []choice{{resolve.Step{ID: p.id, Bundle: offered.Bundles[i]}, from}})

@@ -95,11 +95,15 @@ func TestAnOperatorIsLookedAfterWhileItsSuccessorIsRefused(t *testing.T) {
 	n.apply("{apiVersion: $ID.test/v1, kind: App, metadata: {name: mine}, spec: {colour: red}}")
 	n.setUpgradeable("app.v1.0.0", "True")
 	n.phase("app.v2.0.0", "Failed/InstallComponentFailed: ValueDropped")
+	// The last release wrote the same status without the code.
+	n.patch(kindCSV+"/app.v2.0.0", `[{"op": "remove", "path": "/status/requirementStatus"}]`, "status")
+	n.await(kindCSV+"/app.v2.0.0", findingCode, "ValueDropped")
 	n.delete("Deployment/app")
 	n.await("Deployment/app", podImage+" "+ownerNames, "app:1.0.0 app.v1.0.0")
 	n.delete("App/mine")
 	n.patch("Subscription/app", `{"spec": {"config": {"annotations": {"again": "now"}}}}`)
 	n.phase("app.v2.0.0", "Succeeded")
+	n.want(kindCSV+"/app.v2.0.0", findingCode, "")
 }
 
 // recordName names the head of the one record of a namespace.

@@ -163,7 +163,7 @@ func (p *subscriptionPass) block(ctx context.Context, trouble *model.State) erro
 func (p *subscriptionPass) settled() bool {
 	living, leaving := p.snapshot.CSVsOf(p.id)
 	for _, c := range leaving {
-		if at := model.StateOf(c); p.newest == nil && at.Phase == v1alpha1.CSVPhaseDeleting && at.Cause() != string(at.Reason) {
+		if at := model.StateOf(c); p.newest == nil && at.Phase == v1alpha1.CSVPhaseDeleting && at.Code != "" {
 			p.report.set(conditionBlocked, at.Cause(), c.Name+" has been deleted, and its uninstall is refused: "+at.Message)
 			return false
 		}

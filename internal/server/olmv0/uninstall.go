@@ -52,10 +52,15 @@ func (p *installPass) uninstall(ctx context.Context, leaving []*csv) (err error)
 		return p.release(ctx, leaving)
 	case err == nil && p.progress.Stage != controller.Starting:
 		for _, c := range leaving {
-			p.keep(c, &model.State{Phase: v1alpha1.CSVPhaseDeleting, Reason: v1alpha1.CSVReasonWaitingForCleanupToComplete, Message: p.progress.Message(p.id)})
+			p.keep(c, deleting(p.progress.Message(p.id), p.progress.Code()))
 		}
 	}
 	return err
+}
+
+// deleting is the state of a CSV whose uninstall is under way, or with a code, is refused.
+func deleting(message string, code finding.Code) *model.State {
+	return &model.State{Phase: v1alpha1.CSVPhaseDeleting, Reason: v1alpha1.CSVReasonWaitingForCleanupToComplete, Message: message, Code: code}
 }
 
 // planUninstall uses the controller's own rights, as OLM does: it removes only
@@ -118,7 +123,11 @@ func (p *installPass) release(ctx context.Context, leaving []*csv) error {
 		// A CSV can own nothing that outlives its namespace.
 		if p.snapshot.IsOpen(c.Namespace) {
 			if err := p.Spare(ctx, c, p.allowanceOn(c)); err != nil {
-				p.keep(c, &model.State{Phase: v1alpha1.CSVPhaseDeleting, Reason: v1alpha1.CSVReasonWaitingForCleanupToComplete, Message: controller.Explain(err)})
+				var code finding.Code
+				if blocked, ok := errors.AsType[*controller.BlockedError](err); ok {
+					code = blocked.Findings[0].Code
+				}
+				p.keep(c, deleting(controller.Explain(err), code))
 				return err
 			}
 		}

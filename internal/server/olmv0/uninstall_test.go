@@ -10,7 +10,10 @@ import (
 	"github.com/davit-k8s/davit/internal/olm/model"
 )
 
-const appCSV = kindCSV + "/app.v1.0.0"
+const (
+	appCSV      = kindCSV + "/app.v1.0.0"
+	findingCode = `{.status.requirementStatus[?(@.kind=="Finding")].name}`
+)
 
 func (n *tenant) ownedBy(owner string) string {
 	return n.get(owner, `ownerReferences: [{"{"}apiVersion: {.apiVersion}, kind: {.kind}, name: {.metadata.name}, uid: {.metadata.uid}{"}"}]`)
@@ -33,6 +36,10 @@ func TestDeletingACSVLosesNoClaim(t *testing.T) {
 	if message := n.get(appCSV, "{.status.message}"); strings.Contains(message, "private") {
 		t.Errorf("the status names a claim: %s", message)
 	}
+
+	// The last release wrote the same status without the code.
+	n.patch(appCSV, `[{"op": "remove", "path": "/status/requirementStatus"}]`, "status")
+	n.await(appCSV, findingCode, "VolumesLost")
 
 	n.patch("PersistentVolumeClaim/private", `{"metadata": {"ownerReferences": null}}`)
 	n.awaitGone(appCSV, "Deployment/app")
