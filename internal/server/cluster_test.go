@@ -66,7 +66,7 @@ func start(t *testing.T, fetcher *fetch.Fetcher, reconcilers ...func(*controller
 	stopped := must(server.InstallLocal(ctx, packageserver.Options{Client: must(kube.New(o.Config)), Store: catalogs.New(fetcher)}, "test"))
 	m := must(controller.New(o.controller.Config, controller.Options{Logger: logr.Discard()}))
 	store := catalogs.New(fetcher)
-	must(0, catalogsource.Register(m, m.Kube, store))
+	must(0, catalogsource.Register(m, store))
 	for _, setUp := range reconcilers {
 		must(0, setUp(m, store))
 	}

@@ -54,5 +54,5 @@ func newController(config *rest.Config, options controller.Options, store *catal
 	if err != nil {
 		return nil, err
 	}
-	return m, errors.Join(catalogsource.Register(m, m.Kube, store), olmv0.Setup(m, store), olmv1.Setup(m, store, content))
+	return m, errors.Join(catalogsource.Register(m, store), olmv0.Setup(m, store), olmv1.Setup(m, store, content))
 }

@@ -2,7 +2,6 @@ package catalogs
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"time"
@@ -13,9 +12,6 @@ import (
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/fetch"
 )
-
-// ErrLoading is wrapped by the error of asking a catalog that has not been read yet.
-var ErrLoading = errors.New("it is still being read")
 
 // Key names a catalog. A cluster-scoped one has no namespace.
 type Key struct{ Namespace, Name string }
@@ -120,7 +116,7 @@ func (c *Catalog) Unreadable() error {
 	case c.Err != nil:
 		return fmt.Errorf("catalog %s: %w", c.Key, c.Err)
 	}
-	return fmt.Errorf("catalog %s: %w", c.Key, ErrLoading)
+	return fmt.Errorf("catalog %s: it is still being read", c.Key)
 }
 
 // Names lists the packages.

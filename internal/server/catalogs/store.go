@@ -85,16 +85,17 @@ func (s *Store) Get(key Key) *Catalog {
 	return nil
 }
 
-// Visible returns the catalogs of the namespaces: by priority, highest first,
-// then in the order of the namespaces, then by name. A Subscription sees its
-// own namespace and the global one. Cluster-scoped catalogs are in "".
+// Visible returns the catalogs of the namespaces, in order of preference.
 func (s *Store) Visible(namespaces ...string) []*Catalog {
-	rank := func(c *Catalog) int { return slices.Index(namespaces, c.Key.Namespace) }
-	visible := slices.DeleteFunc(s.All(), func(c *Catalog) bool { return rank(c) < 0 })
-	slices.SortStableFunc(visible, func(a, b *Catalog) int {
-		return cmp.Or(cmp.Compare(b.Priority, a.Priority), rank(a)-rank(b))
-	})
+	visible := slices.DeleteFunc(s.All(), func(c *Catalog) bool { return !slices.Contains(namespaces, c.Key.Namespace) })
+	slices.SortFunc(visible, func(a, b *Catalog) int { return Preference(a, b, namespaces) })
 	return visible
+}
+
+// Preference orders catalogs by priority, highest first, then in the order of the namespaces, then by name.
+func Preference(a, b *Catalog, namespaces []string) int {
+	rank := func(c *Catalog) int { return slices.Index(namespaces, c.Key.Namespace) }
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), rank(a)-rank(b), cmp.Compare(a.Key.Name, b.Key.Name))
 }
 
 // All returns every catalog, by namespace and name.
@@ -194,14 +195,12 @@ func (s *Store) update(poller context.Context, key Key, change func(*Catalog)) {
 
 func (s *Store) unlockAndTell(change Change) {
 	listeners := s.listeners
-	var unused *Content
+	var unused string
 	if old := change.Old; old != nil && old.Content != nil && s.contentFrom(old.Content.entry) == nil {
-		unused = old.Content
+		unused = old.Content.entry
 	}
 	s.mu.Unlock()
-	if unused != nil {
-		s.evict(unused.entry)
-	}
+	s.evict(unused)
 	for _, listener := range listeners {
 		listener(change)
 	}

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -43,6 +44,29 @@ func On[T client.Object](m *Manager, kind T, tell func(Event[T])) source.Source 
 			tell(Event[T]{Old: e.Object, Now: e.Object, Deleted: true})
 		},
 	})
+}
+
+// Each visits the cache's own objects of a kind for an event, in one namespace or in all. They must not be changed.
+// Reading fails only at the end, when no event matters.
+func Each[T any, P interface {
+	*T
+	client.Object
+}](m *Manager, namespace string, do func(P)) {
+	informer, err := m.GetCache().GetInformer(m.life, P(new(T)))
+	if err != nil {
+		return
+	}
+	store := informer.(toolscache.SharedIndexInformer).GetIndexer()
+	var items []any
+	if namespace == metav1.NamespaceAll {
+		items = store.List()
+	} else {
+		// The index exists, so there is no error.
+		items, _ = store.ByIndex(toolscache.NamespaceIndex, namespace)
+	}
+	for _, item := range items {
+		do(item.(P))
+	}
 }
 
 // Confirm returns a conflict unless the cache's copy of an object still says what the server's does.

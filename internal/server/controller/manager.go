@@ -18,7 +18,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
@@ -130,18 +129,6 @@ func (m *Manager) NewConsistentClient() (client.Client, error) {
 		Cache: &client.CacheOptions{Reader: m.GetCache(), EnableReadYourWritesConsistency: new(true)},
 	})
 }
-
-// StoreOf returns the cache's own objects of a kind, once it has them all. They must not be changed.
-func (m *Manager) StoreOf(ctx context.Context, kind client.Object) (toolscache.Indexer, error) {
-	informer, err := m.GetCache().GetInformer(ctx, kind)
-	if err != nil {
-		return nil, err
-	}
-	return informer.(toolscache.SharedIndexInformer).GetIndexer(), nil
-}
-
-// Life ends when the manager stops. It is for the event handlers, which are given no context that does.
-func (m *Manager) Life() context.Context { return m.life }
 
 // Go does work in the background until the manager stops. The result ends it sooner, and waits for it.
 func (m *Manager) Go(work func(context.Context)) (stop func()) {

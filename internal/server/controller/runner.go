@@ -15,6 +15,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/apply"
+	"github.com/davit-k8s/davit/internal/engine/certs"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/progress"
@@ -139,14 +140,10 @@ func (r *runner) publish(edit func(*job)) {
 }
 
 func (r *runner) firstRenewal() time.Time {
-	var times []time.Time
-	for _, issued := range r.plan.Certificates {
-		times = append(times, issued.RenewAt)
-	}
-	if len(times) == 0 {
+	if len(r.plan.Certificates) == 0 {
 		return time.Time{}
 	}
-	return slices.MinFunc(times, time.Time.Compare)
+	return slices.MinFunc(r.plan.Certificates, func(a, b certs.Issued) int { return a.RenewAt.Compare(b.RenewAt) }).RenewAt
 }
 
 func (r *runner) log(err error, took time.Duration) {

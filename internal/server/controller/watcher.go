@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/metadata/metadatainformer"
 	toolscache "k8s.io/client-go/tools/cache"
 
@@ -158,8 +157,7 @@ func (w *Watcher) Get(ref release.Ref) *Meta {
 	if informer == nil {
 		return nil
 	}
-	name := toolscache.NamespacedNameAsObjectName(types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name})
-	object, _, _ := informer.GetStore().GetByKey(name.String())
+	object, _, _ := informer.GetStore().GetByKey(toolscache.NewObjectName(ref.Namespace, ref.Name).String())
 	return metaOf(object)
 }
 

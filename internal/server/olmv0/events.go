@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/davit-k8s/davit/internal/engine/record"
@@ -25,38 +24,16 @@ import (
 
 func all[T any](T) bool { return true }
 
-// each visits the cache's own objects of a kind for an event, in one namespace or in all.
-// Reading fails only at the end, when no event matters.
-func each[T any, P interface {
-	*T
-	client.Object
-}](d *reconciler, namespace string, do func(P)) {
-	store, err := d.StoreOf(d.Life(), P(new(T)))
-	if err != nil {
-		return
-	}
-	var items []any
-	if namespace == metav1.NamespaceAll {
-		items = store.List()
-	} else {
-		// The index exists, so there is no error.
-		items, _ = store.ByIndex(toolscache.NamespaceIndex, namespace)
-	}
-	for _, item := range items {
-		do(item.(P))
-	}
-}
-
 // wakeInstall may guess wrong for a CSV that is not enrolled, so then it asks for the whole namespace's.
 func (rc *reconciler) wakeInstall(c *csv) {
 	rc.installs.Add(c.Namespace, model.PackageOf(c, c.Spec.Version.String()))
 	if c.Annotations[model.InstallAnnotation] == "" && c.Spec.Replaces != "" {
-		each(rc, c.Namespace, func(other *csv) { rc.installs.Add(c.Namespace, model.PackageOf(other, other.Spec.Version.String())) })
+		controller.Each(rc.Manager, c.Namespace, func(other *csv) { rc.installs.Add(c.Namespace, model.PackageOf(other, other.Spec.Version.String())) })
 	}
 }
 
 func (rc *reconciler) wakeInstalls(namespace string, concerned func(*csv) bool) {
-	each(rc, namespace, func(c *csv) {
+	controller.Each(rc.Manager, namespace, func(c *csv) {
 		if concerned(c) {
 			rc.wakeInstall(c)
 		}
@@ -64,7 +41,7 @@ func (rc *reconciler) wakeInstalls(namespace string, concerned func(*csv) bool) 
 }
 
 func (rc *reconciler) wakeSubscriptions(namespace string, concerned func(*subscription) bool) {
-	each(rc, namespace, func(sub *subscription) {
+	controller.Each(rc.Manager, namespace, func(sub *subscription) {
 		if concerned(sub) {
 			rc.subscriptions.Add(sub.Namespace, sub.Name)
 		}
@@ -73,7 +50,9 @@ func (rc *reconciler) wakeSubscriptions(namespace string, concerned func(*subscr
 
 func (rc *reconciler) wakeGroup(g *group) { rc.groups.Add(g.Namespace, g.Name) }
 
-func (rc *reconciler) wakeCopies() { each(rc, "", func(c *csv) { rc.copies.Add("", c.Name) }) }
+func (rc *reconciler) wakeCopies() {
+	controller.Each(rc.Manager, "", func(c *csv) { rc.copies.Add("", c.Name) })
+}
 
 // wakeOperators goes by an object's labels. One that may have been cut short does not give the name.
 func (rc *reconciler) wakeOperators(object metav1.Object) {
@@ -107,7 +86,7 @@ func (rc *reconciler) csvChanged(e controller.Event[*csv]) {
 		rc.copies.Add("", c.Name)
 	}
 	rc.operators.Add("", operatorName(id))
-	each(rc, c.Namespace, rc.wakeGroup)
+	controller.Each(rc.Manager, c.Namespace, rc.wakeGroup)
 	rc.wakeSubscriptions(c.Namespace, func(sub *subscription) bool { return model.InstallFor(sub) == id || troubled(sub) || e.Deleted })
 	if e.GenerationChanged() {
 		apis := slices.Concat(model.APINames(e.Old), model.APINames(c))
@@ -180,7 +159,7 @@ func (rc *reconciler) groupChanged(e controller.Event[*group]) {
 
 // scopesChanged reaches all installs, since the groups that meet may now be others.
 func (rc *reconciler) scopesChanged(namespace string) {
-	each(rc, namespace, rc.wakeGroup)
+	controller.Each(rc.Manager, namespace, rc.wakeGroup)
 	rc.wakeInstalls("", all)
 	rc.wakeSubscriptions("", func(sub *subscription) bool { return sub.Namespace == namespace || troubled(sub) })
 	rc.wakeCopies()
@@ -191,7 +170,7 @@ func (rc *reconciler) namespaceChanged(e controller.Event[*corev1.Namespace]) {
 	if !e.GenerationChanged() && maps.Equal(e.Old.Labels, e.Now.Labels) {
 		return
 	}
-	each(rc, "", func(g *group) {
+	controller.Each(rc.Manager, "", func(g *group) {
 		named := slices.Contains(g.Spec.TargetNamespaces, name)
 		switch {
 		case g.Spec.Selector != nil, e.GenerationChanged() && (named || g.Namespace == name):
@@ -271,7 +250,7 @@ func (rc *reconciler) unmarkedChanged(change controller.Change) {
 		return
 	}
 	rc.wakeInstalls(change.Namespace, func(c *csv) bool { return c.Annotations[model.ChoiceAnnotation] == "" })
-	each(rc, change.Namespace, func(g *group) {
+	controller.Each(rc.Manager, change.Namespace, func(g *group) {
 		if g.Spec.ServiceAccountName != "" && change.States()[0].Labels[bundle.LabelManaged] == "" {
 			rc.wakeGroup(g)
 			rc.runs.Retry(g.Namespace)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/server/controller"
 )
 
 // hold says why a CSV cannot be installed now, or is nil. replacing is the CSV
@@ -53,7 +54,7 @@ func (rc *reconciler) missingAccount(ctx context.Context, s model.Scope) (*model
 	if id == nil {
 		return nil, nil
 	}
-	if _, err := rc.unmarked.Watch(ctx, accessKinds...); err != nil || rc.unmarked.Get(accountRef(*id)) != nil {
+	if _, err := rc.unmarked.Watch(ctx, controller.AccessKinds...); err != nil || rc.unmarked.Get(accountRef(*id)) != nil {
 		return nil, err
 	}
 	return model.Pending(reasonNoAccount, "OperatorGroup %s installs as service account %s, which does not exist. Create it", s.Group.Name, id.Name), nil
@@ -77,7 +78,7 @@ func (p *installPass) factsFor(ctx context.Context, c *csv) (f facts, err error)
 		f.coming = p.snapshot.CRDsComingWith(c)
 		return f, err
 	}
-	if _, err := p.unmarked.Watch(ctx, accessKinds...); err != nil {
+	if _, err := p.unmarked.Watch(ctx, controller.AccessKinds...); err != nil {
 		return f, err
 	}
 	f.accounts = map[string]account{}

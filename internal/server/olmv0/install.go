@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -265,7 +266,8 @@ func (p *installPass) writeStatuses(ctx context.Context) error {
 		}
 	}
 	for _, old := range p.replaced {
-		if err := p.deleteReplaced(ctx, old); err != nil {
+		// The engine has moved or pruned what the install made, so what the CSV still owns is the operator's or a user's.
+		if err := p.delete(ctx, old, client.PropagationPolicy(metav1.DeletePropagationOrphan)); err != nil {
 			return err
 		}
 	}

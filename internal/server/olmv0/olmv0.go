@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sync/semaphore"
 	appsv1 "k8s.io/api/apps/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,8 +32,6 @@ var (
 	apiServiceKind  = kind("APIService", schema.GroupVersion{Group: "apiregistration.k8s.io", Version: "v1"}, "apiservices")
 	deploymentKind  = kind("Deployment", appsv1.SchemeGroupVersion, "deployments")
 	clusterRoleKind = kind("ClusterRole", rbacv1.SchemeGroupVersion, "clusterroles")
-	// accessKinds are watched whole only once there is a scoped group or a hand-applied CSV.
-	accessKinds = controller.AccessKinds
 )
 
 // reconciler is what the reconcilers share.
@@ -82,12 +79,6 @@ func Setup(m *controller.Manager, store *catalogs.Store) error {
 
 func (rc *reconciler) delete(ctx context.Context, object client.Object, options ...client.DeleteOption) error {
 	return client.IgnoreNotFound(rc.client.Delete(ctx, object, append(options, client.Preconditions{UID: new(object.GetUID())})...))
-}
-
-// deleteReplaced deletes a CSV and orphans what it owns. The engine has moved or
-// pruned what the install made, so what is left is the operator's or a user's.
-func (rc *reconciler) deleteReplaced(ctx context.Context, c *csv) error {
-	return rc.delete(ctx, c, client.PropagationPolicy(metav1.DeletePropagationOrphan))
 }
 
 func (rc *reconciler) event(about client.Object, eventType, reason, message string) {

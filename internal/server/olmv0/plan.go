@@ -3,6 +3,7 @@ package olmv0
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -95,7 +96,7 @@ func (rc *reconciler) planOperator(ctx context.Context, o *model.Operator) (*eng
 // convertedCRDs takes the CRDs that a hand-applied CSV converts as they are, to add the webhook.
 func (rc *reconciler) convertedCRDs(ctx context.Context, o *model.Operator) ([]*unstructured.Unstructured, error) {
 	var crds []*unstructured.Unstructured
-	for name := range o.Converted {
+	for _, name := range slices.Sorted(maps.Keys(o.Converted)) {
 		live, err := rc.Kube.In(crdKind.Resource, "").Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return nil, err
@@ -105,7 +106,6 @@ func (rc *reconciler) convertedCRDs(ctx context.Context, o *model.Operator) ([]*
 			"apiVersion": live.GetAPIVersion(), "kind": live.GetKind(), "metadata": map[string]any{"name": name}, "spec": live.Object["spec"],
 		}})
 	}
-	slices.SortFunc(crds, func(a, b *unstructured.Unstructured) int { return strings.Compare(a.GetName(), b.GetName()) })
 	return crds, nil
 }
 

@@ -182,8 +182,8 @@ func (r report) onDeprecations(sub *subscription, installed *csv, offered *catal
 	if channel := offered.Channel(sub.Spec.Channel); channel != nil {
 		note(v1alpha1.SubscriptionChannelDeprecated, "olm.channel/"+channel.Name, channel.Deprecation)
 	}
-	if i := slices.IndexFunc(offered.Bundles, func(b *catalog.Bundle) bool { return b.Name == installed.Name }); i >= 0 {
-		note(v1alpha1.SubscriptionBundleDeprecated, "olm.bundle/"+installed.Name, offered.Bundles[i].Deprecation)
+	if b := offered.Bundle(installed.Name); b != nil {
+		note(v1alpha1.SubscriptionBundleDeprecated, "olm.bundle/"+b.Name, b.Deprecation)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/server/controller"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/resolve"
 )
@@ -60,7 +61,7 @@ func (p *subscriptionPass) companions() []resolve.Request {
 		return nil
 	}
 	var neighbours []*subscription
-	each(p.reconciler, p.id.Namespace, func(sub *subscription) { neighbours = append(neighbours, sub) })
+	controller.Each(p.Manager, p.id.Namespace, func(sub *subscription) { neighbours = append(neighbours, sub) })
 	slices.SortFunc(neighbours, model.ByAge)
 	var companions []resolve.Request
 	seen := map[release.ID]bool{p.id: true}

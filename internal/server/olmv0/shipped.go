@@ -3,7 +3,6 @@ package olmv0
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -37,14 +36,14 @@ func (rc *reconciler) shippedWith(ctx context.Context, o *model.Operator) ([]*un
 	if err != nil {
 		return nil, nil, err
 	}
-	i := slices.IndexFunc(p.Bundles, func(b *catalog.Bundle) bool { return b.Name == o.Choice.CSV })
-	if i < 0 {
+	entry := p.Bundle(o.Choice.CSV)
+	if entry == nil {
 		return unknown("catalog %s no longer has %s", o.Choice.Catalog, o.Choice.CSV)
 	}
-	if found := misdated(o, p.Bundles[i].Version.String()); found != nil {
+	if found := misdated(o, entry.Version.String()); found != nil {
 		return nil, found, nil
 	}
-	unpacking := rc.Unpack(from.Catalog, p.Bundles[i])
+	unpacking := rc.Unpack(from.Catalog, entry)
 	unpacked, err := unpacking.Wait(ctx)
 	if err != nil {
 		return nil, nil, err

@@ -33,26 +33,22 @@ func (rc *reconciler) catalogsFor(ctx context.Context, s model.Scope, namespace 
 	if s.Group == nil || s.Group.Annotations[excludeGlobalAnnotation] != "true" {
 		namespaces = slices.Compact(append(namespaces, rc.GlobalNamespace))
 	}
-	var objects []unstructured.Unstructured
+	var sources []*source
 	for _, namespace := range namespaces {
 		var list unstructured.UnstructuredList
 		list.SetGroupVersionKind(catalogsource.NewObject().GroupVersionKind())
 		if err := rc.cache.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
 			return nil, err
 		}
-		objects = append(objects, list.Items...)
+		for _, object := range pointers(list.Items) {
+			key := catalogs.Key(client.ObjectKeyFromObject(object))
+			priority, _, _ := unstructured.NestedInt64(object.Object, "spec", "priority")
+			// One that the store has not heard of yet is about to be read.
+			unread := &catalogs.Catalog{Key: key, State: catalogs.Loading, Spec: catalogs.Spec{Priority: int(priority)}}
+			sources = append(sources, &source{cmp.Or(rc.store.Get(key), unread), object.GetUID()})
+		}
 	}
-	sources := make([]*source, len(objects))
-	for i, object := range pointers(objects) {
-		key := catalogs.Key(client.ObjectKeyFromObject(object))
-		priority, _, _ := unstructured.NestedInt64(object.Object, "spec", "priority")
-		// One that the store has not heard of yet is about to be read.
-		sources[i] = &source{cmp.Or(rc.store.Get(key), &catalogs.Catalog{Key: key, State: catalogs.Loading, Spec: catalogs.Spec{Priority: int(priority)}}), object.GetUID()}
-	}
-	slices.SortFunc(sources, func(a, b *source) int {
-		return cmp.Or(cmp.Compare(b.Priority, a.Priority),
-			slices.Index(namespaces, a.Key.Namespace)-slices.Index(namespaces, b.Key.Namespace), cmp.Compare(a.Key.Name, b.Key.Name))
-	})
+	slices.SortFunc(sources, func(a, b *source) int { return catalogs.Preference(a.Catalog, b.Catalog, namespaces) })
 	return sources, nil
 }
 

@@ -71,15 +71,15 @@ func (p *subscriptionPass) lossOf(ctx context.Context, c *csv) string {
 	if err != nil {
 		return ""
 	}
-	i := slices.IndexFunc(offered.Bundles, func(b *catalog.Bundle) bool { return b.Name == picked.CSV })
-	if i < 0 {
+	entry := offered.Bundle(picked.CSV)
+	if entry == nil {
 		return fmt.Sprintf("catalog %s no longer has it", picked.Catalog)
 	}
 	// A digest may cost a pull, so it is compared only once the install has found fault.
 	if model.StateOf(c).Code != BundleUnknown {
 		return ""
 	}
-	now, err := p.unpackAll(ctx, []choice{{resolve.Step{ID: p.id, Bundle: offered.Bundles[i]}, from}})
+	now, err := p.unpackAll(ctx, []choice{{resolve.Step{ID: p.id, Bundle: entry}, from}})
 	if p.lagging = true; err != nil || now == nil || now.choices[0].Digest == picked.Digest {
 		return ""
 	}

@@ -109,7 +109,7 @@ func (p *installPass) planUninstall(ctx context.Context, leaving []*csv) (*engin
 func (p *installPass) allowanceOn(c *csv) model.Allowance {
 	return model.Allowance{
 		Install: p.id, Version: c.Spec.Version.String(), Tenant: p.scope.Account() != nil, Given: c.Annotations[olm.AllowAnnotation],
-		On: release.Ref{Group: v1alpha1.GroupName, Kind: kindCSV, Namespace: c.Namespace, Name: c.Name},
+		On: model.RefTo(kindCSV, c),
 	}
 }
 

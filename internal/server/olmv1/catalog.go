@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -30,9 +31,9 @@ func (rc *reconciler) reconcileCatalog(ctx context.Context, request reconcile.Re
 		return reconcile.Result{}, nil
 	}
 	content := keep(rc.store, object)
-	if labels := labelsOf(object); !maps.Equal(labels, object.Labels) {
+	if wanted := labelsOf(object); !maps.Equal(wanted, object.Labels) {
 		before := object.DeepCopy()
-		object.Labels = labels
+		object.Labels = wanted
 		if err := rc.client.Patch(ctx, object, client.MergeFrom(before)); err != nil {
 			return reconcile.Result{}, client.IgnoreNotFound(err)
 		}
@@ -66,11 +67,8 @@ func available(c *api.ClusterCatalog) bool {
 }
 
 // labelsOf is what selectors see, whether or not the name has been written to the object yet.
-func labelsOf(c *api.ClusterCatalog) map[string]string {
-	labels := map[string]string{}
-	maps.Copy(labels, c.Labels)
-	labels[api.LabelName] = api.LabelValue(c.Name)
-	return labels
+func labelsOf(c *api.ClusterCatalog) labels.Set {
+	return labels.Merge(c.Labels, labels.Set{api.LabelName: api.LabelValue(c.Name)})
 }
 
 // conditions edits those of one generation of an object.

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/davit-k8s/davit/internal/engine/plan"
@@ -125,7 +124,7 @@ func (p *pass) selectCatalogs(ctx context.Context) (*selection, error) {
 	})
 	s := &selection{}
 	for _, object := range list.Items {
-		if !available(&object) || !selector.Matches(labels.Set(labelsOf(&object))) {
+		if !available(&object) || !selector.Matches(labelsOf(&object)) {
 			continue
 		}
 		key := catalogs.Key{Name: object.Name}

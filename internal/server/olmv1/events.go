@@ -4,7 +4,6 @@ import (
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/olm/api"
@@ -14,20 +13,11 @@ import (
 )
 
 func (rc *reconciler) wake(concerned func(*extension) bool) {
-	rc.each(func(e *extension) {
+	controller.Each(rc.Manager, "", func(e *extension) {
 		if concerned(e) {
 			rc.installs.Add(e.InstallID().Namespace, e.InstallID().Name)
 		}
 	})
-}
-
-func (rc *reconciler) each(do func(*extension)) {
-	var list api.ClusterExtensionList
-	// That fails only before the cache has started, and then each is about to have an event of its own.
-	_ = rc.GetCache().List(rc.Life(), &list, client.UnsafeDisableDeepCopy)
-	for i := range list.Items {
-		do(&list.Items[i])
-	}
 }
 
 func anyExtension(*extension) bool { return true }
@@ -57,7 +47,7 @@ func (rc *reconciler) storeChanged(change catalogs.Change) {
 	}
 	if rc.catalogs.Add("", change.Key.Name); change.Content() || change.Old.State != change.New.State {
 		// It may have fixed a bundle that was refused, or could not be pulled.
-		rc.each(func(e *extension) { rc.runs.Hurry(e.InstallID()) })
+		controller.Each(rc.Manager, "", func(e *extension) { rc.runs.Hurry(e.InstallID()) })
 	}
 }
 

@@ -1,7 +1,6 @@
 package olmv1
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -16,7 +15,6 @@ import (
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
-	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/olm/api"
 	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
@@ -97,9 +95,7 @@ func (p *pass) read(ctx context.Context) (rivals []*extension, err error) {
 	for i := range list.Items {
 		p.extensions = append(p.extensions, &list.Items[i])
 	}
-	slices.SortFunc(p.extensions, func(a, b *extension) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(p.extensions, model.ByAge)
 	rivals = p.extensionsFor(p.id)
 	if len(rivals) == 0 {
 		return nil, nil
@@ -138,11 +134,11 @@ func (p *pass) release(ctx context.Context, e *extension) error {
 	if !controllerutil.ContainsFinalizer(e, api.Finalizer) {
 		return nil
 	}
-	allowance := model.Allowance{Install: p.id, On: model.ExtensionRef(e), Given: e.Annotations[olm.AllowAnnotation], Tenant: e.Account() != nil}
+	var version string
 	if status := e.Status.Install; status != nil {
-		allowance.Version = status.Bundle.Version
+		version = status.Bundle.Version
 	}
-	if err := p.Spare(ctx, e, allowance); err != nil {
+	if err := p.Spare(ctx, e, allowanceOn(e, version)); err != nil {
 		return err
 	}
 	return p.edit(ctx, e, func(e *extension) { controllerutil.RemoveFinalizer(e, api.Finalizer) })

@@ -52,14 +52,8 @@ func (p *pass) newOrder(next *choice) *order {
 
 func (o *order) key() string {
 	origin, e := o.info.Origin, o.ext
-	return text(e.UID, e.Spec.ServiceAccount, e.Spec.Install, e.Annotations[olm.AllowAnnotation], e.Annotations[olm.AsFoundAnnotation],
-		o.wanted, o.info.Manager, o.info.DependsOn, origin.Bundle, origin.Catalog, origin.Channel, origin.Range)
-}
-
-// text encodes values of plain types, which cannot fail.
-func text(values ...any) string {
-	data, _ := json.Marshal(values)
-	return string(data)
+	return model.JSON([]any{e.UID, e.Spec.ServiceAccount, e.Spec.Install, e.Annotations[olm.AllowAnnotation], e.Annotations[olm.AsFoundAnnotation],
+		o.wanted, o.info.Manager, o.info.DependsOn, origin.Bundle, origin.Catalog, origin.Channel, origin.Range})
 }
 
 func (p *pass) plan(ctx context.Context, o *order) (*engine.Change, error) {
@@ -167,8 +161,8 @@ func (p *pass) render(ctx context.Context, o *order) (*release.Release, finding.
 	return rel, found, err
 }
 
-func (p *pass) allowance(version string) model.Allowance {
-	return model.Allowance{Install: p.id, Version: version, On: model.ExtensionRef(p.ext), Given: p.ext.Annotations[olm.AllowAnnotation], Tenant: p.ext.Account() != nil}
+func allowanceOn(e *extension, version string) model.Allowance {
+	return model.Allowance{Install: e.InstallID(), Version: version, On: model.ExtensionRef(e), Given: e.Annotations[olm.AllowAnnotation], Tenant: e.Account() != nil}
 }
 
 func (p *pass) waivers(version string) finding.Waivers {
@@ -176,7 +170,7 @@ func (p *pass) waivers(version string) finding.Waivers {
 	if install := p.ext.Spec.Install; install != nil && install.Preflight.CRDUpgradeSafety.Enforcement == api.EnforcementNone {
 		values = append(values, string(check.ObjectInvalid)+"@"+version)
 	}
-	return p.allowance(version).Waivers(values...)
+	return allowanceOn(p.ext, version).Waivers(values...)
 }
 
 // advise gives findings the next steps that suit a ClusterExtension.
@@ -190,7 +184,7 @@ func (p *pass) advise(found finding.List, version string) finding.List {
 			found[i] = f.WithFix("This goes on once that install is gone. See which object manages it: davit list -A")
 		}
 	}
-	return controller.Advise(p.allowance(version), found)
+	return controller.Advise(allowanceOn(p.ext, version), found)
 }
 
 func releaseOf(properties []release.Property) string {

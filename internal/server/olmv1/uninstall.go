@@ -12,6 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/olm/api"
+	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/server/controller"
 )
 
@@ -24,7 +25,7 @@ func (p *pass) uninstall(ctx context.Context) (err error) {
 	}
 	if controllerutil.ContainsFinalizer(p.ext, api.Finalizer) {
 		p.progress, err = p.runs.Converge(ctx, controller.Goal{
-			Install: p.id, Key: text("uninstall", p.ext.UID, p.ext.Annotations), Plan: p.planUninstall,
+			Install: p.id, Key: model.JSON([]any{"uninstall", p.ext.UID, p.ext.Annotations}), Plan: p.planUninstall,
 		})
 		if p.silent = err == nil && p.progress.Stage == controller.Starting; !errors.Is(err, errNothingToRemove) && p.progress.Stage != controller.Done {
 			return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/server/catalogs"
@@ -60,15 +61,13 @@ func deprecation(message string) *Deprecation {
 }
 
 func labelsOf(d *catalog.Details) map[string]string {
-	labels := map[string]string{}
-	maps.Copy(labels, d.Labels)
+	all := labels.Merge(d.Labels, labels.Set{"provider": d.Provider.Name, "provider-url": d.Provider.URL})
 	for prefix, assumed := range map[string]string{osLabel: "linux", archLabel: "amd64"} {
 		if !slices.ContainsFunc(slices.Collect(maps.Keys(d.Labels)), func(key string) bool { return strings.HasPrefix(key, prefix) }) {
-			labels[prefix+assumed] = "supported"
+			all[prefix+assumed] = "supported"
 		}
 	}
-	labels["provider"], labels["provider-url"] = d.Provider.Name, d.Provider.URL
-	return labels
+	return all
 }
 
 func descriptionOf(b *catalog.Bundle, d *catalog.Details) Description {
@@ -106,9 +105,7 @@ func plainAPIs(all []v1alpha1.APIServiceDescription) (plain []v1alpha1.APIServic
 func stamped(m *PackageManifest, c *catalogs.Catalog, namespace string) PackageManifest {
 	seen := *m
 	seen.Namespace, seen.CreationTimestamp = cmp.Or(namespace, c.Key.Namespace), metav1.NewTime(c.Created)
-	seen.Labels = map[string]string{}
-	maps.Copy(seen.Labels, c.Labels)
-	maps.Copy(seen.Labels, m.Labels)
+	seen.Labels = labels.Merge(c.Labels, m.Labels)
 	seen.Labels["catalog"], seen.Labels["catalog-namespace"] = c.Key.Name, c.Key.Namespace
 	seen.Status.CatalogSource, seen.Status.CatalogSourceNamespace = c.Key.Name, c.Key.Namespace
 	seen.Status.CatalogSourceDisplayName, seen.Status.CatalogSourcePublisher = c.DisplayName, c.Publisher

@@ -15,59 +15,45 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
+	runtimecontroller "sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/davit-k8s/davit/internal/finding"
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/server/catalogs"
+	"github.com/davit-k8s/davit/internal/server/controller"
 )
 
 // templateRefresh is how often a template is filled again, since nothing announces a cluster's upgrade.
 const templateRefresh = 10 * time.Minute
 
 type reconciler struct {
-	cache  client.Reader
-	writer client.Client
-	kube   *kube.Client
-	store  *catalogs.Store
-
-	// These two are set before the first reconcile.
-	life       context.Context //nolint:containedctx // watches outlive the reconcile that asks for them
+	*controller.Manager
+	store      *catalogs.Store
 	references *references
 }
 
 // Register has a manager reconcile CatalogSources into the store, and close it at the end.
-func Register(m manager.Manager, cluster *kube.Client, store *catalogs.Store) error {
-	r := &reconciler{cache: m.GetCache(), writer: m.GetClient(), kube: cluster, store: store}
-	return cmp.Or(m.Add(store), builder.ControllerManagedBy(m).Named("catalogsource").For(NewObject()).
-		WatchesRawSource(source.Func(r.start)).WithOptions(controller.Options{MaxConcurrentReconciles: 4}).Complete(r))
-}
-
-func (r *reconciler) start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-	changed := func(key catalogs.Key) {
-		if key.Namespace != "" {
-			queue.Add(reconcile.Request{NamespacedName: types.NamespacedName(key)})
+func Register(m *controller.Manager, store *catalogs.Store) error {
+	trigger := &controller.Trigger{}
+	store.Listen(func(change catalogs.Change) {
+		if change.Key.Namespace != "" {
+			trigger.Add(change.Key.Namespace, change.Key.Name)
 		}
-	}
-	r.life, r.references = ctx, &references{client: r.kube, changed: changed, stops: map[catalogs.Key]map[reference]context.CancelFunc{}}
-	r.store.Listen(func(change catalogs.Change) { changed(change.Key) })
-	return nil
+	})
+	r := &reconciler{m, store, &references{manager: m, trigger: trigger, stops: map[catalogs.Key]map[reference]func(){}}}
+	return cmp.Or(m.Add(store), builder.ControllerManagedBy(m).Named("catalogsource").For(NewObject()).
+		WatchesRawSource(trigger).WithOptions(runtimecontroller.Options{MaxConcurrentReconciles: 4}).Complete(r))
 }
 
 // Reconcile brings the store and a CatalogSource's status up to date, and drops the catalog of one that was deleted.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	key, object := catalogs.Key(request.NamespacedName), NewObject()
-	err := r.cache.Get(ctx, request.NamespacedName, object)
+	err := r.GetCache().Get(ctx, request.NamespacedName, object)
 	if apierrors.IsNotFound(err) || err == nil && object.GetDeletionTimestamp() != nil {
-		r.references.set(r.life, key, nil)
+		r.references.set(key, nil)
 		r.store.Remove(key)
 		return reconcile.Result{}, nil
 	}
@@ -93,13 +79,13 @@ func (r *reconciler) reconcile(ctx context.Context, object *unstructured.Unstruc
 	if err != nil {
 		return reconcile.TerminalError(err)
 	}
-	reading, err := read(ctx, r.kube.Typed, source)
+	reading, err := read(ctx, r.Kube.Typed, source)
 	if err != nil {
 		return err
 	}
 	reading.setPoll(interval)
 	c := r.store.Set(keyOf(source), reading.Spec)
-	r.references.set(r.life, c.Key, referencesOf(source, c.Run != ""))
+	r.references.set(c.Key, referencesOf(source, c.Run != ""))
 
 	status := statusOf(source, reading, c, metav1.Now())
 	setTemplateConditions(&status.Conditions, filled, whole)
@@ -108,7 +94,7 @@ func (r *reconciler) reconcile(ctx context.Context, object *unstructured.Unstruc
 	_, refused := errors.AsType[*finding.Refusal](c.Err)
 	settled := c.State == catalogs.Ready || c.Image == "" || refused
 	if retire := source.Status.RegistryServiceStatus != nil && settled; c.Run != "" || retire {
-		serverErr = runServer(ctx, r.kube, source, c.Run)
+		serverErr = runServer(ctx, r.Kube, source, c.Run)
 	}
 	if serverErr != nil {
 		status.Reason, status.Message = v1alpha1.CatalogSourceRegistryServerError, serverErr.Error()
@@ -122,7 +108,7 @@ func (r *reconciler) reconcile(ctx context.Context, object *unstructured.Unstruc
 	if object.Object["status"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(&status); err != nil {
 		return err
 	}
-	return cmp.Or(r.writer.Status().Update(ctx, object), serverErr)
+	return cmp.Or(r.GetClient().Status().Update(ctx, object), serverErr)
 }
 
 // applyTemplate writes the image that the object's template gives, if it has one, to its spec.
@@ -131,7 +117,7 @@ func (r *reconciler) applyTemplate(ctx context.Context, object *unstructured.Uns
 	if template == "" {
 		return "", false, nil
 	}
-	info, err := r.kube.Typed.Discovery().ServerVersion()
+	info, err := r.Kube.Typed.Discovery().ServerVersion()
 	if err != nil {
 		return "", false, err
 	}
@@ -147,5 +133,5 @@ func (r *reconciler) applyTemplate(ctx context.Context, object *unstructured.Uns
 	if err := unstructured.SetNestedField(object.Object, image, "spec", "image"); err != nil {
 		return "", false, err
 	}
-	return image, whole, r.writer.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	return image, whole, r.GetClient().Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 }

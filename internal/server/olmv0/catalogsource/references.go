@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/server/catalogs"
+	"github.com/davit-k8s/davit/internal/server/controller"
 )
 
 // reference is an object in a CatalogSource's namespace.
@@ -38,18 +38,18 @@ func referencesOf(source *v1alpha1.CatalogSource, runs bool) map[reference]bool 
 // references watches each object that a CatalogSource names by itself, so that
 // the cluster's other Secrets and ConfigMaps cost nothing.
 type references struct {
-	client  *kube.Client
-	changed func(catalogs.Key)
+	manager *controller.Manager
+	trigger *controller.Trigger
 
 	mu    sync.Mutex
-	stops map[catalogs.Key]map[reference]context.CancelFunc
+	stops map[catalogs.Key]map[reference]func()
 }
 
-// set replaces what is watched for a catalog. The watches end with life at the latest.
-func (r *references) set(life context.Context, key catalogs.Key, named map[reference]bool) {
+// set replaces what is watched for a catalog.
+func (r *references) set(key catalogs.Key, named map[reference]bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	stops := map[reference]context.CancelFunc{}
+	stops := map[reference]func(){}
 	for ref, stop := range r.stops[key] {
 		if named[ref] {
 			stops[ref] = stop
@@ -59,9 +59,9 @@ func (r *references) set(life context.Context, key catalogs.Key, named map[refer
 	}
 	for ref := range named {
 		if stops[ref] == nil {
-			var ctx context.Context
-			ctx, stops[ref] = context.WithCancel(life)
-			go r.client.Follow(ctx, ref.resource, key.Namespace, ref.name, "", func(*unstructured.Unstructured) { r.changed(key) })
+			stops[ref] = r.manager.Go(func(ctx context.Context) {
+				r.manager.Kube.Follow(ctx, ref.resource, key.Namespace, ref.name, "", func(*unstructured.Unstructured) { r.trigger.Add(key.Namespace, key.Name) })
+			})
 		}
 	}
 	if r.stops[key] = stops; len(stops) == 0 {

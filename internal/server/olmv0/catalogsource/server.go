@@ -1,6 +1,7 @@
 package catalogsource
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -68,10 +69,7 @@ func serverObjects(source *v1alpha1.CatalogSource, image string) []serverObject 
 }
 
 func serverPod(source *v1alpha1.CatalogSource, image string) corev1.PodSpec {
-	config := source.Spec.GrpcPodConfig
-	if config == nil {
-		config = &v1alpha1.GrpcPodConfig{}
-	}
+	config := cmp.Or(source.Spec.GrpcPodConfig, &v1alpha1.GrpcPodConfig{})
 	container := corev1.Container{
 		Name: "registry-server", Image: image,
 		Ports:                    []corev1.ContainerPort{{Name: "grpc", ContainerPort: serverPort}},

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"time"
 
@@ -155,11 +156,5 @@ func (r *reading) readSecrets(ctx context.Context, client kubernetes.Interface, 
 }
 
 func secretsOf(source *v1alpha1.CatalogSource) []string {
-	var names []string
-	for _, name := range source.Spec.Secrets {
-		if name != "" {
-			names = append(names, name)
-		}
-	}
-	return names
+	return slices.DeleteFunc(slices.Clone(source.Spec.Secrets), func(name string) bool { return name == "" })
 }
