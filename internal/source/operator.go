@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/blang/semver/v4"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
@@ -15,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/source/bundle"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/fetch"
+	"github.com/davit-k8s/davit/internal/source/parallel"
 	"github.com/davit-k8s/davit/internal/source/resolve"
 	"github.com/davit-k8s/davit/internal/source/values"
 )
@@ -146,20 +146,16 @@ func (r *resolution) render(ctx context.Context, resolved resolve.Result, given 
 	steps := slices.DeleteFunc(slices.Clone(resolved.Steps), func(step resolve.Step) bool {
 		return step.Catalog < 0 && step.ID != r.request.ID
 	})
-	result := &Result{Releases: make([]*release.Release, len(steps))}
-	findings := make([]finding.List, len(steps))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(4)
-	for i, step := range steps {
-		group.Go(func() (err error) {
-			result.Releases[i], findings[i], err = r.renderStep(ctx, step, given)
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
+	parts, err := parallel.Map(ctx, 4, steps, func(ctx context.Context, step resolve.Step) (*Result, error) {
+		return r.renderStep(ctx, step, given)
+	})
+	if err != nil {
 		return nil, err
 	}
-	result.Findings = slices.Concat(resolved.Findings, slices.Concat(findings...))
+	result := &Result{Findings: slices.Clone(resolved.Findings)}
+	for _, part := range parts {
+		result.Releases, result.Findings = append(result.Releases, part.Root()), append(result.Findings, part.Findings...)
+	}
 	if r.job.CRDs == OnlyCRDs {
 		result.Findings = slices.DeleteFunc(result.Findings, func(f finding.Finding) bool {
 			return f.Code == resolve.DependencySkipped || f.Code == resolve.ScopesOverlap || f.Code == bundle.WatchUnsupported
@@ -168,13 +164,13 @@ func (r *resolution) render(ctx context.Context, resolved resolve.Result, given 
 	return result, nil
 }
 
-func (r *resolution) renderStep(ctx context.Context, step resolve.Step, given *bundle.Bundle) (*release.Release, finding.List, error) {
+func (r *resolution) renderStep(ctx context.Context, step resolve.Step, given *bundle.Bundle) (*Result, error) {
 	b, origin := given, release.Origin{Format: release.FormatBundle, Bundle: step.Bundle.Name}
 	if step.Catalog >= 0 {
 		from := r.catalogs[step.Catalog]
 		var err error
 		if b, origin.Digest, err = from.bundle(ctx, step.Bundle); err != nil {
-			return nil, nil, fmt.Errorf("read %s from %s: %w", step.Bundle.Name, from.Name(), err)
+			return nil, fmt.Errorf("read %s from %s: %w", step.Bundle.Name, from.Name(), err)
 		}
 		if r.loader.Chose != nil {
 			r.loader.Chose(Choice{Location: from.location(), Catalog: from.catalog, Entry: step.Bundle, Bundle: b})
@@ -182,7 +178,7 @@ func (r *resolution) renderStep(ctx context.Context, step resolve.Step, given *b
 		origin.Catalogs, origin.Catalog, origin.Channel = r.catalogs.locations(), from.location(), step.Channel
 	}
 	if b == nil {
-		return nil, nil, fmt.Errorf("%s is no longer in its catalog", step.Bundle.Name)
+		return nil, fmt.Errorf("%s is no longer in its catalog", step.Bundle.Name)
 	}
 
 	j := r.job
@@ -197,7 +193,7 @@ func (r *resolution) renderStep(ctx context.Context, step resolve.Step, given *b
 		rel, findings, err = r.renderBundle(b, step.ID, j)
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	// Where the catalog and the bundle disagree, later resolutions must see what this one saw.
 	rel.Origin, rel.DependsOn = origin, step.DependsOn
@@ -206,7 +202,7 @@ func (r *resolution) renderStep(ctx context.Context, step resolve.Step, given *b
 	if step.Catalog >= 0 {
 		err = r.loader.finish(ctx, j, result)
 	}
-	return rel, result.Findings, err
+	return result, err
 }
 
 // forDependency keeps what should apply to a whole run. Values are the root's alone.

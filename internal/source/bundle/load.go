@@ -63,6 +63,18 @@ func LoadMetadata(fsys fs.FS) (*Metadata, error) {
 	return &metadata, nil
 }
 
+// Hiding is a bundle's files, less those that a caller has no use for.
+type Hiding struct {
+	fs.FS
+	Hide func(name string) bool
+}
+
+// ReadDir leaves out what is hidden.
+func (h Hiding) ReadDir(dir string) ([]fs.DirEntry, error) {
+	entries, err := fs.ReadDir(h.FS, dir)
+	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return h.Hide(path.Join(dir, e.Name())) }), err
+}
+
 func skim(batch *manifest.Batch, name string, data []byte) ([]*manifest.Document, error) {
 	return batch.Skim(name, data,
 		"spec.versions.schema", "spec.versions.additionalPrinterColumns", "spec.validation", "rules", "data",

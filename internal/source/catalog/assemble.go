@@ -17,7 +17,7 @@ type fragment struct {
 	Bundles  []*Bundle  `json:"bundles,omitempty"`
 	// Members is the claims of bundle directories, from which channels are made.
 	Members      []member          `json:"members,omitempty"`
-	Deprecations []deprecation     `json:"deprecations,omitempty"`
+	Deprecations []Deprecation     `json:"deprecations,omitempty"`
 	Extensions   []json.RawMessage `json:"extensions,omitempty"`
 	Findings     finding.List      `json:"findings,omitempty"`
 }
@@ -29,12 +29,16 @@ type head struct {
 	Place          Place              `json:"place"`
 }
 
-type deprecation struct {
-	Reference struct {
-		Schema string `json:"schema"`
-		Name   string `json:"name"`
-	} `json:"reference"`
-	Message string `json:"message"`
+// Deprecation is an entry of an olm.deprecations blob.
+type Deprecation struct {
+	Reference Reference `json:"reference"`
+	Message   string    `json:"message"`
+}
+
+// Reference names what is deprecated. A package needs no name.
+type Reference struct {
+	Schema string `json:"schema"`
+	Name   string `json:"name,omitempty"`
 }
 
 func (f *fragment) merge(other *fragment) {
@@ -138,11 +142,7 @@ func (p *Package) setDefaultChannel() {
 		return
 	}
 	declared, newest := p.DefaultChannel, p.Bundles[len(p.Bundles)-1]
-	for _, c := range slices.Backward(p.Channels) {
-		if slices.ContainsFunc(c.Entries, func(e Entry) bool { return e.Name == newest.Name }) {
-			p.DefaultChannel = c.Name
-		}
-	}
+	p.DefaultChannel = p.ChannelsWith(newest.Name)[0]
 	switch {
 	case declared != "":
 		p.noteRepair(p.Place, "the default channel, %s, has no bundle; %s is used", declared, p.DefaultChannel)

@@ -35,7 +35,7 @@ type blob struct {
 	Properties     []release.Property `json:"properties"`
 	Entries        []struct {
 		Entry
-		deprecation
+		Deprecation
 	} `json:"entries"`
 }
 
@@ -190,7 +190,7 @@ func (r *reading) add(b *blob, text []byte, place Place) {
 		}
 	case SchemaDeprecations:
 		for _, e := range b.Entries {
-			part.Deprecations = append(part.Deprecations, e.deprecation)
+			part.Deprecations = append(part.Deprecations, e.Deprecation)
 		}
 	default:
 		part.Extensions = append(part.Extensions, text)

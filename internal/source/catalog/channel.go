@@ -43,6 +43,11 @@ func (e Entry) Follows() func(name string, version semver.Version) bool {
 	}
 }
 
+// Lists reports whether the channel has an entry of that name.
+func (c *Channel) Lists(name string) bool {
+	return slices.ContainsFunc(c.Entries, func(e Entry) bool { return e.Name == name })
+}
+
 // Heads names, sorted, the entries that no other replaces or skips. A sound
 // channel has exactly one.
 func (c *Channel) Heads() []string {

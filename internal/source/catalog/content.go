@@ -146,19 +146,12 @@ func (c *files) csvOf(b *Bundle) (*v1alpha1.ClusterServiceVersion, error) {
 	if err != nil {
 		return nil, err
 	}
-	loaded, err := bundle.Load(csvOnly{dir})
+	// Hiding the manifests that cannot be a CSV spares parsing CRDs.
+	loaded, err := bundle.Load(bundle.Hiding{FS: dir, Hide: func(name string) bool { return !fileContains(dir, name, kindCSV) }})
 	if err != nil {
 		return nil, fmt.Errorf("read %s from %s: %w", b.Name, c.name, err)
 	}
 	return loaded.CSV, nil
-}
-
-// csvOnly hides the manifests that cannot be a CSV, which spares parsing CRDs.
-type csvOnly struct{ fs.FS }
-
-func (c csvOnly) ReadDir(dir string) ([]fs.DirEntry, error) {
-	entries, err := fs.ReadDir(c.FS, dir)
-	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return !fileContains(c.FS, path.Join(dir, e.Name()), kindCSV) }), err
 }
 
 // DetailsOf takes what a CSV says to people.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/source/parallel"
 )
 
 const (
@@ -127,7 +128,7 @@ func (d *discovery) enter(dir string, rules ignoreRules, depth int) error {
 
 // enterAtOnce is for the top folders, of which there is most often one for each package.
 func (d *discovery) enterAtOnce(dirs []string, rules ignoreRules) error {
-	parts, err := inParallel(context.Background(), dirs, func(dir string) (*discovery, error) {
+	parts, err := parallel.Map(context.Background(), parallel.Cores(), dirs, func(_ context.Context, dir string) (*discovery, error) {
 		part := &discovery{fsys: d.fsys, entries: d.entries}
 		return part, part.enter(dir, rules, 1)
 	})

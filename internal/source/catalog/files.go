@@ -7,16 +7,14 @@ import (
 	"io/fs"
 	"maps"
 	"path"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/source/parallel"
 )
 
 // files is a Catalog in an fs.FS.
@@ -48,25 +46,9 @@ func Open(fsys fs.FS, options Options) (Catalog, error) {
 
 func (c *files) Name() string { return c.name }
 
-// inParallel maps items on every core, keeping their order.
-func inParallel[T, R any](ctx context.Context, items []T, do func(T) (R, error)) ([]R, error) {
-	results := make([]R, len(items))
-	var group errgroup.Group
-	group.SetLimit(min(runtime.GOMAXPROCS(0), 8))
-	for i, item := range items {
-		group.Go(func() (err error) {
-			if err = ctx.Err(); err == nil {
-				results[i], err = do(item)
-			}
-			return err
-		})
-	}
-	return results, group.Wait()
-}
-
 // indexes returns each unit's index, or nil for one that has none yet and is not wanted.
 func (c *files) indexes(ctx context.Context, wanted func(*unit) bool) ([]*index, error) {
-	return inParallel(ctx, c.units, func(u *unit) (*index, error) {
+	return parallel.Map(ctx, parallel.Cores(), c.units, func(ctx context.Context, u *unit) (*index, error) {
 		if x := u.known(); x != nil || !wanted(u) {
 			return x, nil
 		}
@@ -75,7 +57,7 @@ func (c *files) indexes(ctx context.Context, wanted func(*unit) bool) ([]*index,
 }
 
 func (c *files) Names(ctx context.Context) ([]string, error) {
-	lists, err := inParallel(ctx, c.units, func(u *unit) ([]string, error) {
+	lists, err := parallel.Map(ctx, parallel.Cores(), c.units, func(ctx context.Context, u *unit) ([]string, error) {
 		if u.known() == nil {
 			if names := u.packages(); names != nil {
 				return names, nil

@@ -58,6 +58,11 @@ func (p *Package) ChannelNames() []string {
 	return names
 }
 
+// ChannelsWith names the channels that list a bundle.
+func (p *Package) ChannelsWith(bundle string) []string {
+	return slices.DeleteFunc(p.ChannelNames(), func(name string) bool { return !p.Channel(name).Lists(bundle) })
+}
+
 // BundlesOf returns a channel's bundles, newest first.
 func (p *Package) BundlesOf(c *Channel) []*Bundle {
 	listed := make(map[string]bool, len(c.Entries))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/source/bundle"
+	"github.com/davit-k8s/davit/internal/source/parallel"
 )
 
 const (
@@ -87,7 +88,7 @@ func (t *bundleTree) read(ctx context.Context, into *reading) {
 		err error
 	}
 	dirs := t.bundles()
-	all, err := inParallel(ctx, dirs, func(dir string) (loaded, error) {
+	all, err := parallel.Map(ctx, parallel.Cores(), dirs, func(_ context.Context, dir string) (loaded, error) {
 		m, err := loadMetadata(t.fsys, dir)
 		if err == nil {
 			m.CSV = nil // A thousand of them would be in memory at once.

@@ -39,19 +39,9 @@ type bundleBlob struct {
 }
 
 type deprecationsBlob struct {
-	Schema  string        `json:"schema"`
-	Package string        `json:"package"`
-	Entries []deprecation `json:"entries"`
-}
-
-type deprecation struct {
-	Reference reference `json:"reference"`
-	Message   string    `json:"message"`
-}
-
-type reference struct {
-	Schema string `json:"schema"`
-	Name   string `json:"name,omitempty"`
+	Schema  string                `json:"schema"`
+	Package string                `json:"package"`
+	Entries []catalog.Deprecation `json:"entries"`
 }
 
 func property(propertyType string, value any) (release.Property, error) {
@@ -92,7 +82,7 @@ func frame(p *catalog.Package, icon *catalog.Icon, built map[string]bool) []any 
 	blobs, notices := []any{head}, &deprecationsBlob{Schema: catalog.SchemaDeprecations, Package: p.Name}
 	deprecate := func(schema, name, message string) {
 		if message != "" {
-			notices.Entries = append(notices.Entries, deprecation{reference{schema, name}, message})
+			notices.Entries = append(notices.Entries, catalog.Deprecation{Reference: catalog.Reference{Schema: schema, Name: name}, Message: message})
 		}
 	}
 	deprecate(catalog.SchemaPackage, "", p.Deprecation)

@@ -15,12 +15,12 @@ import (
 	"runtime"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 	"github.com/davit-k8s/davit/internal/source/catalog"
+	"github.com/davit-k8s/davit/internal/source/parallel"
 )
 
 // Options says where a catalog goes.
@@ -65,13 +65,11 @@ func Build(ctx context.Context, from catalog.Catalog, options Options) (*Result,
 	}
 	defer func() { _ = os.RemoveAll(b.draft) }()
 
-	parts := make([]Result, len(summaries))
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(min(2*runtime.GOMAXPROCS(0), 8))
-	for i, summary := range summaries {
-		group.Go(func() error { return b.buildPackage(groupCtx, summary.Name, &parts[i]) })
-	}
-	if err := group.Wait(); err != nil {
+	parts, err := parallel.Map(ctx, min(2*runtime.GOMAXPROCS(0), 8), summaries, func(ctx context.Context, s catalog.Summary) (part Result, err error) {
+		err = b.buildPackage(ctx, s.Name, &part)
+		return part, err
+	})
+	if err != nil {
 		return nil, err
 	}
 	result := &Result{Findings: findings}

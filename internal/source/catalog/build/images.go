@@ -10,13 +10,13 @@ import (
 	"path/filepath"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/source/bundle"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/fetch"
+	"github.com/davit-k8s/davit/internal/source/parallel"
 )
 
 const parallelPulls = 4
@@ -36,22 +36,18 @@ type pulled struct {
 // pullAll reads each image once. Each was asked for by name, so one that cannot be read fails the build.
 func pullAll(ctx context.Context, pull Puller, images []string) (map[string]*pulled, error) {
 	images = slices.Compact(slices.Sorted(slices.Values(images)))
-	all := make([]*pulled, len(images))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelPulls)
-	for i, image := range images {
-		group.Go(func() error {
-			files, err := pull(ctx, image)
-			if err != nil {
-				return err
-			}
-			if all[i], err = readImage(image, files); err != nil {
-				return fmt.Errorf("read the bundle in %s: %w", image, err)
-			}
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
+	all, err := parallel.Map(ctx, parallelPulls, images, func(ctx context.Context, image string) (*pulled, error) {
+		files, err := pull(ctx, image)
+		if err != nil {
+			return nil, err
+		}
+		p, err := readImage(image, files)
+		if err != nil {
+			return nil, fmt.Errorf("read the bundle in %s: %w", image, err)
+		}
+		return p, nil
+	})
+	if err != nil {
 		return nil, err
 	}
 	byImage, byName := map[string]*pulled{}, map[[2]string]string{}

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"path"
-	"slices"
 	"strings"
 	"testing/fstest"
 
@@ -93,13 +92,7 @@ func bundleFiles(dir fs.FS) (fstest.MapFS, error) {
 
 // labelsOf returns a bundle's own annotations, if it has any, with what every bundle image must say.
 func labelsOf(p *catalog.Package, entry *catalog.Bundle, annotations *fstest.MapFile) map[string]string {
-	var channels []string
-	for _, c := range p.Channels {
-		if slices.ContainsFunc(c.Entries, func(e catalog.Entry) bool { return e.Name == entry.Name }) {
-			channels = append(channels, c.Name)
-		}
-	}
-	labels := map[string]string{bundleLabel + "channels.v1": strings.Join(channels, ",")}
+	labels := map[string]string{bundleLabel + "channels.v1": strings.Join(p.ChannelsWith(entry.Name), ",")}
 	if annotations != nil {
 		documents, _ := manifest.Parse(annotationsFile, annotations.Data, manifest.Lenient) // The bundle has been loaded.
 		for _, document := range documents {

@@ -19,12 +19,7 @@ const (
 
 // IsTemplate reports whether a file starts with a catalog template of any kind.
 func IsTemplate(fsys fs.FS, name string) bool {
-	file, err := fsys.Open(name)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = file.Close() }()
-	for raw, err := range manifest.Stream(name, file, manifest.Lenient) {
+	for raw, err := range catalog.Documents(fsys, name) {
 		var head struct{ Schema string }
 		return err == nil && json.Unmarshal(raw.JSON, &head) == nil && (head.Schema == schemaSemver || strings.HasPrefix(head.Schema, "olm.template."))
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/catalog"
+	"github.com/davit-k8s/davit/internal/source/parallel"
 )
 
 // blob is a document of a file-based catalog, as it is written.
@@ -25,12 +26,7 @@ type blob struct {
 	entries        []catalog.Entry
 	// version is a bundle's, with its release. It is empty if it cannot be read.
 	version      string
-	deprecations []deprecation
-}
-
-type deprecation struct {
-	Reference struct{ Schema, Name string }
-	Message   string
+	deprecations []catalog.Deprecation
 }
 
 func (b *blob) at(path ...any) spot { return spotOf(b.place, path...) }
@@ -42,17 +38,15 @@ type bundleFields struct {
 }
 
 func (l *linter) checkBlobs(ctx context.Context) error {
-	blobs := make([][]*blob, len(l.written.BlobFiles))
-	err := each(ctx, l.written.BlobFiles, func(_ context.Context, i int, file string) error {
-		err := l.eachDocument(file, func(raw manifest.Raw) {
-			if b := l.readBlob(raw); b != nil {
-				blobs[i] = append(blobs[i], b)
+	blobs, err := parallel.Map(ctx, parallel.Cores(), l.written.BlobFiles, func(_ context.Context, file string) (blobs []*blob, _ error) {
+		for raw, err := range catalog.Documents(l.written.FS, file) {
+			if err != nil {
+				l.reportUnreadable(file, err)
+			} else if b := l.readBlob(raw); b != nil {
+				blobs = append(blobs, b)
 			}
-		})
-		if err != nil {
-			l.reportError(FileInvalid, file, spot{file: file}, err)
 		}
-		return nil
+		return blobs, nil
 	})
 	byPackage := map[string][]*blob{}
 	for _, b := range slices.Concat(blobs...) {
@@ -100,7 +94,7 @@ func (l *linter) readBlob(raw manifest.Raw) *blob {
 			l.checkBundleBlob(b, &fields)
 		}
 	case catalog.SchemaDeprecations:
-		var fields struct{ Entries []deprecation }
+		var fields struct{ Entries []catalog.Deprecation }
 		l.decode(b, raw, &fields)
 		b.deprecations = fields.Entries
 	default:

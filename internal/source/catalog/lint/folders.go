@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"path"
-	"slices"
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
@@ -32,7 +31,7 @@ func (s *subject) checkModel() {
 	for _, c := range s.Channels {
 		s.checkChannel(s.Name, c, s.channelSpot(c), func(entry string, field graph.Kind) spot { return s.edgeSpot(c, entry, field) })
 		for _, e := range c.Entries {
-			if isLegacy && e.Replaces != "" && !slices.ContainsFunc(c.Entries, func(other catalog.Entry) bool { return other.Name == e.Replaces }) {
+			if isLegacy && e.Replaces != "" && !c.Lists(e.Replaces) {
 				s.report(s.edgeSpot(c, e.Name, graph.Replaces), ChannelInvalid.On(s.Name, "%s replaces %s, which the package manifests lack", e.Name, e.Replaces))
 			}
 		}

@@ -7,18 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/catalog"
 	"github.com/davit-k8s/davit/internal/source/catalog/graph"
+	"github.com/davit-k8s/davit/internal/source/parallel"
 )
 
 // Options says what a catalog is checked against. All of it may be left out.
@@ -64,16 +62,16 @@ func Lint(ctx context.Context, c catalog.Catalog, options Options) (*Result, err
 	if len(packages) == 0 && len(l.found) == 0 {
 		return nil, fmt.Errorf("%s has no package\nIf it is a template, build it first with: davit catalog build", c.Name())
 	}
-	subjects, done := make([]*subject, len(packages)), 0
-	err = each(ctx, packages, func(ctx context.Context, i int, p *catalog.Package) error {
-		subjects[i] = &subject{linter: l, Package: p, graph: graph.New(p), contents: map[string]*content{}}
-		err := subjects[i].check(ctx)
+	done := 0
+	subjects, err := parallel.Map(ctx, parallel.Cores(), packages, func(ctx context.Context, p *catalog.Package) (*subject, error) {
+		s := &subject{linter: l, Package: p, graph: graph.New(p), contents: map[string]*content{}}
+		err := s.check(ctx)
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if done++; l.Progress != nil {
 			l.Progress(done, len(packages))
 		}
-		return err
+		return s, err
 	})
 	if err != nil {
 		return nil, err
@@ -92,31 +90,17 @@ func Lint(ctx context.Context, c catalog.Catalog, options Options) (*Result, err
 	return result, nil
 }
 
-func each[T any](ctx context.Context, items []T, do func(ctx context.Context, i int, item T) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(min(runtime.GOMAXPROCS(0), 8))
-	for i, item := range items {
-		group.Go(func() error {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			return do(ctx, i, item)
-		})
-	}
-	return group.Wait()
-}
-
 func packagesOf(ctx context.Context, c catalog.Catalog) ([]*catalog.Package, error) {
 	names, err := c.Names(ctx)
 	if err != nil {
 		return nil, err
 	}
-	packages := make([]*catalog.Package, len(names))
-	err = each(ctx, names, func(ctx context.Context, i int, name string) (err error) {
-		if packages[i], err = c.Package(ctx, name); errors.Is(err, catalog.ErrNoPackage) {
-			return nil
+	packages, err := parallel.Map(ctx, parallel.Cores(), names, func(ctx context.Context, name string) (*catalog.Package, error) {
+		p, err := c.Package(ctx, name)
+		if errors.Is(err, catalog.ErrNoPackage) {
+			return nil, nil
 		}
-		return err
+		return p, err
 	})
 	return slices.DeleteFunc(packages, func(p *catalog.Package) bool { return p == nil }), err
 }
@@ -135,7 +119,7 @@ func (l *linter) checkFiles(ctx context.Context) error {
 	if unreadable, ok := errors.AsType[*manifest.Error](err); ok {
 		// Where a package is known, its own findings say more.
 		if names, _ := l.catalog.Names(ctx); len(names) == 0 {
-			l.reportError(FileInvalid, unreadable.File, spot{}, unreadable)
+			l.reportUnreadable(unreadable.File, unreadable)
 		}
 		return nil
 	}

@@ -19,7 +19,8 @@ const annotationPrefix = "operators.operatorframework.io.bundle."
 
 // checkManifests applies opm's rules for a bundle's files, and reports what lenient reading lets pass.
 func (s *subject) checkManifests(b *catalog.Bundle, fsys fs.FS, c *content) {
-	m, err := bundle.LoadMetadata(withoutCRDs{fsys, c})
+	// The files that contain only CRDs have been read already.
+	m, err := bundle.LoadMetadata(bundle.Hiding{FS: fsys, Hide: func(name string) bool { return c.onlyCRDs[name] }})
 	if err != nil {
 		s.report(c.csv, BundleInvalid.On(b.Name, "%v", err))
 		return
@@ -96,15 +97,4 @@ func (s *subject) checkCSV(b *catalog.Bundle, m *bundle.Metadata, c *content) {
 			s.report(at, BundleInvalid.On(b.Name, "it owns CRD %s as %s %s, but ships it as %s %s", owned.Name, owned.Kind, owned.Version, crd.kind, prose.Some(crd.versions, 5)))
 		}
 	}
-}
-
-// withoutCRDs hides the files that contain only CRDs, which have been read already.
-type withoutCRDs struct {
-	fs.FS
-	content *content
-}
-
-func (w withoutCRDs) ReadDir(dir string) ([]fs.DirEntry, error) {
-	entries, err := fs.ReadDir(w.FS, dir)
-	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return w.content.onlyCRDs[path.Join(dir, e.Name())] }), err
 }

@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/davit-k8s/davit/internal/finding"
-	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/remedy"
@@ -103,12 +102,10 @@ func (l *linter) itemsAt(list spot) (items []json.RawMessage) {
 	if l.written.FS == nil {
 		return nil
 	}
-	found := false
-	_ = l.eachDocument(list.file, func(raw manifest.Raw) {
-		if found || raw.Line < list.line {
-			return
+	for raw, err := range catalog.Documents(l.written.FS, list.file) {
+		if err != nil || raw.Line < list.line {
+			continue
 		}
-		found = true
 		value := json.RawMessage(raw.JSON)
 		for _, key := range list.path {
 			var fields map[string]json.RawMessage
@@ -117,7 +114,8 @@ func (l *linter) itemsAt(list spot) (items []json.RawMessage) {
 			value = fields[name]
 		}
 		_ = json.Unmarshal(value, &items)
-	})
+		break
+	}
 	return items
 }
 

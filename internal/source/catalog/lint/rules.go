@@ -150,7 +150,7 @@ func (l *linter) checkDeprecations(b *blob, declared map[string]map[string]*blob
 			cause = "must have no name"
 		case target.Schema != catalog.SchemaPackage && declared[target.Schema][target.Name] == nil:
 			cause = "is not in the package"
-		case slices.ContainsFunc(b.deprecations[:i], func(earlier deprecation) bool { return earlier.Reference == target }):
+		case slices.ContainsFunc(b.deprecations[:i], func(earlier catalog.Deprecation) bool { return earlier.Reference == target }):
 			cause = "is deprecated twice"
 		case d.Message == "":
 			cause = "has no message"

@@ -38,9 +38,9 @@ func (l *linter) report(at spot, f finding.Finding) {
 	l.found = append(l.found, located{f.At(at.file, at.line), at})
 }
 
-// reportError prefers the error's own place, if it has one, to the given one.
-func (l *linter) reportError(code finding.Code, object string, at spot, err error) {
-	f := code.On(object, "%v", err)
+// reportUnreadable prefers the error's own place, if it has one, to the file as a whole.
+func (l *linter) reportUnreadable(file string, err error) {
+	f, at := FileInvalid.On(file, "%v", err), spot{file: file}
 	if placed, ok := errors.AsType[*manifest.Error](err); ok {
 		f = f.WithFix("%s", placed.Fix)
 		f.Cause, at = placed.Cause, spot{file: placed.File, line: placed.Line}
@@ -57,8 +57,11 @@ func (l *linter) locate() finding.List {
 		}
 	}
 	for file, waiting := range byFile {
-		// The file has been read once. If it cannot be now, the documents' lines remain.
-		_ = l.eachDocument(file, func(raw manifest.Raw) {
+		for raw, err := range catalog.Documents(l.written.FS, file) {
+			if err != nil {
+				// The file has been read once. If it cannot be now, the documents' lines remain.
+				break
+			}
 			var document *manifest.Document
 			waiting = slices.DeleteFunc(waiting, func(f *located) bool {
 				if f.spot.line > raw.Line {
@@ -72,28 +75,13 @@ func (l *linter) locate() finding.List {
 				}
 				return true
 			})
-		})
+		}
 	}
 	findings := make(finding.List, len(l.found))
 	for i, f := range l.found {
 		findings[i] = f.Finding
 	}
 	return findings
-}
-
-func (l *linter) eachDocument(name string, visit func(manifest.Raw)) error {
-	file, err := l.written.FS.Open(name)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = file.Close() }()
-	for raw, err := range manifest.Stream(name, file, manifest.Lenient) {
-		if err != nil {
-			return err
-		}
-		visit(raw)
-	}
-	return nil
 }
 
 // bundleSpot is a value of a bundle's CSV, where that is a file, and else its blob.

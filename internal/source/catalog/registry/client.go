@@ -3,6 +3,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -197,11 +198,7 @@ func (c *Catalog) Providers(_ context.Context, offer catalog.Offer) ([]string, e
 func (c *Catalog) get(ctx context.Context, b *catalog.Bundle) (whole *wire.Bundle, err error) {
 	request := &wire.GetBundleRequest{PkgName: b.Package, CsvName: b.Name}
 	if p := c.packages[b.Package]; p != nil {
-		for _, channel := range slices.Backward(p.Channels) {
-			if slices.ContainsFunc(channel.Entries, func(e catalog.Entry) bool { return e.Name == b.Name }) {
-				request.ChannelName = channel.Name
-			}
-		}
+		request.ChannelName = cmp.Or(p.ChannelsWith(b.Name)...)
 	}
 	err = call(ctx, c.address, func(ctx context.Context, client wire.RegistryClient) (err error) {
 		whole, err = client.GetBundle(ctx, request)

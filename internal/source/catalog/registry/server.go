@@ -227,9 +227,7 @@ func (s *server) GetLatestChannelEntriesThatProvide(r *wire.GetLatestProvidersRe
 	var entries []*wire.ChannelEntry
 	for _, m := range members {
 		if m.isHead() {
-			entries = append(entries, m.edges(func(skipped string) bool {
-				return slices.ContainsFunc(m.channel.Entries, func(e catalog.Entry) bool { return e.Name == skipped })
-			})...)
+			entries = append(entries, m.edges(m.channel.Lists)...)
 		}
 	}
 	return sendAll(stream, entries, err)
