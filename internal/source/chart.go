@@ -15,21 +15,11 @@ import (
 	"github.com/davit-k8s/davit/internal/release/generated"
 	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/chart"
-	"github.com/davit-k8s/davit/internal/source/fetch"
 	"github.com/davit-k8s/davit/internal/source/values"
 )
 
 // helmValuesKey stores, in Generated, the values of the Helm release that was adopted.
 const helmValuesKey = "helmValues"
-
-func chartFormat() format {
-	return format{
-		name:   release.FormatChart,
-		takes:  []remedy.Option{remedy.Values, remedy.Version},
-		is:     func(files *fetch.Files) bool { return files.File == "" && chart.Is(files.FS) },
-		render: (*Loader).loadChart,
-	}
-}
 
 func (l *Loader) loadChart(ctx context.Context, j *job) (*Result, error) {
 	load := chart.Load

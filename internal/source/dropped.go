@@ -130,17 +130,7 @@ func (l *Loader) tryLoad(ctx context.Context, j *job) *release.Release {
 }
 
 // lacksKeys reports whether other sets a key that have does not. A list counts as one value.
-func lacksKeys(have, other map[string]any) bool {
-	for key, value := range other {
-		own, set := have[key]
-		ownFields, ownIsMap := own.(map[string]any)
-		fields, _ := value.(map[string]any)
-		if !set || ownIsMap && lacksKeys(ownFields, fields) {
-			return true
-		}
-	}
-	return false
-}
+func lacksKeys(have, other map[string]any) bool { return len(without(other, have)) > 0 }
 
 // effect is what it does to an install to leave inputs out.
 type effect struct {

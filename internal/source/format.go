@@ -8,6 +8,7 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/bundle"
+	"github.com/davit-k8s/davit/internal/source/chart"
 	"github.com/davit-k8s/davit/internal/source/fetch"
 )
 
@@ -27,15 +28,25 @@ type format struct {
 // Whatever is nothing else is plain manifests.
 func detect(files *fetch.Files) (format, *fetch.Files) {
 	formats := []format{
-		stackFormat(),
-		chartFormat(),
+		{
+			name:   release.FormatStack,
+			takes:  []remedy.Option{remedy.Values, remedy.Profile, remedy.Catalog, remedy.Certs},
+			is:     func(files *fetch.Files) bool { return stackFile(files) != "" },
+			render: (*Loader).loadStack,
+		},
+		{
+			name:   release.FormatChart,
+			takes:  []remedy.Option{remedy.Values, remedy.Version},
+			is:     func(files *fetch.Files) bool { return files.File == "" && chart.Is(files.FS) },
+			render: (*Loader).loadChart,
+		},
 		{
 			name:   release.FormatBundle,
 			takes:  []remedy.Option{remedy.Values, remedy.Catalog, remedy.Watch, remedy.Certs},
 			is:     func(files *fetch.Files) bool { return bundle.Detect(files.FS) },
 			render: (*Loader).loadBundle,
 		},
-		kustomizationFormat(),
+		{name: release.FormatKustomize, is: isKustomization, render: (*Loader).loadKustomization},
 	}
 	for _, candidate := range []*fetch.Files{files, files.Inner()} {
 		for _, f := range formats {

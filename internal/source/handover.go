@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/davit-k8s/davit/internal/release"
-	"github.com/davit-k8s/davit/internal/source/bundle"
 	"github.com/davit-k8s/davit/internal/source/values"
 )
 
@@ -29,10 +28,4 @@ func (c controllerInputs) of(rel *release.Release) (in inputs, ok bool) {
 		in.Watch = rel.Watch
 	}
 	return in, rel.Manager != nil || config != nil || c.Shipped != nil || c.WatchNamespace != ""
-}
-
-// takeOver makes a controller's Release the command line's, with the pods that it has.
-func takeOver(rel *release.Release, in json.RawMessage) {
-	bundle.Unbind(rel)
-	rel.Manager, rel.Inputs = nil, in
 }

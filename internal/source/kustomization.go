@@ -10,19 +10,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/fetch"
 	"github.com/davit-k8s/davit/internal/source/kustomize"
 )
 
-func kustomizationFormat() format {
-	return format{
-		name: release.FormatKustomize,
-		is: func(files *fetch.Files) bool {
-			return kustomize.Is(files.FS) && (files.File == "" || strings.HasPrefix(files.File, "kustomization."))
-		},
-		render: (*Loader).loadKustomization,
-	}
+func isKustomization(files *fetch.Files) bool {
+	return kustomize.Is(files.FS) && (files.File == "" || strings.HasPrefix(files.File, "kustomization."))
 }
 
 func (l *Loader) loadKustomization(ctx context.Context, j *job) (*Result, error) {

@@ -33,7 +33,7 @@ func (l *Loader) open(ctx context.Context, j *job) (*fetch.Files, error) {
 				return inner, nil
 			}
 		}
-		if files.Kind != fetch.Path || files.Digest != "" {
+		if !isFolder(files) {
 			return nil, fmt.Errorf("%s has no folder %s", displayName(outer, files), dir)
 		}
 	}

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/blang/semver/v4"
-
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/remedy"
@@ -19,19 +17,14 @@ import (
 	"github.com/davit-k8s/davit/internal/source/values"
 )
 
-// NamesPackage reports whether a request's Source is a package.
+// NamesPackage reports whether a request's Source is a package. A bare word that is
+// also a file's name is the file, unless a catalog given with --catalog has that package.
 func (l *Loader) NamesPackage(ctx context.Context, req Request) (bool, error) {
-	return l.namesPackage(ctx, &job{Request: req})
-}
-
-// namesPackage reports whether Source is a package. A bare word that is also a
-// file's name is the file, unless a catalog given with --catalog has that package.
-func (l *Loader) namesPackage(ctx context.Context, j *job) (bool, error) {
-	if kind := fetch.KindOf(j.Source); kind != fetch.Path || j.Source != installName(j.Source) {
+	if kind := fetch.KindOf(req.Source); kind != fetch.Path || req.Source != installName(req.Source) {
 		return kind == fetch.Name, nil
 	}
-	for _, c := range l.catalogsAt(j.Catalogs, "") {
-		if _, err := c.Package(ctx, j.Source); !errors.Is(err, catalog.ErrNoPackage) {
+	for _, c := range l.catalogsAt(req.Catalogs, "") {
+		if _, err := c.Package(ctx, req.Source); !errors.Is(err, catalog.ErrNoPackage) {
 			return err == nil, err
 		}
 	}
@@ -107,10 +100,7 @@ func (l *Loader) loadBundle(ctx context.Context, j *job) (*Result, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the bundle %s: %w", displayName(j.Source, j.files), err)
 	}
-	entry := &catalog.Bundle{Name: b.Name, Package: b.Package, Properties: b.Properties()}
-	if entry.Version, err = semver.Parse(b.Version); err != nil {
-		return nil, fmt.Errorf("read the version of %s: %w", b.Name, err)
-	}
+	entry := &catalog.Bundle{Name: b.Name, Package: b.Package, Version: b.CSV.Spec.Version.Version, Properties: b.Properties()}
 	if b.DependencyErr != nil {
 		entry.Unresolvable = b.DependencyErr.Error()
 	}

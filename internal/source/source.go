@@ -139,7 +139,7 @@ func (l *Loader) Load(ctx context.Context, req Request) (*Result, error) {
 func (r *Result) Root() *release.Release { return r.Releases[len(r.Releases)-1] }
 
 func (l *Loader) load(ctx context.Context, j *job) (*Result, error) {
-	isPackage, err := l.namesPackage(ctx, j)
+	isPackage, err := l.NamesPackage(ctx, j.Request)
 	if err != nil {
 		return nil, err
 	}

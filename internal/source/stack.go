@@ -11,7 +11,6 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/release"
-	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/chart"
 	"github.com/davit-k8s/davit/internal/source/fetch"
 	"github.com/davit-k8s/davit/internal/source/resolve"
@@ -40,15 +39,6 @@ type component struct {
 	besideStack bool
 	isPackage   bool
 	depth       int
-}
-
-func stackFormat() format {
-	return format{
-		name:   release.FormatStack,
-		takes:  []remedy.Option{remedy.Values, remedy.Profile, remedy.Catalog, remedy.Certs},
-		is:     func(files *fetch.Files) bool { return stackFile(files) != "" },
-		render: (*Loader).loadStack,
-	}
 }
 
 // stackFile returns the name of the stack among files, if there is one.

@@ -8,6 +8,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/remedy"
+	"github.com/davit-k8s/davit/internal/source/bundle"
 	"github.com/davit-k8s/davit/internal/source/resolve"
 )
 
@@ -81,8 +82,7 @@ func (l *Loader) findWay(ctx context.Context, j *job, current *release.Release) 
 	case origin.Location == "-" || origin.Location == "":
 		return nil, remedy.Add(fmt.Errorf("%s came from standard input, which cannot be read again", current.ID),
 			"Run: %s", remedy.Davit("install", "SOURCE", remedy.Name.Is(current.Name)).In(current.Namespace))
-	}
-	if origin.Format == release.FormatStack {
+	case origin.Format == release.FormatStack:
 		return l.upgradeStack(ctx, j)
 	}
 	return &Upgrade{Hops: []Hop{{Load: func(ctx context.Context) (*Result, error) { return l.loadLocation(ctx, j) }}}}, nil
@@ -143,7 +143,9 @@ func (r *resolution) stay(ctx context.Context, current *release.Release, version
 	if len(current.Components) > 0 && current.Version == version && string(in) == string(before) {
 		same := *current
 		if current.Manager != nil {
-			takeOver(&same, in)
+			// A controller's Release becomes the command line's, with the pods that it has.
+			bundle.Unbind(&same)
+			same.Manager, same.Inputs = nil, in
 		}
 		same.Origin.Catalogs = r.catalogs.locations()
 		same.Origin.Range, same.Origin.Channel = r.job.Version, cmp.Or(r.job.Channel, current.Origin.Channel)

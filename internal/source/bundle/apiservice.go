@@ -39,7 +39,7 @@ func (r *renderer) addAPIServices(servers map[string]*server) {
 		}}
 		apiService.SetAnnotations(r.options.Config.Annotations)
 		ref := r.put(release.Object{Manifest: apiService, Late: true})
-		s.trustedBy(ref)
+		s.trusting = append(s.trusting, ref)
 		if len(r.watch) > 0 {
 			r.report(ServesWholeCluster.On(ref.String(), "an API has one server for all namespaces, so a second install of %s would take it from this one", r.bundle.Package).
 				WithFix("Install the operator only once.").As(finding.Warning))

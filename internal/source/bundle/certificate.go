@@ -27,7 +27,7 @@ func (r *renderer) addCertificate(s *server) {
 	certificate := release.Certificate{
 		Secret:   release.Ref{Kind: "Secret", Namespace: r.id.Namespace, Name: certificateName(s.service)},
 		DNSNames: s.hosts(r.id.Namespace),
-		Trusting: slices.SortedFunc(slices.Values(s.trusting), release.Ref.Compare),
+		Trusting: slices.Compact(slices.SortedFunc(slices.Values(s.trusting), release.Ref.Compare)),
 		Serving:  []release.Ref{{Group: appsv1.GroupName, Kind: "Deployment", Namespace: r.id.Namespace, Name: s.deployment.Name}},
 	}
 	// Some bundles ship an empty Secret in its place.
@@ -72,16 +72,12 @@ func setInjector(object *unstructured.Unstructured, certificate string) {
 
 func (r *renderer) addCertManagerObjects(certificate release.Certificate) {
 	name := certificate.Secret.Name
-	dnsNames := make([]any, len(certificate.DNSNames))
-	for i, dnsName := range certificate.DNSNames {
-		dnsNames[i] = dnsName
-	}
 	for kind, spec := range map[string]map[string]any{
 		"Issuer": {"selfSigned": map[string]any{}},
 		"Certificate": {
 			"secretName": name,
 			"issuerRef":  map[string]any{"kind": "Issuer", "name": name},
-			"dnsNames":   dnsNames,
+			"dnsNames":   untypedList(certificate.DNSNames),
 			// A certificate that signs itself needs a subject, to have an issuer's name.
 			"subject":    map[string]any{"organizations": []any{"davit"}},
 			"usages":     []any{"digital signature", "server auth"},

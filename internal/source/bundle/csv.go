@@ -9,8 +9,6 @@ import (
 	"github.com/davit-k8s/davit/internal/manifest"
 )
 
-const annotationSkipRange = "olm.skipRange"
-
 func (m *Metadata) readCSV(d *manifest.Document) error {
 	// Publishers get the apiVersion wrong, and no tool has ever looked at it.
 	fields, _ := d.Value.(map[string]any)
@@ -27,7 +25,7 @@ func (m *Metadata) readCSV(d *manifest.Document) error {
 		return err
 	}
 	m.CSV, m.Name, m.Version = csv, csv.Name, csv.Spec.Version.String()
-	m.Replaces, m.Skips, m.SkipRange = csv.Spec.Replaces, csv.Spec.Skips, csv.Annotations[annotationSkipRange]
+	m.Replaces, m.Skips, m.SkipRange = csv.Spec.Replaces, csv.Spec.Skips, csv.Annotations[v1alpha1.SkipRangeAnnotationKey]
 	m.Warnings = append(m.Warnings, d.Warnings...)
 	return nil
 }

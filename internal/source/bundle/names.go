@@ -28,11 +28,7 @@ func (r *renderer) roleName(account string) string {
 	return withHash(base, r.id.String()+"/account/"+account)
 }
 
-// userRoleName is the same for all installs of the package, which share the role.
-func (r *renderer) userRoleName(level string) string {
-	return userRolePrefix(r.bundle.Package) + level
-}
-
+// userRolePrefix is the same for all installs of the package, which share the roles.
 func userRolePrefix(pkg string) string { return "davit:" + pkg + ":" }
 
 // IsUserRole reports whether an object is one of the aggregated roles that davit adds to a package.

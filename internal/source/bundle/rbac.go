@@ -136,7 +136,7 @@ func (r *renderer) addUserRoles() {
 	}
 	for level, verbs := range verbsByLevel() {
 		role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{
-			Name:   r.userRoleName(level),
+			Name:   userRolePrefix(r.bundle.Package) + level,
 			Labels: map[string]string{rbacv1.GroupName + "/aggregate-to-" + level: "true"},
 		}}
 		for _, group := range slices.Sorted(maps.Keys(resources)) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -146,6 +147,15 @@ func (r *renderer) untyped(kind schema.GroupVersionKind, typed runtime.Object) *
 	return object
 }
 
+// untypedList returns strings as an unstructured object contains them.
+func untypedList(texts []string) []any {
+	list := make([]any, len(texts))
+	for i, text := range texts {
+		list[i] = text
+	}
+	return list
+}
+
 // check keeps an error that only a defect in davit can cause, for Render to return.
 func (r *renderer) check(err error) { r.err = errors.Join(r.err, err) }
 
@@ -166,12 +176,7 @@ func (r *renderer) sortedObjects() []release.Object {
 		}
 		return 2
 	}
-	objects := make([]release.Object, 0, len(r.objects))
-	for _, object := range r.objects {
-		objects = append(objects, object)
-	}
-	slices.SortFunc(objects, func(a, b release.Object) int {
+	return slices.SortedFunc(maps.Values(r.objects), func(a, b release.Object) int {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), release.RefOf(a.Manifest).Compare(release.RefOf(b.Manifest)))
 	})
-	return objects
 }

@@ -22,7 +22,7 @@ type server struct {
 	deployment *appsv1.Deployment
 	service    string
 	ports      []corev1.ServicePort
-	// trusting is the objects that say how to call it.
+	// trusting is the objects that say how to call it, perhaps with repeats.
 	trusting []release.Ref
 	// converter is the Service of its conversion webhooks, if it has any.
 	converter string
@@ -43,12 +43,6 @@ func (s *server) expose(port int32, target *intstr.IntOrString) int32 {
 		if i < 0 || s.ports[i].TargetPort == *target {
 			return port
 		}
-	}
-}
-
-func (s *server) trustedBy(ref release.Ref) {
-	if !slices.Contains(s.trusting, ref) {
-		s.trusting = append(s.trusting, ref)
 	}
 }
 

@@ -34,15 +34,11 @@ func Unbind(rel *release.Release) {
 
 // selectByName frees admission webhooks from the label of an OperatorGroup, which may be deleted next.
 func selectByName(configuration *unstructured.Unstructured, namespaces []string) {
-	names := make([]any, len(namespaces))
-	for i, namespace := range namespaces {
-		names[i] = namespace
-	}
 	webhooks, _ := configuration.Object["webhooks"].([]any)
 	for _, webhook := range webhooks {
 		if fields, ok := webhook.(map[string]any); ok {
 			fields["namespaceSelector"] = map[string]any{"matchExpressions": []any{
-				map[string]any{"key": corev1.LabelMetadataName, "operator": string(metav1.LabelSelectorOpIn), "values": names},
+				map[string]any{"key": corev1.LabelMetadataName, "operator": string(metav1.LabelSelectorOpIn), "values": untypedList(namespaces)},
 			}}
 		}
 	}

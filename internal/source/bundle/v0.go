@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -103,19 +104,18 @@ func (r *renderer) addAllForV0() {
 	r.addConditionRole()
 	r.addWorkloads()
 	operator := map[string]string{OperatorLabel(r.bundle.Package + "." + r.id.Namespace): ""}
-	owned := OwnerLabels(kindCSV, r.id.Namespace, r.bundle.Name)
-	maps.Copy(owned, operator)
+	managed := map[string]string{LabelManaged: "true"}
+	owned := labels.Merge(OwnerLabels(kindCSV, r.id.Namespace, r.bundle.Name), operator)
 	for ref, object := range r.objects {
 		_, isShipped := shipped[ref]
 		switch {
 		case ref.IsCRD():
-			addLabels(object.Manifest, operator, map[string]string{LabelManaged: "true"})
+			addLabels(object.Manifest, labels.Merge(operator, managed))
 			r.markAlongside(object.Manifest)
-			object.Privileged = true
-			r.objects[ref] = object
+			r.privilege(ref)
 		case isShipped && ref.Kind == "ClusterRole":
 			// Every install of the package shares it.
-			addLabels(object.Manifest, map[string]string{LabelManaged: "true"})
+			addLabels(object.Manifest, managed)
 		default:
 			addLabels(object.Manifest, owned)
 		}
@@ -134,12 +134,8 @@ func (r *renderer) addAllForV0() {
 	}
 }
 
-func addLabels(object *unstructured.Unstructured, more ...map[string]string) {
-	labels := map[string]string{}
-	for _, some := range append([]map[string]string{object.GetLabels()}, more...) {
-		maps.Copy(labels, some)
-	}
-	object.SetLabels(labels)
+func addLabels(object *unstructured.Unstructured, more map[string]string) {
+	object.SetLabels(labels.Merge(object.GetLabels(), more))
 }
 
 func (r *renderer) markAlongside(crd *unstructured.Unstructured) {
@@ -147,8 +143,7 @@ func (r *renderer) markAlongside(crd *unstructured.Unstructured) {
 	sum := fnv.New64a()
 	sum.Write([]byte(csv))
 	annotations := map[string]string{fmt.Sprintf("operatorframework.io/installed-alongside-%x", sum.Sum64()): csv}
-	maps.Copy(annotations, crd.GetAnnotations())
-	crd.SetAnnotations(annotations)
+	crd.SetAnnotations(labels.Merge(annotations, crd.GetAnnotations()))
 }
 
 // finishForV0 comes after the config, which may not override any of it.
@@ -159,18 +154,15 @@ func (r *renderer) finishForV0(deployment *appsv1.Deployment) {
 	maps.DeleteFunc(template.Annotations, func(key, _ string) bool {
 		return key == corev1.LastAppliedConfigAnnotation || strings.HasPrefix(key, "davit.dev/")
 	})
-	template.Annotations[annotationTargetNamespaces] = strings.Join(r.watch, ",")
-	template.Annotations[annotationOperatorNamespace] = r.id.Namespace
+	template.Annotations[operatorsv1.OperatorGroupTargetsAnnotationKey] = strings.Join(r.watch, ",")
+	template.Annotations[operatorsv1.OperatorGroupNamespaceAnnotationKey] = r.id.Namespace
 	template.Annotations[operatorsv1.OperatorGroupAnnotationKey] = r.options.V0.Group
 	for i := range template.Spec.Containers {
 		container := &template.Spec.Containers[i]
 		container.Env = mergeByKey(container.Env, []corev1.EnvVar{{Name: "OPERATOR_CONDITION_NAME", Value: r.bundle.Name}},
 			func(v corev1.EnvVar) string { return v.Name })
 	}
-	labels := map[string]string{}
-	maps.Copy(labels, deployment.Labels)
-	labels["olm.deployment-spec-hash"] = hashOf(deployment.Spec)
-	deployment.Labels = labels
+	deployment.Labels = labels.Merge(deployment.Labels, labels.Set{"olm.deployment-spec-hash": hashOf(deployment.Spec)})
 }
 
 // Accounts returns the service accounts to which a CSV gives rights, or else the default one.

@@ -35,20 +35,17 @@ func (r *renderer) chooseWatch() {
 }
 
 func modesNeeded(own string, watch []string) []v1alpha1.InstallModeType {
-	var modes []v1alpha1.InstallModeType
 	switch watchesOwn := slices.Contains(watch, own); {
 	case len(watch) == 0:
-		modes = append(modes, v1alpha1.InstallModeTypeAllNamespaces)
+		return []v1alpha1.InstallModeType{v1alpha1.InstallModeTypeAllNamespaces}
 	case len(watch) == 1 && watchesOwn:
-		modes = append(modes, v1alpha1.InstallModeTypeOwnNamespace)
+		return []v1alpha1.InstallModeType{v1alpha1.InstallModeTypeOwnNamespace}
 	case len(watch) == 1:
-		modes = append(modes, v1alpha1.InstallModeTypeSingleNamespace)
+		return []v1alpha1.InstallModeType{v1alpha1.InstallModeTypeSingleNamespace}
 	case watchesOwn:
-		modes = append(modes, v1alpha1.InstallModeTypeMultiNamespace, v1alpha1.InstallModeTypeOwnNamespace)
-	default:
-		modes = append(modes, v1alpha1.InstallModeTypeMultiNamespace)
+		return []v1alpha1.InstallModeType{v1alpha1.InstallModeTypeMultiNamespace, v1alpha1.InstallModeTypeOwnNamespace}
 	}
-	return modes
+	return []v1alpha1.InstallModeType{v1alpha1.InstallModeTypeMultiNamespace}
 }
 
 func (r *renderer) refuseWatch(lacking v1alpha1.InstallModeType) {

@@ -71,7 +71,7 @@ func (r *renderer) addAdmission(s *server, definition v1alpha1.WebhookDescriptio
 		r.report(WebhookTooBroad.On(ref.String(), "webhook %s intercepts %s, by which it would be repaired", name, extensions).
 			WithFix("Read its rules in the output of davit render, and allow it if you accept them."))
 	}
-	s.trustedBy(r.put(release.Object{Manifest: configuration, Late: true}))
+	s.trusting = append(s.trusting, r.put(release.Object{Manifest: configuration, Late: true}))
 }
 
 func tooBroad(rule admissionv1.RuleWithOperations) bool {
@@ -112,13 +112,9 @@ func (r *renderer) addConversion(s *server, ref release.Ref, reviewVersions []st
 	if len(reviewVersions) == 0 {
 		reviewVersions = []string{"v1"}
 	}
-	versions := make([]any, len(reviewVersions))
-	for i, version := range reviewVersions {
-		versions[i] = version
-	}
 	s.converter = r.converterOf(s)
 	conversion := map[string]any{"strategy": "Webhook", "webhook": map[string]any{
-		"conversionReviewVersions": versions,
+		"conversionReviewVersions": untypedList(reviewVersions),
 		"clientConfig": map[string]any{"service": map[string]any{
 			"namespace": service.Namespace,
 			"name":      s.converter,
@@ -129,7 +125,7 @@ func (r *renderer) addConversion(s *server, ref release.Ref, reviewVersions []st
 	if err := unstructured.SetNestedMap(crd.Manifest.Object, conversion, "spec", "conversion"); err != nil {
 		r.invalid("the spec of CRD %s is not a mapping", ref.Name)
 	}
-	s.trustedBy(ref)
+	s.trusting = append(s.trusting, ref)
 }
 
 // checkConversions finds the CRDs whose webhook is a leftover of the publisher's own set-up.

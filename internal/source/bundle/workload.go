@@ -6,16 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
-
-// Operators read these from their own pod, through the downward API.
-const (
-	annotationTargetNamespaces  = "olm.targetNamespaces"
-	annotationOperatorNamespace = "olm.operatorNamespace"
 )
 
 // addWorkloads adds the Deployments, and all that calls them.
@@ -66,8 +61,9 @@ func (r *renderer) podAnnotations(own map[string]string) map[string]string {
 	maps.Copy(annotations, r.bundle.CSV.Annotations)
 	delete(annotations, corev1.LastAppliedConfigAnnotation)
 	maps.Copy(annotations, own)
-	annotations[annotationTargetNamespaces] = strings.Join(r.watch, ",")
-	annotations[annotationOperatorNamespace] = r.id.Namespace
+	// Operators read these from their own pod, through the downward API.
+	annotations[operatorsv1.OperatorGroupTargetsAnnotationKey] = strings.Join(r.watch, ",")
+	annotations[operatorsv1.OperatorGroupNamespaceAnnotationKey] = r.id.Namespace
 	return annotations
 }
 

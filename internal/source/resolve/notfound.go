@@ -17,20 +17,6 @@ import (
 // maxListed is how many choices a message spells out.
 const maxListed = 8
 
-// noSuchPackage is the finding for a package that none of the catalogs has. It suggests the nearest name.
-func noSuchPackage(ctx context.Context, catalogs []Catalog, name string) (finding.Finding, error) {
-	var names []string
-	for _, c := range catalogs {
-		more, err := c.Names(ctx)
-		if err != nil {
-			return finding.Finding{}, fmt.Errorf("list the packages of %s: %w", c.Name(), err)
-		}
-		names = append(names, more...)
-	}
-	return PackageNotFound.On(name, "there is no package %s in %s", name, catalogsText(catalogs)).
-		WithFix("%sList the packages with: %s", suggestion(name, names), remedy.Davit("search")), nil
-}
-
 // noSuchChannel is the finding for a channel that a package lacks. It suggests the nearest name.
 func noSuchChannel(p *catalog.Package, name string) finding.Finding {
 	return ChannelNotFound.On(p.Name, "%s has no channel %s", p.Name, name).
@@ -42,8 +28,16 @@ func (w *world) notFound(ctx context.Context, listings []*listing) (finding.List
 	if len(listings) > 0 {
 		return w.notOffered(listings), nil
 	}
-	f, err := noSuchPackage(ctx, w.Catalogs, w.Package)
-	return finding.List{f}, err
+	var names []string
+	for _, c := range w.Catalogs {
+		more, err := c.Names(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("list the packages of %s: %w", c.Name(), err)
+		}
+		names = append(names, more...)
+	}
+	return finding.List{PackageNotFound.On(w.Package, "there is no package %s in %s", w.Package, catalogsText(w.Catalogs)).
+		WithFix("%sList the packages with: %s", suggestion(w.Package, names), remedy.Davit("search"))}, nil
 }
 
 // notOffered reports an unknown channel and an unknown version together.

@@ -155,7 +155,7 @@ func (s *search) meetFrom(ctx context.Context, at, next int) (*failure, error) {
 	for ; at < len(s.picks); at, next = at+1, 0 {
 		for by := s.picks[at].node; next < len(by.needs); next++ {
 			s.effort += len(s.picks)
-			if n := by.needs[next]; s.provider(n) == nil && !n.metByAPIs(s.served) {
+			if n := by.needs[next]; providerAmong(n, s.picks, s.installed) == nil && !n.metByAPIs(s.served) {
 				return s.meet(ctx, at, next)
 			}
 		}
@@ -271,9 +271,7 @@ func (s *search) clash(n *node) *failure {
 	return nil
 }
 
-// provider returns the choice or the install that meets a need, or nil.
-func (s *search) provider(n *need) *node { return providerAmong(n, s.picks, s.installed) }
-
+// providerAmong returns the choice or the install that meets a need, or nil.
 func providerAmong(n *need, picks []*pick, installed []*node) *node {
 	for _, p := range picks {
 		if n.metBy(p.node) {
