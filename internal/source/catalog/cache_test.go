@@ -155,3 +155,23 @@ func TestReadersShareACache(t *testing.T) {
 	}
 	readers.Wait()
 }
+
+func TestListingByPathSeesChangesAndStaysInside(t *testing.T) {
+	c, outside := newCachedTree(t), newCachedTree(t)
+	root, err := os.OpenRoot(c.dir)
+	c.check(err)
+	defer func() { _ = root.Close() }()
+	expect := func(want string) {
+		t.Helper()
+		opened, err := Open(root.FS(), Options{Name: "test", Folder: c.dir, CacheDir: c.cache})
+		c.check(err)
+		if got := shape(packageOf(t, opened, "a")); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	outside.write(layout{}.bundle("a/9", "a", "9.0.0"))
+	c.check(os.Symlink(filepath.Join(outside.dir, "a/9"), filepath.Join(c.dir, "a/9")))
+	expect(wholeShape)
+	c.write(layout{}.bundle("a/3", "a", "3.0.0"))
+	expect(wholeShape + " 3.0.0<2.0.0")
+}

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"sync/atomic"
 
@@ -26,7 +28,9 @@ var errTooManyFiles = fmt.Errorf("it contains more than the limit of %d files", 
 
 // discovery finds a catalog's sources without opening its bundles.
 type discovery struct {
-	fsys           fs.FS
+	fsys fs.FS
+	// folder is Options.Folder.
+	folder         string
 	folders, files []source
 	findings       finding.List
 	// entries counts those of the whole catalog.
@@ -35,17 +39,17 @@ type discovery struct {
 
 // discover returns folders of bundles if there are any, else the files of a
 // file-based catalog. A repository that has both builds the second from the first.
-func discover(fsys fs.FS, root string) ([]source, finding.List, error) {
+func discover(fsys fs.FS, folder, root string) ([]source, finding.List, error) {
 	info, err := fs.Stat(fsys, root)
 	if err != nil {
 		return nil, nil, err
 	}
-	d := &discovery{fsys: fsys, entries: new(atomic.Int64)}
+	d := &discovery{fsys: fsys, folder: folder, entries: new(atomic.Int64)}
 	switch {
 	case !info.IsDir():
 		d.files = []source{blobFile{fsys, root}}
 	case isBundle(fsys, root):
-		d.folders = []source{&bundleTree{fsys: fsys, dir: root}}
+		d.folders = []source{&bundleTree{fsys: fsys, folder: folder, dir: root}}
 	default:
 		if err := d.walk(root, nil, 0); err != nil {
 			return nil, nil, err
@@ -65,7 +69,7 @@ func discover(fsys fs.FS, root string) ([]source, finding.List, error) {
 }
 
 func (d *discovery) walk(dir string, rules ignoreRules, depth int) error {
-	entries, err := fs.ReadDir(d.fsys, dir)
+	entries, err := listNames(d.fsys, d.folder, dir)
 	if err != nil {
 		return err
 	}
@@ -84,7 +88,7 @@ func (d *discovery) walk(dir string, rules ignoreRules, depth int) error {
 	}
 	dirs, files := children(d.fsys, dir, entries, rules)
 	if slices.ContainsFunc(dirs, func(sub string) bool { return !rules.excludes(sub, true) && isBundle(d.fsys, sub) }) {
-		d.folders = append(d.folders, &bundleTree{fsys: d.fsys, dir: dir, rules: rules})
+		d.folders = append(d.folders, &bundleTree{fsys: d.fsys, folder: d.folder, dir: dir, rules: rules})
 		return nil
 	}
 	before := len(d.folders)
@@ -129,13 +133,24 @@ func (d *discovery) enter(dir string, rules ignoreRules, depth int) error {
 // enterAtOnce is for the top folders, of which there is most often one for each package.
 func (d *discovery) enterAtOnce(dirs []string, rules ignoreRules) error {
 	parts, err := parallel.Map(context.Background(), parallel.Cores(), dirs, func(_ context.Context, dir string) (*discovery, error) {
-		part := &discovery{fsys: d.fsys, entries: d.entries}
+		part := &discovery{fsys: d.fsys, folder: d.folder, entries: d.entries}
 		return part, part.enter(dir, rules, 1)
 	})
 	for _, part := range parts {
 		d.folders, d.files, d.findings = append(d.folders, part.folders...), append(d.files, part.files...), append(d.findings, part.findings...)
 	}
 	return err
+}
+
+// listNames lists a folder on this machine by its path, because an os.Root also stats every entry.
+// The path is not confined, so dir must have been found in fsys. Any error is that of fsys.
+func listNames(fsys fs.FS, folder, dir string) ([]fs.DirEntry, error) {
+	if folder != "" {
+		if entries, err := os.ReadDir(filepath.Join(folder, dir)); err == nil {
+			return entries, nil
+		}
+	}
+	return fs.ReadDir(fsys, dir)
 }
 
 // children sorts a folder's entries into folders and files, without what is

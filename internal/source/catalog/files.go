@@ -32,7 +32,7 @@ type files struct {
 // Open tells the three layouts apart by content. It lists folders, and reads
 // no bundle. Each package is read once, so open the catalog again to see changes.
 func Open(fsys fs.FS, options Options) (Catalog, error) {
-	sources, findings, err := discover(fsys, cmp.Or(options.Path, "."))
+	sources, findings, err := discover(fsys, options.Folder, cmp.Or(options.Path, "."))
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a catalog: %w", options.Name, err)
 	}

@@ -28,9 +28,11 @@ const (
 
 // bundleTree is a folder with bundle directories in it, most often one package's.
 type bundleTree struct {
-	fsys  fs.FS
-	dir   string
-	rules ignoreRules
+	fsys fs.FS
+	// folder is Options.Folder.
+	folder string
+	dir    string
+	rules  ignoreRules
 
 	sniff sync.Once
 	names []string
@@ -43,7 +45,7 @@ func (t *bundleTree) walk(dir string, depth int, take func(dir string) bool, ent
 	if depth > maxDepth || !t.rules.excludes(dir, true) && take(dir) {
 		return
 	}
-	entries, _ := fs.ReadDir(t.fsys, dir)
+	entries, _ := listNames(t.fsys, t.folder, dir)
 	dirs, _ := children(t.fsys, dir, entries, t.rules)
 	enter(dir)
 	for _, sub := range dirs {
