@@ -36,11 +36,11 @@ func (b *Batch) Check(file string, data []byte) (err error) {
 
 // hasAlias reports whether some name follows both an & and a *.
 func hasAlias(text []byte) bool {
-	anchors := namesAfter('&', text)
+	anchors := namesAfter("&", text)
 	if len(anchors) == 0 {
 		return false
 	}
-	for name := range namesAfter('*', text) {
+	for name := range namesAfter("*", text) {
 		if anchors[name] {
 			return true
 		}
@@ -48,24 +48,17 @@ func hasAlias(text []byte) bool {
 	return false
 }
 
-func namesAfter(mark byte, text []byte) map[string]bool {
+func namesAfter(mark string, text []byte) map[string]bool {
 	names := map[string]bool{}
-	for {
-		at := bytes.IndexByte(text, mark)
-		if at < 0 {
-			return names
-		}
-		text = text[at+1:]
-		end := 0
-		for end < len(text) && isNameByte(text[end]) {
-			end++
-		}
-		if end > 0 {
-			names[string(text[:end])] = true
+	_, marked, _ := bytes.Cut(text, []byte(mark))
+	for piece := range bytes.SplitSeq(marked, []byte(mark)) {
+		if length := len(piece) - len(bytes.TrimLeftFunc(piece, isInName)); length > 0 {
+			names[string(piece[:length])] = true
 		}
 	}
+	return names
 }
 
-func isNameByte(c byte) bool {
+func isInName(c rune) bool {
 	return c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z' || c >= '0' && c <= '9' || c == '_' || c == '-'
 }

@@ -33,11 +33,8 @@ func blankOut(text []byte, paths []string) []byte {
 		skipBelow  = -1
 	)
 	for line := range bytes.Lines(text) {
-		indent := 0
-		for indent < len(line) && line[indent] == ' ' {
-			indent++
-		}
-		rest := line[indent:]
+		rest := bytes.TrimLeft(line, " ")
+		indent := len(line) - len(rest)
 		empty := len(rest) == 0 || isSpace(rest[0]) || rest[0] == '#'
 		if skipBelow >= 0 && (empty || indent > skipBelow || indent == skipBelow && isItem(rest)) {
 			kept = append(kept, '\n')

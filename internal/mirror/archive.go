@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -69,9 +68,8 @@ func (e entry) open() io.Reader { return io.NewSectionReader(e.content, 0, e.con
 
 // sound reports whether the entry is a blob that matches its name.
 func (e entry) sound() bool {
-	sum := sha256.New()
-	_, err := io.Copy(sum, e.open())
-	return err == nil && e.name == fmt.Sprintf("blobs/sha256/%x", sum.Sum(nil))
+	digest, _, err := v1.SHA256(e.open())
+	return err == nil && e.name == blobName(digest)
 }
 
 // archiveOrigin is an archive's entries, by name.

@@ -3,7 +3,6 @@ package mirror
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -213,12 +212,10 @@ func (c *Cargo) spool(ctx context.Context, fetcher *fetch.Fetcher, read fetch.Fe
 	if err != nil {
 		return nil, err
 	}
-	sum := sha256.New()
-	size, err := io.Copy(io.MultiWriter(file, sum), io.LimitReader(body, fetch.DefaultLimits().Download))
+	digest, size, err := v1.SHA256(io.TeeReader(io.LimitReader(body, fetch.DefaultLimits().Download), file))
 	if err := errors.Join(err, file.Close()); err != nil {
 		return nil, err
 	}
-	digest := v1.Hash{Algorithm: "sha256", Hex: fmt.Sprintf("%x", sum.Sum(nil))}
 	if digest.String() != read.Digest {
 		return nil, errors.New("it changed while it was being mirrored\nRun the command again")
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/source/fetch"
 )
 
@@ -46,14 +47,10 @@ func (r *Registry) Load(ctx context.Context, c *Cargo, progress *Progress) error
 				byPath[a.Path] = append(byPath[a.Path], a)
 			}
 		}
-		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(parallel)
-		for _, path := range slices.Sorted(maps.Keys(byPath)) {
-			group.Go(func() error {
-				return r.loadRepository(ctx, delivery{cargo: c, progress: progress, pusher: pusher, puller: puller}, byPath[path])
-			})
-		}
-		if err := group.Wait(); err != nil {
+		err := kube.EachOf(ctx, parallel, slices.Sorted(maps.Keys(byPath)), func(ctx context.Context, path string) error {
+			return r.loadRepository(ctx, delivery{cargo: c, progress: progress, pusher: pusher, puller: puller}, byPath[path])
+		})
+		if err != nil {
 			return err
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	kruntime "k8s.io/apimachinery/pkg/runtime"
@@ -19,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
+	ctrlclient "sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // retryInterval is how soon the stand-in looks again at an object whose write failed.
@@ -99,17 +99,13 @@ func watch[T any, P object[T]](s *Sandbox, client rest.Interface, resource strin
 }
 
 // updateStatus returns a handler that writes the status that settle sets, if it reports a change.
-func updateStatus[P kruntime.Object](client rest.Interface, resource string, settle func(P) bool) func(context.Context, P) error {
+func updateStatus[P ctrlclient.Object](client rest.Interface, resource string, settle func(P) bool) func(context.Context, P) error {
 	return func(ctx context.Context, cached P) error {
 		obj, ok := cached.DeepCopyObject().(P)
 		if !ok || !settle(obj) {
 			return nil
 		}
-		id, err := meta.Accessor(obj)
-		if err != nil {
-			return err
-		}
-		return client.Put().Namespace(id.GetNamespace()).Resource(resource).Name(id.GetName()).
+		return client.Put().Namespace(obj.GetNamespace()).Resource(resource).Name(obj.GetName()).
 			SubResource("status").Param("fieldManager", "sandbox").Body(obj).Do(ctx).Error()
 	}
 }

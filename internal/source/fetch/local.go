@@ -12,6 +12,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
 func (f *Fetcher) openPath(ctx context.Context, name string) (*Files, error) {
@@ -42,16 +44,16 @@ func (f *Fetcher) openPath(ctx context.Context, name string) (*Files, error) {
 		return nil, err
 	}
 	content := io.NewSectionReader(file, 0, info.Size())
-	digest, err := digestOf(content)
+	digest, _, err := v1.SHA256(io.NewSectionReader(file, 0, info.Size()))
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	head := make([]byte, sniffBytes)
 	if n, _ := file.ReadAt(head, 0); !isArchive(head[:n]) {
-		return oneFile(content, filepath.Base(name), digest, info.ModTime()), nil
+		return oneFile(content, filepath.Base(name), digest.String(), info.ModTime()), nil
 	}
 	defer func() { _ = file.Close() }()
-	return f.unpack(ctx, content, filepath.Base(name), digest, Download{})
+	return f.unpack(ctx, content, filepath.Base(name), digest.String(), Download{})
 }
 
 // openPipe reads a pipe once, and gives each caller its own copy of the result.
@@ -107,12 +109,11 @@ func (f *Fetcher) spool(ctx context.Context, r io.Reader, name string, d Downloa
 		return nil, err
 	}
 	defer discard()
-	sum := sha256.New()
-	n, err := io.Copy(io.MultiWriter(cacheFile{file}, sum), sizeBudget(f.options.Limits.Download).meter(ctx, r))
+	sum, n, err := v1.SHA256(io.TeeReader(sizeBudget(f.options.Limits.Download).meter(ctx, r), cacheFile{file}))
 	if err != nil {
 		return nil, err
 	}
-	digest := fmt.Sprintf("sha256:%x", sum.Sum(nil))
+	digest := sum.String()
 	if want := d.digest(); want != "" && want != digest {
 		return nil, &ChecksumError{Want: want, Got: digest}
 	}
@@ -136,10 +137,4 @@ func (f *Fetcher) unpack(ctx context.Context, content *io.SectionReader, name, d
 
 func oneFile(content *io.SectionReader, name, digest string, modified time.Time) *Files {
 	return &Files{FS: newTree(content, modified, map[string]span{name: {Size: content.Size()}}), File: name, Digest: digest}
-}
-
-func digestOf(content *io.SectionReader) (string, error) {
-	sum := sha256.New()
-	_, err := io.Copy(sum, io.NewSectionReader(content, 0, content.Size()))
-	return fmt.Sprintf("sha256:%x", sum.Sum(nil)), err
 }

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"compress/gzip"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -19,7 +18,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
@@ -37,8 +36,8 @@ type NewImage struct {
 // Build makes the image in memory.
 func (n NewImage) Build() (v1.Image, error) {
 	var packed bytes.Buffer
-	compressor, plainSum := gzip.NewWriter(&packed), sha256.New()
-	archive := tar.NewWriter(io.MultiWriter(compressor, plainSum))
+	compressor := gzip.NewWriter(&packed)
+	archive := tar.NewWriter(compressor)
 	err := fs.WalkDir(n.Files, ".", func(name string, _ fs.DirEntry, err error) error {
 		return cmp.Or(err, n.archive(archive, name))
 	})
@@ -50,26 +49,12 @@ func (n NewImage) Build() (v1.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	return mutate.AppendLayers(base, packedLayer{
-		Layer:  static.NewLayer(packed.Bytes(), types.OCILayer),
-		diffID: v1.Hash{Algorithm: "sha256", Hex: fmt.Sprintf("%x", plainSum.Sum(nil))},
-	})
-}
-
-// packedLayer is a layer that was compressed as it was made.
-type packedLayer struct {
-	v1.Layer
-	diffID v1.Hash
-}
-
-func (l packedLayer) DiffID() (v1.Hash, error) { return l.diffID, nil }
-
-func (l packedLayer) Uncompressed() (io.ReadCloser, error) {
-	packed, err := l.Compressed()
+	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(packed.Bytes())), nil }
+	layer, err := tarball.LayerFromOpener(open, tarball.WithMediaType(types.OCILayer))
 	if err != nil {
 		return nil, err
 	}
-	return gzip.NewReader(packed)
+	return mutate.AppendLayers(base, layer)
 }
 
 func (n NewImage) archive(archive *tar.Writer, name string) error {

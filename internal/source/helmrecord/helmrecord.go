@@ -16,6 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	ctrlclient "sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/chart"
@@ -117,11 +119,7 @@ func archive(ctx context.Context, client *kube.Client, record *unstructured.Unst
 	if _, err := store.Create(ctx, copied, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	err := store.Delete(ctx, record.GetName(), *metav1.NewPreconditionDeleteOptions(string(record.GetUID())))
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	return ctrlclient.IgnoreNotFound(store.Delete(ctx, record.GetName(), *metav1.NewPreconditionDeleteOptions(string(record.GetUID()))))
 }
 
 // list returns a release's records, oldest first, from either of Helm's stores.

@@ -3,6 +3,7 @@ package values
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -151,13 +152,8 @@ func (p Path) Join(more ...Step) Path {
 
 // CutPrefix returns what follows prefix in p, and whether p starts with it.
 func (p Path) CutPrefix(prefix Path) (Path, bool) {
-	if len(prefix) > len(p) {
+	if len(prefix) > len(p) || !slices.Equal(p[:len(prefix)], prefix) {
 		return nil, false
-	}
-	for i, step := range prefix {
-		if p[i] != step {
-			return nil, false
-		}
 	}
 	return p[len(prefix):], true
 }
