@@ -88,14 +88,10 @@ func (in *Installer) Inherit(ctx context.Context, s *Setup, adopt bool) (*Setup,
 // recordedFromHelm returns what an installation has from Helm. A new revision follows the newest one beside it.
 func (m *Mesh) recordedFromHelm(ctx context.Context, target iop.Target) (fromHelm, error) {
 	helm := fromHelm{Spec: values.New()}
-	in, exists := m.install(identity{Target: target}.id())
-	for _, other := range m.installs {
-		if !exists && other.Tag == "" && other.Namespace == target.Namespace && other.Name == target.Name &&
-			(in.record == nil || other.record.Latest().Time.After(in.record.Latest().Time)) {
-			in = other
-		}
-	}
-	if in.record == nil {
+	in, exists := m.ownOrNewest(identity{Target: target}.id(), func(other install) bool {
+		return other.Tag == "" && other.Namespace == target.Namespace && other.Name == target.Name
+	})
+	if !exists {
 		return helm, nil
 	}
 	baseline := plan.Baseline(in.record)

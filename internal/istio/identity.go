@@ -78,14 +78,14 @@ func (i identity) isOf(target iop.Target) bool {
 
 // release starts the Release of an install.
 func (i identity) release(set *charts.Set) (*release.Release, error) {
-	property, err := json.Marshal(i)
+	value, err := json.Marshal(i)
 	return &release.Release{
 		Info: release.Info{
 			ID:         i.id(),
 			Package:    packageName,
 			Version:    set.Version,
 			Origin:     release.Origin{Format: release.FormatIstio, Location: set.Location, Digest: set.Digest},
-			Properties: []release.Property{{Type: identityProperty, Value: property}},
+			Properties: []release.Property{{Type: identityProperty, Value: value}},
 		},
 		FieldManager: fieldManager,
 	}, err
@@ -93,11 +93,16 @@ func (i identity) release(set *charts.Set) (*release.Release, error) {
 
 // identityOf is false for an install that this package did not make.
 func identityOf(info release.Info) (identity, bool) {
-	for _, property := range info.Properties {
-		var i identity
-		if property.Type == identityProperty && json.Unmarshal(property.Value, &i) == nil {
-			return i, true
+	return property[identity](info, identityProperty)
+}
+
+// property returns the first property of a type that can be read, and whether there is one.
+func property[T any](info release.Info, propertyType string) (none T, _ bool) {
+	for _, p := range info.Properties {
+		var value T
+		if p.Type == propertyType && json.Unmarshal(p.Value, &value) == nil {
+			return value, true
 		}
 	}
-	return identity{}, false
+	return none, false
 }

@@ -27,30 +27,12 @@ func recordGiven(rel *release.Release, given iop.Given) error {
 	return err
 }
 
-// given is zero for an install with no input, and for an older record.
-func (in install) given() (given iop.Given) {
-	for _, property := range plan.Baseline(in.record).Info.Properties {
-		if property.Type == givenProperty && json.Unmarshal(property.Value, &given) == nil {
-			return given
-		}
-	}
-	return iop.Given{}
-}
-
 // predecessor returns the install whose configuration a Release replaces: its
 // own, else one from which it takes istiod or a gateway.
 func (m *Mesh) predecessor(rel *release.Release) (install, bool) {
-	if own, exists := m.install(rel.ID); exists {
-		return own, true
-	}
-	var newest install
-	for _, in := range m.installs {
-		taken := slices.ContainsFunc(in.record.Inventory, func(e record.Entry) bool { return e.Kind == "Deployment" && hasObject(rel, e.Ref) })
-		if taken && (newest.record == nil || in.record.Latest().Time.After(newest.record.Latest().Time)) {
-			newest = in
-		}
-	}
-	return newest, newest.record != nil
+	return m.ownOrNewest(rel.ID, func(in install) bool {
+		return slices.ContainsFunc(in.record.Inventory, func(e record.Entry) bool { return e.Kind == "Deployment" && hasObject(rel, e.Ref) })
+	})
 }
 
 // checkInputs blocks a request that has likely lost a profile, a file or its revision. pruned is the workloads that it removes.
@@ -62,8 +44,10 @@ func (m *Mesh) checkInputs(request *iop.Request, target iop.Target, change *Chan
 		installed: exists || len(m.revisionInjectors(target.Namespace, target.Revision)) > 0,
 	}
 	if exists {
-		c.before = earlier.given()
-		c.afterFailure = plan.Baseline(earlier.record) != earlier.record.Latest()
+		baseline := plan.Baseline(earlier.record)
+		// An install with no input has no such property, and neither has an older record.
+		c.before, _ = property[iop.Given](baseline.Info, givenProperty)
+		c.afterFailure = baseline != earlier.record.Latest()
 	}
 	for _, o := range pruned {
 		c.pruned = append(c.pruned, o.ref.String())

@@ -129,10 +129,8 @@ func addLabels(object *unstructured.Unstructured, labels map[string]string) {
 // madeByIstioctl knows what istioctl's install and tag commands leave.
 func madeByIstioctl(live *unstructured.Unstructured) bool {
 	labels := live.GetLabels()
-	return labels[managedLabel] == managedValue || labels[tagLabel] != "" && live.GetAnnotations()[helmReleaseAnnotation] == ""
+	return labels[managedLabel] == managedValue || labels[tagLabel] != "" && release.HelmReleaseOf(live).Name == ""
 }
-
-const helmReleaseAnnotation = "meta.helm.sh/release-name"
 
 func componentOf(rel *release.Release, name string) *release.Component {
 	return &rel.Components[slices.IndexFunc(rel.Components, func(c release.Component) bool { return c.Name == name })]

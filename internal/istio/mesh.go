@@ -137,6 +137,20 @@ func (m *Mesh) install(id release.ID) (install, bool) {
 	return m.installs[i], true
 }
 
+// ownOrNewest returns the install with an ID, else the one that changed last among those that match.
+func (m *Mesh) ownOrNewest(id release.ID, matches func(install) bool) (install, bool) {
+	if own, exists := m.install(id); exists {
+		return own, true
+	}
+	var newest install
+	for _, in := range m.installs {
+		if matches(in) && (newest.record == nil || in.record.Latest().Time.After(newest.record.Latest().Time)) {
+			newest = in
+		}
+	}
+	return newest, newest.record != nil
+}
+
 // runningSource returns the charts that an installation runs, else those that
 // its revision runs. A version read from istioctl's labels has no location.
 func (m *Mesh) runningSource(target iop.Target) Source {

@@ -231,7 +231,7 @@ func (m *Mesh) checkTags(target iop.Target) finding.List {
 	return findings
 }
 
-// namespaceFlag keeps a suggested command from acting on a namesake in istio-system.
+// moveTag names the namespace, so that the suggested command does not act on a namesake in istio-system.
 func moveTag(tag, revision, namespace string) remedy.Command {
 	command := remedy.Davit("istio", "tag", "set", tag, remedy.Revision.Is(revision), remedy.Overwrite)
 	if namespace == iop.DefaultNamespace {
@@ -243,10 +243,8 @@ func moveTag(tag, revision, namespace string) remedy.Command {
 // CheckRollback returns what speaks against going back to an earlier Release of an install.
 func (m *Mesh) CheckRollback(ctx context.Context, rel *release.Release) (finding.List, error) {
 	in, _ := m.install(rel.ID)
-	if was, _ := identityOf(rel.Info); was.Tag != "" {
-		if len(m.injectorsWhere(func(i injector) bool { return i.tag() == "" && i.revision() == was.Revision && i.isIn(was.Namespace) })) == 0 {
-			return nil, fmt.Errorf("tag %s would point at revision %s, which is not installed in %s\n%s", was.Tag, was.Revision, was.Namespace, m.describeRevisions())
-		}
+	if was, _ := identityOf(rel.Info); was.Tag != "" && len(m.revisionInjectors(was.Namespace, was.Revision)) == 0 {
+		return nil, fmt.Errorf("tag %s would point at revision %s, which is not installed in %s\n%s", was.Tag, was.Revision, was.Namespace, m.describeRevisions())
 	}
 	_, findings, err := m.checkDropped(ctx, in.Target, &Change{Release: rel})
 	if err != nil {

@@ -98,6 +98,15 @@ func JSON(value any) ([]byte, error) {
 	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
 }
 
+// Recode fills into with a value of another type, by way of encoding/json.
+func Recode(value, into any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, into)
+}
+
 // EscapeControls returns JSON of the same meaning without the characters that
 // encoding/json lets through and that a terminal would obey.
 func EscapeControls(data []byte) []byte {

@@ -32,23 +32,19 @@ type packer struct {
 // blob that an interrupted run left there, or that an archive at path contains.
 func (c *Cargo) WriteArchive(ctx context.Context, path string, progress *Progress) error {
 	p := &packer{cargo: c, progress: progress, written: map[string]bool{}}
-	switch old, err := os.Open(path); {
-	case err == nil:
+	old, err := os.Open(path)
+	if err == nil {
 		defer func() { _ = old.Close() }()
 		if p.earlier = originOf(old); p.earlier[contentsFile].content == nil {
 			return fmt.Errorf("%s exists, and is not a whole mirror archive\nRemove it, or choose another name", path)
 		}
-		if err := p.write(ctx, path+".partial"); err != nil {
-			return err
-		}
-		_ = old.Close() // Windows replaces no file that is open.
-	case errors.Is(err, fs.ErrNotExist):
-		if err := p.write(ctx, path+".partial"); err != nil {
-			return err
-		}
-	default:
+	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	if err := p.write(ctx, path+".partial"); err != nil {
+		return err
+	}
+	_ = old.Close() // Windows replaces no file that is open. A nil file may be closed.
 	return os.Rename(path+".partial", path)
 }
 

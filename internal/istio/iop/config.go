@@ -2,7 +2,6 @@ package iop
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -10,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/remedy"
 	"github.com/davit-k8s/davit/internal/source/values"
 )
@@ -39,11 +39,7 @@ func (c *Config) CheckComponents() error {
 	if !is[map[string]any](raw) {
 		return nil
 	}
-	data, err := json.Marshal(raw)
-	if err == nil {
-		err = json.Unmarshal(data, new(Components))
-	}
-	if err != nil {
+	if err := manifest.Recode(raw, new(Components)); err != nil {
 		return remedy.Add(fmt.Errorf("spec.components cannot be read, even if validation is skipped: %w", err), "Run without %s to see where", remedy.Force)
 	}
 	return nil

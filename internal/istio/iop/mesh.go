@@ -1,7 +1,6 @@
 package iop
 
 import (
-	"encoding/json"
 	"fmt"
 	"net"
 	"net/netip"
@@ -15,6 +14,8 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/davit-k8s/davit/internal/manifest"
 )
 
 // meshCheck judges a mesh configuration as istiod will when it loads it. What
@@ -46,7 +47,7 @@ func checkMesh(raw any) []meshProblem {
 		return c.problems
 	}
 	var config mesh.MeshConfig
-	if decodeMesh(given, &config) != nil {
+	if manifest.Recode(given, &config) != nil {
 		c.blameFields("", given, func(part map[string]any) map[string]any { return part })
 		return c.problems
 	}
@@ -58,32 +59,24 @@ func checkMesh(raw any) []meshProblem {
 	return c.problems
 }
 
-func decodeMesh(given map[string]any, into *mesh.MeshConfig) error {
-	data, err := json.Marshal(given)
-	if err != nil {
-		return err
-	}
-	return into.UnmarshalJSON(data)
-}
-
 // blameFields finds the fields that do not decode by trying each alone, since
 // the decoder's errors name none. wrap puts a part back in its place.
 func (c *meshCheck) blameFields(prefix string, given map[string]any, wrap func(map[string]any) map[string]any) {
 	before := len(c.problems)
 	for _, key := range sortedKeys(given) {
-		err := decodeMesh(wrap(map[string]any{key: given[key]}), &mesh.MeshConfig{})
+		err := manifest.Recode(wrap(map[string]any{key: given[key]}), &mesh.MeshConfig{})
 		if err == nil {
 			continue
 		}
 		within := func(part map[string]any) map[string]any { return wrap(map[string]any{key: part}) }
-		if inner, ok := given[key].(map[string]any); ok && decodeMesh(within(map[string]any{}), &mesh.MeshConfig{}) == nil {
+		if inner, ok := given[key].(map[string]any); ok && manifest.Recode(within(map[string]any{}), &mesh.MeshConfig{}) == nil {
 			c.blameFields(prefix+key+".", inner, within)
 			continue
 		}
 		c.failf(prefix+key, "is not valid: %v", err)
 	}
 	if len(c.problems) == before {
-		c.failf(strings.TrimSuffix(prefix, "."), "is not valid: %v", decodeMesh(wrap(given), &mesh.MeshConfig{}))
+		c.failf(strings.TrimSuffix(prefix, "."), "is not valid: %v", manifest.Recode(wrap(given), &mesh.MeshConfig{}))
 	}
 }
 

@@ -203,7 +203,7 @@ func (v *validator) ingressPorts() {
 	list, _ := raw.([]any)
 	for i, entry := range list {
 		var port corev1.ServicePort
-		if data, err := json.Marshal(entry); err == nil && json.Unmarshal(data, &port) == nil && port.Port != 0 {
+		if manifest.Recode(entry, &port) == nil && port.Port != 0 {
 			v.unprivileged(at.Join(values.Step{Kind: values.Index, Index: i}), port, subtree)
 		}
 	}

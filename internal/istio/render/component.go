@@ -2,11 +2,11 @@ package render
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 
 	"github.com/davit-k8s/davit/internal/istio/iop"
+	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/source/values"
 )
 
@@ -146,11 +146,7 @@ func (in instance) values(c *iop.Config) (map[string]any, error) {
 		own["name"], own["labels"] = in.Name, labels
 		if ports := in.K8s.ServicePorts(); len(ports) > 0 {
 			var list []any
-			data, err := json.Marshal(ports)
-			if err == nil {
-				err = json.Unmarshal(data, &list)
-			}
-			if err != nil {
+			if err := manifest.Recode(ports, &list); err != nil {
 				return nil, fmt.Errorf("%s: k8s.service.ports: %w", in.at, err)
 			}
 			own["ports"] = list

@@ -24,6 +24,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/remedy"
 )
@@ -126,11 +127,7 @@ func helmReleaseOf(revision release.HelmRevision, number int, now time.Time) (*h
 	if revision.Failed {
 		rel.Info.Status = common.StatusFailed
 	}
-	metadata, err := json.Marshal(revision.Metadata)
-	if err == nil {
-		err = json.Unmarshal(metadata, &rel.Chart.Metadata)
-	}
-	if err != nil {
+	if err := manifest.Recode(revision.Metadata, &rel.Chart.Metadata); err != nil {
 		return nil, err
 	}
 	files := map[string]string{}
@@ -143,11 +140,11 @@ func helmReleaseOf(revision release.HelmRevision, number int, now time.Time) (*h
 		files[file] += "---\n" + string(text)
 	}
 	hooks, sorted, err := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
-	var manifest strings.Builder
+	var joined strings.Builder
 	for _, document := range sorted {
-		fmt.Fprintf(&manifest, "---\n# Source: %s\n%s\n", document.Name, document.Content)
+		fmt.Fprintf(&joined, "---\n# Source: %s\n%s\n", document.Name, document.Content)
 	}
-	rel.Hooks, rel.Manifest = hooks, manifest.String()
+	rel.Hooks, rel.Manifest = hooks, joined.String()
 	return rel, err
 }
 
