@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/finding"
-	"github.com/davit-k8s/davit/internal/istio/iop"
 	"github.com/davit-k8s/davit/internal/istio/render"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/remedy"
@@ -72,10 +71,6 @@ func (n networkPlugins) check(rel *release.Release) finding.List {
 		}
 	}
 	return findings
-}
-
-func (m *Mesh) checkVersions(target iop.Target, version string) finding.List {
-	return checkVersions(m.cluster.Version, m.runningSource(target).Version, version)
 }
 
 func checkVersions(kubernetes, running, wanted string) finding.List {

@@ -62,7 +62,8 @@ func (in *Installer) Install(ctx context.Context, s *Setup) (*Change, error) {
 	}
 	pruned, dropped, err := m.checkDropped(ctx, target, change)
 	forgotten := m.checkInputs(s.request, target, change, pruned)
-	change.Findings = slices.Concat(change.Findings, overlaps, dropped, forgotten, network.check(rel), m.checkVersions(target, rel.Version))
+	versions := checkVersions(m.cluster.Version, m.runningSource(target).Version, rel.Version)
+	change.Findings = slices.Concat(change.Findings, overlaps, dropped, forgotten, network.check(rel), versions)
 	return change, err
 }
 

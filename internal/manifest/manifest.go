@@ -127,15 +127,6 @@ func Unmarshal(file string, data []byte, into any) error {
 	return documents[0].Decode(into)
 }
 
-// Warnings gathers the warnings of documents.
-func Warnings(documents []*Document) finding.List {
-	var all finding.List
-	for _, d := range documents {
-		all = append(all, d.Warnings...)
-	}
-	return all
-}
-
 // Error is a problem at a place in a file.
 type Error struct {
 	File string

@@ -190,7 +190,7 @@ func TestLenientLastKeyWins(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	d, warnings := documents[0], Warnings(documents)
+	d, warnings := documents[0], documents[0].Warnings
 	if valueAt(d.Value, []any{"a"}) != int64(3) || d.LineOf("a") != 3 || len(warnings) != 1 || warnings[0].Code != DuplicateKey || warnings[0].Line != 3 {
 		t.Errorf("got %v with %v", d.Value, warnings)
 	}

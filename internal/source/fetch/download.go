@@ -120,14 +120,10 @@ func (f *Fetcher) Body(ctx context.Context, d Download) (io.ReadCloser, error) {
 	body, err := f.get(ctx, d)
 	if err != nil {
 		// Callers judge the server's answer, so the mirror's is only quoted.
-		return nil, fmt.Errorf("%w\nThe mirror %s did not give it either: %s", err, f.options.Downloads, firstLine(mirrorErr))
+		firstLine, _, _ := strings.Cut(mirrorErr.Error(), "\n")
+		return nil, fmt.Errorf("%w\nThe mirror %s did not give it either: %s", err, f.options.Downloads, firstLine)
 	}
 	return body, nil
-}
-
-func firstLine(err error) string {
-	line, _, _ := strings.Cut(err.Error(), "\n")
-	return line
 }
 
 // Tag is the one under which a mirror keeps the download.
