@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"math"
 	"strconv"
 
 	"github.com/davit-k8s/davit/internal/finding"
@@ -82,32 +81,6 @@ func (c *Config) Values() map[string]any {
 func (c *Config) Finding(code finding.Code, at values.Path, format string, args ...any) finding.Finding {
 	origin := c.spec.OriginOf(at)
 	return code.On(at.String(), format, args...).At(origin.File, origin.Line)
-}
-
-// ForCharts converts values in place to the types that charts are written for.
-// Those expect every number as a float, but a float of seven digits prints with
-// an exponent, so long whole numbers are integers.
-func ForCharts(node any) any {
-	const firstWithExponent, lastExact = 1e6, 1 << 53
-	switch node := node.(type) {
-	case map[string]any:
-		for key, child := range node {
-			node[key] = ForCharts(child)
-		}
-	case []any:
-		for i, child := range node {
-			node[i] = ForCharts(child)
-		}
-	case int64:
-		if math.Abs(float64(node)) < firstWithExponent {
-			return float64(node)
-		}
-	case float64:
-		if size := math.Abs(node); node == math.Trunc(node) && firstWithExponent <= size && size <= lastExact {
-			return int64(node)
-		}
-	}
-	return node
 }
 
 func printed(value any) string {

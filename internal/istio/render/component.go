@@ -169,8 +169,7 @@ func (in instance) values(c *iop.Config) (map[string]any, error) {
 	if in.name == Ztunnel {
 		all = flatten(all, "ztunnel")
 	}
-	iop.ForCharts(all)
-	return all, nil
+	return values.ForCharts(all), nil
 }
 
 // descend returns the map at a path, creating what is missing. Below an explicit

@@ -108,3 +108,16 @@ func Floats(v any) any {
 		return scalar
 	})
 }
+
+// ForCharts returns a copy of all with the types that charts are written for.
+// Those expect every number as a float, but a float of seven digits prints with
+// an exponent, so long whole numbers are integers.
+func ForCharts(all map[string]any) map[string]any {
+	return mapScalars(all, func(scalar any) any {
+		scalar = Floats(scalar)
+		if number, ok := scalar.(float64); ok && hasExponent(number) {
+			return int64(number)
+		}
+		return scalar
+	}).(map[string]any)
+}
