@@ -120,7 +120,7 @@ func Held(ctx context.Context, cluster *kube.Client) (finding.List, error) {
 // AwaitVerdicts returns once the controller has looked for every upgrade, or the context has ended.
 func AwaitVerdicts(ctx context.Context, cluster *kube.Client) {
 	// Whatever is still unchecked is listed as that.
-	_ = steps.Await(ctx, func(ctx context.Context) (bool, error) {
+	_ = steps.Await(ctx, func() (bool, error) {
 		waiting, err := ListWaiting(ctx, cluster, "", true)
 		return slices.ContainsFunc(waiting, (*Waiting).Unchecked), err
 	})

@@ -155,7 +155,7 @@ func (s store) delete(ctx context.Context, ref release.Ref, policy metav1.Deleti
 
 // awaitNoPods waits for the pods themselves: a Deployment's status leaves out those that are ending.
 func (s store) awaitNoPods(ctx context.Context, namespace, selector string) error {
-	return steps.Await(ctx, func(ctx context.Context) (bool, error) {
+	return steps.Await(ctx, func() (bool, error) {
 		list, err := s.cluster.Metadata.Resource(pods).Namespace(namespace).List(ctx, metav1.ListOptions{
 			LabelSelector: selector, FieldSelector: "status.phase!=Failed,status.phase!=Succeeded",
 		})

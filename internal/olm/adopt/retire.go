@@ -27,7 +27,7 @@ func (p *Plan) stop(deployment *unstructured.Unstructured) {
 		if err := p.edit(ctx, ref, scale(0)); err != nil {
 			return err
 		}
-		if err := steps.Await(ctx, func(ctx context.Context) (bool, error) {
+		if err := steps.Await(ctx, func() (bool, error) {
 			live, err := p.get(ctx, ref)
 			return live != nil && running(live), err
 		}); err != nil || len(selector) == 0 {
@@ -96,7 +96,7 @@ func (p *Plan) orphan(ctx context.Context, ref release.Ref) error {
 	if err := p.delete(ctx, ref, metav1.DeletePropagationOrphan); err != nil {
 		return err
 	}
-	return steps.Await(ctx, func(ctx context.Context) (bool, error) {
+	return steps.Await(ctx, func() (bool, error) {
 		live, err := p.get(ctx, ref)
 		return live != nil, err
 	})

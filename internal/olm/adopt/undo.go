@@ -92,7 +92,7 @@ func (p *Plan) uninstallOwn(ctx context.Context) error {
 		return err
 	}
 	// One that runs outside the cluster gives up its Lease last.
-	return steps.Await(ctx, func(ctx context.Context) (bool, error) {
+	return steps.Await(ctx, func() (bool, error) {
 		lease, err := p.cluster.Typed.CoordinationV1().Leases(install.Namespace).Get(ctx, olm.Controller, metav1.GetOptions{})
 		if err != nil {
 			return false, client.IgnoreNotFound(err)

@@ -175,7 +175,7 @@ func (p *Plan) delete(object *unstructured.Unstructured) {
 			return client.IgnoreNotFound(err)
 		}
 		// Until the garbage collector has done the orphaning, the name is taken and the way back is closed.
-		return steps.Await(ctx, func(ctx context.Context) (bool, error) {
+		return steps.Await(ctx, func() (bool, error) {
 			live, err := objects.Get(ctx, ref.Name, metav1.GetOptions{})
 			return err == nil && live.GetUID() == object.GetUID(), client.IgnoreNotFound(err)
 		})
@@ -185,7 +185,7 @@ func (p *Plan) delete(object *unstructured.Unstructured) {
 // await waits for the controller to bring an install's record to a state. about is the object that says what it waits for.
 func (p *Plan) await(about release.Ref, id release.ID, note string, reached func(release.Info) bool) {
 	p.Steps.Add("wait", about, note, func(ctx context.Context) error {
-		err := steps.Await(ctx, func(ctx context.Context) (bool, error) {
+		err := steps.Await(ctx, func() (bool, error) {
 			r, err := p.engine.Record(ctx, id)
 			return err == nil && (r.Latest().Status != record.Deployed || !reached(r.Latest().Info)), err
 		})

@@ -8,14 +8,11 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
 )
-
-const pollEvery = 200 * time.Millisecond
 
 // Step is one row of a plan.
 type Step struct {
@@ -48,9 +45,9 @@ func (l List) Run(ctx context.Context, begin func(Step)) error {
 }
 
 // Await waits until a check finds nothing left. One that fails for a moment is made again.
-func Await(ctx context.Context, left func(context.Context) (bool, error)) error {
-	return wait.PollUntilContextCancel(ctx, pollEvery, true, func(ctx context.Context) (bool, error) {
-		some, err := left(ctx)
+func Await(ctx context.Context, left func() (bool, error)) error {
+	return kube.Poll(ctx, kube.Backoff(100*time.Millisecond, time.Second), func() (bool, error) {
+		some, err := left()
 		if kube.Transient(err) {
 			return false, nil
 		}
