@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm/model"
 )
 
 func TestAdviceIsGivenOnlyIfItsPreviewFindsNothing(t *testing.T) {
@@ -45,7 +46,7 @@ func TestWhatCountsAsBlocked(t *testing.T) {
 		{kindExtension, "Progressing True Succeeded", false},
 	} {
 		words := strings.Fields(tt.condition)
-		said, err := obstacleOf(tt.kind, []byte(jsonOf(fields{"status": fields{"conditions": []fields{{"type": words[0], "status": words[1], "reason": words[2]}}}})))
+		said, err := obstacleOf(tt.kind, []byte(model.JSON(fields{"status": fields{"conditions": []fields{{"type": words[0], "status": words[1], "reason": words[2]}}}})))
 		if err != nil || (said != nil) != tt.blocked {
 			t.Errorf("%s with %s: got %v, %v", tt.kind, tt.condition, said, err)
 		}

@@ -7,9 +7,9 @@ import (
 	"strconv"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/remedy"
@@ -54,9 +54,7 @@ func (e *exam) clash(c *crd, a, b claim) bool {
 	case a.api != b.api:
 		return !e.sharedByDavit(c, a) || !e.sharedByDavit(c, b)
 	case a.api == V0:
-		mine, theirs := e.reach(a.ref.Namespace), e.reach(b.ref.Namespace)
-		return slices.Contains(mine, metav1.NamespaceAll) || slices.Contains(theirs, metav1.NamespaceAll) ||
-			slices.ContainsFunc(mine, func(namespace string) bool { return slices.Contains(theirs, namespace) })
+		return model.Overlap(e.reach(a.ref.Namespace), e.reach(b.ref.Namespace))
 	}
 	return false
 }
@@ -69,11 +67,7 @@ func (e *exam) sharedByDavit(c *crd, by claim) bool {
 
 // reach is a namespace and those that its operators watch.
 func (e *exam) reach(namespace string) []string {
-	reached := []string{namespace}
-	if groups := e.groupsIn(namespace); len(groups) == 1 {
-		reached = append(reached, groups[0].targets()...)
-	}
-	return reached
+	return append([]string{namespace}, e.targetsIn(namespace)...)
 }
 
 func (e *exam) checkClaims(c *crd) {
@@ -100,19 +94,10 @@ func (e *exam) reportClash(c *crd, a, b claim) {
 		return by.ref.String() + " (OLM " + string(by.api) + ")"
 	}
 	f := e.report(CRDClaimedTwice, c.ref, cmp.Or(c.api(), a.api), "both %s and %s own it, so each may overwrite it and act on its objects", describe(a), describe(b))
-	// Claims come with v0's first. Of two CSVs, the one that works stays, else the older.
-	loser := a
-	if b.csv != nil {
-		aWorks, bWorks := a.csv.Status.Phase == v1alpha1.CSVPhaseSucceeded, b.csv.Status.Phase == v1alpha1.CSVPhaseSucceeded
-		if aWorks && !bWorks || aWorks == bWorks && byAge(&a.csv.object, &b.csv.object) < 0 {
-			loser = b
-		}
-	} else if a.csv == nil {
-		loser = b
-	}
-	keeper := a
-	if loser == a {
-		keeper = b
+	// Claims come with v0's first, and a CSV gives way to any other owner.
+	keeper, loser := b, a
+	if a.csv == nil || b.csv != nil && outranks(a, b) {
+		keeper, loser = a, b
 	}
 	f.fix("Remove one of them.").namespace = loser.ref.Namespace
 	if why := e.reliance(c, loser, keeper); why != "" {
@@ -129,6 +114,14 @@ func (e *exam) reportClash(c *crd, a, b claim) {
 	if i := e.installFor(loser.ref); i != nil {
 		f.given(removalOf(i.Install, kindCSV))
 	}
+}
+
+// outranks reports whether the first of two CSVs stays: the one that works, else the older.
+func outranks(a, b claim) bool {
+	if a.works != b.works {
+		return a.works
+	}
+	return model.ByAge(a.csv, b.csv) < 0
 }
 
 // reliance says what would be left with no operator if one of a CRD's two owners went. It is empty if nothing would.

@@ -1,8 +1,7 @@
 package doctor
 
 import (
-	"encoding/json"
-
+	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/remedy"
 )
@@ -45,13 +44,8 @@ func kubectl(verb string, refs ...release.Ref) Command {
 // fields is a part of an object that is only ever written.
 type fields = map[string]any
 
-func jsonOf(value any) string {
-	text, _ := json.Marshal(value) // It is given only maps, lists and strings.
-	return string(text)
-}
-
 func patchSpec(ref release.Ref, spec fields) Command {
-	return kubectl("patch", ref).with("--type=merge", "-p", jsonOf(fields{"spec": spec}))
+	return kubectl("patch", ref).with("--type=merge", "-p", model.JSON(fields{"spec": spec}))
 }
 
 func davit(verb string, id release.ID, words ...any) Command {

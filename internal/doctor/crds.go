@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/usage"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/prose"
 )
 
@@ -123,7 +124,7 @@ func detach(c *crd) Command {
 			patch = append(patch, fields{"op": "replace", "path": "/spec/versions/" + strconv.Itoa(i) + "/served", "value": v.Storage})
 		}
 	}
-	return kubectl("patch", c.ref).with("--type=json", "-p", jsonOf(patch))
+	return kubectl("patch", c.ref).with("--type=json", "-p", model.JSON(patch))
 }
 
 func (e *exam) checkTerminating(c *crd) {

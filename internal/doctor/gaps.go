@@ -54,10 +54,8 @@ func (s *Snapshot) freshInstall(sub *subscription, csvName string) source.Reques
 	if _, version, found := strings.Cut(csvName, "."); found {
 		wanted.Version = strings.TrimPrefix(version, "v")
 	}
-	if groups := s.groupsIn(sub.Namespace); len(groups) == 1 {
-		if wanted.Watch = groups[0].targets(); slices.Contains(wanted.Watch, metav1.NamespaceAll) {
-			wanted.Watch = []string{bundle.AllNamespaces}
-		}
+	if wanted.Watch = s.targetsIn(sub.Namespace); slices.Contains(wanted.Watch, metav1.NamespaceAll) {
+		wanted.Watch = []string{bundle.AllNamespaces}
 	}
 	return wanted
 }

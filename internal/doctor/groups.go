@@ -8,6 +8,7 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/bundle"
@@ -15,6 +16,14 @@ import (
 
 func (s *Snapshot) groupsIn(namespace string) []*group {
 	return where(s.groups, func(g *group) bool { return g.Namespace == namespace })
+}
+
+// targetsIn returns what the operators in a namespace watch, or nil unless it has exactly one group.
+func (s *Snapshot) targetsIn(namespace string) []string {
+	if groups := s.groupsIn(namespace); len(groups) == 1 {
+		return groups[0].targets()
+	}
+	return nil
 }
 
 // afterGroups makes f a symptom of its namespace having no OperatorGroup, or several.
@@ -105,7 +114,7 @@ func (e *exam) reportNoGroup(namespace string, operators [][]v1alpha1.InstallMod
 		spec["targetNamespaces"] = targets
 	}
 	create := command("kubectl", "create", "-f", "-").in(namespace)
-	create.Command = create.Reading(jsonOf(fields{"apiVersion": groupV0 + "/v1", "kind": kindGroup, "metadata": fields{"name": namespace}, "spec": spec}))
+	create.Command = create.Reading(model.JSON(fields{"apiVersion": groupV0 + "/v1", "kind": kindGroup, "metadata": fields{"name": namespace}, "spec": spec}))
 	f.fix("Create one that watches %s. With no serviceAccountName, it lets whoever can subscribe there install with OLM's own rights.", words).run(create)
 }
 
@@ -122,7 +131,7 @@ func (e *exam) reportSeveralGroups(groups []*group, operators [][]v1alpha1.Insta
 		return n
 	}
 	slices.SortFunc(groups, func(a, b *group) int {
-		return cmp.Or(cmp.Compare(drawbacks(a), drawbacks(b)), byAge(&a.object, &b.object))
+		return cmp.Or(cmp.Compare(drawbacks(a), drawbacks(b)), model.ByAge(a, b))
 	})
 	names := []string{groups[0].Name}
 	var surplus []Command
@@ -146,14 +155,8 @@ func (e *exam) checkModes(g *group, operators [][]v1alpha1.InstallMode) {
 		if c.Namespace != g.Namespace || len(targets) == 0 || suits([][]v1alpha1.InstallMode{c.Spec.InstallModes}, c.Namespace, targets) {
 			continue
 		}
-		var supported []string
-		for _, mode := range c.Spec.InstallModes {
-			if mode.Supported {
-				supported = append(supported, string(mode.Type))
-			}
-		}
 		f := e.report(bundle.WatchUnsupported, c.ref, V0, "OperatorGroup %s watches %s, and this operator's install modes are: %s",
-			g.Name, cmp.Or(prose.Some(targets, namesShown), "all namespaces"), cmp.Or(strings.Join(supported, ", "), "none"))
+			g.Name, cmp.Or(prose.Some(targets, namesShown), "all namespaces"), cmp.Or(model.SupportedModes(c.Spec.InstallModes), "none"))
 		if words, wanted, found := scopeFor(operators, g.Namespace); found && e.saw(g.Namespace, kindCSV) && (wanted == nil || !e.hasWorkingMember(g)) {
 			f.fix("Have the group watch %s, which every operator there supports. That changes what they all watch.", words).
 				run(patchSpec(g.ref, fields{"targetNamespaces": wanted, "selector": nil}))

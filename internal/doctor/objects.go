@@ -60,13 +60,6 @@ func (o *object) operators() []string {
 	return names
 }
 
-func byAge(a, b *object) int {
-	if order := a.CreationTimestamp.Compare(b.CreationTimestamp.Time); order != 0 {
-		return order
-	}
-	return a.ref.Compare(b.ref)
-}
-
 func v0Ref(kind, namespace, name string) release.Ref {
 	return release.Ref{Group: groupV0, Kind: kind, Namespace: namespace, Name: name}
 }

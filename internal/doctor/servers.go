@@ -10,9 +10,8 @@ import (
 
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm"
 )
-
-const packageServer = "v1.packages." + groupV0
 
 func (e *exam) checkWebhooks() {
 	for _, c := range slices.Concat(e.mutating, e.validating) {
@@ -49,7 +48,7 @@ func (e *exam) checkAPIServices() {
 			continue
 		}
 		api, effect := s.api(), "Discovery fails for its group, and no namespace can finish being deleted"
-		if s.Name == packageServer {
+		if s.Name == olm.PackagesAPIService {
 			api, effect = V0, "This is OLM's package server: PackageManifests cannot be listed, and no namespace can finish being deleted"
 		}
 		f := e.report(APIServiceUnavailable, s.ref, api, "%s. %s", why, effect).

@@ -61,7 +61,7 @@ func (r *reader) readOutlooks(ctx context.Context) {
 // readOffer asks the package server, which knows every kind of catalog and needs no download.
 func (r *reader) readOffer(ctx context.Context, s *subscription) {
 	named := k8sfields.OneTermEqualSelector("metadata.name", s.Spec.Name).String()
-	each(ctx, r, query{group: "packages." + groupV0, kind: "PackageManifest", namespace: s.Namespace, fields: named}, func(p *packageManifest) {
+	each(ctx, r, query{group: olm.PackagesGroup, kind: "PackageManifest", namespace: s.Namespace, fields: named}, func(p *packageManifest) {
 		if p.Name == s.Spec.Name && p.Status.CatalogSource == s.Spec.Source && p.Status.CatalogSourceNamespace == s.Spec.SourceNamespace {
 			s.offer = p
 		}

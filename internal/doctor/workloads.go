@@ -16,6 +16,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine/ready"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/olm"
+	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 )
@@ -111,7 +112,7 @@ func (s *Snapshot) controllers(names ...string) []*deployment {
 			found = append(found, d)
 		}
 	}
-	slices.SortFunc(found, func(a, b *deployment) int { return byAge(&a.object, &b.object) })
+	slices.SortFunc(found, model.ByAge)
 	return found
 }
 

@@ -56,7 +56,7 @@ func (p *Plan) Run(ctx context.Context, begin func(steps.Step)) error {
 var (
 	journalRef     = release.Ref{Kind: "Secret", Namespace: kube.SystemNamespace, Name: journalName}
 	ownRef         = release.Ref{Kind: "Install", Namespace: install.ID().Namespace, Name: install.ID().Name}
-	packagesAPIRef = release.Ref{Group: "apiregistration.k8s.io", Kind: "APIService", Name: "v1.packages.operators.coreos.com"}
+	packagesAPIRef = release.Ref{Group: "apiregistration.k8s.io", Kind: "APIService", Name: olm.PackagesAPIService}
 )
 
 // New plans an adoption. It asks for own, the Release of davit's OLM, unless that is installed.

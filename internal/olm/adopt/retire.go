@@ -76,7 +76,7 @@ func (p *Plan) retirePackageServer(ctx context.Context) error {
 		if deployment != nil {
 			p.stop(deployment)
 		}
-		ref := refOf(csvKind, owner.Namespace, packageServer)
+		ref := release.Ref{Group: v1alpha1.GroupName, Kind: kindCSV, Namespace: owner.Namespace, Name: packageServer}
 		csv, err := p.get(ctx, ref)
 		if err != nil {
 			return err

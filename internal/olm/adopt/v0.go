@@ -7,16 +7,11 @@ import (
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
 )
-
-func refOf(kind schema.GroupKind, namespace, name string) release.Ref {
-	return release.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: namespace, Name: name}
-}
 
 // isPackageServer is true of the CSV through which upstream runs a part of itself.
 func isPackageServer(namespace, name string) bool {
@@ -42,7 +37,7 @@ func (s *survey) surveyV0(ctx context.Context) error {
 	}
 	csvs = slices.DeleteFunc(csvs, func(c *v1alpha1.ClusterServiceVersion) bool { return isPackageServer(c.Namespace, c.Name) })
 	for _, c := range csvs {
-		s.guardDeletion(refOf(csvKind, c.Namespace, c.Name), c.DeletionTimestamp != nil && c.Annotations[model.InstallAnnotation] == "")
+		s.guardDeletion(model.RefTo(kindCSV, c), model.Terminating(c) && c.Annotations[model.InstallAnnotation] == "")
 	}
 	for _, f := range model.Survey(namespaces, groups, csvs, subs) {
 		subs = slices.DeleteFunc(subs, func(sub *v1alpha1.Subscription) bool { return sub == f.Subscription })
@@ -51,7 +46,7 @@ func (s *survey) surveyV0(ctx context.Context) error {
 		}
 	}
 	for _, sub := range subs {
-		o := &Operator{ID: release.ID{Namespace: sub.Namespace, Name: sub.Spec.Package}, API: "v0"}
+		o := &Operator{ID: model.InstallFor(sub), API: "v0"}
 		subscribe(o, sub)
 		s.operators = append(s.operators, o)
 	}
@@ -60,7 +55,7 @@ func (s *survey) surveyV0(ctx context.Context) error {
 
 // subscribe holds what a Subscription would do by itself. A Manual one asks in any case.
 func subscribe(o *Operator, sub *v1alpha1.Subscription) {
-	o.handle = refOf(subscriptionKind, sub.Namespace, sub.Name)
+	o.handle = model.RefTo(v1alpha1.SubscriptionKind, sub)
 	if sub.GetInstallPlanApproval() == v1alpha1.ApprovalManual {
 		return
 	}
@@ -76,7 +71,7 @@ func (s *survey) addV0(ctx context.Context, f *model.Found) error {
 		return err
 	}
 	if f.Replaces != "" {
-		s.findings = append(s.findings, UpgradeUnderWay.On(refOf(csvKind, f.ID.Namespace, f.CSV.Name).String(), "has not finished replacing %s", f.Replaces).
+		s.findings = append(s.findings, UpgradeUnderWay.On(model.RefTo(kindCSV, f.CSV).String(), "has not finished replacing %s", f.Replaces).
 			WithFix("Let upstream finish, or delete this CSV while upstream runs."))
 		return nil
 	}

@@ -40,7 +40,7 @@ func (s *survey) surveyV1(ctx context.Context) error {
 		if e.Spec.Source.Catalog == nil {
 			continue
 		}
-		o := &Operator{ID: e.InstallID(), API: "v1", handle: refOf(extensionKind, "", e.Name)}
+		o := &Operator{ID: e.InstallID(), API: "v1", handle: model.ExtensionRef(e)}
 		s.guardDeletion(o.handle, e.DeletionTimestamp != nil && slices.ContainsFunc(e.Finalizers, upstreamFinalizer))
 		done, err := s.recorded(ctx, o.ID)
 		if err != nil {

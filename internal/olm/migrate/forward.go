@@ -105,7 +105,7 @@ func (p *Plan) checkHold(ctx context.Context, sub *unstructured.Unstructured, in
 	if live == nil || err != nil {
 		return err
 	}
-	if condition, err := typed[operatorsv2.OperatorCondition](live); err != nil || model.HoldsUpgrades(condition) {
+	if condition, err := typed[operatorsv2.OperatorCondition](live); err != nil || model.UpgradeHold(condition) != nil {
 		p.say(UpgradeHoldLost, sub, remedy.Say("Wait until it is, or pin it first: %s", release.Annotate(release.RefOf(sub), olm.VersionAnnotation, installed.Version)),
 			"OperatorCondition %s says that it is not upgradeable, and a ClusterExtension would not heed that", live.GetName())
 	}

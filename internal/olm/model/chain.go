@@ -77,8 +77,3 @@ func UpgradeHold(condition *operatorsv2.OperatorCondition) *State {
 	}
 	return nil
 }
-
-// HoldsUpgrades reports whether an operator, or an administrator, has said that it must not be upgraded now.
-func HoldsUpgrades(condition *operatorsv2.OperatorCondition) bool {
-	return UpgradeHold(condition) != nil
-}

@@ -54,9 +54,13 @@ func (s Scope) FailsForward() bool {
 
 // Overlaps reports whether two groups have a namespace in common, counting their own.
 func (s Scope) Overlaps(other Scope) bool {
-	return s.IsGlobal() || other.IsGlobal() || slices.ContainsFunc(append([]string{s.Group.Namespace}, s.Targets...), func(namespace string) bool {
-		return namespace == other.Group.Namespace || slices.Contains(other.Targets, namespace)
-	})
+	return Overlap(append([]string{s.Group.Namespace}, s.Targets...), append([]string{other.Group.Namespace}, other.Targets...))
+}
+
+// Overlap reports whether two lists have a namespace in common. The name "" stands for all.
+func Overlap(a, b []string) bool {
+	return slices.Contains(a, metav1.NamespaceAll) || slices.Contains(b, metav1.NamespaceAll) ||
+		slices.ContainsFunc(a, func(namespace string) bool { return slices.Contains(b, namespace) })
 }
 
 // TargetsOf returns, sorted, the namespaces that a group watches. The one name "" stands for all.
@@ -131,16 +135,21 @@ func (w *Snapshot) Misfit(c *csv) *State {
 		return Failed(v1alpha1.CSVReasonInvalidInstallModes, "%v", err)
 	}
 	if err := modes.Supports(c.Namespace, s.Targets); err != nil {
-		var supported []string
-		for _, mode := range c.Spec.InstallModes {
-			if mode.Supported {
-				supported = append(supported, string(mode.Type))
-			}
-		}
 		return Failed(v1alpha1.CSVReasonUnsupportedOperatorGroup, "%v. %s supports %s: change the targets of OperatorGroup %s to suit",
-			err, c.Name, cmp.Or(strings.Join(supported, ", "), "no install mode"), s.Group.Name)
+			err, c.Name, cmp.Or(SupportedModes(c.Spec.InstallModes), "no install mode"), s.Group.Name)
 	}
 	return nil
+}
+
+// SupportedModes names the install modes that are supported, with commas between.
+func SupportedModes(modes []v1alpha1.InstallMode) string {
+	var supported []string
+	for _, mode := range modes {
+		if mode.Supported {
+			supported = append(supported, string(mode.Type))
+		}
+	}
+	return strings.Join(supported, ", ")
 }
 
 // Exclusion says why a CSV cannot be a member of its group or may not provide its APIs, or is nil.
