@@ -50,7 +50,7 @@ type caller struct {
 
 func (s *Snapshot) callers() []caller {
 	var all []caller
-	for _, configuration := range slices.Concat(s.mutating, s.validating) {
+	for _, configuration := range s.webhooks {
 		for _, w := range configuration.Webhooks {
 			all = append(all, caller{&configuration.object, w.ClientConfig})
 		}

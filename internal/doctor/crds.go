@@ -2,7 +2,7 @@ package doctor
 
 import (
 	"context"
-	"slices"
+	"errors"
 	"strconv"
 	"strings"
 	"time"
@@ -11,7 +11,6 @@ import (
 
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/status"
-	"github.com/davit-k8s/davit/internal/crd/usage"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/olm/model"
@@ -71,7 +70,7 @@ func (r *reader) readCRDObjects(ctx context.Context) {
 		case c.state.Terminating:
 			c.finalizing = r.readFinalizing(ctx, c.Spec.Group, c.Spec.Names.Kind, "")
 		case c.state.Problem != "":
-			r.missObjects(c.state.Problem)
+			r.miss("custom resources", errors.New(c.state.Problem))
 		}
 	})
 }
@@ -148,14 +147,8 @@ func (e *exam) checkVersions(c *crd) {
 		e.report(OldStoredVersions, c.ref, c.api(), "objects may still be stored in %s, so an upgrade that drops that version is refused by the API server", prose.Some(stale, namesShown)).
 			advise("Rewriting them", "Rewrite them in "+c.state.Storage+".", move).after(c.ref, migrate.ConversionFailing)
 	}
-	var removed []string
-	for _, client := range c.state.Clients {
-		if client.Source == usage.ManagedFields && !slices.Contains(c.state.Versions, client.Version) {
-			removed = append(removed, client.Version)
-		}
-	}
-	if len(removed) > 0 {
-		e.report(ManagedFieldsStale, c.ref, c.api(), "the managedFields of its objects name the removed version %s, so every server-side apply to them fails", prose.Some(slices.Compact(removed), namesShown)).
+	if removed := c.state.RemovedButNamed(); len(removed) > 0 {
+		e.report(ManagedFieldsStale, c.ref, c.api(), "the managedFields of its objects name the removed version %s, so every server-side apply to them fails", prose.Some(removed, namesShown)).
 			advise("Rewriting the objects", "Move those entries to "+c.state.Storage+".", move).after(c.ref, migrate.ConversionFailing)
 	}
 }

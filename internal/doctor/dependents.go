@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/pager"
 
+	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/prose"
@@ -102,12 +103,9 @@ func (p *Previewer) crdDeletion(ctx context.Context, c *crd) (finding.List, erro
 	if err != nil || len(c.state.Served) == 0 {
 		return refusal, err
 	}
-	version := c.state.Served[0]
-	if slices.Contains(c.state.Served, c.state.Storage) {
-		version = c.state.Storage
-	}
+	outline := c.outline()
 	waiting := 0
-	err = eachMetadata(ctx, p.Client, schema.GroupVersionResource{Group: kind.Group, Version: version, Resource: c.Spec.Names.Plural}, "", func(o *object) error {
+	err = eachMetadata(ctx, p.Client, versions.Resource(outline, versions.Readable(outline)), "", func(o *object) error {
 		if len(o.Finalizers) > 0 {
 			waiting++
 		}

@@ -8,12 +8,11 @@ import (
 	"slices"
 	"strconv"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
@@ -83,20 +82,16 @@ func (r *reader) readInstalls(ctx context.Context) {
 	if r.unreadableRecords = unreadable; err != nil {
 		r.miss(kindRecords, err)
 	}
-	r.installs = make([]*install, len(records))
-	var reading errgroup.Group
-	reading.SetLimit(installsAtOnce)
-	for n, rec := range records {
-		i := &install{Record: rec, latest: rec.Latest()}
-		r.installs[n] = i
-		reading.Go(func() error {
-			if err := i.read(ctx, e); err != nil && !errors.Is(err, engine.ErrNotInstalled) {
-				r.miss("installs' objects", fmt.Errorf("%s: %w", i.Install, err))
-			}
-			return nil
-		})
+	for _, rec := range records {
+		r.installs = append(r.installs, &install{Record: rec, latest: rec.Latest()})
 	}
-	_ = reading.Wait() // Each notes its own failure.
+	// Each notes its own failure.
+	_ = kube.EachOf(ctx, installsAtOnce, r.installs, func(ctx context.Context, i *install) error {
+		if err := i.read(ctx, e); err != nil && !errors.Is(err, engine.ErrNotInstalled) {
+			r.miss("installs' objects", fmt.Errorf("%s: %w", i.Install, err))
+		}
+		return nil
+	})
 }
 
 func (i *install) read(ctx context.Context, e *engine.Engine) (err error) {

@@ -152,8 +152,8 @@ type packageManifest struct {
 }
 
 type packageChannel struct {
-	Name, CurrentCSV string
-	CurrentCSVDesc   struct {
+	Name           string
+	CurrentCSVDesc struct {
 		Version      string
 		InstallModes []v1alpha1.InstallMode
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 func (e *exam) checkWebhooks() {
-	for _, c := range slices.Concat(e.mutating, e.validating) {
+	for _, c := range e.webhooks {
 		dead := where(c.Webhooks, func(w webhook) bool { return e.backends[w.ClientConfig.Service].down() })
 		if len(dead) == 0 {
 			continue
@@ -61,7 +61,7 @@ func (e *exam) checkAPIServices() {
 
 // afterMentioned makes f a symptom of the faults of any webhook or CRD that a message names.
 func (e *exam) afterMentioned(f *Finding, message string) {
-	for _, c := range slices.Concat(e.mutating, e.validating) {
+	for _, c := range e.webhooks {
 		if slices.ContainsFunc(c.Webhooks, func(w webhook) bool { return strings.Contains(message, `webhook "`+w.Name+`"`) }) {
 			f.after(c.ref, WebhookUnavailable, CertificateExpiring)
 		}

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -69,8 +68,7 @@ type Snapshot struct {
 	crds        []*crd
 	deployments map[release.Ref]*deployment
 	pulls       []pull
-	mutating    []*webhookConfiguration
-	validating  []*webhookConfiguration
+	webhooks    []*webhookConfiguration
 	apiServices []*apiService
 	backends    map[release.ID]*backend
 }
@@ -146,10 +144,8 @@ func (r *reader) readV1(ctx context.Context) {
 }
 
 func (r *reader) readServers(ctx context.Context) {
-	r.mutating = collect[webhookConfiguration](ctx, r, query{group: groupAdmission, kind: "MutatingWebhookConfiguration"}, nil)
-	r.validating = collect[webhookConfiguration](ctx, r, query{group: groupAdmission, kind: "ValidatingWebhookConfiguration"}, nil)
+	for _, kind := range []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"} {
+		r.webhooks = append(r.webhooks, collect[webhookConfiguration](ctx, r, query{group: groupAdmission, kind: kind}, nil)...)
+	}
 	r.apiServices = collect(ctx, r, query{group: groupAggregation, kind: "APIService"}, func(s *apiService) bool { return s.Spec.Service.Name != "" })
 }
-
-// missObjects notes a failure that is only known as text.
-func (r *reader) missObjects(problem string) { r.miss("custom resources", errors.New(problem)) }

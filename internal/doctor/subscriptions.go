@@ -12,6 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/olm"
+	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/bundle"
@@ -32,6 +33,10 @@ func (s *subscription) failure() *metav1.Condition {
 }
 
 func (s *Snapshot) csvOf(sub *subscription) *csv { return first(s.csvs, sub.refersTo) }
+
+func (s *Snapshot) sourceOf(sub *subscription) *catalogSource {
+	return first(s.catalogSources, func(c *catalogSource) bool { return c.ref == sub.catalog() })
+}
 
 func (s *Snapshot) subscriptionOf(c *csv) *subscription {
 	return first(s.subscriptions, func(sub *subscription) bool { return sub.refersTo(c) })
@@ -87,7 +92,7 @@ func (e *exam) reportFailure(s *subscription, failure *metav1.Condition) {
 }
 
 func (e *exam) checkSource(s *subscription) {
-	exists := slices.ContainsFunc(e.catalogSources, func(c *catalogSource) bool { return c.ref == s.catalog() })
+	exists := e.sourceOf(s) != nil
 	// Only the controller knows which namespace is the global one.
 	health := s.says(v1alpha1.SubscriptionCatalogSourcesUnhealthy)
 	hidden := health != nil && s.Spec.SourceNamespace != s.Namespace && !olm.IsGlobal(s.Spec.SourceNamespace) &&
@@ -114,9 +119,7 @@ func (e *exam) checkPlans() {
 		current := first(e.subscriptions, func(s *subscription) bool {
 			return s.Namespace == p.Namespace && s.Status.InstallPlanRef.Name == p.Name
 		})
-		owner := first(e.subscriptions, func(s *subscription) bool {
-			return slices.ContainsFunc(p.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == s.UID })
-		})
+		owner := first(e.subscriptions, func(s *subscription) bool { return model.OwnedBy(p, s.UID) })
 		if current == nil && owner != nil && owner.Status.InstallPlanRef.Name != "" {
 			continue // A later plan has taken its place.
 		}

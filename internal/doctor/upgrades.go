@@ -80,7 +80,7 @@ func (s *Snapshot) installOutlooks() []outlook {
 
 // locationsOf leaves out a tenant's catalog: an administrator's machine must not fetch from wherever a tenant says.
 func (s *Snapshot) locationsOf(sub *subscription) []string {
-	from := first(s.catalogSources, func(c *catalogSource) bool { return c.ref == sub.catalog() })
+	from := s.sourceOf(sub)
 	if from == nil || !olm.IsGlobal(from.Namespace) || from.Spec.Image == "" {
 		return nil
 	}
@@ -90,7 +90,7 @@ func (s *Snapshot) locationsOf(sub *subscription) []string {
 func (s *Snapshot) subscriptionOutlooks() []outlook {
 	var all []outlook
 	for _, sub := range s.subscriptions {
-		c, from := s.csvOf(sub), first(s.catalogSources, func(c *catalogSource) bool { return c.ref == sub.catalog() })
+		c, from := s.csvOf(sub), s.sourceOf(sub)
 		if c == nil || sub.offer != nil || sub.servedByDavit() || sub.Status.InstalledCSV != c.Name || from == nil {
 			continue
 		}

@@ -10,7 +10,6 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/davit-k8s/davit/internal/engine/ready"
@@ -188,15 +187,16 @@ type pod struct {
 // workload is what a user would change in order to change the pod.
 func (p *pod) workload() release.Ref {
 	owner := metav1.GetControllerOf(p)
-	switch catalog, hash := p.Labels[labelV0Catalog], p.Labels["pod-template-hash"]; {
-	case cmp.Or(catalog, p.Labels["catalogsource."+groupV0+"/update"]) != "":
-		return v0Ref("CatalogSource", p.Namespace, cmp.Or(catalog, p.Labels["catalogsource."+groupV0+"/update"]))
+	catalog := cmp.Or(p.Labels[labelV0Catalog], p.Labels["catalogsource."+groupV0+"/update"])
+	switch hash := p.Labels["pod-template-hash"]; {
+	case catalog != "":
+		return v0Ref(v1alpha1.CatalogSourceKind, p.Namespace, catalog)
 	case owner == nil:
 		return p.ref
 	case owner.Kind == "ReplicaSet" && hash != "":
 		return deploymentRef(p.Namespace, strings.TrimSuffix(owner.Name, "-"+hash))
 	}
-	return release.Ref{Group: schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group, Kind: owner.Kind, Namespace: p.Namespace, Name: owner.Name}
+	return ownerRef(p.Namespace, *owner)
 }
 
 // pull is an image that a workload cannot pull.

@@ -130,11 +130,19 @@ func ownerOf(crd *versions.CRD) string {
 	}
 }
 
+// RemovedButNamed returns, sorted, the versions that managedFields still name and the CRD no longer has.
+func (s *Status) RemovedButNamed() []string {
+	var removed []string
+	for _, client := range s.Clients {
+		if client.Source == usage.ManagedFields && !slices.Contains(s.Versions, client.Version) {
+			removed = append(removed, client.Version)
+		}
+	}
+	return slices.Compact(removed)
+}
+
 // nextStep gives the one thing to do first, or "" for a CRD at rest.
 func (s *Status) nextStep() string {
-	namesRemoved := slices.ContainsFunc(s.Clients, func(c usage.Client) bool {
-		return c.Source == usage.ManagedFields && !slices.Contains(s.Versions, c.Version)
-	})
 	switch {
 	case s.Terminating:
 		return "davit crd delete " + s.Name
@@ -142,7 +150,7 @@ func (s *Status) nextStep() string {
 		return "bring the conversion webhook back"
 	case len(s.Served) == 0:
 		return "set served: true on " + s.Storage
-	case len(s.Stored) > 1 || namesRemoved:
+	case len(s.Stored) > 1 || len(s.RemovedButNamed()) > 0:
 		return "davit crd migrate " + s.Name
 	}
 	for _, name := range s.Versions {

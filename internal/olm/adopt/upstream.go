@@ -3,6 +3,7 @@ package adopt
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -126,7 +127,8 @@ func RunGuarded(ctx context.Context, cluster *kube.Client, run func(context.Cont
 		}
 		// Only the server's going away fails the check, and then the watch starts again with the present state.
 		if found, _ := Guard(guarded, cluster); found != nil {
-			stop(&evictedError{found})
+			// It is not passed on as a refusal: by now the controller may have written much.
+			stop(errors.New("the controller has stopped: " + found.Err().Error()))
 		}
 	}
 	go cluster.Follow(guarded, secrets, kube.SystemNamespace, journalName, "", check)
@@ -139,8 +141,3 @@ func RunGuarded(ctx context.Context, cluster *kube.Client, run func(context.Cont
 	}
 	return err
 }
-
-// evictedError is not a refusal: by then the controller may have written much.
-type evictedError struct{ found finding.List }
-
-func (e *evictedError) Error() string { return "the controller has stopped: " + e.found.Err().Error() }

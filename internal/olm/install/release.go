@@ -14,6 +14,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/olm/api"
+	"github.com/davit-k8s/davit/internal/olm/convert"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -96,12 +97,11 @@ func (o Options) defaults() ([]release.Object, error) {
 func objectsOf(typed ...runtime.Object) ([]*unstructured.Unstructured, error) {
 	var objects []*unstructured.Unstructured
 	for _, object := range typed {
-		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+		untyped, err := convert.Untyped(object)
 		if err != nil {
 			return nil, err
 		}
-		delete(fields, "status")
-		objects = append(objects, &unstructured.Unstructured{Object: fields})
+		objects = append(objects, untyped)
 	}
 	return objects, nil
 }
