@@ -48,16 +48,35 @@ type counts struct {
 	Included int `json:"included,omitempty"`
 }
 
-func recordOf(object *unstructured.Unstructured, isView bool) (record, error) {
-	text, err := json.Marshal(object.Object)
-	if isView {
-		return record{View: text}, err
-	}
-	return record{Object: text}, err
+// encoder writes records, and puts the number of objects among them in the end record.
+type encoder struct {
+	lines   *json.Encoder
+	objects int
 }
 
-func newEncoder(out io.Writer) *json.Encoder {
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	return encoder
+func newEncoder(out io.Writer) *encoder {
+	lines := json.NewEncoder(out)
+	lines.SetEscapeHTML(false)
+	return &encoder{lines: lines}
+}
+
+func (e *encoder) write(rec record) error {
+	if rec.Object != nil {
+		e.objects++
+	}
+	if rec.End != nil {
+		rec.End.Objects = e.objects
+	}
+	return e.lines.Encode(rec)
+}
+
+func (e *encoder) writeObject(object *unstructured.Unstructured, isView bool) error {
+	text, err := json.Marshal(object.Object)
+	if err != nil {
+		return err
+	}
+	if isView {
+		return e.write(record{View: text})
+	}
+	return e.write(record{Object: text})
 }

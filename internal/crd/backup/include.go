@@ -78,16 +78,21 @@ func (s *Saved) Include(ctx context.Context, c *kube.Client, wanted ...Object) e
 	return nil
 }
 
+// get returns nil for an object that does not exist, and retries a read that fails for a moment.
+func get(ctx context.Context, c *kube.Client, resource schema.GroupVersionResource, namespace, name string) (live *unstructured.Unstructured, err error) {
+	err = kube.Retry(ctx, func() (err error) {
+		live, err = c.Get(ctx, resource, namespace, name)
+		return err
+	})
+	return live, err
+}
+
 // readAll returns those of the objects that exist.
 func readAll(ctx context.Context, c *kube.Client, wanted []Object) (map[Object]*unstructured.Unstructured, error) {
 	var mu sync.Mutex
 	found := map[Object]*unstructured.Unstructured{}
 	err := kube.Each(ctx, wanted, func(ctx context.Context, at Object) error {
-		var live *unstructured.Unstructured
-		err := kube.Retry(ctx, func() (err error) {
-			live, err = c.Get(ctx, at.Resource, at.Namespace, at.Name)
-			return err
-		})
+		live, err := get(ctx, c, at.Resource, at.Namespace, at.Name)
 		if err != nil {
 			return fmt.Errorf("back up %s %s: %w", at.Resource.GroupResource(), strings.TrimPrefix(at.Namespace+"/"+at.Name, "/"), err)
 		}
@@ -120,12 +125,12 @@ func (s *Saved) copyWith(out io.Writer, records map[string]record) error {
 			kept++
 		case rec.End != nil:
 			for _, key := range slices.Sorted(maps.Keys(records)) {
-				if err := encoder.Encode(records[key]); err != nil {
+				if err := encoder.write(records[key]); err != nil {
 					return err
 				}
 			}
 			rec.End.Included = kept + len(records)
 		}
-		return encoder.Encode(rec)
+		return encoder.write(rec)
 	})
 }

@@ -112,12 +112,8 @@ func (o *owners) apiOf(ctx context.Context, gvk schema.GroupVersionKind) (releas
 	if api, ok := cluster.APIs[gvk]; ok {
 		return api, true, nil
 	}
-	for served, api := range cluster.APIs {
-		if served.GroupKind() == gvk.GroupKind() {
-			return api, true, nil
-		}
-	}
-	return release.API{}, false, nil
+	api, served := cluster.Find(gvk.GroupKind())
+	return api, served, nil
 }
 
 func (o *owners) orphan(object *unstructured.Unstructured, reference metav1.OwnerReference) {

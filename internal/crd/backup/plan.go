@@ -208,11 +208,7 @@ func (cp *CRDPlan) aim(ctx context.Context, c *kube.Client) error {
 
 // fateOf also returns the live object, if there is one.
 func (p *Plan) fateOf(ctx context.Context, c *kube.Client, cp *CRDPlan, saved *unstructured.Unstructured) (fate, *unstructured.Unstructured, error) {
-	var live *unstructured.Unstructured
-	err := kube.Retry(ctx, func() (err error) {
-		live, err = c.Get(ctx, cp.resourceOf(saved), saved.GetNamespace(), saved.GetName())
-		return err
-	})
+	live, err := get(ctx, c, cp.resourceOf(saved), saved.GetNamespace(), saved.GetName())
 	switch {
 	case err != nil:
 		return kept, nil, fmt.Errorf("read %s: %w", describe(saved), err)

@@ -125,8 +125,7 @@ type refresher struct {
 	// added is the objects that the backup lacks. Each replaces any namesake that has been deleted.
 	added map[types.NamespacedName]bool
 
-	encoder *json.Encoder
-	objects int
+	*encoder
 }
 
 func (s *Saved) newRefresher(c *kube.Client, crd *versions.CRD) *refresher {
@@ -176,21 +175,11 @@ func (r *refresher) copy(ctx context.Context, out io.Writer) error {
 	})
 }
 
-func (r *refresher) write(rec record) error {
-	if rec.Object != nil {
-		r.objects++
-	}
-	if rec.End != nil {
-		rec.End.Objects = r.objects
-	}
-	return r.encoder.Encode(rec)
-}
-
 // add writes the new objects, in the versions in which the rest were saved.
 func (r *refresher) add(ctx context.Context, saved *versions.CRD) error {
 	for key := range r.added {
 		for i, version := range savedVersions(saved) {
-			live, err := r.get(ctx, version, key)
+			live, err := get(ctx, r.client, versions.Resource(r.crd, version), key.Namespace, key.Name)
 			if err == nil && live != nil {
 				err = r.save(live, i > 0)
 			}
@@ -215,7 +204,7 @@ func (r *refresher) renew(ctx context.Context, rec record) error {
 	if _, changed := r.changed[was.UID]; !changed {
 		return r.write(rec)
 	}
-	live, err := r.get(ctx, was.GroupVersionKind().Version, keyOf(&was))
+	live, err := get(ctx, r.client, versions.Resource(r.crd, was.GroupVersionKind().Version), was.Namespace, was.Name)
 	if err != nil {
 		return err
 	}
@@ -225,21 +214,9 @@ func (r *refresher) renew(ctx context.Context, rec record) error {
 	return r.save(live, rec.View != nil)
 }
 
-func (r *refresher) get(ctx context.Context, version string, key types.NamespacedName) (live *unstructured.Unstructured, err error) {
-	err = kube.Retry(ctx, func() (err error) {
-		live, err = r.client.Get(ctx, versions.Resource(r.crd, version), key.Namespace, key.Name)
-		return err
-	})
-	return live, err
-}
-
 func (r *refresher) save(live *unstructured.Unstructured, isView bool) error {
-	rec, err := recordOf(live, isView)
-	if err != nil {
-		return err
-	}
 	if !isView {
 		r.changed[live.GetUID()] = r.stateOf(live)
 	}
-	return r.write(rec)
+	return r.writeObject(live, isView)
 }

@@ -2,7 +2,6 @@ package backup
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -38,7 +37,7 @@ func Write(ctx context.Context, c *kube.Client, path string, crds ...*versions.C
 	summary := Summary{CRDs: []string{}}
 	file, err := writeNew(path, func(out io.Writer) error {
 		w := writer{client: c, encoder: newEncoder(out)}
-		if err := w.encoder.Encode(record{Format: formatName, Version: formatVersion, Created: time.Now().UTC().Truncate(time.Second)}); err != nil {
+		if err := w.write(record{Format: formatName, Version: formatVersion, Created: time.Now().UTC().Truncate(time.Second)}); err != nil {
 			return err
 		}
 		for _, crd := range crds {
@@ -48,7 +47,7 @@ func Write(ctx context.Context, c *kube.Client, path string, crds ...*versions.C
 			summary.CRDs = append(summary.CRDs, crd.Name)
 		}
 		summary.Objects, summary.Findings = w.objects, w.findings
-		return w.encoder.Encode(record{End: &counts{CRDs: len(crds), Objects: w.objects}})
+		return w.write(record{End: &counts{CRDs: len(crds)}})
 	})
 	if err != nil {
 		return Summary{}, fmt.Errorf("write the backup %s: %w", path, err)
@@ -58,16 +57,15 @@ func Write(ctx context.Context, c *kube.Client, path string, crds ...*versions.C
 }
 
 type writer struct {
+	*encoder
 	client   *kube.Client
-	encoder  *json.Encoder
-	objects  int
 	findings finding.List
 }
 
 func (w *writer) crd(ctx context.Context, crd *versions.CRD) error {
 	crd = fence.Without(crd).DeepCopy()
 	crd.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
-	if err := w.encoder.Encode(record{CRD: crd}); err != nil {
+	if err := w.write(record{CRD: crd}); err != nil {
 		return err
 	}
 	for _, f := range Gaps(crd) {
@@ -114,15 +112,8 @@ func (w *writer) each(ctx context.Context, crd *versions.CRD, version string, is
 		if err != nil {
 			return err
 		}
-		rec, err := recordOf(object, isView)
-		if err != nil {
+		if err := w.writeObject(object, isView); err != nil {
 			return err
-		}
-		if err := w.encoder.Encode(rec); err != nil {
-			return err
-		}
-		if !isView {
-			w.objects++
 		}
 	}
 	return nil

@@ -64,17 +64,16 @@ func (d *differ) fields(old, next *props, path string) {
 		case implicit:
 		case valuesOf(next) != nil:
 			d.node(&was, valuesOf(next), path+"."+name)
-		case !keepsUnknown(next) && next.AdditionalProperties == nil:
+		case !keepsAnyKey(next):
 			d.add(FieldRemoved, path+"."+name, "is removed")
 		}
 	}
-	open := keepsUnknown(old) || old.AdditionalProperties != nil
 	switch {
 	case valuesOf(old) != nil && valuesOf(next) != nil:
 		d.node(valuesOf(old), valuesOf(next), path+".*")
 	case keepsUnknown(old) && valuesOf(next) != nil:
-		d.node(&props{XPreserveUnknownFields: ptr.To(true)}, valuesOf(next), path+".*")
-	case open && accepts(typeOf(old), "object") && !keepsUnknown(next) && next.AdditionalProperties == nil:
+		d.node(anything(), valuesOf(next), path+".*")
+	case keepsAnyKey(old) && accepts(typeOf(old), "object") && !keepsAnyKey(next):
 		d.add(FieldRemoved, path+".*", "is no longer kept unless the schema lists it")
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
@@ -38,10 +39,7 @@ func Served(crd *CRD) []string {
 }
 
 // Serves reports whether clients can use a version.
-func Serves(crd *CRD, name string) bool {
-	v := Find(crd, name)
-	return v != nil && v.Served
-}
+func Serves(crd *CRD, name string) bool { return apihelpers.HasServedCRDVersion(crd, name) }
 
 // Storage returns the version in which objects are written.
 func Storage(crd *CRD) string {
