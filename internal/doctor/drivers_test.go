@@ -15,6 +15,7 @@ import (
 	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/source/resolve"
 )
 
 func objectAt(ref release.Ref) object {
@@ -73,5 +74,34 @@ func TestNoRepairIsPromisedWithoutADriver(t *testing.T) {
 	i.troubled = []*plan.ObjectStanding{{Ref: deploymentRef("ns", "d"), Missing: true}}
 	if f := findingsOf(&Snapshot{installs: []*install{i}}, HandEdited)[0]; !strings.Contains(f.Fix, "ClusterExtension/x is gone") {
 		t.Errorf("got %v", f)
+	}
+}
+
+func TestAGapIsCrossedToTheVersionThatTheControllerNames(t *testing.T) {
+	sub := &subscription{object: objectAt(v0Ref(v1alpha1.SubscriptionKind, "ns", "app"))}
+	sub.Status.Conditions = []metav1.Condition{
+		{Type: olm.ConditionPolled, Status: metav1.ConditionTrue},
+		{Type: olm.ConditionHeld, Status: metav1.ConditionTrue, Reason: string(resolve.UpgradeEdgeMissing), Message: "reworded@9.0.0"},
+	}
+	s := &Snapshot{subscriptions: []*subscription{sub}}
+	if f := findingsOf(s, resolve.UpgradeEdgeMissing)[0]; f.advice != nil {
+		t.Errorf("got %v from a message", f.advice.commands)
+	}
+	sub.Status.Conditions = append(sub.Status.Conditions, metav1.Condition{Type: olm.ConditionUnreachable, Status: metav1.ConditionTrue, Reason: "1.1.0", Message: "no edge"})
+	if f := findingsOf(s, resolve.UpgradeEdgeMissing)[0]; f.Cause != "no edge" || !strings.Contains(f.advice.commands[0].String(), "UpgradeEdgeMissing@1.1.0") {
+		t.Errorf("got %v with %v", f, f.advice.commands)
+	}
+}
+
+func TestACatalogIsHiddenUnlessTheControllerListsIt(t *testing.T) {
+	sub := &subscription{object: objectAt(v0Ref(v1alpha1.SubscriptionKind, "ns", "app"))}
+	sub.Spec.SourceNamespace, sub.Spec.Source = "other", "main"
+	sub.Status.Conditions = []metav1.Condition{{Type: string(v1alpha1.SubscriptionCatalogSourcesUnhealthy), Status: metav1.ConditionTrue}}
+	s := &Snapshot{subscriptions: []*subscription{sub}, catalogSources: []*catalogSource{{object: objectAt(sub.catalog())}}}
+	for namespace, want := range map[string]int{"ns": 1, "other": 0} {
+		sub.Status.CatalogHealth = []catalogHealth{{release.ID{Namespace: namespace, Name: "main"}}}
+		if got := findingsOf(s, CatalogMissing); len(got) != want {
+			t.Errorf("with %s/main listed: got %v", namespace, got)
+		}
 	}
 }

@@ -119,10 +119,14 @@ type subscription struct {
 		State, CurrentCSV, InstalledCSV string
 		InstallPlanRef                  struct{ Name string }
 		Conditions                      []metav1.Condition
+		CatalogHealth                   []catalogHealth
 	}
 	// offer is its package as the package server shows it, or nil.
 	offer *packageManifest
 }
+
+// catalogHealth names a catalog that the controller lets a Subscription see.
+type catalogHealth struct{ CatalogSourceRef release.ID }
 
 func (s *subscription) catalog() release.Ref {
 	return v0Ref(v1alpha1.CatalogSourceKind, s.Spec.SourceNamespace, s.Spec.Source)

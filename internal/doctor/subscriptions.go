@@ -94,9 +94,9 @@ func (e *exam) reportFailure(s *subscription, failure *metav1.Condition) {
 func (e *exam) checkSource(s *subscription) {
 	exists := e.sourceOf(s) != nil
 	// Only the controller knows which namespace is the global one.
-	health := s.says(v1alpha1.SubscriptionCatalogSourcesUnhealthy)
-	hidden := health != nil && s.Spec.SourceNamespace != s.Namespace && !olm.IsGlobal(s.Spec.SourceNamespace) &&
-		strings.Contains(health.Message, s.Spec.SourceNamespace+"/"+s.Spec.Source+" missing")
+	visible := slices.Contains(s.Status.CatalogHealth, catalogHealth{release.ID{Namespace: s.Spec.SourceNamespace, Name: s.Spec.Source}})
+	hidden := !visible && s.says(v1alpha1.SubscriptionCatalogSourcesUnhealthy) != nil &&
+		s.Spec.SourceNamespace != s.Namespace && !olm.IsGlobal(s.Spec.SourceNamespace)
 	if !e.saw(s.Spec.SourceNamespace, v1alpha1.CatalogSourceKind) || exists && !hidden {
 		return
 	}

@@ -1,10 +1,10 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/blang/semver/v4"
@@ -177,11 +177,13 @@ func (e *exam) checkHeld(s *subscription) {
 	if held == nil || held.Reason != string(resolve.UpgradeEdgeMissing) {
 		return
 	}
-	cause, _, _ := strings.Cut(held.Message, ". ")
-	f := e.report(resolve.UpgradeEdgeMissing, s.ref, V0, "%s", cause).fix(askForEdge)
+	gap := s.says(olm.ConditionUnreachable)
+	f := e.report(resolve.UpgradeEdgeMissing, s.ref, V0, "%s", cmp.Or(gap, held).Message).fix(askForEdge)
 	f.Severity = finding.Warning
-	// The waiver that it offers comes last, after those that are given already.
-	version := held.Message[strings.LastIndexByte(held.Message, '@')+1:]
+	if gap == nil {
+		return
+	}
+	version := gap.Reason
 	if _, err := semver.Parse(version); err != nil {
 		return
 	}

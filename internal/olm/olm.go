@@ -25,6 +25,8 @@ const (
 	ConditionBlocked = "InstallBlocked"
 	ConditionHeld    = "UpgradeHeld"
 	ConditionPolled  = "CatalogPolled"
+	// ConditionUnreachable goes with a ConditionHeld for a missing edge. Its reason is the version that no edge reaches.
+	ConditionUnreachable = "VersionUnreachable"
 )
 
 // IsGlobal reports whether a namespace's CatalogSources serve the whole cluster, and so are an administrator's.

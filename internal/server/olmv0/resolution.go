@@ -79,18 +79,19 @@ func (p *subscriptionPass) companions() []resolve.Request {
 	return companions
 }
 
-// heldBack says why an installed CSV stays although its channel has a newer version. It is empty otherwise.
-func heldBack(sub *subscription, installed *csv, offered *catalog.Package, found finding.List) (reason finding.Code, message string) {
+// onHeldBack says why an installed CSV stays, if its channel has a newer version.
+func (r report) onHeldBack(sub *subscription, installed *csv, offered *catalog.Package, found finding.List) {
 	channel := offered.Channel(cmp.Or(sub.Spec.Channel, offered.DefaultChannel))
 	if channel == nil {
-		return "", ""
+		return
 	}
 	bundles := offered.BundlesOf(channel)
 	if len(bundles) == 0 || !bundles[0].Version.GT(installed.Spec.Version.Version) {
-		return "", ""
+		return
 	}
 	if i := slices.IndexFunc(found, func(f finding.Finding) bool { return f.Code == resolve.OlderVersionChosen }); i >= 0 {
-		return resolve.OlderVersionChosen, found[i].Cause
+		r.set(conditionHeld, string(resolve.OlderVersionChosen), found[i].Cause)
+		return
 	}
 	pin := sub.Annotations[olm.VersionAnnotation]
 	i := slices.IndexFunc(bundles, func(b *catalog.Bundle) bool {
@@ -98,10 +99,12 @@ func heldBack(sub *subscription, installed *csv, offered *catalog.Package, found
 	})
 	onOffer := fmt.Sprintf("%s is installed and %s is in channel %s", installed.Name, bundles[max(i, 0)].Name, channel.Name)
 	if i < 0 {
-		return resolve.NewerVersionExcluded, fmt.Sprintf("%s, but the annotation %s pins it to %s. Change or remove that to move on", onOffer, olm.VersionAnnotation, pin)
+		r.set(conditionHeld, string(resolve.NewerVersionExcluded), fmt.Sprintf("%s, but the annotation %s pins it to %s. Change or remove that to move on", onOffer, olm.VersionAnnotation, pin))
+		return
 	}
 	allowance := model.Allowance{Version: bundles[i].Version.String(), On: model.RefTo(v1alpha1.SubscriptionKind, sub), Given: sub.Annotations[olm.AllowAnnotation]}
-	// doctor reads the version from the end of this message.
-	return resolve.UpgradeEdgeMissing, fmt.Sprintf("%s, but no replaces, skips or skipRange leads on from it. Ask the publisher to add one, or skip the versions between: %s",
-		onOffer, allowance.Adding(resolve.UpgradeEdgeMissing))
+	cause := onOffer + ", but no replaces, skips or skipRange leads on from it"
+	r.set(olm.ConditionUnreachable, allowance.Version, cause)
+	r.set(conditionHeld, string(resolve.UpgradeEdgeMissing),
+		fmt.Sprintf("%s. Ask the publisher to add one, or skip the versions between: %s", cause, allowance.Adding(resolve.UpgradeEdgeMissing)))
 }

@@ -65,7 +65,7 @@ func (rc *reconciler) reconcileSubscription(ctx context.Context, request reconci
 	}
 	if p.source != nil && p.source.loading() && p.source.Content == nil {
 		// After a restart it has nothing new to say until the catalog is read, which brings the next pass.
-		p.report.keep(p.sub, v1alpha1.SubscriptionResolutionFailed, v1alpha1.SubscriptionBundleUnpackFailed, conditionBlocked, conditionHeld)
+		p.report.keep(p.sub, v1alpha1.SubscriptionResolutionFailed, v1alpha1.SubscriptionBundleUnpackFailed, conditionBlocked, conditionHeld, olm.ConditionUnreachable)
 	}
 	if err := p.advance(ctx); err != nil {
 		return reconcile.Result{}, err
@@ -211,9 +211,7 @@ func (p *subscriptionPass) resolveNext(ctx context.Context) error {
 		return p.withdraw(ctx)
 	case !moves:
 		if offered, err := p.source.Package(ctx, p.id.Name); err == nil && p.newest != nil {
-			if reason, message := heldBack(p.sub, p.newest, offered, found); reason != "" {
-				p.report.set(conditionHeld, string(reason), message)
-			}
+			p.report.onHeldBack(p.sub, p.newest, offered, found)
 		}
 		return errors.Join(p.withdraw(ctx), p.restore(ctx, choices))
 	}
