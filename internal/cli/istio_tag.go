@@ -107,7 +107,7 @@ func (a *app) istioTagListCommand() *cobra.Command {
 			}
 			return a.print(tags, func(w *term.Writer) {
 				if len(tags) == 0 {
-					a.log.Printf("There are no tags. To make one: davit istio tag set TAG --revision REVISION\n")
+					a.log.Printf("There are no tags. To make one: %s istio tag set TAG --revision REVISION\n", a.self)
 					return
 				}
 				table := term.NewTable("TAG", "REVISION", "NAMESPACES")

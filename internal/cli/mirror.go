@@ -126,7 +126,7 @@ func (a *app) printMirror(r *ops.Mirrored, archive string) error {
 		w.Printf("Copied %d of %s (%s); %d there already.\n", copied, prose.Count(len(r.Items), "item"), prose.Size(r.CopiedBytes), len(r.Items)-copied)
 		w.Printf("Wrote %s\n", strings.Join(r.Files, ", "))
 		if archive != "" {
-			w.Printf("Next: davit mirror --from-archive %s --to REGISTRY\n", suggest.ShellWord(archive))
+			w.Printf("Next: %s mirror --from-archive %s --to REGISTRY\n", a.self, suggest.ShellWord(archive))
 			return
 		}
 		w.Printf("Next: pass --mirror-settings %s to install, upgrade or olm install.\n", suggest.ShellWord(r.Files[0]))

@@ -31,7 +31,7 @@ func (a *app) olmStatus(ctx context.Context) error {
 	return a.print(result, func(w *term.Writer) {
 		a.printStatus(w, result.InstallStatus)
 		if result.NoPods {
-			w.Printf("\nNo pod runs the controller. Unless it runs elsewhere, start it with: davit controller\n")
+			w.Printf("\nNo pod runs the controller. Unless it runs elsewhere, start it with: %s controller\n", a.self)
 		}
 		if len(result.Catalogs) > 0 {
 			table := term.NewTable("KIND", "NAMESPACE", "CATALOG", "STATE", "MESSAGE")

@@ -105,8 +105,8 @@ func (m *Mesh) injectorToTag(r TagRequest) (injector, error) {
 	case 1:
 		return found[0], nil
 	}
-	return injector{}, fmt.Errorf("revision %s has several injection webhooks: %s and %s\nName its namespace with -i, or remove the stray one.",
-		r.Revision, found[0].Name, found[1].Name)
+	return injector{}, remedy.Add(fmt.Errorf("revision %s has several injection webhooks: %s and %s", r.Revision, found[0].Name, found[1].Name),
+		"Name its namespace with %s, or remove the stray one.", remedy.IstioNamespace)
 }
 
 func (m *Mesh) describeRevisions() string {

@@ -12,10 +12,11 @@ import (
 	"github.com/davit-k8s/davit/internal/olm/install"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
-var errNoOLM = errors.New("davit's OLM is not installed in this cluster, or has no record there\nInstall it with: davit olm install\n" +
-	"If kubectl or a GitOps tool applied it, check it with: davit doctor")
+var errNoOLM = remedy.Add(errors.New("davit's OLM is not installed in this cluster, or has no record there"),
+	"Install it with: %s\nIf kubectl or a GitOps tool applied it, check it with: %s", remedy.Davit("olm", "install"), remedy.Davit("doctor"))
 
 // isOLM reports whether an install is davit's own, whose removal must clear the controller's finalizers too.
 func (c *Cluster) isOLM(ctx context.Context, id release.ID) bool {

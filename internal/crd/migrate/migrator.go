@@ -17,6 +17,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // FieldManager is the manager of this package's writes. It is not the engine's,
@@ -143,7 +144,8 @@ func (m *Migrator) edit(ctx context.Context, name string, change func(*versions.
 
 func requireMigrated(crd *versions.CRD) error {
 	if stale := versions.Stale(crd); len(stale) > 0 {
-		return fmt.Errorf("CRD %s still needs its conversion webhook for the objects stored in %s\nRun: davit crd migrate %s", crd.Name, stale[0], crd.Name)
+		return remedy.Add(fmt.Errorf("CRD %s still needs its conversion webhook for the objects stored in %s", crd.Name, stale[0]),
+			"Run: %s", remedy.Davit("crd", "migrate", crd.Name))
 	}
 	return nil
 }

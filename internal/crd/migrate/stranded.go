@@ -15,6 +15,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // Rescue brings over the objects that are stored in a version which the CRD has
@@ -43,8 +44,8 @@ func (m *Migrator) rescue(ctx context.Context, name, version string, earlier *ve
 	}
 	if err != nil {
 		// Not wrapped: a caller that tried again would find the objects readable, and call that done.
-		return fmt.Errorf("objects of %s are still stored in %s, which had been removed: %s\nMend that, then run: davit crd migrate %s, and davit crd retire %s %s",
-			name, list(back), err.Error(), name, name, back[0])
+		return remedy.Add(fmt.Errorf("objects of %s are still stored in %s, which had been removed: %s", name, list(back), err.Error()),
+			"Fix that, then run: %s, and %s", remedy.Davit("crd", "migrate", name), remedy.Davit("crd", "retire", name, back[0]))
 	}
 	err = m.edit(ctx, name, func(live *versions.CRD) (*versions.CRD, error) {
 		crd := live.DeepCopy()

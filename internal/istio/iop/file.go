@@ -93,7 +93,7 @@ func loadProfile(charts fs.FS, profile string) (*Config, error) {
 		data, err := manifest.ReadBytes(charts, file)
 		if errors.Is(err, fs.ErrNotExist) || !fs.ValidPath(file) {
 			known, _ := Profiles(charts)
-			return nil, fmt.Errorf("there is no profile %q\nChoose one of %s; pass a file with -f.", name, strings.Join(known, ", "))
+			return nil, remedy.Add(fmt.Errorf("there is no profile %q", name), "Choose one of %s; pass a file with %s.", strings.Join(known, ", "), remedy.IstioFile)
 		}
 		if err != nil {
 			return nil, err

@@ -135,14 +135,17 @@ func (r report) onPoll(sub *subscription, named *source) {
 		return
 	}
 	was := sub.Status.GetCondition(conditionPolled)
-	subject := fmt.Sprintf("catalogsource %s had content %s when it was polled at ", named.id(), named.Content.Digest)
-	if was.LastHeartbeatTime != nil && strings.HasPrefix(was.Message, subject) && named.Polled.Sub(was.LastHeartbeatTime.Time) < pollsNotedEvery {
+	message := func(polled time.Time) string {
+		return fmt.Sprintf("catalogsource %s had content %s when it was polled at %s", named.id(), named.Content.Digest, polled.UTC().Format(time.RFC3339))
+	}
+	// A recent condition that is still true spares a write.
+	if noted := was.LastHeartbeatTime; noted != nil && was.Message == message(noted.Time) && named.Polled.Sub(noted.Time) < pollsNotedEvery {
 		r.keep(sub, conditionPolled)
 		return
 	}
 	r[conditionPolled] = condition{
 		Type: conditionPolled, Status: corev1.ConditionTrue, Reason: "Polled",
-		Message: subject + named.Polled.UTC().Format(time.RFC3339), LastHeartbeatTime: new(metav1.NewTime(named.Polled)),
+		Message: message(named.Polled), LastHeartbeatTime: new(metav1.NewTime(named.Polled)),
 	}
 }
 

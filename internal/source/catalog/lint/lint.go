@@ -60,7 +60,7 @@ func Lint(ctx context.Context, c catalog.Catalog, options Options) (*Result, err
 		return nil, err
 	}
 	if len(packages) == 0 && len(l.found) == 0 {
-		return nil, fmt.Errorf("%s has no package\nIf it is a template, build it first with: davit catalog build", c.Name())
+		return nil, remedy.Add(fmt.Errorf("%s has no package", c.Name()), "If it is a template, build it first with: %s", remedy.Davit("catalog", "build"))
 	}
 	done := 0
 	subjects, err := parallel.Map(ctx, parallel.Cores(), packages, func(ctx context.Context, p *catalog.Package) (*subject, error) {
