@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"server"},
 	{"ops"},
 	{"doctor"},
-	{"istio", "olm", "mirror", "sandbox"},
+	{"istio", "olm", "guard", "mirror", "sandbox"},
 	{"source", "engine"},
 	{"crd"},
 	{"release", "finding", "remedy", "redact", "progress", "manifest", "kube", "prose", "suggest", "testkit"},

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,7 +26,7 @@ CRD, so leave their controller running: it may have finalizers to clear.`,
 		ValidArgsFunction: a.completeCRDs(false),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.change(cmd.Context(), &flags, operation{
-				show: printDeletions, question: "Delete?",
+				show: printCRDChanges, question: "Delete?",
 				done: func(p *ops.Plan) string { return fmt.Sprintf("Deleted %s.", prose.Count(len(p.Changes), "CRD")) },
 				plan: func(ctx context.Context, c *ops.Cluster, o ops.Options) (*ops.Plan, error) {
 					return c.PlanCRDDeletion(ctx, args, o)
@@ -37,11 +38,15 @@ CRD, so leave their controller running: it may have finalizers to clear.`,
 	return cmd
 }
 
-func printDeletions(w *term.Writer, plan *ops.Plan) {
+func printCRDChanges(w *term.Writer, plan *ops.Plan) {
 	table := term.NewTable("ACTION", "CRD", "OBJECTS", "NOTE")
 	table.Compact = true
 	for _, change := range plan.Changes {
-		table.Row(term.Red.Of(string(change.Action)), change.Name, *change.Objects, term.Faint.Of(change.Note))
+		count := "unknown"
+		if change.Objects != nil {
+			count = strconv.Itoa(*change.Objects)
+		}
+		table.Row(term.Red.Of(string(change.Action)), change.Name, count, term.Faint.Of(change.Note))
 	}
 	w.Table(table)
 }

@@ -10,9 +10,12 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/examples"
 	"github.com/davit-k8s/davit/internal/cli/term"
+	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/sandbox"
 )
 
@@ -91,6 +94,9 @@ func (a *app) demo(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := a.demoGuard(ctx, s); err != nil {
+		return err
+	}
 	a.out.Printf("\nThat is the tour. For a sandbox of your own, run: davit sandbox up\n")
 	return nil
 }
@@ -115,5 +121,31 @@ func (a *app) runDemoStep(ctx context.Context, step demoStep, dir string, env []
 	if status := cmd.ProcessState.ExitCode(); status != step.status {
 		return fmt.Errorf("the demo expected exit status %d of that command, and got %d", step.status, status)
 	}
+	return nil
+}
+
+// demoGuard sends its request itself, since the machine may have neither Helm nor kubectl.
+func (a *app) demoGuard(ctx context.Context, s *sandbox.Sandbox) (err error) {
+	const crd = "shops.example.davit.dev"
+	a.out.Printf("\n%s\n", term.Cyan.Of("# The guard protects that data from other tools too. With it running, this is what helm uninstall would ask for."))
+	stop, err := s.StartServer(ctx, a.startGuard)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stop()) }()
+	config, err := s.Config(sandbox.AdminUser, sandbox.AdminGroup)
+	if err != nil {
+		return err
+	}
+	client, err := kube.New(config)
+	if err != nil {
+		return err
+	}
+	a.out.Printf("%s\n", term.Bold.Of("DELETE /apis/apiextensions.k8s.io/v1/customresourcedefinitions/"+crd))
+	refusal := client.CRDs.Delete(ctx, crd, metav1.DeleteOptions{})
+	if !apierrors.IsForbidden(refusal) {
+		return errors.Join(errors.New("the demo expected the guard to refuse that"), refusal)
+	}
+	a.out.Printf("Error from server: %v\n", refusal)
 	return nil
 }

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"net"
 
 	"github.com/spf13/cobra"
 
@@ -44,8 +42,8 @@ func (a *app) runPackageServer(ctx context.Context, f *packageServerFlags) error
 	if options.Client, err = a.client(); err != nil {
 		return err
 	}
-	if options.Listener, err = new(net.ListenConfig).Listen(ctx, "tcp", f.address); err != nil {
-		return fmt.Errorf("%w\nChoose another address with --address", err)
+	if options.Listener, err = listenAt(ctx, f.address, "--address"); err != nil {
+		return err
 	}
 	return packageserver.Run(ctx, options)
 }

@@ -109,6 +109,7 @@ never loses their users' data doing it. Every change is shown as a plan first.`,
 	})
 	addGroup(root, "Manage CRDs:", []*cobra.Command{
 		a.crdCommand(),
+		a.guardCommand(),
 	})
 	addGroup(root, "Replace other installers:", []*cobra.Command{
 		a.istioCommand(),

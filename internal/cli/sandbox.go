@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -33,7 +34,7 @@ container runs: a stand-in marks workloads ready. Your kubeconfig is not touched
 }
 
 func (a *app) sandboxUpCommand() *cobra.Command {
-	var foreground, olm bool
+	var foreground, olm, guarded bool
 	cmd := &cobra.Command{
 		Use:   "up",
 		Short: "Start the sandbox, unless it is up",
@@ -41,22 +42,32 @@ func (a *app) sandboxUpCommand() *cobra.Command {
 KUBEBUILDER_ASSETS, on PATH and in davit's cache, and installed there if need be.`,
 		Example: "  davit sandbox up\n  davit sandbox up --olm",
 		Args:    exactArgs(),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.sandboxUp(cmd.Context(), foreground, olm) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.sandboxUp(cmd.Context(), foreground, olm, guarded)
+		},
 	}
 	cmd.Flags().BoolVar(&foreground, "foreground", false, "Stay attached, and stop the sandbox when interrupted")
 	cmd.Flags().BoolVar(&olm, "olm", false, "Also serve OLM's APIs, with a catalog of examples")
+	cmd.Flags().BoolVar(&guarded, "guard", false, "Also run the guard, which keeps every tool from losing custom resources")
 	return cmd
 }
 
-func (a *app) sandboxUp(ctx context.Context, foreground, olm bool) error {
+func (a *app) sandboxUp(ctx context.Context, foreground, olm, guarded bool) error {
 	home := sandbox.UserHome()
 	if !foreground {
-		if state, err := home.State(ctx); err == nil && olm && !state.OLM {
-			return remedy.Add(errors.New("a sandbox without OLM is up"), "Stop it first, which deletes all that it contains: %s", remedy.Davit("sandbox", "down"))
-		} else if err == nil {
-			return a.printSandbox(state)
-		} else if !errors.Is(err, sandbox.ErrDown) {
+		upWithout := func(what string) error {
+			return remedy.Add(fmt.Errorf("a sandbox without %s is up", what), "Stop it first, which deletes all that it contains: %s", remedy.Davit("sandbox", "down"))
+		}
+		switch state, err := home.State(ctx); {
+		case errors.Is(err, sandbox.ErrDown):
+		case err != nil:
 			return err
+		case olm && !state.OLM:
+			return upWithout("OLM")
+		case guarded && !state.Guard:
+			return upWithout("the guard")
+		default:
+			return a.printSandbox(state)
 		}
 	}
 	programs, err := home.Locate(ctx, a.log)
@@ -66,6 +77,9 @@ func (a *app) sandboxUp(ctx context.Context, foreground, olm bool) error {
 	options, args := sandbox.Options{Programs: programs}, []string{"sandbox", "up", "--foreground"}
 	if olm {
 		options.OLM, args = a.startOLM, append(args, "--olm")
+	}
+	if guarded {
+		options.Guard, args = a.startGuard, append(args, "--guard")
 	}
 	if foreground {
 		return home.Serve(ctx, options, a.printSandbox)
@@ -88,6 +102,9 @@ func (a *app) printSandbox(state sandbox.State) error {
 		w.Paragraph("", sandboxLimits(state.Controllers))
 		if state.OLM {
 			w.Paragraph("", "davit serves OLM's APIs in it, with the CatalogSource olm/examples. Start with: kubectl get packagemanifests")
+		}
+		if state.Guard {
+			w.Paragraph("", "The guard judges every change to a CRD in it.")
 		}
 		w.Printf("\nUse it:   %s\nStop it:  davit sandbox down\n", shells[userShell()].load)
 	})

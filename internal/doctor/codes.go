@@ -4,6 +4,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/source"
 	"github.com/davit-k8s/davit/internal/source/bundle"
@@ -76,13 +77,13 @@ var (
 func Codes() []finding.Code {
 	return []finding.Code{
 		RunInterrupted, HandEdited, ScaledToZero, ImagePullFailing, ControllerDown, CertificateExpiring,
-		APIServiceUnavailable, WebhookUnavailable, migrate.ConversionFailing,
+		APIServiceUnavailable, WebhookUnavailable, guard.Down, migrate.ConversionFailing,
 		CatalogUnreachable, CatalogMissing, CatalogPollOverdue,
 		NoOperatorGroup, TooManyOperatorGroups, bundle.WatchUnsupported, CSVOrphaned, CopiedCSVInTheWay, CRDClaimedTwice,
 		migrate.CRDTerminating, NamespaceStuck, UninstallBlocked, OldStoredVersions, ManagedFieldsStale, CRDLeftBehind,
 		InstallPlanFailed, CSVMissing, ApprovalAwaited, resolve.UpgradeEdgeMissing, UpgradeBlocked,
 		olm.HoldRights.Code(), olm.HoldRetry.Code(), olm.HoldRevert.Code(), olm.HoldUpgrade.Code(),
-		CSVFailing, SubscriptionFailing, ExtensionFailing, RunFailed, InstallUnready, GeneratedValueRepeated,
+		CSVFailing, SubscriptionFailing, ExtensionFailing, RunFailed, InstallUnready, GeneratedValueRepeated, guard.OnlyWarns,
 		record.Unreadable, NotSeen, RunInProgress, source.UpgradesUnknown, AutomaticUpgrades,
 	}
 }

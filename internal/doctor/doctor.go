@@ -124,7 +124,7 @@ func Examine(s *Snapshot, namespace string) []*Finding {
 	for _, check := range []func(){
 		e.checkGroups, e.checkSubscriptions, e.checkPlans, e.checkCSVs, e.checkCopies, e.checkExtensions,
 		e.checkRemovals, e.checkHolds, e.checkCatalogs, e.checkUpgrades, e.checkInstalls, e.checkDeployments, e.checkPulls,
-		e.checkCRDs, e.checkWebhooks, e.checkAPIServices, e.checkCertificates, e.checkNamespaces, e.checkSight,
+		e.checkCRDs, e.checkWebhooks, e.checkGuard, e.checkAPIServices, e.checkCertificates, e.checkNamespaces, e.checkSight,
 	} {
 		check()
 	}

@@ -16,7 +16,7 @@ import (
 func (e *exam) checkWebhooks() {
 	for _, c := range e.webhooks {
 		dead := where(c.Webhooks, func(w webhook) bool { return e.backends[w.ClientConfig.Service].down() })
-		if len(dead) == 0 {
+		if len(dead) == 0 || e.guardIsDown(c.ref) {
 			continue
 		}
 		strict := where(dead, func(w webhook) bool { return w.FailurePolicy != admissionv1.Ignore })

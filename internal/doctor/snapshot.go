@@ -8,6 +8,7 @@ import (
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 
+	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
@@ -71,6 +72,8 @@ type Snapshot struct {
 	webhooks    []*webhookConfiguration
 	apiServices []*apiService
 	backends    map[release.ID]*backend
+	// guard is nil if there is none.
+	guard *guard.State
 }
 
 // saw reports whether all objects of some kinds were seen in a namespace, or
@@ -93,7 +96,7 @@ func take(ctx context.Context, previewer *Previewer, options Options) (*Snapshot
 	r := &reader{client: previewer.Client, previewer: previewer, cluster: cluster, Snapshot: &Snapshot{
 		options: options, taken: time.Now(), unseen: map[string][]string{}, partial: map[string]string{},
 	}}
-	together(ctx, r.readV0, r.readCSVs, r.readV1, r.readServers, r.readNamespaces, r.readCRDs, r.readDeployments, r.readPulls, r.readInstalls)
+	together(ctx, r.readV0, r.readCSVs, r.readV1, r.readServers, r.readGuard, r.readNamespaces, r.readCRDs, r.readDeployments, r.readPulls, r.readInstalls)
 	// These follow what the lists refer to.
 	together(ctx, r.readBackends, r.readCRDObjects, r.readOutlooks)
 	return r.Snapshot, context.Cause(ctx)

@@ -27,6 +27,7 @@ var deletions = map[string]string{
 	"kube/lock.go remove":                     "a lock",
 	"crd/migrate/cluster.go delegate":         "its own request for a storage migration",
 	"source/helmrecord/helmrecord.go archive": "a record of Helm's, which it has copied",
+	"cli/demo.go demoGuard":                   "a CRD in the demo's own sandbox, to show the guard refusing that",
 	"sandbox/standin.go finishDeleting":       "a pod that is being deleted already, as a kubelet does",
 
 	"olm/adopt/objects.go delete":                    "upstream's own servers and plans, and a CSV that orphans what it owns",

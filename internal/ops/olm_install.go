@@ -5,13 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"slices"
-	"strings"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/engine"
@@ -28,22 +22,13 @@ import (
 // OLMRequest describes davit's own controller and package server. The operation fills in the settings for registries.
 type OLMRequest struct {
 	install.Options
-	// PushImage, if it is set, is where to push an image that is made from Binary, or from this program if that is empty.
-	PushImage, Binary string
+	ImageBuild
 }
 
 func (r OLMRequest) runsPods() bool { return r.Image != "" || r.PushImage != "" }
 
 var errSandboxHasNoPods = remedy.Add(errors.New("a sandbox runs no container, so the controller's pods would never serve"),
 	"Pass %s and run the controller yourself, or start a sandbox that has one: %s", remedy.NoController, remedy.Davit("sandbox", "up", remedy.OLM))
-
-// Check returns a RequestError if the image cannot be pushed where the request says.
-func (r OLMRequest) Check() error {
-	if _, err := fetch.Repository(r.PushImage); err != nil && r.PushImage != "" {
-		return RequestError{err}
-	}
-	return nil
-}
 
 // withPull gives the servers the mirrors, the CA, the policy and the logins.
 func (c *Client) withPull(o install.Options) (_ install.Options, err error) {
@@ -156,51 +141,11 @@ func (c *Cluster) ownRelease(ctx context.Context, r OLMRequest) (_ *release.Rele
 	if err != nil {
 		return nil, nil, err
 	}
-	push = func(context.Context) error { return nil }
-	if r.PushImage != "" {
-		image, err := c.ownImage(ctx, r.Binary, &options)
-		if err != nil {
-			return nil, nil, err
-		}
-		digest, err := image.Digest()
-		if err != nil {
-			return nil, nil, err
-		}
-		options.Image = fetch.Pinned(r.PushImage, digest.String())
-		push = func(ctx context.Context) error {
-			c.notify("Pushing %s", r.PushImage)
-			_, err := c.fetcher.Push(ctx, r.PushImage, image)
-			return err
-		}
+	image, err := c.buildImage(ctx, r.ImageBuild, ownImage{reference: options.Image, version: options.Version})
+	if err != nil {
+		return nil, nil, err
 	}
+	options.Image, options.Version, options.Architecture = image.reference, image.version, image.architecture
 	rel, err := install.Release(options)
-	return rel, push, err
-}
-
-// ownImage builds the image, and gives the options its version and architecture.
-func (c *Cluster) ownImage(ctx context.Context, file string, options *install.Options) (_ v1.Image, err error) {
-	if file == "" {
-		if file, err = os.Executable(); err != nil {
-			return nil, err
-		}
-	}
-	binary, err := install.ReadBinary(file)
-	if err != nil {
-		return nil, err
-	}
-	nodes, err := c.kube.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("nodes")).List(ctx, metav1.ListOptions{LabelSelector: corev1.LabelArchStable})
-	if err != nil {
-		return nil, fmt.Errorf("list the nodes: %w", err)
-	}
-	var architectures []string
-	for _, node := range nodes.Items {
-		architectures = append(architectures, node.Labels[corev1.LabelArchStable])
-	}
-	if slices.Sort(architectures); len(architectures) > 0 && !slices.Contains(architectures, binary.Architecture) {
-		return nil, remedy.Add(fmt.Errorf("%s is built for %s, and the nodes are %s",
-			file, binary.Architecture, strings.Join(slices.Compact(architectures), " and ")), "Pass a build for them with %s", remedy.Binary)
-	}
-	options.Version, options.Architecture = binary.Version, binary.Architecture
-	c.notify("Making an image of %s", file)
-	return binary.Image()
+	return rel, image.push, err
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/istio"
 	"github.com/davit-k8s/davit/internal/release"
 )
@@ -35,6 +36,8 @@ func (c *Cluster) PlanUninstall(ctx context.Context, r UninstallRequest, o Optio
 		switch {
 		case r.KeepObjects || r.ToHelm:
 			return c.planDisown(ctx, request, r, o)
+		case r.ID == guard.ID():
+			return c.planGuardRemoval(ctx, request, o)
 		case c.isOLM(ctx, r.ID):
 			return c.planOLMRemoval(ctx, request, o)
 		}

@@ -16,7 +16,13 @@ func Count(n int, noun string) string {
 }
 
 // Some lists the first few items, and counts the rest.
-func Some(items []string, most int) string { return SomeOf(items[:min(len(items), most)], len(items)) }
+func Some[T ~string](items []T, most int) string {
+	kept := make([]string, min(len(items), most))
+	for i := range kept {
+		kept[i] = string(items[i])
+	}
+	return SomeOf(kept, len(items))
+}
 
 // SomeOf lists the items that were kept of a larger number.
 func SomeOf(kept []string, total int) string {

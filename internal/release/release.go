@@ -124,6 +124,7 @@ const (
 	FormatStack     Format = "stack"
 	FormatIstio     Format = "istio"
 	FormatOLM       Format = "olm"
+	FormatGuard     Format = "guard"
 )
 
 // HasCharts reports whether such a source may have charts, and so generated values.

@@ -39,6 +39,8 @@ const (
 	Force Option = "force"
 	// From names the older source or catalog to compare with.
 	From Option = "from"
+	// Guard makes a sandbox run the guard.
+	Guard Option = "guard"
 	// InstallerRBAC prints the roles that a service account needs for an install.
 	InstallerRBAC Option = "installer-rbac"
 	// IstioNamespace names the namespace of Istio's control plane.
@@ -49,6 +51,8 @@ const (
 	Manifests Option = "manifests"
 	// MirrorSettings names the file that lists the mirrors to pull from.
 	MirrorSettings Option = "mirror-settings"
+	// Mode chooses whether the guard refuses or warns.
+	Mode Option = "mode"
 	// Name sets the install's name.
 	Name Option = "name"
 	// Namespace sets the namespace to work in.

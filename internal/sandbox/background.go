@@ -40,6 +40,7 @@ type State struct {
 	Logs        string `json:"logs"`
 	Controllers bool   `json:"controllers"`
 	OLM         bool   `json:"olm"`
+	Guard       bool   `json:"guard"`
 }
 
 // Serve runs h's sandbox, calls ready, and returns once ctx ends or [Home.Down] is called.
@@ -64,14 +65,17 @@ func (h Home) Serve(ctx context.Context, opts Options, ready func(State) error) 
 		return err
 	}
 	defer func() { err = errors.Join(err, h.forget(), s.Stop()) }()
-	if opts.OLM != nil {
-		stop, startErr := s.startOLM(ctx, opts.OLM)
+	for _, server := range []Starter{opts.OLM, opts.Guard} {
+		if server == nil {
+			continue
+		}
+		stop, startErr := s.StartServer(ctx, server)
 		if startErr != nil {
 			return startErr
 		}
 		defer func() { err = errors.Join(err, stop()) }()
 	}
-	state, err := h.publish(s, opts.OLM != nil)
+	state, err := h.publish(s, opts)
 	if err != nil {
 		return err
 	}
@@ -186,7 +190,8 @@ func (h Home) probe() error {
 	return ErrDown
 }
 
-func (s *Sandbox) startOLM(ctx context.Context, start Starter) (stop func() error, err error) {
+// StartServer starts one as [AdminUser].
+func (s *Sandbox) StartServer(ctx context.Context, start Starter) (stop func() error, err error) {
 	config, err := s.Config(AdminUser, AdminGroup)
 	if err != nil {
 		return nil, err
@@ -194,8 +199,8 @@ func (s *Sandbox) startOLM(ctx context.Context, start Starter) (stop func() erro
 	return start(ctx, config)
 }
 
-func (h Home) publish(s *Sandbox, olm bool) (State, error) {
-	state := State{Kubeconfig: h.path(kubeconfigFile), Server: s.Server, Logs: s.Dir, Controllers: s.Controllers, OLM: olm}
+func (h Home) publish(s *Sandbox, opts Options) (State, error) {
+	state := State{Kubeconfig: h.path(kubeconfigFile), Server: s.Server, Logs: s.Dir, Controllers: s.Controllers, OLM: opts.OLM != nil, Guard: opts.Guard != nil}
 	if err := s.WriteKubeconfig(state.Kubeconfig, AdminUser, AdminGroup); err != nil {
 		return State{}, err
 	}

@@ -40,8 +40,8 @@ type Options struct {
 	APIServerFlags, ControllerManagerFlags []string
 	// Audit logs each request, but for the control plane's own, to [Sandbox.AuditLog].
 	Audit bool
-	// OLM, if it is set, is started by [Home.Serve] before the sandbox counts as up.
-	OLM Starter
+	// OLM and Guard, if they are set, are started by [Home.Serve] before the sandbox counts as up.
+	OLM, Guard Starter
 }
 
 // Starter starts something that works on a cluster until it is stopped.

@@ -18,6 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/olm/install"
+	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/server/catalogs"
 	"github.com/davit-k8s/davit/internal/server/controller"
 	"github.com/davit-k8s/davit/internal/server/olmv0/catalogsource"
@@ -36,13 +37,18 @@ type Local struct {
 
 // Start runs the controller, the package server and the example catalog until stop is called. It returns once all three work.
 func (l Local) Start(ctx context.Context, config *rest.Config) (stop func() error, err error) {
+	return start(ctx, config, l.launch)
+}
+
+// start calls launch, which leaves its servers running in a group until stop is called.
+func start(ctx context.Context, config *rest.Config, launch func(context.Context, *rest.Config, *errgroup.Group) error) (stop func() error, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running errgroup.Group
 	stop = func() error {
 		cancel()
 		return running.Wait()
 	}
-	if err := l.launch(ctx, config, &running); err != nil {
+	if err := launch(ctx, config, &running); err != nil {
 		return nil, errors.Join(err, stop())
 	}
 	return stop, nil
@@ -113,14 +119,15 @@ func InstallLocal(ctx context.Context, options packageserver.Options, version st
 	result := make(chan error, 1)
 	// It waits for its Secret and for the CRDs.
 	go func() { result <- packageserver.Run(ctx, options) }()
-	return result, apply(ctx, engine.New(options.Client, ""), install.Options{Version: version, NoDefaultCatalog: true, LocalPort: int32(port)})
+	rel, err := install.Release(install.Options{Version: version, NoDefaultCatalog: true, LocalPort: int32(port)})
+	if err != nil {
+		return result, err
+	}
+	return result, apply(ctx, options.Client, rel)
 }
 
-func apply(ctx context.Context, e *engine.Engine, options install.Options) error {
-	rel, err := install.Release(options)
-	if err != nil {
-		return err
-	}
+func apply(ctx context.Context, client *kube.Client, rel *release.Release) error {
+	e := engine.New(client, "")
 	change, err := e.Plan(ctx, engine.Request{}, rel)
 	if err == nil {
 		err = change.Findings.Err()

@@ -79,6 +79,8 @@ func (l *Loader) findWay(ctx context.Context, j *job, current *release.Release) 
 		return nil, remedy.Add(fmt.Errorf("%s was made by davit istio", current.ID), "Change it with: %s", remedy.Davit("istio", "install"))
 	case origin.Format == release.FormatOLM:
 		return nil, remedy.Add(fmt.Errorf("%s was made by davit olm", current.ID), "Change it with: %s", remedy.Davit("olm", "install"))
+	case origin.Format == release.FormatGuard:
+		return nil, remedy.Add(fmt.Errorf("%s was made by davit guard", current.ID), "Change it with: %s", remedy.Davit("guard", "install"))
 	case origin.Location == "-" || origin.Location == "":
 		return nil, remedy.Add(fmt.Errorf("%s came from standard input, which cannot be read again", current.ID),
 			"Run: %s", remedy.Davit("install", "SOURCE", remedy.Name.Is(current.Name)).In(current.Namespace))

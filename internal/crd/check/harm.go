@@ -107,6 +107,10 @@ func describe(err *field.Error) (path, rule string) {
 	if err.Type == field.ErrorTypeTypeInvalid {
 		rule, _, _ = strings.Cut(rule, `: "`)
 	}
+	if _, broken, failed := strings.Cut(rule, " evaluating rule: "); failed && err.Type == field.ErrorTypeInvalid {
+		// What comes before is CEL's own error, which may quote the value.
+		rule = "cannot evaluate rule: " + broken
+	}
 	if rule == "" {
 		rule = strings.ToLower(err.Type.String())
 	}

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/davit-k8s/davit/internal/crd/consent"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
@@ -126,13 +127,16 @@ func Lift(ctx context.Context, c *kube.Client, name string) error {
 }
 
 // setVersions writes spec.versions alone, if the CRD is otherwise as it was read.
-func setVersions(ctx context.Context, c *kube.Client, crd *versions.CRD) (*versions.CRD, error) {
-	patch, err := json.Marshal(map[string]any{
-		"metadata": map[string]any{"resourceVersion": crd.ResourceVersion},
-		"spec":     map[string]any{"versions": crd.Spec.Versions},
+func setVersions(ctx context.Context, c *kube.Client, crd *versions.CRD) (patched *versions.CRD, err error) {
+	err = consent.Vouch(ctx, c, crd, fieldManager, func(resourceVersion string) error {
+		patch, err := json.Marshal(map[string]any{
+			"metadata": map[string]any{"resourceVersion": resourceVersion},
+			"spec":     map[string]any{"versions": crd.Spec.Versions},
+		})
+		if err == nil {
+			patched, err = c.CRDs.Patch(ctx, crd.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+		}
+		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return c.CRDs.Patch(ctx, crd.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	return patched, err
 }

@@ -38,6 +38,7 @@ var (
 type keeper struct {
 	writer
 	defaults check.Defaults
+	readOnly bool
 
 	mu      sync.Mutex
 	count   int
@@ -89,6 +90,9 @@ func (k *keeper) store(ctx context.Context, object *objects.Meta) error {
 		if lost := slices.Concat(check.Gap(k.crd, stored, k.version), check.Gap(k.crd, stored, versions.Storage(k.crd))); len(lost) > 0 {
 			return errors.New("it may be stored in " + stored + ", and a write would drop " + lost[0])
 		}
+	}
+	if k.readOnly {
+		return nil
 	}
 	// A write of the status stores the whole object too, and few admission webhooks ask to see it.
 	if subresources := versions.Find(k.crd, k.version).Subresources; subresources != nil && subresources.Status != nil {

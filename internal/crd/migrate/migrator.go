@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/davit-k8s/davit/internal/crd/consent"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/remedy"
@@ -135,7 +136,12 @@ func (m *Migrator) edit(ctx context.Context, name string, change func(*versions.
 		if err != nil || equality.Semantic.DeepEqual(live, edited) {
 			return err
 		}
-		if _, err := m.Client.CRDs.Update(ctx, edited, metav1.UpdateOptions{FieldManager: FieldManager}); err != nil {
+		err = consent.Vouch(ctx, m.Client, live, FieldManager, func(resourceVersion string) error {
+			edited.ResourceVersion = resourceVersion
+			_, err := m.Client.CRDs.Update(ctx, edited, metav1.UpdateOptions{FieldManager: FieldManager})
+			return err
+		})
+		if err != nil {
 			return fmt.Errorf("update CRD %s: %w", name, err)
 		}
 		return nil

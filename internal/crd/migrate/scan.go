@@ -35,6 +35,9 @@ type Scanner struct {
 	Client *kube.Client
 	// Outcome, if set, returns a stored object as the run leaves it, or nil if the run deletes it.
 	Outcome func(stored *unstructured.Unstructured) *unstructured.Unstructured
+
+	// readOnly leaves out the dry runs of rewriting objects, which need the right to write them.
+	readOnly bool
 }
 
 // Scan is the function of that name.
@@ -67,7 +70,7 @@ func (s Scanner) scan(ctx context.Context, live, next *versions.CRD, rewrites me
 	}
 	live = fence.Without(live)
 	judge, keeper, atOnce := check.NewJudge(live, next), newKeeper(c, live, next, rewrites), runtime.GOMAXPROCS(0)
-	if !keeper.defaults.Empty() {
+	if keeper.readOnly = s.readOnly; !keeper.defaults.Empty() {
 		atOnce = workers
 	}
 	var unread finding.List

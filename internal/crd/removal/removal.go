@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
+	"github.com/davit-k8s/davit/internal/crd/consent"
 	"github.com/davit-k8s/davit/internal/crd/fence"
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/objects"
@@ -124,7 +125,7 @@ func (e *StuckError) Unwrap() error { return e.Err }
 // Sweep asks for the deletion of every object, and returns those that are
 // still there. It does not wait: call it until none is. The consent is for the
 // CRD with that UID, and never for a later one of its name.
-func Sweep(ctx context.Context, c *kube.Client, name string, uid types.UID, consent Consent) (Remaining, error) {
+func Sweep(ctx context.Context, c *kube.Client, name string, uid types.UID, agreed Consent) (Remaining, error) {
 	crd, err := migrate.Get(ctx, c, name)
 	switch {
 	case apierrors.IsNotFound(err):
@@ -135,14 +136,14 @@ func Sweep(ctx context.Context, c *kube.Client, name string, uid types.UID, cons
 		return Remaining{}, fmt.Errorf("CRD %s was deleted and created again after the deletion was planned, so it was kept\nStop whatever creates it and run again.", name)
 	case versions.IsTerminating(crd):
 		// The server is deleting them all, whatever was agreed.
-		consent = Consent{Waived: true}
+		agreed = Consent{Waived: true}
 	}
-	if consent.Saved != nil {
-		if err := consent.Saved.Refresh(ctx, c, crd); err != nil {
+	if agreed.Saved != nil {
+		if err := agreed.Saved.Refresh(ctx, c, crd); err != nil {
 			return Remaining{}, err
 		}
 	}
-	passGate := sync.OnceValue(func() error { return consent.passGate(ctx) })
+	passGate := sync.OnceValue(func() error { return agreed.passGate(ctx) })
 	resource := c.Metadata.Resource(versions.Resource(crd, versions.Readable(crd)))
 	err = objects.Each(ctx, objects.AllMeta(ctx, c, crd), kube.Concurrency, func(ctx context.Context, object *objects.Meta) error {
 		if object.DeletionTimestamp != nil {
@@ -151,8 +152,8 @@ func Sweep(ctx context.Context, c *kube.Client, name string, uid types.UID, cons
 		name := crd.Spec.Names.Kind + " " + objects.Name(object)
 		options := metav1.NewPreconditionDeleteOptions(string(object.UID))
 		var saved, current bool
-		if consent.Saved != nil {
-			saved, current = consent.Saved.Has(object)
+		if agreed.Saved != nil {
+			saved, current = agreed.Saved.Has(object)
 		}
 		switch {
 		case current:
@@ -160,7 +161,7 @@ func Sweep(ctx context.Context, c *kube.Client, name string, uid types.UID, cons
 		case saved:
 			// The next sweep saves it again.
 			return nil
-		case !consent.Waived:
+		case !agreed.Waived:
 			return fmt.Errorf("%s was created after the deletion was planned, so it and CRD %s were kept\nStop whatever creates these objects and run again.", name, crd.Name)
 		}
 		if err := passGate(); err != nil {
@@ -181,8 +182,8 @@ func Sweep(ctx context.Context, c *kube.Client, name string, uid types.UID, cons
 // Seal follows a Sweep that has left no object. It makes the CRD refuse new ones,
 // and sweeps again, so that none can slip in before the CRD is deleted. If the
 // CRD is not deleted after all, call fence.Lift.
-func Seal(ctx context.Context, c *kube.Client, name string, uid types.UID, consent Consent) (Remaining, error) {
-	if consent.Waived {
+func Seal(ctx context.Context, c *kube.Client, name string, uid types.UID, agreed Consent) (Remaining, error) {
+	if agreed.Waived {
 		return Remaining{}, nil
 	}
 	err := kube.RetryOnConflict(ctx, func() error {
@@ -195,7 +196,7 @@ func Seal(ctx context.Context, c *kube.Client, name string, uid types.UID, conse
 	if err != nil && !apierrors.IsNotFound(err) {
 		return Remaining{}, err
 	}
-	return Sweep(ctx, c, name, uid, consent)
+	return Sweep(ctx, c, name, uid, agreed)
 }
 
 func remaining(ctx context.Context, c *kube.Client, crd *versions.CRD) (Remaining, error) {
@@ -305,7 +306,9 @@ func deleteSealed(ctx context.Context, c *kube.Client, waiting func(*versions.CR
 }
 
 func deleteEmpty(ctx context.Context, c *kube.Client, crd *versions.CRD) error {
-	err := c.CRDs.Delete(ctx, crd.Name, *metav1.NewPreconditionDeleteOptions(string(crd.UID)))
+	err := consent.VouchDeletion(ctx, c, &metav1.ObjectMeta{Name: crd.Name, UID: crd.UID}, CRDHasObjects, func(string) error {
+		return c.CRDs.Delete(ctx, crd.Name, *metav1.NewPreconditionDeleteOptions(string(crd.UID)))
+	})
 	for live := crd; err == nil && live.UID == crd.UID; {
 		finalizers := live.Finalizers
 		if live, err = c.CRDs.Get(ctx, crd.Name, metav1.GetOptions{}); err == nil {

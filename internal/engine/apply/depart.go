@@ -45,7 +45,7 @@ func (r *Run) depart(ctx context.Context, t *task, d *plan.Departure, only func(
 					return err
 				}
 			}
-			t.deleted, lingers = live, len(live.GetFinalizers()) > 0 || d.IsCRD() || d.Kind == "Pod" || d.Orphans
+			t.deleted, lingers = live, len(live.GetFinalizers()) > 0 || d.IsCRD() || d.IsNamespace() || d.Kind == "Pod" || d.Orphans
 			err = r.delete(ctx, t, d, live)
 		}
 		if err == nil {

@@ -12,6 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
+	"github.com/davit-k8s/davit/internal/crd/consent"
+	"github.com/davit-k8s/davit/internal/crd/removal"
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/observe"
 	"github.com/davit-k8s/davit/internal/engine/plan"
@@ -139,8 +141,14 @@ func (r *Run) delete(ctx context.Context, t *task, d *plan.Departure, live *unst
 	if d.Orphans {
 		policy = metav1.DeletePropagationOrphan
 	}
-	return client.IgnoreNotFound(r.writerOf(d.Ref).In(d.Resource, d.Namespace).Delete(ctx, d.Name, metav1.DeleteOptions{
-		Preconditions:     &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())},
-		PropagationPolicy: &policy,
-	}))
+	remove := func(resourceVersion string) error {
+		return r.writerOf(d.Ref).In(d.Resource, d.Namespace).Delete(ctx, d.Name, metav1.DeleteOptions{
+			Preconditions:     &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: &resourceVersion},
+			PropagationPolicy: &policy,
+		})
+	}
+	if d.IsCRD() {
+		return client.IgnoreNotFound(consent.VouchDeletion(ctx, r.Client, live, removal.CRDHasObjects, remove))
+	}
+	return client.IgnoreNotFound(remove(live.GetResourceVersion()))
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/internal/crd/consent"
 	"github.com/davit-k8s/davit/internal/engine/certs"
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/fields"
@@ -143,11 +144,33 @@ func (r *Run) write(ctx context.Context, t *task, c *plan.Claim, w plan.Write, l
 	if w.Carried != nil || w.Patch {
 		w.Manifest.SetResourceVersion(r.known(c.Ref).GetResourceVersion())
 	}
-	applied, err := r.writerOf(c.Ref).Apply(ctx, c.Resource, w.Manifest, metav1.PatchOptions{FieldManager: c.By.FieldManager})
-	if err == nil {
-		r.learn(c.Ref, applied)
+	if live != nil && w.Patch {
+		live = r.known(c.Ref)
 	}
-	return err
+	return r.update(ctx, c.Ref, live, c.By.FieldManager, func(resourceVersion string) (*unstructured.Unstructured, error) {
+		if resourceVersion != "" {
+			w.Manifest.SetResourceVersion(resourceVersion)
+		}
+		return r.writerOf(c.Ref).Apply(ctx, c.Resource, w.Manifest, metav1.PatchOptions{FieldManager: c.By.FieldManager})
+	})
+}
+
+// update makes a write that has passed the gate, which the guard therefore need not judge. For a CRD,
+// write is given the resourceVersion to require, since telling the guard changes it.
+func (r *Run) update(ctx context.Context, ref release.Ref, live *unstructured.Unstructured, manager string,
+	write func(resourceVersion string) (*unstructured.Unstructured, error),
+) error {
+	learning := func(resourceVersion string) error {
+		written, err := write(resourceVersion)
+		if err == nil {
+			r.learn(ref, written)
+		}
+		return err
+	}
+	if live == nil || !ref.IsCRD() {
+		return learning("")
+	}
+	return consent.Vouch(ctx, r.Client, live, manager, learning)
 }
 
 func (r *Run) gateUpdate(ctx context.Context, t *task, c *plan.Claim, w plan.Write, live *unstructured.Unstructured) error {
@@ -186,12 +209,16 @@ func (r *Run) patchTo(ctx context.Context, place plan.Place, live, edited *unstr
 }
 
 func (r *Run) patchAs(ctx context.Context, manager string, place plan.Place, live, edited *unstructured.Unstructured) error {
-	patched, err := r.writerOf(place.Ref).Patch(ctx, place.Resource, live, edited, metav1.PatchOptions{FieldManager: manager})
+	err := r.update(ctx, place.Ref, live, manager, func(resourceVersion string) (*unstructured.Unstructured, error) {
+		from := live
+		if resourceVersion != "" && resourceVersion != live.GetResourceVersion() {
+			from = live.DeepCopy()
+			from.SetResourceVersion(resourceVersion)
+		}
+		return r.writerOf(place.Ref).Patch(ctx, place.Resource, from, edited, metav1.PatchOptions{FieldManager: manager})
+	})
 	if apierrors.IsNotFound(err) {
 		return apierrors.NewConflict(place.Resource.GroupResource(), place.Name, err)
-	}
-	if err == nil {
-		r.learn(place.Ref, patched)
 	}
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"net"
 	"time"
 )
 
@@ -70,12 +71,19 @@ func issue(dnsNames []string, previousCA []byte, now time.Time, lifetime time.Du
 	if err != nil {
 		return pair{}, err
 	}
-	certDER, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
+	leaf := &x509.Certificate{
 		Subject:   pkix.Name{Organization: []string{"davit"}},
-		DNSNames:  dnsNames,
 		NotBefore: ca.NotBefore, NotAfter: ca.NotAfter,
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-	}, ca, &key.PublicKey, caKey)
+	}
+	for _, name := range dnsNames {
+		if address := net.ParseIP(name); address != nil {
+			leaf.IPAddresses = append(leaf.IPAddresses, address)
+		} else {
+			leaf.DNSNames = append(leaf.DNSNames, name)
+		}
+	}
+	certDER, err := x509.CreateCertificate(rand.Reader, leaf, ca, &key.PublicKey, caKey)
 	if err != nil {
 		return pair{}, err
 	}

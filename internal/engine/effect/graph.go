@@ -65,6 +65,12 @@ func (o Object) isRemade() bool {
 	return o.Terminating || o.isScratch() || o.IsBuiltIn() && !o.written && !bare && slices.Contains(remade, o.Kind)
 }
 
+// IsDisposable is true of what a controller has made for an owner, and of what Kubernetes puts in every namespace.
+func (o Object) IsDisposable() bool {
+	everywhere := o.IsCore("ServiceAccount") && o.Name == "default" || o.IsCore("ConfigMap") && o.Name == "kube-root-ca.crt"
+	return everywhere || o.isRemade() && (len(o.Owners) > 0 || o.IsCore("Endpoints")) || o.Group == "metrics.k8s.io"
+}
+
 func (o Object) definedBy(crd release.Ref) bool {
 	return crd.IsCRD() && o.Resource.GroupResource().String() == crd.Name
 }

@@ -97,7 +97,7 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 		for _, place := range Locate(d.state.Cluster, entry.Ref) {
 			l := &leaver{component: entry.Component, live: d.state.Live[entry.Ref], Departure: &Departure{
 				Place: place, By: d.by, Keep: (entry.Keep || d.outlivesUninstall(entry)) && !d.plan.Options.DeleteKept,
-				Named:      entry.IsCRD() && d.plan.Options.DeleteCRDs,
+				Named:      entry.IsCRD() && d.plan.Options.DeleteCRDs || slices.Contains(d.plan.Options.Named, entry.Ref),
 				Unmarked:   slices.Contains(leftovers, entry.Ref),
 				SavesEdits: d.by.Origin.Format == release.FormatBundle && d.plan.Operation != record.Uninstall || d.plan.Options.Undoes != nil,
 			}}

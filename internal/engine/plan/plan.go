@@ -31,6 +31,8 @@ type Options struct {
 	NoHooks bool
 	// DeleteCRDs makes an uninstall delete its CRDs.
 	DeleteCRDs bool
+	// Named is the objects that go when they leave the install, although they would count as data.
+	Named []release.Ref
 	// Preceding is the installs that the same run removes first. What they share counts as this one's alone.
 	Preceding []release.ID
 	// RollbackTo is the revision that a rollback restores, and zero for anything else.

@@ -33,9 +33,9 @@ func (d *Draft) suspectSource() {
 }
 
 // unrelatedPast returns the objects that leave, if the new render has nothing in common with the last.
-// A bundle and Istio are known by their package.
+// A bundle, Istio and the guard are known by their package.
 func (d *Draft) unrelatedPast() []string {
-	if format := d.by.Origin.Format; format == release.FormatBundle || format == release.FormatIstio || d.plan.Findings.Has(NameTaken) {
+	if slices.Contains([]release.Format{release.FormatBundle, release.FormatIstio, release.FormatGuard}, d.by.Origin.Format) || d.plan.Findings.Has(NameTaken) {
 		return nil
 	}
 	for _, entry := range record.Merge(d.state.Record.Inventory, d.state.Found) {

@@ -24,6 +24,7 @@ import (
 	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/server/catalogs"
 	"github.com/davit-k8s/davit/internal/server/olmv0/catalogsource"
+	"github.com/davit-k8s/davit/internal/server/serving"
 )
 
 // Options is what a server needs.
@@ -41,10 +42,10 @@ func Run(ctx context.Context, o Options) error {
 	defer o.Store.Close()
 	defer func() { _ = o.Listener.Close() }()
 	group, ctx := errgroup.WithContext(ctx)
-	cert, packages := &certificate{client: o.Client, namespace: o.Namespace}, newIndex(o.Store, o.Namespace)
+	cert, packages := newCertificate(o.Client, o.Namespace), newIndex(o.Store, o.Namespace)
 	certified, listed := make(chan struct{}), make(chan struct{})
 	group.Go(func() error {
-		cert.keep(ctx, func() { close(certified) })
+		cert.Keep(ctx, func() { close(certified) })
 		return nil
 	})
 	group.Go(func() error { return catalogsource.Follow(ctx, o.Client, o.Store, func() { close(listed) }) })
@@ -65,7 +66,7 @@ func Run(ctx context.Context, o Options) error {
 	return group.Wait()
 }
 
-func newServer(ctx context.Context, o Options, cert *certificate, packages *index) (*server.GenericAPIServer, error) {
+func newServer(ctx context.Context, o Options, cert *serving.Certificate, packages *index) (*server.GenericAPIServer, error) {
 	scheme, version := runtime.NewScheme(), schema.GroupVersion{Group: olm.PackagesGroup, Version: olm.PackagesVersion}
 	// There is one version, so the internal one is the same types.
 	for _, name := range []string{olm.PackagesVersion, runtime.APIVersionInternal} {

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/server"
 	"github.com/davit-k8s/davit/internal/server/catalogs"
 	"github.com/davit-k8s/davit/internal/server/controller"
@@ -23,6 +24,12 @@ func (a *app) startOLM(ctx context.Context, config *rest.Config) (stop func() er
 		Controller: controller.Options{Logger: logger, Mirrors: a.mirrors()}, Version: buildVersion().Version,
 		NewStore: func() *catalogs.Store { return a.catalogStore(logger) },
 	}.Start(ctx, config)
+}
+
+// startGuard runs the guard in this process until stop is called.
+func (a *app) startGuard(ctx context.Context, config *rest.Config) (stop func() error, err error) {
+	logTo(a.streams.Err, slog.LevelError)
+	return server.StartGuard(ctx, config, guard.Options{Mode: guard.Enforce, Version: buildVersion().Version})
 }
 
 // gate drops what is written before it is open.

@@ -1,0 +1,171 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/davit-k8s/davit/internal/crd/consent"
+	"github.com/davit-k8s/davit/internal/engine"
+	"github.com/davit-k8s/davit/internal/engine/plan"
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/guard"
+	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
+	"github.com/davit-k8s/davit/internal/sandbox"
+)
+
+// guardTimeout is how long the API server is given to begin consulting a guard that is ready.
+const guardTimeout = time.Minute
+
+// GuardRequest describes the guard.
+type GuardRequest struct {
+	guard.Options
+	ImageBuild
+}
+
+// Check returns a RequestError for a mistake in the request.
+func (r GuardRequest) Check() error {
+	if err := r.Options.Check(); err != nil {
+		return RequestError{err}
+	}
+	return r.ImageBuild.Check()
+}
+
+// RenderGuard returns the objects that PlanGuardInstall would apply.
+func (c *Client) RenderGuard(r GuardRequest) (*Manifests, error) {
+	rel, err := guard.Release(r.Options)
+	if err != nil {
+		return nil, err
+	}
+	return &Manifests{Objects: objectsOf(c.config.Pull.Mirrors().Release(rel), false)}, nil
+}
+
+// PlanGuardInstall plans to install, upgrade or change the guard. The run ends once the API server consults it.
+func (c *Cluster) PlanGuardInstall(ctx context.Context, r GuardRequest, o Options) (*Plan, error) {
+	return c.start(ctx, func(ctx context.Context) (*Plan, error) {
+		if runsPods := r.URL == "" && !r.PolicyOnly; runsPods && !o.DryRun && sandbox.Is(ctx, c.kube.Metadata) {
+			return nil, remedy.Add(errors.New("a sandbox runs no container, so the guard's pods would never answer"),
+				"Start a sandbox that has a guard: %s", remedy.Davit("sandbox", "up", remedy.Guard))
+		}
+		image, err := c.buildImage(ctx, r.ImageBuild, ownImage{reference: r.Image, version: r.Version})
+		if err != nil {
+			return nil, err
+		}
+		options := r.Options
+		options.Image, options.Version, options.Architecture = image.reference, image.version, image.architecture
+		rel, err := guard.Release(options)
+		if err != nil {
+			return nil, err
+		}
+		p, err := c.planGuardChange(ctx, o.request(nil), o, func(request engine.Request) (*engine.Change, error) { return c.engine.Plan(ctx, request, rel) })
+		if err != nil {
+			return nil, err
+		}
+		p.before(image.push)
+		p.after(func(ctx context.Context, result *Result) error {
+			switch {
+			case r.URL != "":
+				result.Notes = append(result.Notes, "The API server expects the guard at "+r.URL+".")
+			case !o.NoWait:
+				return guard.Await(ctx, c.kube, guardTimeout)
+			}
+			return nil
+		})
+		return p, nil
+	})
+}
+
+// PlanGuardUninstall plans to remove the guard, and the consents that are on CRDs.
+func (c *Cluster) PlanGuardUninstall(ctx context.Context, o Options) (*Plan, error) {
+	return c.start(ctx, func(ctx context.Context) (*Plan, error) { return c.planGuardRemoval(ctx, o.request(nil), o) })
+}
+
+func (c *Cluster) planGuardRemoval(ctx context.Context, request engine.Request, o Options) (*Plan, error) {
+	p, err := c.planGuardChange(ctx, request, o, func(request engine.Request) (*engine.Change, error) {
+		return c.engine.PlanUninstall(ctx, request, guard.ID())
+	})
+	if errors.Is(err, engine.ErrNotInstalled) {
+		if _, err := guard.Inspect(ctx, c.kube); err != nil {
+			return nil, err
+		}
+		return nil, remedy.Add(errors.New("the guard was not installed by davit"), "Delete its manifests with the tool that applied them.")
+	}
+	if err != nil {
+		return nil, err
+	}
+	// This comes first, since a run that is killed after the record has gone has nothing to go on from.
+	p.before(func(ctx context.Context) error { return consent.WithdrawAll(ctx, c.kube) })
+	return p, nil
+}
+
+// planGuardChange lets the certificate go with the guard's server, and its namespace unless anything else is in that.
+func (c *Cluster) planGuardChange(ctx context.Context, request engine.Request, o Options, planner func(engine.Request) (*engine.Change, error)) (*Plan, error) {
+	namespace := release.NamespaceRef(guard.Name)
+	others, err := c.engine.OthersIn(ctx, guard.ID())
+	if err != nil {
+		return nil, err
+	}
+	if request.Named = []release.Ref{guard.Secret()}; len(others) == 0 {
+		request.Named = append(request.Named, namespace)
+	}
+	change, err := planner(request)
+	if err != nil {
+		return nil, err
+	}
+	p := c.planOf(change, o)
+	if slices.ContainsFunc(p.Changes, func(row Change) bool { return row.Ref == namespace && row.Action == plan.Delete }) {
+		p.before(func(ctx context.Context) error {
+			others, err := c.engine.OthersIn(ctx, guard.ID())
+			if len(others) > 0 {
+				return fmt.Errorf("%s has been given %s since the plan was made: %w", namespace, prose.Some(others, 3), engine.ErrStale)
+			}
+			return err
+		})
+	}
+	return p, nil
+}
+
+// GuardStatus is how the guard stands.
+type GuardStatus struct {
+	*guard.State
+	// Healthy means that it is known to answer, and that it refuses harm.
+	Healthy  bool              `json:"healthy"`
+	Consents []consent.Consent `json:"consents"`
+	// Install is nil if another tool applied the guard.
+	Install  *InstallStatus `json:"install,omitempty"`
+	Findings finding.List   `json:"findings"`
+}
+
+// GuardStatus writes nothing.
+func (c *Cluster) GuardStatus(ctx context.Context) (*GuardStatus, error) {
+	state, err := guard.Inspect(ctx, c.kube)
+	if err != nil {
+		return nil, err
+	}
+	s := &GuardStatus{State: state, Consents: []consent.Consent{}, Findings: orEmpty(state.Findings())}
+	s.Healthy = len(s.Findings) == 0 && ptr.Deref(state.Answers, false)
+	marked, err := consent.List(ctx, c.kube)
+	if err != nil {
+		return nil, err
+	}
+	for _, crd := range marked {
+		if crd.Consent != nil {
+			s.Consents = append(s.Consents, *crd.Consent)
+		}
+	}
+	switch found, err := c.engine.Status(ctx, guard.ID()); {
+	case err == nil:
+		s.Install = statusOf(found)
+		s.Install.conclude()
+		s.Healthy = s.Healthy && s.Install.Healthy
+	case !errors.Is(err, engine.ErrNotInstalled):
+		return nil, err
+	}
+	return s, nil
+}

@@ -1,0 +1,101 @@
+package guardserver
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/davit-k8s/davit/internal/crd/check"
+	"github.com/davit-k8s/davit/internal/crd/consent"
+	"github.com/davit-k8s/davit/internal/crd/migrate"
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/guard"
+)
+
+// mostShown bounds the findings in a refusal, and the warnings.
+const mostShown = 5
+
+// outcome is what became of a request. It is a label of the metrics.
+type outcome string
+
+const (
+	allowed   outcome = "allowed"
+	consented outcome = "consented"
+	warned    outcome = "warned"
+	refused   outcome = "refused"
+)
+
+// verdict is the answer to one request.
+type verdict struct {
+	outcome outcome
+	// harms is the blocking findings that decided the outcome.
+	harms    finding.List
+	message  string
+	warnings []string
+}
+
+// refusals returns the findings that block and have no consent.
+func refusals(found finding.List, given consent.Consent) finding.List {
+	return slices.DeleteFunc(found.Blocking(), func(f finding.Finding) bool {
+		return slices.Contains(given.Codes, f.Code) && slices.Contains(guard.Codes(), f.Code)
+	})
+}
+
+func decide(crd string, found finding.List, given consent.Consent, mode guard.Mode) verdict {
+	v := verdict{outcome: allowed, harms: refusals(found, given)}
+	notes := slices.DeleteFunc(slices.Clone(found), finding.Finding.Blocks)
+	switch {
+	case len(v.harms) > 0 && mode == guard.Enforce:
+		v.outcome, v.message = refused, strings.Join(lines(crd, "", v.harms), "\n")+wayForward(crd, found.Blocking(), v.harms)
+		return v
+	case len(v.harms) > 0:
+		v.outcome, v.warnings = warned, lines(crd, "would be refused: ", v.harms)
+	case len(notes) < len(found):
+		v.outcome, v.harms = consented, found.Blocking()
+		v.warnings = lines(crd, "allowed by consent: ", v.harms)
+	}
+	v.warnings = append(v.warnings, lines(crd, "", notes)...)
+	return v
+}
+
+// lines words findings without their CRD's kind, and with no value that is stored.
+func lines(crd, lead string, found finding.List) []string {
+	var all []string
+	for i, f := range found[:min(len(found), mostShown)] {
+		// These two quote the server, which may quote an object.
+		if f.Code == check.ObjectsUnreadable || f.Code == migrate.DefaultFlips {
+			f.Cause = cmp.Or(f.Discreet, f.Cause)
+		}
+		if lead != "" || i+1 < min(len(found), mostShown) && found[i+1].Fix == f.Fix {
+			f.Fix = ""
+		}
+		if f.Object = ""; lead != "" || !f.Blocks() {
+			// A warning does not say which object it is about.
+			f.Object = crd
+		}
+		all = append(all, lead+f.String())
+	}
+	if more := len(found) - mostShown; more > 0 {
+		all = append(all, fmt.Sprintf("%sand %d more on %s", lead, more, crd))
+	}
+	return all
+}
+
+// wayForward names every code that blocks, since a new consent replaces the last.
+func wayForward(crd string, blocking, unconsented finding.List) string {
+	if slices.ContainsFunc(unconsented, func(f finding.Finding) bool { return !slices.Contains(guard.Codes(), f.Code) }) {
+		return ""
+	}
+	codes := slices.DeleteFunc(guard.Codes(), func(code finding.Code) bool { return !blocking.Has(code) })
+	return "\nTo go ahead all the same, within an hour: " + guard.Allowing(crd, codes...).String()
+}
+
+func (v verdict) response() admission.Response {
+	if v.outcome == refused {
+		return admission.Denied(v.message)
+	}
+	return admission.Allowed("").WithWarnings(v.warnings...)
+}
