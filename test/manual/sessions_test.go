@@ -129,13 +129,18 @@ func TestSessionsRun(t *testing.T) {
 	eachSession(t, "console tested", func(t *testing.T) reader { return newReader(t, testcluster.Get(t).Kubeconfig) })
 }
 
-func TestSessionsRunInASandboxWithOLM(t *testing.T) {
+func TestSessionsRunInASandboxWithOLM(t *testing.T) { runInSandboxes(t, "olm") }
+
+func TestSessionsRunInASandboxWithTheGuard(t *testing.T) { runInSandboxes(t, "guard") }
+
+// runInSandboxes gives each page a sandbox that is started with a flag.
+func runInSandboxes(t *testing.T, flag string) {
 	if _, err := exec.LookPath("kubectl"); err != nil || os.Getenv("DAVIT_TEST_ALL") == "" {
 		t.Skip("starts a sandbox for each page: set DAVIT_TEST_ALL=1, with kubectl on PATH")
 	}
 	programs, err := sandbox.UserHome().Locate(t.Context(), os.Stderr)
 	check(t, err)
-	eachSession(t, "console tested olm", func(t *testing.T) reader {
+	eachSession(t, "console tested "+flag, func(t *testing.T) reader {
 		r := newReader(t, "")
 		r.env = append(r.env, "KUBEBUILDER_ASSETS="+filepath.Dir(programs.APIServer))
 		t.Cleanup(func() {
@@ -143,7 +148,7 @@ func TestSessionsRunInASandboxWithOLM(t *testing.T) {
 			down.Env = r.env
 			check(t, down.Run())
 		})
-		r.env = append(r.env, "KUBECONFIG="+r.run(t, `davit sandbox up --olm >/dev/null 2>&1 && eval "$(davit sandbox env)" && printf %s "$KUBECONFIG"`, 0))
+		r.env = append(r.env, "KUBECONFIG="+r.run(t, `davit sandbox up --`+flag+` >/dev/null 2>&1 && eval "$(davit sandbox env)" && printf %s "$KUBECONFIG"`, 0))
 		return r
 	})
 }

@@ -1,0 +1,127 @@
+package guard_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/davit-k8s/davit/internal/crd/crdtest"
+	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/guard"
+	"github.com/davit-k8s/davit/internal/testkit"
+)
+
+func TestWhatIsRefused(t *testing.T) {
+	c := newCluster(t)
+	c.startGuard(c.Config, guard.Options{Mode: guard.Enforce, Exempt: []string{"exempt.example.com"}})
+
+	c.run("an update that harms an object, whoever asks", func(c *cluster) {
+		w := c.newWidgets("update", "corner")
+		c.refused(w.change(noBanner), "ValueDropped: Widget default/corner would lose .spec.banner", "davit guard allow "+w.crd.Name+" --allow ValueDropped --backup FILE")
+		c.refused(w.change(noBanner, metav1.DryRunAll), "ValueDropped")
+		c.refused(w.apply(w.with(crdtest.Version("v1*", noBanner)), metav1.PatchOptions{FieldManager: "davit"}), "ValueDropped")
+		c.refused(w.change(smallerSize), "ObjectInvalid: Widget default/corner", ".spec.size")
+		c.refused(w.apply(w.with(crdtest.Version("v1-", withBanner), crdtest.Version("v2*", noBanner)), metav1.PatchOptions{}), "ValueDropped")
+		for _, rule := range []string{"{rule: self == 'x', messageExpression: self}", "{rule: 'duration(self) > duration(\"1s\")'}", "{rule: 'int(self) > 0'}"} {
+			c.refused(w.change("properties: {size: {type: integer}, banner: {type: string, x-kubernetes-validations: ["+rule+"]}}"), "ObjectInvalid")
+		}
+		c.refused(w.change("properties: {size: {type: integer}, banner: {type: string, format: uuid}}"), "ObjectInvalid")
+		w.keepsBanner("corner")
+
+		w.store("corner", "{size: 2}")
+		c.must(w.change(noBanner))
+		c.says(w.warnings, "FieldRemoved: "+w.crd.Name+": no stored object is harmed")
+	})
+
+	c.run("a deletion", func(c *cluster) {
+		w := c.newWidgets("deletion", "a", "b", "c", "d")
+		c.refused(w.remove(), "CRDHasObjects: every Widget would be deleted with it: default/a, default/b, default/c and 1 more")
+		c.refused(w.remove(metav1.DryRunAll), "CRDHasObjects")
+		c.refused(c.client.CRDs.DeleteCollection(c.t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{FieldSelector: "metadata.name=" + w.crd.Name}), "CRDHasObjects")
+		w.keepsBanner("a")
+
+		// Objects that only await a finalizer are no reason to keep their CRD.
+		_, err := w.objects().Patch(c.t.Context(), "a", types.MergePatchType, []byte(`{"metadata": {"finalizers": ["example.com/slow"]}}`), metav1.PatchOptions{})
+		c.must(err)
+		c.must(w.objects().DeleteCollection(c.t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+		c.must(w.remove())
+	})
+
+	c.run("the garbage collector", func(c *cluster) {
+		c.NeedControllers(c.t)
+		w := c.newWidgets("owned", "corner")
+		owner, err := c.Client.CoreV1().Namespaces().Create(c.t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "owner"}}, metav1.CreateOptions{})
+		c.must(err)
+		w.patch(`{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Namespace", "name": "owner", "uid": "` + string(owner.UID) + `"}]}}`)
+		c.must(c.Client.CoreV1().Namespaces().Delete(c.t.Context(), owner.Name, metav1.DeleteOptions{}))
+		if message := w.awaitEvent("ChangeRefused"); !strings.Contains(message, "CRDHasObjects") || strings.Contains(message, "corner") {
+			c.t.Errorf("the event says %q", message)
+		}
+		w.keepsBanner("corner")
+	})
+
+	c.run("objects that cannot be read", func(c *cluster) {
+		w := c.newWidgets("unread", "corner")
+		converting := crdtest.WithWebhook(w.with(crdtest.Version("v1", withBanner), crdtest.Version("v2*", noBanner)), "https://127.0.0.1:1/convert", nil)
+		c.must(w.apply(converting, metav1.PatchOptions{}))
+		w.awaitUnreadable("v2")
+		c.refused(w.remove(), "CRDHasObjects", "cannot be listed")
+		c.refused(w.apply(w.with(crdtest.Version("v1", withBanner), crdtest.Version("v2*", noBanner)), metav1.PatchOptions{}), "ObjectsUnreadable")
+	})
+
+	c.run("trimming storedVersions is only warned of", func(c *cluster) {
+		w := c.newWidgets("trimmed", "corner")
+		c.must(w.apply(w.with(crdtest.Version("v1", withBanner), crdtest.Version("v2*", withBanner)), metav1.PatchOptions{}))
+		const trim, untrim = `{"status": {"storedVersions": ["v2"]}}`, `{"status": {"storedVersions": ["v1", "v2"]}}`
+		w.patch(trim, "status")
+		c.says(w.warnings, "MigrationUnseen", "Widget default/corner may still be stored in v1")
+		w.patch(untrim, "status")
+		w.store("corner", "{size: 3}")
+		if w.patch(trim, "status"); w.warnings != "" {
+			c.t.Errorf("after every object was written again: %s", w.warnings)
+		}
+	})
+
+	c.run("an exempt group", func(c *cluster) {
+		w := c.newWidgets("exempt", "corner")
+		c.must(w.change(noBanner))
+		c.must(w.remove())
+	})
+}
+
+func (w *widgets) awaitUnreadable(version string) {
+	w.t.Helper()
+	testkit.Eventually(w.t, func() error {
+		_, err := w.client.In(versions.Resource(w.crd, version), metav1.NamespaceDefault).Get(w.t.Context(), "corner", metav1.GetOptions{})
+		if err == nil || !strings.Contains(err.Error(), "conversion webhook") {
+			return fmt.Errorf("a read gives: %w", err)
+		}
+		return nil
+	})
+}
+
+func TestWarnModeRefusesNothing(t *testing.T) {
+	c := newCluster(t)
+	stop := c.startGuard(c.Config, guard.Options{Mode: guard.Warn})
+	w := c.newWidgets("warned", "corner")
+	c.must(w.change(smallerSize))
+	c.says(w.warnings, "would be refused: ObjectInvalid")
+	c.says(w.awaitEvent("ChangeWouldBeRefused"), "UPDATE by admin: ObjectInvalid")
+	c.must(w.remove(metav1.DryRunAll))
+	c.says(w.warnings, "would be refused: CRDHasObjects")
+	c.says(c.davit(3, "doctor"), "GuardOnlyWarns", "--mode enforce")
+	c.says(c.davit(0, "guard", "status", "-o", "json"), `"healthy": false`, `"mode": "warn"`, `"answers": true`)
+
+	stop()
+	c.must(w.change(noBanner))
+
+	c.enforce()
+	c.refused(w.remove(), "CRDHasObjects")
+	if report := c.davit(0, "doctor"); strings.Contains(report, "Guard") {
+		t.Errorf("doctor says: %s", report)
+	}
+}
