@@ -103,8 +103,8 @@ func printGroup(w *term.Writer, group finding.List) {
 	var fixes []string
 	for _, f := range shown {
 		w.Paragraph("  ", strings.TrimPrefix(words(f.Object, placeIn(f))+": "+f.Cause, ": "))
-		if f.Fix != "" && !f.Waived && !slices.Contains(fixes, f.Fix) {
-			fixes = append(fixes, f.Fix)
+		if fix := fixForAll(f); fix != "" && !f.Waived && !slices.Contains(fixes, fix) {
+			fixes = append(fixes, fix)
 		}
 	}
 	if more := len(group) - len(shown); more > 0 {
@@ -113,4 +113,15 @@ func printGroup(w *term.Writer, group finding.List) {
 	for _, fix := range fixes {
 		w.Paragraph("  ", "Fix: "+fix)
 	}
+}
+
+// fixForAll widens a waiver of one object to its whole group. A loss of data is still accepted object by object.
+func fixForAll(f finding.Finding) string {
+	fix := f.Fix
+	for _, setting := range f.Remedy.Settings() {
+		if setting.Option == remedy.Allow && !f.LosesData {
+			fix = strings.Replace(fix, setting.Flag(), f.Code.Allow("").Flag(), 1)
+		}
+	}
+	return fix
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/ops"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/testkit"
 )
 
 func TestPlanView(t *testing.T) {
@@ -70,10 +71,15 @@ func TestManyFindingsOfOneCodeAreGrouped(t *testing.T) {
 	for i := range 20 {
 		findings = append(findings, effect.VolumesLost.On(fmt.Sprintf("StatefulSet/a/db%02d", i), "loses a claim").WithFix("Retain it."))
 	}
+	for i := range 30 {
+		object := fmt.Sprintf("ConfigMap/a/c%02d", i)
+		findings = append(findings, plan.ImmutableField.On(object, "differs").WithFix("Add %s.", plan.ImmutableField.Allow(object)).Worded(testkit.Flags()))
+	}
 	var out strings.Builder
 	printGrouped(term.NewWriter(&out), append(findings, plan.SourceSuspect.On("a/b", "is empty")))
 	for text, want := range map[string]int{
 		"blocking NotAdopted, 300 times\n  Service/a/s000: exists\n": 1, ": exists\n": groupShown, "and 292 more": 1, "Fix: Adopt it.": 1,
+		"Fix: Add --allow ImmutableField.\n": 1, "--allow ImmutableField:": 0,
 		// A loss of data is never left out.
 		"loses a claim": 20, "Fix: Retain it.": 1,
 		"blocking SourceSuspect a/b\n  is empty\n": 1,

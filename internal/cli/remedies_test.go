@@ -39,6 +39,7 @@ var notFollowed = map[string]string{
 	"CertificateNotRenewed": "The command brings back the controller's pods, which needs nodes. test/pods runs it.",
 	"NoEquivalent":          "The finding is about a file, and the command prepares a cluster for what is converted from it.",
 	"NotExpressible":        "The command publishes an image, and the user then names that in the file.",
+	"ScopesOverlap":         "The command opens an editor on the object that manages the other install.",
 	"PlatformManaged":       "The cluster stays OpenShift. The command is another way to install operators.",
 	"RewriteDenied":         "Its command comes with a warning about a finished uninstall, which no later run repeats.",
 }

@@ -30,7 +30,7 @@ func (e *Engine) PlanRollback(ctx context.Context, request Request, id release.I
 		revision = r.Previous()
 	}
 	if revision == nil && number == 0 {
-		return nil, remedy.Add(fmt.Errorf("%s has no earlier revision that worked", id), "To remove it: %s", id.Command("uninstall"))
+		return nil, remedy.Add(fmt.Errorf("%s has no earlier revision that worked", id), "To remove it: %s", r.Latest().Info.UninstallCommand())
 	}
 	if revision == nil {
 		return nil, remedy.Add(fmt.Errorf("%s has no revision %d; the last ten are kept", id, number), "See them: %s", id.Command("history"))

@@ -49,6 +49,7 @@ func (c *Cluster) PlanRestore(ctx context.Context, file string, overwrite bool, 
 				work.changes = append(work.changes, change)
 			}
 		}
+		planned.Findings = planned.Findings.Waive(o.Waivers, true)
 		work.run = func(ctx context.Context, _ *backup.Saved) (finding.List, error) {
 			return backup.Restore(ctx, c.kube, planned, func(done, total int) { c.working("restoring objects", done, total) })
 		}

@@ -106,3 +106,10 @@ func nilIfEmpty(m map[string]string) map[string]string {
 	}
 	return m
 }
+
+// MadeByOLM reports whether an object has the labels or the owner that upstream OLM gives its own.
+func MadeByOLM(object metav1.Object) bool {
+	labels := object.GetLabels()
+	return labels["olm.managed"] != "" || labels["olm.owner"] != "" || labels["olm.operatorframework.io/owner-name"] != "" ||
+		slices.ContainsFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.Kind == "ClusterServiceVersion" })
+}

@@ -36,9 +36,10 @@ func commandLine() frontEnd {
 		ask: func(u *user, version string, waivers []string) {
 			var out bytes.Buffer
 			line := verb + " $NS-app -n $NS --catalog $REGISTRY/main:latest -y -o json --version " + version
-			verb = "upgrade"
 			args := slices.Concat(strings.Fields(u.expand(line)), waivers, []string{"--kubeconfig", testcluster.Get(u.t).Kubeconfig})
-			cli.Run(u.t.Context(), args, cli.Streams{Out: &out, Err: io.Discard})
+			if cli.Run(u.t.Context(), args, cli.Streams{Out: &out, Err: io.Discard}) == 0 {
+				verb = "upgrade"
+			}
 			var document struct {
 				Findings finding.List
 				Error    string
@@ -127,6 +128,17 @@ func scenarios() []scenario {
 		{name: "a CRD with no operator meets no dependency", operators: []operator{needsAPI}, codes: []finding.Code{"DependencyMissing"}, before: func(u *user) {
 			u.davit(0, "install "+u.file(db.manifests()[0])+" --name crds --only-crds -n $NS -y")
 		}},
+		{
+			name: "someone else's Deployment has the operator's name", operators: line("1.0.0"),
+			codes: []finding.Code{"NotAdopted"}, images: "theirs", before: func(u *user) {
+				u.apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: app, namespace: $NS}, spec: {selector: {matchLabels: {x: theirs}},
+				  template: {metadata: {labels: {x: theirs}}, spec: {containers: [{name: main, image: theirs}]}}}}`)
+			},
+		},
+		{
+			name: "the cluster is too old", operators: []operator{{name: "app", version: "1.0.0", spec: "minKubeVersion: 1.99.0,"}},
+			codes: []finding.Code{"BundleNeedsNewerKubernetes"}, waivable: true, images: "app:1.0.0",
+		},
 		{name: "a harmless upgrade", operators: changing("size: {type: string}, more: {type: string}"), stored: appResource, images: "app:2.0.0"},
 		{name: "an upgrade drops a value", operators: changing("other: {type: string}"), stored: appResource, codes: []finding.Code{"ValueDropped"}, images: "app:1.0.0"},
 		{

@@ -257,8 +257,8 @@ func (cp *CRDPlan) misfits() finding.List {
 		found = migrate.Terminating(cp.target)
 	}
 	for _, f := range cp.judge.Findings().Blocking() {
-		if f.Code == check.ValueDropped || f.Code == check.ObjectInvalid {
-			f = f.WithFix("Put back the CRD that the backup was made under.").Or("Or restore what fits with %s.", f.Code.Allow(cp.Name))
+		if f = f.WithFix("Put back the CRD that the backup was made under."); f.Code == check.ValueDropped || f.Code == check.ObjectInvalid {
+			f = f.Or("Or restore what fits with %s.", f.Code.Allow(cp.Name))
 		}
 		found = append(found, f)
 	}

@@ -51,6 +51,14 @@ func TestTheServerRefusesAnUpdate(t *testing.T) {
 		verdicts: immutable("Deployment/web"),
 		changes:  []string{"replace Deployment/web"},
 	}, {
+		name:     "someone else's Deployment that a bundle takes over blocks",
+		given:    []event{written("kubectl-create", web)},
+		install:  app(changedWeb).format(release.FormatBundle),
+		options:  adopting,
+		verdicts: immutable("Deployment/web"),
+		changes:  []string{"replace Deployment/web"},
+		findings: []string{"blocking ImmutableField Deployment/web"},
+	}, {
 		name:     "a chart's Deployment blocks",
 		given:    []event{installed(app(web))},
 		install:  app(changedWeb),

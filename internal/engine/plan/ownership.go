@@ -75,13 +75,13 @@ func (c *Claim) adopt(live *unstructured.Unstructured, cause string) terms {
 }
 
 func installedBy(live *unstructured.Unstructured, mark release.Mark) string {
-	labels, annotations := live.GetLabels(), live.GetAnnotations()
+	annotations := live.GetAnnotations()
 	switch {
 	case mark.LeftBy != "":
 		return fmt.Sprintf("left behind by package %s (%s)", mark.Package, mark.LeftBy)
 	case annotations["meta.helm.sh/release-name"] != "":
 		return fmt.Sprintf("installed by Helm release %s/%s", annotations["meta.helm.sh/release-namespace"], annotations["meta.helm.sh/release-name"])
-	case labels["olm.managed"] != "" || labels["olm.operatorframework.io/owner-name"] != "":
+	case release.MadeByOLM(live):
 		return "installed by OLM"
 	default:
 		return "and davit did not install it"

@@ -31,7 +31,8 @@ func (d *Draft) replace(o *object, refusal string) {
 		o.orphans = true
 	case binds && o.IsBuiltIn(), o.disposable:
 	case (o.Group == "batch" && o.Kind == "Job" || o.IsCore("Pod")) && (finished.Ready || finished.Failed):
-	case o.Group == "apps" && o.Kind == "Deployment" && o.format == release.FormatBundle:
+	case o.Group == "apps" && o.Kind == "Deployment" && o.format == release.FormatBundle && (release.MarkOf(o.live).Package != "" || release.MadeByOLM(o.live)):
+		// It is the operator's own, and not one that is only being taken over.
 	default:
 		d.note(ImmutableField.On(o.String(), "%s", refusal).
 			WithFix("Keep the old value.").Or("Or add %s, to delete it and create it again%s.", ImmutableField.Allow(o.String()), costOfReplacing(o.Ref)))

@@ -47,9 +47,13 @@ func (a Allowance) Waivers(values ...string) finding.Waivers {
 	return waivers
 }
 
-// Adding returns the command that waives one more code, and keeps the waivers that are given.
-func (a Allowance) Adding(code finding.Code) remedy.Command {
-	return release.Annotate(a.On, olm.AllowAnnotation, strings.TrimPrefix(fmt.Sprintf("%s,%s@%s", a.Given, code, a.Version), ","))
+// Adding returns the command that waives more codes, and keeps the waivers that are given.
+func (a Allowance) Adding(codes ...finding.Code) remedy.Command {
+	value := a.Given
+	for _, code := range codes {
+		value += fmt.Sprintf(",%s@%s", code, a.Version)
+	}
+	return release.Annotate(a.On, olm.AllowAnnotation, strings.TrimPrefix(value, ","))
 }
 
 // NeedsNoEdge returns a test for the versions that an annotation lets follow the installed one with no upgrade edge.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 
+	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/olm"
@@ -15,12 +16,15 @@ import (
 )
 
 // wording gives remedies to someone who has only the object that an allowance is on. A waiver becomes the command that annotates it.
-func wording(a model.Allowance) remedy.Wording {
+// That also waives the codes which block beside it, since a second such command would undo the first.
+func wording(a model.Allowance, beside ...finding.Code) remedy.Wording {
 	return remedy.Wording{
 		Setting: func(s remedy.Setting) string {
 			switch {
 			case s.Option == remedy.Allow && a.On.Name != "":
-				return a.Adding(finding.Code(s.Value)).String()
+				codes := append(slices.Clone(beside), finding.Code(s.Value))
+				slices.Sort(codes)
+				return a.Adding(slices.Compact(codes)...).String()
 			case s == remedy.Version.Is("") && a.On.Kind == api.KindExtension:
 				return "spec.source.catalog.version"
 			case s == remedy.Version.Is("") && a.On.Kind == v1alpha1.SubscriptionKind:
@@ -43,10 +47,13 @@ func wording(a model.Allowance) remedy.Wording {
 // Advise returns the findings with next steps that can be taken without the command line's options.
 func Advise(a model.Allowance, findings finding.List) finding.List {
 	advised := slices.Clone(findings)
+	var waivable []finding.Code
 	for i, f := range findings {
-		advised[i] = f.WithRemedy(remedyFor(a, f)).Worded(wording(a))
+		if advised[i] = f.WithRemedy(remedyFor(a, f)); advised[i].Remedy.Has(remedy.Allow) {
+			waivable = append(waivable, f.Code)
+		}
 	}
-	return advised
+	return advised.Worded(wording(a, waivable...))
 }
 
 func remedyFor(a model.Allowance, f finding.Finding) remedy.Remedy {
@@ -58,6 +65,10 @@ func remedyFor(a model.Allowance, f finding.Finding) remedy.Remedy {
 		// The finding gives only a count, since what would be lost may be in another tenant's namespace.
 		return kept.And("An administrator can list the owners: %s", remedy.Run("kubectl", "get", "pvc,pv,ns,crd", "-A", "-o",
 			"custom-columns=KIND:.kind,NAMESPACE:.metadata.namespace,NAME:.metadata.name,OWNERS:.metadata.ownerReferences[*].name"))
+	case f.Code == check.ScopeChanged || f.Code == check.KindChanged:
+		// While the operator is installed, the controller would put a deleted CRD back.
+		return remedy.Say("Stay on the installed version. Or uninstall the operator, remove the CRD, and install the operator again. To remove the CRD: %s",
+			remedy.Davit("crd", "delete", crd, remedy.Backup.Is("FILE")))
 	case f.LosesData && ofCRD:
 		return remedy.Say("No annotation allows a loss of data. An administrator can save the objects, and then move or clear the values: %s",
 			remedy.Davit("crd", "backup", crd, remedy.To.Is("FILE")))

@@ -4,6 +4,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/davit-k8s/davit/internal/crd/check"
+	"github.com/davit-k8s/davit/internal/engine/plan"
+
 	"github.com/davit-k8s/davit/internal/engine/apply"
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -33,5 +36,18 @@ func TestAWaitForTheObjectsOfACRDNamesNone(t *testing.T) {
 	wait := apply.Wait{Object: release.CRDRef("as.example.com"), Message: "deleting its objects: 1 left, such as theirs", Discreet: "deleting its objects"}
 	if got := (Progress{Stage: Waiting, Waits: []apply.Wait{wait}}).Message(release.ID{}); !strings.HasSuffix(got, ": deleting its objects") {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestOneCommandWaivesAllThatBlocks(t *testing.T) {
+	a := model.Allowance{Version: "2.0.0", On: release.Ref{Kind: "ClusterExtension", Name: "app"}}
+	var found finding.List
+	for _, code := range []finding.Code{plan.ImmutableField, check.ObjectInvalid} {
+		found = append(found, code.On("", "it differs").WithFix("Add %s.", code.Allow("")))
+	}
+	for _, f := range Advise(a, found) {
+		if !strings.HasSuffix(f.Fix, "allow=ImmutableField@2.0.0,ObjectInvalid@2.0.0") {
+			t.Errorf("got %s", f)
+		}
 	}
 }

@@ -61,9 +61,7 @@ func (rc *reconciler) planAsFound(ctx context.Context, o *model.Operator) (chang
 	}
 	rel.Manager = o.Manager()
 	options := plan.Options{ManagerKind: kindCSV, Owner: ownerFor(o.CSV), Account: o.Scope.Account()}
-	options.Adopt = func(live *unstructured.Unstructured) bool {
-		return options.Account == nil || !isPrivileged([]*release.Release{rel}, release.RefOf(live))
-	}
+	options.Adopt = func(live *unstructured.Unstructured) bool { return mayAdopt(live, options.Account, rel) }
 	change, err = rc.Engine.Plan(ctx, engine.Request{Options: options}, rel)
 	if status := o.CSV.Status; err == nil && status.CertsRotateAt != nil && status.CertsLastUpdated != nil {
 		// Upstream's certificate serves until the time at which upstream would have renewed it.

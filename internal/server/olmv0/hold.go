@@ -4,6 +4,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm"
+	"github.com/davit-k8s/davit/internal/source/bundle"
+
 	operatorsv2 "github.com/operator-framework/api/pkg/operators/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -37,13 +41,38 @@ func (p *installPass) hold(ctx context.Context, c, replacing *csv) (*model.State
 	if err != nil {
 		return nil, err
 	}
+	tooOld, err := p.judgeKubernetes(ctx, c, f)
+	if err != nil {
+		return nil, err
+	}
+	f.anyKubernetes = len(tooOld) > 0 && tooOld[0].Waived
 	requirements := requirementsOf(c, f)
 	draft := p.draft(c)
 	draft.Status.RequirementStatus = model.WithCode(requirements, model.StateOf(draft).Code)
 	trouble := unmet(requirements)
+	if tooOld.Err() != nil {
+		trouble.Code, trouble.Message = tooOld[0].Code, olm.Clip(trouble.Message+"\n"+tooOld[0].String())
+	}
 	// Discovery and the authorizer follow a change a moment after its event.
 	p.lagging = p.lagging || trouble != nil
 	return trouble, nil
+}
+
+// judgeKubernetes gives an unmet minKubeVersion the finding, and the waiver, that it has in the other front ends.
+func (p *installPass) judgeKubernetes(ctx context.Context, c *csv, f facts) (finding.List, error) {
+	if c.Spec.MinKubeVersion == "" {
+		return nil, nil
+	}
+	found := bundle.NeedsNewerKubernetes(c.Name, c.Spec.MinKubeVersion, f.cluster.Version)
+	if len(found) == 0 {
+		return nil, nil
+	}
+	sub, err := p.subscriptionTo(ctx, p.id)
+	if err != nil {
+		return nil, err
+	}
+	o := p.newOperator(p.snapshot, c, sub, p.record)
+	return controller.Advise(o.Allowance(), found.Waive(o.Waivers(), false)), nil
 }
 
 const reasonNoAccount = "ServiceAccountNotFound"

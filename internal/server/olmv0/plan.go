@@ -148,10 +148,7 @@ func (rc *reconciler) crowds(ctx context.Context, rel *release.Release) (bool, e
 func (rc *reconciler) plan(ctx context.Context, request engine.Request, operators []*model.Operator, releases ...*release.Release) (*engine.Change, error) {
 	root := operators[len(operators)-1]
 	request.ManagerKind, request.Account = kindCSV, root.Scope.Account()
-	request.Adopt = func(live *unstructured.Unstructured) bool {
-		// OLM overwrites what is in its way. For a tenant, only the account may.
-		return request.Account == nil || !isPrivileged(releases, release.RefOf(live))
-	}
+	request.Adopt = func(live *unstructured.Unstructured) bool { return mayAdopt(live, request.Account, releases...) }
 	for i, o := range operators {
 		request.Waivers = append(request.Waivers, o.Waivers()...)
 		overreach, err := rc.overreach(ctx, o, releases[i])

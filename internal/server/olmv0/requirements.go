@@ -27,6 +27,8 @@ const (
 // facts is what a CSV's requirements are judged by.
 type facts struct {
 	cluster *release.Cluster
+	// anyKubernetes means that an annotation waives minKubeVersion.
+	anyKubernetes bool
 	// exists is asked about CRDs and APIServices.
 	exists func(release.Ref) bool
 	// coming is the CRDs that count as there, because they are installed with the CSV.
@@ -49,6 +51,9 @@ func requirementsOf(c *csv, f facts) []v1alpha1.RequirementStatus {
 	}
 	if c.Spec.MinKubeVersion != "" {
 		status, message := judgeVersion(c.Spec.MinKubeVersion, f.cluster.Version)
+		if f.anyKubernetes {
+			status, message = present, message+", which is waived"
+		}
 		add(v1alpha1.SchemeGroupVersion.WithKind(kindCSV), c.Name, status, message)
 	}
 	for _, crd := range slices.Concat(c.Spec.CustomResourceDefinitions.Owned, c.Spec.CustomResourceDefinitions.Required) {

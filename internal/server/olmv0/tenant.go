@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -26,6 +28,11 @@ func isPrivileged(releases []*release.Release, ref release.Ref) bool {
 	return slices.ContainsFunc(releases, func(rel *release.Release) bool {
 		return slices.ContainsFunc(rel.Components[0].Objects, func(o release.Object) bool { return o.Privileged && release.RefOf(o.Manifest) == ref })
 	})
+}
+
+// mayAdopt follows OLM, which overwrites what is in its way. For a tenant, only the account may.
+func mayAdopt(live *unstructured.Unstructured, account *release.ID, releases ...*release.Release) bool {
+	return model.MayOverwrite(live, releases...) && (account == nil || !isPrivileged(releases, release.RefOf(live)))
 }
 
 // overreach finds the rights that an operator would get in its targets and that the account lacks

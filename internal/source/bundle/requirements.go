@@ -26,12 +26,8 @@ func (r *renderer) checkRequirements() {
 	if cluster == nil {
 		return
 	}
-	// A generic version has no suffix, so v1.34.0-gke.100 is not older than 1.34.0.
-	needed, neededErr := version.ParseGeneric(spec.MinKubeVersion)
-	running, runningErr := version.ParseGeneric(cluster.Version)
-	if neededErr == nil && runningErr == nil && running.LessThan(needed) {
-		r.report(KubernetesTooOld.On(r.bundle.Name, "it needs Kubernetes %s, and the cluster runs %s", needed, running).
-			WithFix("Upgrade the cluster.").Or("Or choose an older version with %s.", remedy.Version))
+	for _, f := range NeedsNewerKubernetes(r.bundle.Name, spec.MinKubeVersion, cluster.Version) {
+		r.report(f)
 	}
 	for _, api := range spec.NativeAPIs {
 		if kind := schema.GroupVersionKind(api); !cluster.Serves(kind) {
@@ -56,4 +52,16 @@ func (r *renderer) checkOwned(owned v1alpha1.CRDDescription) {
 		r.report(CRDMissing.On(r.bundle.Name, "it owns CRD %s but does not ship it", owned.Name).
 			WithFix("Apply the CRD first, or choose another version."))
 	}
+}
+
+// NeedsNewerKubernetes returns the finding for a minKubeVersion that is above the server's, if it is.
+func NeedsNewerKubernetes(bundle, minimum, server string) finding.List {
+	// A generic version has no suffix, so v1.34.0-gke.100 is not older than 1.34.0.
+	needed, neededErr := version.ParseGeneric(minimum)
+	running, runningErr := version.ParseGeneric(server)
+	if neededErr != nil || runningErr != nil || !running.LessThan(needed) {
+		return nil
+	}
+	return finding.List{KubernetesTooOld.On(bundle, "it needs Kubernetes %s, and the cluster runs %s", needed, running).
+		WithFix("Upgrade the cluster.").Or("Or choose an older version with %s.", remedy.Version).Or("Or try it all the same with %s.", KubernetesTooOld.Allow(""))}
 }

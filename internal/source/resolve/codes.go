@@ -37,7 +37,7 @@ var (
 		"The preferred version cannot be installed, so another was chosen.")
 	Deprecated    = define("Deprecated", finding.Warning, "The publisher has deprecated the package, the channel or the bundle.")
 	ScopesOverlap = define("ScopesOverlap", finding.Warning,
-		"Another install of the same package already watches the namespace.")
+		"Another install of the same package already watches the namespace. It blocks if the controller manages that one.")
 	UpgradeEdgeBypassed = define("UpgradeEdgeBypassed", finding.Blocking,
 		"`install` would change an install to a version that no single edge leads to, and skip the migrations between. `upgrade` follows the edges. A warning if that exact version is asked for.")
 	NewerVersionExcluded = define("NewerVersionExcluded", finding.Note,

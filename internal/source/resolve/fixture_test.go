@@ -23,6 +23,7 @@ import (
 //	api=K  label=L  prop=TYPE:JSON  deprecated       what it is
 //	needs=NAME@R  needsAPI=K  needsLabel=L  constraint=JSON
 //	as=NAMESPACE/NAME  watch=NS                      where it is installed (default ns/NAME, all)
+//	managed                                          the controller manages it
 //
 // An underscore stands for a space. A package's first channel is its default.
 type spec struct {
@@ -31,6 +32,7 @@ type spec struct {
 	channels []string
 	id       release.ID
 	watch    []string
+	manager  *release.Manager
 }
 
 func parseSpec(line string) spec {
@@ -75,6 +77,8 @@ func parseSpec(line string) spec {
 			b.Deprecation = "Use another."
 		case "as":
 			s.id.Namespace, s.id.Name, _ = strings.Cut(value, "/")
+		case "managed":
+			s.manager = &release.Manager{Ref: release.Ref{Kind: "ClusterExtension", Name: "a"}}
 		case "watch":
 			s.watch = strings.Split(value, ",")
 		default:
@@ -157,7 +161,7 @@ func request(catalogs, installed string) resolve.Request {
 	}
 	for _, s := range specsOf(installed) {
 		req.Installed = append(req.Installed, release.Info{
-			ID: s.id, Package: s.bundle.Package, Version: s.bundle.Version.String(), Watch: s.watch,
+			ID: s.id, Package: s.bundle.Package, Version: s.bundle.Version.String(), Watch: s.watch, Manager: s.manager,
 			Origin: release.Origin{Bundle: s.bundle.Name, Channel: s.channels[0]}, Properties: s.bundle.Properties,
 		})
 	}

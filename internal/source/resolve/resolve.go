@@ -150,8 +150,13 @@ func (w *world) cautions(root candidate) finding.List {
 	var cautions finding.List
 	for _, other := range w.others {
 		if w.current == nil && other.Package == w.Package && other.install.Serves(w.ID.Namespace) {
-			cautions = append(cautions, ScopesOverlap.On(w.Package, "%s already watches namespace %s, as install %s", other, w.ID.Namespace, other.install).
-				WithFix("Give each install its own namespaces with %s, or the two will reconcile the same objects.", remedy.Watch))
+			overlap := ScopesOverlap.On(w.Package, "%s already watches namespace %s, as install %s", other, w.ID.Namespace, other.install).
+				WithFix("Give each install its own namespaces with %s, or the two will reconcile the same objects.", remedy.Watch)
+			if other.install.Manager != nil {
+				// OLM allows a package one owner.
+				overlap = overlap.As(finding.Blocking).WithFix("Change that one instead: %s", move("upgrade", other.install))
+			}
+			cautions = append(cautions, overlap)
 		}
 	}
 	if w.current == nil || root.from == nil || root.Version.Equals(w.current.Version) {

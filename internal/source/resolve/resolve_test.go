@@ -68,6 +68,7 @@ func TestChoosing(t *testing.T) {
 		{name: "an install keeps its channel", catalogs: channels, installed: "a@2.0.0 in=fast", want: "a@2.1.0-rc.1", findings: says("UpgradeEdgeBypassed")},
 		{name: "a second install", catalogs: "a@1.0.0 api=A", installed: "a@1.0.0 api=A as=other/a watch=other", want: "a@1.0.0"},
 		{name: "a second install over the first", catalogs: "a@1.0.0", installed: "a@1.0.0 as=other/a", want: "a@1.0.0", findings: says("warning ScopesOverlap")},
+		{name: "a second install over the controller's", catalogs: "a@1.0.0", installed: "a@1.0.0 as=other/a managed", want: "a@1.0.0", findings: says("blocking ScopesOverlap")},
 		{name: "an owned API is the plan's to refuse", catalogs: "a@1.0.0; a@2.0.0 api=X", installed: "b@1.0.0 api=X", want: "a@2.0.0"},
 	})
 }

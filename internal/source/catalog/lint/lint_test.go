@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/davit-k8s/davit/internal/source/catalog"
+	"github.com/davit-k8s/davit/internal/testkit"
 )
 
 func TestForgottenReplaces(t *testing.T) {
@@ -156,7 +157,7 @@ func TestSampleThatSharesASupportedKind(t *testing.T) {
 }
 
 func TestTemplateIsNoCatalog(t *testing.T) {
-	if _, err := Lint(t.Context(), open(t, blobs("{schema: olm.semver}")), Options{}); err == nil || !strings.Contains(err.Error(), "build it first") {
+	if _, err := Lint(t.Context(), open(t, blobs("{schema: olm.semver}")), Options{}); err == nil || !strings.Contains(testkit.Said(err), "build it first with: davit catalog build") {
 		t.Errorf("got %v, want advice to build it", err)
 	}
 }
