@@ -1,4 +1,4 @@
-// Package corpus_test installs and uninstalls published operators. It takes a
+// Package corpus_test installs and uninstalls published operators, behind the guard. It takes a
 // fixed sample, or the newest bundle of every package:
 //
 //	DAVIT_TEST_ALL=1 go test ./test/corpus -timeout 2h -v
@@ -12,6 +12,17 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/davit-k8s/davit/internal/crd/consent"
+	"github.com/davit-k8s/davit/internal/crd/removal"
+	"github.com/davit-k8s/davit/internal/guard"
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/server"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -25,7 +36,11 @@ import (
 	"github.com/davit-k8s/davit/internal/testkit"
 )
 
-func TestMain(m *testing.M) { os.Exit(testcluster.Main(m)) }
+func TestMain(m *testing.M) {
+	klog.SetLogger(logr.Discard())
+	ctrllog.SetLogger(logr.Discard())
+	os.Exit(testcluster.Main(m))
+}
 
 // sample says why each package is in it.
 var sample = map[string]string{
@@ -87,16 +102,33 @@ func TestUninstallLeavesOnlyCRDsAndTheNamespace(t *testing.T) {
 
 type cluster struct {
 	*testcluster.Cluster
+	client   *kube.Client
 	metadata metadata.Interface
+	// cache is kubectl's.
+	cache string
 	// resources is all that is built in, less what may stay and what only controllers make.
 	resources []schema.GroupVersionResource
 }
 
 func newCluster(t *testing.T) *cluster {
-	c := &cluster{Cluster: testcluster.Get(t)}
+	c := &cluster{Cluster: testcluster.Get(t), cache: t.TempDir()}
 	config := rest.CopyConfig(c.Config)
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	c.metadata = metadata.NewForConfigOrDie(config)
+
+	var err error
+	if c.client, err = kube.New(c.Config); err != nil {
+		t.Fatal(err)
+	}
+	stop, err := server.StartGuard(t.Context(), c.Config, guard.Options{Mode: guard.Enforce})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := stop(); err != nil {
+			t.Error(err)
+		}
+	})
 
 	served, err := c.Client.Discovery().ServerPreferredResources()
 	if err != nil {
@@ -159,15 +191,24 @@ func (c *cluster) deleteCRDs(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	patch := func(name, patch string) error {
+		_, err := all.Patch(t.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+		return err
+	}
+	remove := func(crd metav1.Object) error {
+		return consent.VouchDeletion(t.Context(), c.client, &metav1.ObjectMeta{Name: crd.GetName(), UID: crd.GetUID()}, removal.CRDHasObjects, func(string) error {
+			return all.Delete(t.Context(), crd.GetName(), metav1.DeleteOptions{})
+		})
+	}
 	// One by one, because deleting the collection strands their objects in etcd. A dead webhook would hang it.
 	for _, crd := range list.Items {
 		const noWebhook = `{"spec": {"conversion": {"strategy": "None", "webhook": null}}}`
 		if slices.ContainsFunc(crd.ManagedFields, func(e metav1.ManagedFieldsEntry) bool {
 			return strings.Contains(string(e.FieldsV1.GetRawBytes()), "f:webhook")
 		}) {
-			_, err = all.Patch(t.Context(), crd.Name, types.MergePatchType, []byte(noWebhook), metav1.PatchOptions{})
+			err = errors.Join(consent.Give(t.Context(), c.client, consent.New(&crd, time.Minute, guard.Codes()...)), patch(crd.Name, noWebhook))
 		}
-		if err := errors.Join(err, all.Delete(t.Context(), crd.Name, metav1.DeleteOptions{})); err != nil {
+		if err := errors.Join(err, remove(&crd)); err != nil {
 			t.Fatal(err)
 		}
 	}

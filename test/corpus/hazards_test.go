@@ -50,7 +50,10 @@ const (
 
 // TestHazardousUpgradesLoseNothing upgrades between neighbouring versions whose
 // CRDs differ dangerously, with the older one's examples stored.
-func TestHazardousUpgradesLoseNothing(t *testing.T) {
+func TestHazardousUpgradesLoseNothing(t *testing.T) { eachHazard(t, hazardSample, (*upgrade).try) }
+
+// eachHazard tries every pair, or else those of a sample, which gives the outcome that each must have.
+func eachHazard(t *testing.T, sample map[string]outcome, try func(u *upgrade, from, to string) outcome) {
 	table, err := os.ReadFile(testkit.Data(t, "crd-hazards.tsv"))
 	if err != nil {
 		t.Fatal(err)
@@ -61,21 +64,18 @@ func TestHazardousUpgradesLoseNothing(t *testing.T) {
 	for line := range strings.Lines(string(table)) {
 		columns := strings.Split(line, "\t")
 		pair := columns[0] + "/" + columns[1]
-		want, sampled := hazardSample[pair]
+		want, sampled := sample[pair]
 		if seen[pair] || !sampled && os.Getenv("DAVIT_TEST_ALL") == "" {
 			continue
 		}
 		seen[pair] = true
 		t.Run(pair, func(t *testing.T) {
 			defer c.deleteCRDs(t)
-			u := &upgrade{t: t, cluster: c, user: c.NewAdmin(t), namespace: c.Namespace(t)}
-			if u.client, err = kube.New(c.Config); err != nil {
-				t.Fatal(err)
-			}
+			u := &upgrade{t: t, cluster: c, user: c.NewAdmin(t), client: c.client, namespace: c.Namespace(t)}
 			dir := func(version string) string {
 				return testkit.Data(t, "community-operators", "operators", columns[0], version)
 			}
-			got := u.try(dir(columns[1]), dir(columns[2]))
+			got := try(u, dir(columns[1]), dir(columns[2]))
 			t.Logf("%s, with %d objects stored", got, len(u.stored))
 			if tally[got]++; sampled && got != want {
 				t.Errorf("outcome = %s, want %s", got, want)
