@@ -110,7 +110,7 @@ func TestTheServer(t *testing.T) {
 		for body, says := range map[string]string{
 			"{":                              "parse error",
 			fmt.Sprintf(review, "Pod", "{}"): `this review is of \"Pod\"`,
-			fmt.Sprintf(review, "CustomResourceDefinition", `{"spec": {"versions": []}}`): "oldObject is not a CRD",
+			fmt.Sprintf(review, "CustomResourceDefinition", `{"spec": {"versions": []}}`): "is not a CRD with a storage version",
 			strings.Repeat(" ", 7<<20): "too large",
 		} {
 			answer, _ := c.post(body)

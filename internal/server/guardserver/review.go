@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -76,18 +77,22 @@ func decode(request admission.Request) (live, next *versions.CRD, err error) {
 	if request.Kind.Kind != "CustomResourceDefinition" || request.Kind.Version != "v1" {
 		return nil, nil, fmt.Errorf("the guard reviews CustomResourceDefinitions of version v1, and this review is of %q", request.Kind.Kind)
 	}
-	read := func(field string, raw []byte) (*versions.CRD, error) {
+	// Side by side, since decoding a large schema is most of a review's time.
+	var decoding errgroup.Group
+	read := func(field string, raw []byte) *versions.CRD {
 		crd := &versions.CRD{}
-		if err := json.Unmarshal(raw, crd); err != nil || versions.Storage(crd) == "" {
-			return nil, fmt.Errorf("the review's %s is not a CRD with a storage version", field)
-		}
-		return crd, nil
+		decoding.Go(func() error {
+			if err := json.Unmarshal(raw, crd); err != nil || versions.Storage(crd) == "" {
+				return fmt.Errorf("the review's %s is not a CRD with a storage version", field)
+			}
+			return nil
+		})
+		return crd
 	}
-	if live, err = read("oldObject", request.OldObject.Raw); err != nil || request.Operation == admissionv1.Delete {
-		return live, nil, err
+	if live = read("oldObject", request.OldObject.Raw); request.Operation != admissionv1.Delete {
+		next = read("object", request.Object.Raw)
 	}
-	next, err = read("object", request.Object.Raw)
-	return live, next, err
+	return live, next, decoding.Wait()
 }
 
 // unjudged is the finding for a request that has no verdict. A server's error may quote an object, so only the log has it.
