@@ -110,7 +110,7 @@ func (c *cluster) helmLosesNothing(program string) {
 	c.must("", os.Mkdir(filepath.Join(chart, "templates"), 0o700))
 	for name, content := range map[string]string{
 		"Chart.yaml":          "{apiVersion: v2, name: shops, version: 1.0.0}",
-		"templates/crd.yaml":  shops("{{ .Values.fields }}"),
+		"templates/crd.yaml":  shops(" {{ .Values.fields }}"),
 		"templates/rest.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: shops}}",
 	} {
 		c.must("", os.WriteFile(filepath.Join(chart, name), []byte(content), 0o600))
