@@ -126,8 +126,8 @@ func (a *app) guardAllowCommand() *cobra.Command {
 		Use:   "allow CRD...",
 		Short: "Save a CRD's objects, and let a refused change through for an hour",
 		Long: `Let any tool make the kind of change that --allow names, to these very CRDs, for an
-hour. A change that loses data needs --backup, which saves the objects first. This
-replaces any earlier consent, and works while the guard is down.`,
+hour. It needs --backup, which saves the objects first, unless there are none or they
+cannot be read. It replaces any earlier consent, and works while the guard is down.`,
 		Example: `  # Let a field be dropped, or the CRD be deleted
   davit guard allow widgets.example.com --allow ValueDropped --backup widgets.jsonl
   davit guard allow widgets.example.com --allow CRDHasObjects --backup widgets.jsonl`,

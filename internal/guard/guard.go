@@ -87,10 +87,9 @@ func Codes() []finding.Code {
 	return []finding.Code{removal.CRDHasObjects, check.ValueDropped, check.ObjectInvalid, check.ObjectsUnreadable, migrate.DefaultFlips, migrate.WebhookStillNeeded}
 }
 
-// LosesData reports whether consent to a code needs a backup.
-func LosesData(code finding.Code) bool {
-	return code != check.ObjectInvalid && code != migrate.DefaultFlips
-}
+// NeedsBackup reports whether consent to some codes must save the objects first. Any does, since it lets every
+// update through while the guard is down. But objects that cannot be read cannot be saved.
+func NeedsBackup(codes []finding.Code) bool { return !slices.Contains(codes, check.ObjectsUnreadable) }
 
 // Allowing returns the command that consents to some codes.
 func Allowing(crd string, codes ...finding.Code) remedy.Command {
@@ -98,7 +97,7 @@ func Allowing(crd string, codes ...finding.Code) remedy.Command {
 	for _, code := range codes {
 		command = command.With(code.Allow(""))
 	}
-	if slices.ContainsFunc(codes, LosesData) {
+	if NeedsBackup(codes) {
 		command = command.With(remedy.Backup.Is("FILE"))
 	}
 	return command

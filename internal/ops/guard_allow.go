@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
+	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/consent"
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/versions"
@@ -40,9 +41,12 @@ func (c *Cluster) PlanConsent(ctx context.Context, names []string, o Options) (*
 			if count, err := objects.Count(ctx, c.kube, crd); err == nil {
 				change.Objects = &count
 			}
-			if at := slices.IndexFunc(codes[crd.Name], guard.LosesData); at >= 0 && o.Backup == "" && (change.Objects == nil || *change.Objects > 0) {
-				work.findings = append(work.findings, finding.BackupRequired.On(change.String(), "allowing %s loses stored data", codes[crd.Name][at]).
-					WithFix("Add %s.", remedy.Backup.Is("FILE")))
+			if o.Backup == "" && guard.NeedsBackup(codes[crd.Name]) && (change.Objects == nil || *change.Objects > 0) {
+				missing := finding.BackupRequired.On(change.String(), "a consent can lose stored data").WithFix("Add %s.", remedy.Backup.Is("FILE"))
+				if change.Objects == nil {
+					missing = missing.Or("If the objects cannot be read, give them up with %s.", check.ObjectsUnreadable.Allow(""))
+				}
+				work.findings = append(work.findings, missing)
 			}
 			work.changes, identity = append(work.changes, change), append(identity, crd.UID, change)
 		}

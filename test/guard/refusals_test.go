@@ -69,8 +69,45 @@ func TestWhatIsRefused(t *testing.T) {
 		converting := crdtest.WithWebhook(w.with(crdtest.Version("v1", withBanner), crdtest.Version("v2*", noBanner)), "https://127.0.0.1:1/convert", nil)
 		c.must(w.apply(converting, metav1.PatchOptions{}))
 		w.awaitUnreadable("v2")
-		c.refused(w.remove(), "CRDHasObjects", "cannot be listed")
-		c.refused(w.apply(w.with(crdtest.Version("v1", withBanner), crdtest.Version("v2*", noBanner)), metav1.PatchOptions{}), "ObjectsUnreadable")
+		c.says(w.warnings, "ConversionUnchecked", "now converted by a webhook", "version v2 lacks .spec.banner")
+		refusal := c.refused(w.remove(), "CRDHasObjects", "cannot be listed", "with no copy")
+		c.refused(w.apply(w.with(crdtest.Version("v1", withBanner), crdtest.Version("v2*", noBanner)), metav1.PatchOptions{}), "WebhookStillNeeded", ".spec.banner")
+		narrower := crdtest.WithWebhook(w.with(crdtest.Version("v1", withBanner), crdtest.Version("v2*", "properties: {}")), "https://127.0.0.1:1/convert", nil)
+		c.refused(w.apply(narrower, metav1.PatchOptions{}), "ObjectsUnreadable")
+		c.follow(refusal)
+		c.must(w.remove(metav1.DryRunAll))
+	})
+
+	c.run("dropping a conversion webhook", func(c *cluster) {
+		// It halves the size on the way to v2, so the schemas tell nothing.
+		converter := newConverter(c.t, func(to string, spec map[string]any) {
+			if size, has := spec["size"].(float64); has {
+				spec["size"] = map[string]float64{"v1": size * 2, "v2": size / 2}[to]
+			}
+		})
+		w := c.newWidgets("converted", "corner")
+		plain := w.with(crdtest.Version("v1", withBanner), crdtest.Version("v2*", withBanner))
+		c.must(w.apply(crdtest.WithWebhook(plain, converter.URL, converter.ca), metav1.PatchOptions{}))
+		testkit.Eventually(c.t, func() error {
+			_, err := c.client.In(versions.Resource(w.crd, "v2"), "").List(c.t.Context(), metav1.ListOptions{})
+			return err
+		})
+		c.must(w.apply(crdtest.WithWebhook(plain, converter.URL+"/other", converter.ca), metav1.PatchOptions{}))
+		c.says(w.warnings, "another server now converts")
+		c.refused(w.apply(plain, metav1.PatchOptions{}), "WebhookStillNeeded", "Widget default/corner could read differently in v2", "davit crd migrate "+w.crd.Name)
+
+		w.store("corner", "{banner: "+secret+"}")
+		c.must(w.apply(plain, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}))
+		w.store("corner", "{size: 2}")
+		c.davit(0, "crd", "migrate", w.crd.Name, "-y")
+		c.must(w.apply(plain, metav1.PatchOptions{}))
+	})
+
+	c.run("serving a version that lacks a field is warned of", func(c *cluster) {
+		w := c.newWidgets("served", "corner")
+		c.must(w.apply(w.with(crdtest.Version("v1*", withBanner), crdtest.Version("v2-", noBanner)), metav1.PatchOptions{}))
+		c.must(w.apply(w.with(crdtest.Version("v1*", withBanner), crdtest.Version("v2", noBanner)), metav1.PatchOptions{}))
+		c.says(w.warnings, "FieldNotCarried", ".spec.banner")
 	})
 
 	c.run("trimming storedVersions is only warned of", func(c *cluster) {

@@ -18,7 +18,7 @@ var (
 	})
 	ConversionUnchecked = finding.Define(finding.Definition{
 		Code: "ConversionUnchecked", Severity: finding.Note,
-		Meaning: "Storage moves to a version that only a conversion webhook can produce, so its result cannot be judged beforehand.",
+		Meaning: "Storage moves to a version that only a conversion webhook can produce, so its result cannot be judged beforehand. The guard warns of any change whose effect depends on such a webhook.",
 	})
 	StoredVersionDropped = finding.Define(finding.Definition{
 		Code: "StoredVersionDropped", Severity: finding.Note,

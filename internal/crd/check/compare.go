@@ -136,7 +136,7 @@ func Uncarried(old, next *versions.CRD) finding.List {
 				continue
 			}
 			missing := Gap(next, from, to)
-			if len(missing) > 0 && old != nil && versions.Serves(old, from) && versions.Find(old, to) != nil {
+			if len(missing) > 0 && old != nil && versions.Serves(old, from) && (versions.Serves(old, to) || to == versions.Storage(old)) {
 				known := Gap(old, from, to)
 				missing = slices.DeleteFunc(missing, func(path string) bool { return slices.Contains(known, path) })
 			}

@@ -1,7 +1,14 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
+	"iter"
+	"maps"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/objects"
@@ -12,38 +19,83 @@ import (
 	"github.com/davit-k8s/davit/internal/remedy"
 )
 
-// ScanForeign is Scan for a change that another tool applies, and so with no migration first. It needs only the right to list the objects.
+// ScanForeign is Scan for a change that another tool applies, and so with no migration first and no probe of a webhook after.
+// It needs only the right to list the objects.
 func ScanForeign(ctx context.Context, c *kube.Client, live, next *versions.CRD) (finding.List, error) {
 	found, err := Scanner{Client: c, readOnly: true}.Scan(ctx, live, next)
-	unconverted := Unconverted(live, next)
-	if err != nil || len(unconverted) == 0 {
+	unchecked := check.LeftToWebhook(live, next)
+	if err != nil || len(unchecked) == 0 {
 		return found, err
 	}
-	count, err := objects.Count(ctx, c, live)
-	if count == 0 {
-		return found, err
+	// Objects that cannot be counted may be there.
+	if count, err := objects.Count(ctx, c, live); count == 0 && err == nil {
+		return found, nil
 	}
-	return append(found, unconverted...).Sorted(), nil
+	for _, stored := range Unconverted(live, next) {
+		found = append(found, judgeUnconverted(ctx, c, live, next, stored)...)
+	}
+	return slices.Concat(found, unchecked).Sorted(), ctx.Err()
 }
 
-// Unconverted returns a finding for each stored version that loses the webhook which carries its fields into the storage version.
-// It holds only if there are objects. No read shows which version an object is stored in.
-func Unconverted(live, next *versions.CRD) finding.List {
-	if !versions.HasWebhook(live) {
+// Unconverted returns the stored versions that a change leaves without the webhook which brings their objects into the storage version.
+func Unconverted(live, next *versions.CRD) []string {
+	if !versions.HasWebhook(live) || versions.HasWebhook(next) {
 		return nil
 	}
-	var found finding.List
+	return slices.DeleteFunc(versions.Stored(live), func(name string) bool { return name == versions.Storage(next) })
+}
+
+// judgeUnconverted lets the webhook go if it changes no object, since no read shows which version an object is stored in.
+// If the webhook cannot be asked, only the schemas tell.
+func judgeUnconverted(ctx context.Context, c *kube.Client, live, next *versions.CRD, stored string) finding.List {
 	target := versions.Storage(next)
-	for _, stored := range versions.Stored(live) {
-		judged := stored == versions.Storage(live) && versions.RouteOf(live, next) == versions.ByRelabel
-		if lost := check.Gap(next, stored, target); len(lost) > 0 && !judged {
-			migration := remedy.Davit("crd", "migrate", live.Name)
-			if target != versions.Storage(live) && versions.Serves(live, target) {
-				migration = migration.With(remedy.To.Is(target))
-			}
-			found = append(found, WebhookStillNeeded.On(objectOf(live), "objects may be stored in %s, and with no conversion webhook %s does not keep %s",
-				stored, target, prose.Some(lost, 3)).As(finding.Blocking).WithFix("Migrate them while the webhook lives: %s", migration))
+	harm := ""
+	if lost := check.Gap(next, stored, target); len(lost) > 0 {
+		harm = target + " does not keep " + prose.Some(lost, 3)
+	}
+	if versions.Serves(live, stored) && versions.Serves(live, target) {
+		switch changed, err := firstConverted(ctx, c, live, stored, target); {
+		case changed != "":
+			harm = live.Spec.Names.Kind + " " + changed + " could read differently in " + target
+		case err == nil:
+			harm = ""
 		}
 	}
-	return found
+	if harm == "" {
+		return nil
+	}
+	migration := remedy.Davit("crd", "migrate", live.Name)
+	if target != versions.Storage(live) && versions.Serves(live, target) {
+		migration = migration.With(remedy.To.Is(target))
+	}
+	return finding.List{WebhookStillNeeded.On(objectOf(live), "objects may be stored in %s, and with no conversion webhook %s", stored, harm).As(finding.Blocking).
+		Discreetly("objects may be stored in %s, and need the conversion webhook", stored).
+		WithFix("Migrate them while the webhook lives: %s", migration)}
+}
+
+// firstConverted names an object whose content differs between two versions. Both lists come in the order of their names.
+func firstConverted(ctx context.Context, c *kube.Client, crd *versions.CRD, from, to string) (string, error) {
+	nextConverted, stop := iter.Pull2(objects.All(ctx, c, crd, to))
+	defer stop()
+	converted, err, more := nextConverted()
+	for object, listErr := range objects.All(ctx, c, crd, from) {
+		for listErr == nil && err == nil && more && objects.Name(converted) < objects.Name(object) {
+			converted, err, more = nextConverted()
+		}
+		if listErr != nil || err != nil || !more {
+			return "", cmp.Or(listErr, err)
+		}
+		// One that was written between the two reads is in the storage version.
+		if converted.GetResourceVersion() == object.GetResourceVersion() && !reflect.DeepEqual(contentOf(object), contentOf(converted)) {
+			return objects.Name(object), nil
+		}
+	}
+	return "", nil
+}
+
+func contentOf(object *unstructured.Unstructured) map[string]any {
+	content := maps.Clone(object.Object)
+	delete(content, "apiVersion")
+	delete(content, "metadata")
+	return content
 }

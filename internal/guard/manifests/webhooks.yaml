@@ -18,6 +18,8 @@
         expression: >-
           request.operation == 'DELETE' || object.spec.versions != oldObject.spec.versions ||
           object.spec.conversion.strategy != oldObject.spec.conversion.strategy ||
+          object.spec.conversion.?webhook.?clientConfig.?url != oldObject.spec.conversion.?webhook.?clientConfig.?url ||
+          object.spec.conversion.?webhook.?clientConfig.?service != oldObject.spec.conversion.?webhook.?clientConfig.?service ||
           object.spec.?preserveUnknownFields.orValue(false) != oldObject.spec.?preserveUnknownFields.orValue(false)
       # A plan of davit's has the verdict already, and a dry run changes nothing.
       - name: not-planned-by-davit
@@ -43,9 +45,9 @@ webhooks:
     {{- template "harmful" . }}
       - name: consent
         expression: {{ json .Consented }}
-  # This one only ever warns.
+  # The guard only ever warns of this, but it must not pass in silence.
   - name: storage.guard.davit.dev
-    failurePolicy: Ignore
+    failurePolicy: {{ if eq .Mode "warn" }}Ignore{{ else }}Fail{{ end }}
     {{- template "connection" . }}
     timeoutSeconds: 10
     rules: [{apiGroups: [apiextensions.k8s.io], apiVersions: [v1], resources: [customresourcedefinitions/status], operations: [UPDATE]}]
@@ -54,6 +56,10 @@ webhooks:
         expression: {{ json .Guarded }}
       - name: trims-stored-versions
         expression: oldObject.status.storedVersions.exists(v, !(v in object.status.storedVersions))
+      - name: not-migrated-by-davit
+        expression: request.options.?fieldManager.orValue('') != 'davit-crd'
+      - name: no-consent
+        expression: {{ json (printf "!(%s)" .Consented) }}
   # A dry run of creating the probe shows whether the API server can reach the guard.
   - name: probe.guard.davit.dev
     failurePolicy: Fail

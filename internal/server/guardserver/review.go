@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	admissionv1 "k8s.io/api/admission/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/klog/v2"
@@ -56,7 +55,7 @@ func (s *server) review(ctx context.Context, request admission.Request) admissio
 	case request.Operation == admissionv1.Delete:
 		found = s.judgeDeletion(ctx, live)
 	case request.SubResource != "":
-		found = s.judgeTrimming(ctx, request, live, next)
+		found = s.judgeTrimming(ctx, live, next)
 	default:
 		found, err = s.judgeUpdate(ctx, live, next, given)
 	}
@@ -105,14 +104,18 @@ func unjudged(ctx context.Context, crd *versions.CRD, err error) finding.Finding
 		return StillChecking.On(object, "still checking the objects of other CRDs").WithFix("Send the same change again in a minute.")
 	}
 	klog.FromContext(ctx).Error(err, "Cannot read the objects", "crd", crd.Name)
-	return check.ObjectsUnreadable.On(object, "the objects cannot be read, so the change cannot be checked").
+	return unreadable(crd)
+}
+
+func unreadable(crd *versions.CRD) finding.Finding {
+	return check.ObjectsUnreadable.On(release.CRDRef(crd.Name).String(), "the objects cannot be listed, so they can be neither checked nor saved").
 		WithFix("To see why: %s", remedy.Run("kubectl", "get", crd.Name, "-A"))
 }
 
 func (s *server) judgeUpdate(ctx context.Context, live, next *versions.CRD, given consent.Consent) (finding.List, error) {
 	// A fence is davit's own passing rule, and no change to what is stored.
 	live, next = fence.Without(live), fence.Without(next)
-	if !check.NeedsScan(live, next) {
+	if !check.NeedsScan(live, next) && len(migrate.Unconverted(live, next)) == 0 {
 		return migrate.ScanForeign(ctx, s.client, live, next)
 	}
 	return s.scans.verdict(ctx, live, next, func(found finding.List) bool { return len(refusals(found, given)) > 0 })
@@ -137,8 +140,7 @@ func (s *server) judgeDeletion(ctx context.Context, crd *versions.CRD) finding.L
 	switch {
 	case err != nil:
 		klog.FromContext(ctx).Error(err, "Cannot count the objects", "crd", crd.Name)
-		return finding.List{removal.CRDHasObjects.On(object, "every %s would be deleted with it, and they cannot be listed", crd.Spec.Names.Kind).
-			WithFix("To see why: %s", remedy.Run("kubectl", "get", crd.Name, "-A"))}
+		return finding.List{removal.CRDHasObjects.On(object, "every %s would be deleted with it", crd.Spec.Names.Kind), unreadable(crd)}
 	case len(names) == 0:
 		return nil
 	}
@@ -148,11 +150,7 @@ func (s *server) judgeDeletion(ctx context.Context, crd *versions.CRD) finding.L
 }
 
 // judgeTrimming takes it as the sign of a migration that every object was written after the CRD last was.
-func (s *server) judgeTrimming(ctx context.Context, request admission.Request, live, next *versions.CRD) finding.List {
-	var options metav1.UpdateOptions
-	if json.Unmarshal(request.Options.Raw, &options) == nil && options.FieldManager == migrate.FieldManager {
-		return nil
-	}
+func (s *server) judgeTrimming(ctx context.Context, live, next *versions.CRD) finding.List {
 	trimmed := slices.DeleteFunc(versions.Stored(live), func(name string) bool { return slices.Contains(next.Status.StoredVersions, name) })
 	for stored, err := range objects.AllMeta(ctx, s.client, live) {
 		who := "an object"

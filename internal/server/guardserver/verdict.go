@@ -11,6 +11,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/consent"
 	"github.com/davit-k8s/davit/internal/crd/migrate"
+	"github.com/davit-k8s/davit/internal/crd/removal"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/guard"
 )
@@ -40,7 +41,9 @@ type verdict struct {
 // refusals returns the findings that block and have no consent.
 func refusals(found finding.List, given consent.Consent) finding.List {
 	return slices.DeleteFunc(found.Blocking(), func(f finding.Finding) bool {
-		return slices.Contains(given.Codes, f.Code) && slices.Contains(guard.Codes(), f.Code)
+		// Whoever gives up all the objects need not read them.
+		deleted := f.Code == check.ObjectsUnreadable && found.Has(removal.CRDHasObjects) && slices.Contains(given.Codes, removal.CRDHasObjects)
+		return deleted || slices.Contains(given.Codes, f.Code) && slices.Contains(guard.Codes(), f.Code)
 	})
 }
 
@@ -90,6 +93,9 @@ func wayForward(crd string, blocking, unconsented finding.List) string {
 		return ""
 	}
 	codes := slices.DeleteFunc(guard.Codes(), func(code finding.Code) bool { return !blocking.Has(code) })
+	if blocking.Has(check.ObjectsUnreadable) {
+		return "\nTo go ahead with no copy of the objects, within an hour: " + guard.Allowing(crd, codes...).String()
+	}
 	return "\nTo go ahead all the same, within an hour: " + guard.Allowing(crd, codes...).String()
 }
 

@@ -50,6 +50,7 @@ type Certificate struct {
 	FieldManager string
 	Registration Registration
 
+	host   string
 	served atomic.Pointer[corev1.Secret]
 	mu     sync.Mutex
 	// listeners reload the certificate.
@@ -107,7 +108,11 @@ func (c *Certificate) repair(ctx context.Context) (renewAt time.Time, err error)
 		r := c.Registration
 		live, err := c.Client.Get(ctx, r.Resource, "", r.Name)
 		if err == nil {
-			secret, issued, err = c.obtain(ctx, r.Host(live))
+			// While the registration is missing, the certificate stays as it is.
+			if live != nil || c.host == "" {
+				c.host = r.Host(live)
+			}
+			secret, issued, err = c.obtain(ctx, c.host)
 		}
 		if completed := live.DeepCopy(); err == nil && live != nil && r.Complete(completed, issued.CABundle) {
 			_, err = c.Client.Patch(ctx, r.Resource, live, completed, metav1.PatchOptions{FieldManager: c.FieldManager})

@@ -1,0 +1,58 @@
+package check
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// LeftToWebhook returns a warning for each way in which a change makes stored values depend on
+// what a conversion webhook does. No schema tells that, and another tool does not probe it.
+func LeftToWebhook(live, next *versions.CRD) finding.List {
+	if !versions.HasWebhook(live) && !versions.HasWebhook(next) || len(next.Spec.Versions) == 1 {
+		return nil
+	}
+	var causes []string
+	switch {
+	case !versions.HasWebhook(live):
+		causes = append(causes, "objects are now converted by a webhook, and cannot be read in other versions unless it works")
+	case !versions.HasWebhook(next):
+		causes = append(causes, "objects are no longer converted, so each version shows the values as they are stored")
+	case !reflect.DeepEqual(addressOf(live), addressOf(next)):
+		causes = append(causes, "another server now converts the objects")
+	}
+	if versions.HasWebhook(next) {
+		causes = append(causes, carriedByWebhook(live, next)...)
+	}
+	var found finding.List
+	for _, cause := range causes {
+		found = append(found, ConversionUnchecked.On(release.CRDRef(next.Name).String(), "%s", cause).As(finding.Warning).
+			WithFix("Read the objects in each version before they are next written."))
+	}
+	return found
+}
+
+func addressOf(crd *versions.CRD) []any {
+	config := crd.Spec.Conversion.Webhook.ClientConfig
+	return []any{config.URL, config.Service}
+}
+
+// carriedByWebhook names the stored fields that a version lacks which objects newly pass through, or that clients are left with.
+func carriedByWebhook(live, next *versions.CRD) []string {
+	var causes []string
+	stored := versions.Storage(live)
+	for _, to := range versions.Names(next) {
+		stores := to == versions.Storage(next)
+		opens := versions.Serves(next, to) && (!versions.Serves(live, to) || versions.Serves(live, stored) && !versions.Serves(next, stored))
+		if missing := missingFields(schemaOf(live, stored), schemaOf(next, to)); to != stored && (stores || opens) && len(missing) > 0 {
+			slices.Sort(missing)
+			causes = append(causes, fmt.Sprintf("version %s lacks %s, which is lost unless the conversion webhook carries it", to, prose.Some(missing, 3)))
+		}
+	}
+	return causes
+}
