@@ -20,10 +20,14 @@ import (
 // A controller has no terminal, so an event on the object says it too.
 func (r *Run) saveCopy(ctx context.Context, t *task, place plan.Place, live, saved *unstructured.Unstructured) error {
 	_, err := r.Client.In(place.Resource, place.Namespace).Create(ctx, saved, metav1.CreateOptions{FieldManager: fields.Carrier})
+	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		// The copy would go with the namespace.
+		return nil
+	}
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("save the values that it overwrites in %s: %w", release.RefOf(saved), err)
 	}
-	message := fmt.Sprintf("values of %s that the source has replaced are saved in %s %s", place.Ref, place.Kind, saved.GetName())
+	message := fmt.Sprintf("values of %s that the source has replaced or removed are saved in %s %s", place.Ref, place.Kind, saved.GetName())
 	r.report(t, progress.Event{Kind: progress.Notice, Message: message})
 	event := &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: saved.GetName()},

@@ -99,7 +99,7 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 				Place: place, By: d.by, Keep: (entry.Keep || d.outlivesUninstall(entry)) && !d.plan.Options.DeleteKept,
 				Named:      entry.IsCRD() && d.plan.Options.DeleteCRDs || slices.Contains(d.plan.Options.Named, entry.Ref),
 				Unmarked:   slices.Contains(leftovers, entry.Ref),
-				SavesEdits: d.by.Origin.Format == release.FormatBundle && d.plan.Operation != record.Uninstall || d.plan.Options.Undoes != nil,
+				SavesEdits: d.savesEdits(),
 			}}
 			// Going back from a run that did not finish is no request to delete what was there before it.
 			l.Keep = l.Keep || d.plan.Operation != record.Uninstall && slices.Contains(d.state.Record.Adopted, entry.Ref)
@@ -282,4 +282,10 @@ func (d *Draft) backwards(start after, schedule func(lane, *component, []*leaver
 		all = slices.Concat(all, done)
 	}
 	return whole.join(all)
+}
+
+// savesEdits is true where nobody reads a plan that names the edits: in a bundle's upgrade, a controller's uninstall, and an automatic rollback.
+func (d *Draft) savesEdits() bool {
+	o := d.plan.Options
+	return d.by.Origin.Format == release.FormatBundle && d.plan.Operation != record.Uninstall || o.ManagerKind != "" || o.Undoes != nil
 }

@@ -71,3 +71,13 @@ func TestAnOrphaningDeletionLeavesTheOperator(t *testing.T) {
 		n.want("Pod?", "{.items[*].metadata.uid}", before)
 	}
 }
+
+func TestDeletingACSVSavesTheEditsToItsConfigMaps(t *testing.T) {
+	n, configured := newTenant(t), app1
+	configured.shipped = []string{"{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {a: b}}"}
+	n.install(configured)
+	n.patch("ConfigMap/settings", `{"data": {"mine": "precious"}}`)
+	n.delete(appCSV)
+	n.awaitGone(appCSV, "ConfigMap/settings")
+	n.want("ConfigMap?", "{.items[*].data.mine}{.items[*].data.a}", "precious")
+}
