@@ -88,10 +88,7 @@ func TestWhatIsRefused(t *testing.T) {
 		w := c.newWidgets("converted", "corner")
 		plain := w.with(crdtest.Version("v1", withBanner), crdtest.Version("v2*", withBanner))
 		c.must(w.apply(crdtest.WithWebhook(plain, converter.URL, converter.ca), metav1.PatchOptions{}))
-		testkit.Eventually(c.t, func() error {
-			_, err := c.client.In(versions.Resource(w.crd, "v2"), "").List(c.t.Context(), metav1.ListOptions{})
-			return err
-		})
+		w.awaitServed("v2")
 		c.must(w.apply(crdtest.WithWebhook(plain, converter.URL+"/other", converter.ca), metav1.PatchOptions{}))
 		c.says(w.warnings, "another server now converts")
 		c.refused(w.apply(plain, metav1.PatchOptions{}), "WebhookStillNeeded", "Widget default/corner could read differently in v2", "davit crd migrate "+w.crd.Name)
@@ -113,6 +110,7 @@ func TestWhatIsRefused(t *testing.T) {
 	c.run("trimming storedVersions is only warned of", func(c *cluster) {
 		w := c.newWidgets("trimmed", "corner")
 		c.must(w.apply(w.with(crdtest.Version("v1", withBanner), crdtest.Version("v2*", withBanner)), metav1.PatchOptions{}))
+		w.awaitServed("v2")
 		const trim, untrim = `{"status": {"storedVersions": ["v2"]}}`, `{"status": {"storedVersions": ["v1", "v2"]}}`
 		w.patch(trim, "status")
 		c.says(w.warnings, "MigrationUnseen", "Widget default/corner may still be stored in v1")
@@ -127,6 +125,14 @@ func TestWhatIsRefused(t *testing.T) {
 		w := c.newWidgets("exempt", "corner")
 		c.must(w.change(noBanner))
 		c.must(w.remove())
+	})
+}
+
+func (w *widgets) awaitServed(version string) {
+	w.t.Helper()
+	testkit.Eventually(w.t, func() error {
+		_, err := w.client.In(versions.Resource(w.crd, version), "").List(w.t.Context(), metav1.ListOptions{})
+		return err
 	})
 }
 

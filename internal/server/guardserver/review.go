@@ -8,6 +8,10 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/davit-k8s/davit/internal/kube"
+
 	"golang.org/x/sync/errgroup"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -51,6 +55,9 @@ func (s *server) review(ctx context.Context, request admission.Request) admissio
 	}
 	given, _ := consent.Of(live, time.Now())
 	var found finding.List
+	if next == nil || request.SubResource != "" {
+		s.awaitServed(ctx, live)
+	}
 	switch {
 	case request.Operation == admissionv1.Delete:
 		found = s.judgeDeletion(ctx, live)
@@ -69,6 +76,14 @@ func (s *server) review(ctx context.Context, request admission.Request) admissio
 	v := decide(live.Name, found, given, mode)
 	s.outputs.record(ctx, request, live, v)
 	return v.response()
+}
+
+// awaitServed waits out the moment after a change of a CRD in which a new version is not found yet. Any other failure is for the judge to report.
+func (s *server) awaitServed(ctx context.Context, crd *versions.CRD) {
+	_ = kube.RetryIf(ctx, apierrors.IsNotFound, func() error {
+		_, err := objects.Count(ctx, s.client, crd)
+		return err
+	})
 }
 
 // decode returns the stored CRD, and what it is to become unless it is deleted.

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/klog/v2"
 
@@ -170,7 +172,11 @@ func (s *scans) start(live, next *versions.CRD) *scan {
 		select {
 		case queue <- struct{}{}:
 			defer func() { <-queue }()
-			c.found, c.err = migrate.ScanForeign(ctx, s.client, live, next)
+			// A version that the last change added may not be found yet.
+			c.err = kube.RetryIf(ctx, apierrors.IsNotFound, func() (err error) {
+				c.found, err = migrate.ScanForeign(ctx, s.client, live, next)
+				return err
+			})
 		case <-ctx.Done():
 			c.err = context.Cause(ctx)
 		}
