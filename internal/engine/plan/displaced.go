@@ -145,7 +145,7 @@ func (o *object) noteOverwritten(result *unstructured.Unstructured) {
 		return slices.ContainsFunc(o.write.Removed, func(removed string) bool { return path == removed || strings.HasPrefix(path, removed+".") })
 	})
 	if len(paths) > 0 {
-		o.row.remark("overwrites edits to " + prose.Some(paths, 3))
+		o.row.charge("overwrites edits to " + prose.Some(paths, 3))
 	}
 }
 

@@ -136,7 +136,10 @@ func (d *Draft) gate(graphs map[string]effect.Graph) {
 			g.row.Effect = &e
 		}
 		if g.row.Action == Adopt && len(e.Fields) > 0 {
-			g.row.remark("removes " + prose.Some(e.Fields, 3))
+			g.row.charge("removes " + prose.Some(e.Fields, 3))
+		}
+		if !g.Deletes && e.Pods > 0 {
+			g.row.Costs = append(g.row.Costs, "stops "+prose.Count(e.Pods, "pod"))
 		}
 		g.row.remark(e.Notes()...)
 		if !e.Empty() {

@@ -112,6 +112,10 @@ func (d *Draft) leave(entries []record.Entry, leftovers []release.Ref) {
 			// It may be readable in no other version.
 			l.Resource.Version = l.live.GroupVersionKind().Version
 			l.row = Change{Action: l.write.Action, Ref: l.Ref, Note: l.write.Note}
+			if l.row.Action == Delete && l.row.Note != "" {
+				// All that a deletion has to note is the values that go with it.
+				l.row.Costs = []string{l.row.Note}
+			}
 			if l.row.Action == Keep && l.row.Note == "" && d.outlivesUninstall(entry) {
 				l.row.Note = "a hook made it"
 			} else if l.row.Action == Keep && l.row.Note == "" {

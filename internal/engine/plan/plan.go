@@ -86,6 +86,8 @@ type Change struct {
 	Diff    []fields.Difference `json:"diff,omitempty"`
 	// Effect is what else goes with the write.
 	Effect *effect.Effect `json:"effect,omitempty"`
+	// Costs is the part of the note that tells of others' values which go, and of pods which a scale-down stops. It names no other object.
+	Costs []string `json:"-"`
 	// Untouched means that the row only informs: no step writes the object.
 	Untouched bool `json:"-"`
 	// Conceals means that the diff hides part of a value that is replaced.

@@ -145,6 +145,12 @@ func (o *object) staysHeadless() bool {
 // remark adds to a row's note.
 func (c *Change) remark(notes ...string) { c.Note = joinNotes(append([]string{c.Note}, notes...)...) }
 
+// charge adds a cost to a row's note.
+func (c *Change) charge(cost string) {
+	c.remark(cost)
+	c.Costs = append(c.Costs, cost)
+}
+
 func joinNotes(notes ...string) string {
 	return strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "; ")
 }

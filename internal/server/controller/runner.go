@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -89,6 +92,7 @@ func (r *runner) complete(ctx context.Context) (waits []apply.Wait, rollBack boo
 		return nil, false, err
 	}
 	defer run.Close()
+	r.announceCosts()
 	var expired <-chan time.Time
 	for {
 		r.slots <- struct{}{}
@@ -122,6 +126,17 @@ func (r *runner) complete(ctx context.Context) (waits []apply.Wait, rollBack boo
 		r.mu.Lock()
 		r.job.busy = true
 		r.mu.Unlock()
+	}
+}
+
+// announceCosts raises an event on each object whose write costs someone a value or pods, since nobody need have read the plan.
+func (r *runner) announceCosts() {
+	for _, change := range r.plan.Changes {
+		if live := r.plan.Live[change.Ref]; live != nil && len(change.Costs) > 0 {
+			costs := strings.Join(change.Costs, "; ")
+			r.manager.GetEventRecorder("davit").Eventf(live, nil, corev1.EventTypeWarning, "ChangeHasCost", "Reconcile", "%s by %s: %.900s", change.Action, r.plan.Install, costs)
+			r.manager.GetLogger().Info("A change has a cost", "install", r.plan.Install.String(), "action", change.Action, "object", change.Ref.String(), "cost", costs)
+		}
 	}
 }
 

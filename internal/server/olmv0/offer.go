@@ -213,7 +213,8 @@ func summarize(change *engine.Change) string {
 					paths = append(paths, difference.Path)
 				}
 			}
-			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("  %s %s: %s", c.Action, c.Ref, prose.Some(paths, fieldsShown)), ": "))
+			details := slices.DeleteFunc(append([]string{prose.Some(paths, fieldsShown)}, c.Costs...), func(detail string) bool { return detail == "" })
+			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("  %s %s: %s", c.Action, c.Ref, strings.Join(details, "; ")), ": "))
 		}
 	}
 	if len(lines) > linesShown {

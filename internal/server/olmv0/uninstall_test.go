@@ -7,6 +7,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/davit-k8s/davit/internal/olm/model"
 )
 
@@ -80,4 +82,12 @@ func TestDeletingACSVSavesTheEditsToItsConfigMaps(t *testing.T) {
 	n.delete(appCSV)
 	n.awaitGone(appCSV, "ConfigMap/settings")
 	n.want("ConfigMap?", "{.items[*].data.mine}{.items[*].data.a}", "precious")
+}
+
+func TestAnEditThatGoesWithADeploymentRaisesAnEvent(t *testing.T) {
+	n := newTenant(t)
+	n.install(app1)
+	n.patch("Deployment/app", `[{"op": "add", "path": "/spec/template/spec/containers/0/env/-", "value": {"name": "LICENCE", "value": "only-copy"}}]`)
+	n.delete(appCSV)
+	n.await("Event?", `{.items[?(@.reason=="ChangeHasCost")].message}`, "delete by …/app: with values that others wrote: …LICENCE…")
 }
