@@ -32,7 +32,7 @@ func (a *app) guardStatus(ctx context.Context) error {
 		return err
 	}
 	s.Findings = a.worded(s.Findings)
-	return a.print(s, func(w *term.Writer) {
+	err = a.print(s, func(w *term.Writer) {
 		w.Table(guardFacts(s))
 		if len(s.Consents) > 0 {
 			table := term.NewTable("CRD", "ALLOWS", "UNTIL")
@@ -51,6 +51,10 @@ func (a *app) guardStatus(ctx context.Context) error {
 			a.printStatus(w, s.Install)
 		}
 	})
+	if err == nil && s.Findings.Err() != nil {
+		return errProblems
+	}
+	return err
 }
 
 func guardFacts(s *ops.GuardStatus) *term.Table {

@@ -79,3 +79,14 @@ func asJSON(value any) (string, error) {
 	text, err := json.Marshal(value)
 	return string(text), err
 }
+
+// Bridge returns a Release that has both the policy and the webhooks, if next has only the one that last lacks. It is nil otherwise.
+// What is pruned goes before what is applied, so a direct change would leave the cluster unguarded for a moment.
+func Bridge(last, next *release.Release) *release.Release {
+	if slices.ContainsFunc(last.Components, func(c release.Component) bool { return c.Name == next.Components[0].Name }) {
+		return nil
+	}
+	both := *next
+	both.Components = slices.Concat(last.Components, next.Components)
+	return &both
+}

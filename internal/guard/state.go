@@ -70,7 +70,7 @@ func Inspect(ctx context.Context, c *kube.Client) (*State, error) {
 		Object: release.RefOf(found), Mode: ModeOf(found.GetAnnotations()), PolicyOnly: policyOnly,
 		Exempt: strings.FieldsFunc(found.GetAnnotations()[exemptAnnotation], func(r rune) bool { return r == ',' }),
 	}
-	switch err := probe(ctx, c); {
+	switch err := probe(ctx, c, policyOnly); {
 	case err == nil:
 		s.Answers = new(true)
 	case errors.Is(err, errNotAsked) || consent.FromGuard(err):
@@ -99,13 +99,13 @@ func (s *State) Findings() finding.List {
 	return found
 }
 
-// Await waits until the API server consults the guard, which it begins to a moment after the configuration is written.
-func Await(ctx context.Context, c *kube.Client, timeout time.Duration) error {
+// Await waits until the API server consults the guard's policy, or else its webhooks, which it begins to a moment after they are written.
+func Await(ctx context.Context, c *kube.Client, policy bool, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	last := errNotAsked
 	err := kube.Poll(ctx, kube.Backoff(50*time.Millisecond, time.Second), func() (bool, error) {
-		err := probe(ctx, c)
+		err := probe(ctx, c, policy)
 		if ctx.Err() == nil {
 			last = err
 		}
@@ -120,10 +120,13 @@ func Await(ctx context.Context, c *kube.Client, timeout time.Duration) error {
 
 var errNotAsked = errors.New("the API server does not consult it")
 
-// probe asks for a dry run of creating a CRD that the guard always objects to. It returns nil if it did.
-func probe(ctx context.Context, c *kube.Client) error {
-	warned := false
-	ctx = kube.WithWarnings(ctx, func(text string) { warned = warned || strings.Contains(text, Configuration) })
+// probe asks for a dry run of creating a CRD that the guard always objects to. It returns nil if its policy did, or else its webhook.
+func probe(ctx context.Context, c *kube.Client, policy bool) error {
+	objector, warned := "probe"+consent.Suffix, false
+	if policy {
+		objector = Configuration
+	}
+	ctx = kube.WithWarnings(ctx, func(text string) { warned = warned || strings.Contains(text, objector) })
 	_, err := c.CRDs.Create(ctx, &apiextensionsv1.CustomResourceDefinition{
 		ObjectMeta: metav1.ObjectMeta{Name: "guardprobes.davit.dev", Labels: map[string]string{"guard.davit.dev/probe": "true"}},
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
@@ -134,7 +137,7 @@ func probe(ctx context.Context, c *kube.Client) error {
 		},
 	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	switch {
-	case warned || apierrors.IsForbidden(err) && consent.FromGuard(err):
+	case warned || apierrors.IsForbidden(err) && strings.Contains(err.Error(), objector):
 		return nil
 	case err == nil:
 		return errNotAsked

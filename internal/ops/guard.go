@@ -63,22 +63,52 @@ func (c *Cluster) PlanGuardInstall(ctx context.Context, r GuardRequest, o Option
 		if err != nil {
 			return nil, err
 		}
-		p, err := c.planGuardChange(ctx, o.request(nil), o, func(request engine.Request) (*engine.Change, error) { return c.engine.Plan(ctx, request, rel) })
+		p, err := c.planGuardRelease(ctx, rel, r, o)
+		if err == nil {
+			p.before(image.push)
+		}
+		return p, err
+	})
+}
+
+// planGuardRelease takes two steps between the policy and the webhooks.
+func (c *Cluster) planGuardRelease(ctx context.Context, rel *release.Release, r GuardRequest, o Options) (*Plan, error) {
+	planFor := func(rel *release.Release) (*Plan, error) {
+		return c.planGuardChange(ctx, o.request(nil), o, func(request engine.Request) (*engine.Change, error) { return c.engine.Plan(ctx, request, rel) })
+	}
+	p, err := planFor(rel)
+	if err != nil {
+		return nil, err
+	}
+	var bridge *release.Release
+	if last := plan.Baseline(p.change.Plans[0].Record); last != nil && p.pending {
+		before, err := c.engine.Release(ctx, rel.ID, last)
 		if err != nil {
 			return nil, err
 		}
-		p.before(image.push)
-		p.after(func(ctx context.Context, result *Result) error {
-			switch {
-			case r.URL != "":
-				result.Notes = append(result.Notes, "The API server expects the guard at "+r.URL+".")
-			case !o.NoWait:
-				return guard.Await(ctx, c.kube, guardTimeout)
-			}
-			return nil
-		})
-		return p, nil
+		bridge = guard.Bridge(before, rel)
+	}
+	if bridge != nil {
+		if p, err = planFor(bridge); err != nil {
+			return nil, err
+		}
+		p.next = func(ctx context.Context) (*Plan, error) {
+			o.ExpectDigest = ""
+			return c.start(ctx, func(ctx context.Context) (*Plan, error) { return c.planGuardRelease(ctx, rel, r, o) })
+		}
+	}
+	p.after(func(ctx context.Context, result *Result) error {
+		switch {
+		case bridge != nil && !r.PolicyOnly:
+			// The policy still answers first.
+		case r.URL != "":
+			result.Notes = append(result.Notes, "The API server expects the guard at "+r.URL+".")
+		case !o.NoWait || bridge != nil:
+			return guard.Await(ctx, c.kube, r.PolicyOnly, guardTimeout)
+		}
+		return nil
 	})
+	return p, nil
 }
 
 // PlanGuardUninstall plans to remove the guard, and the consents that are on CRDs.

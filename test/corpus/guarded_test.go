@@ -41,13 +41,13 @@ func (u *upgrade) tryWithKubectl(from, to string) outcome {
 		return unusable
 	}
 	before := u.crds()
-	if u.awaitNames() {
+	if u.awaitServing() {
 		return unusable
 	}
 	u.storeExamples(from, before)
 	newer := u.crdsIn(to)
 	refusals, rejected := u.kubectlApply(newer)
-	u.awaitNames()
+	u.awaitServing()
 	if !u.readable(before) {
 		// The objects wait in etcd for the conversion webhook that the operator would bring.
 		return needsWebhook
@@ -108,18 +108,21 @@ func (u *upgrade) kubectlApply(crds []unstructured.Unstructured) (refusals findi
 	return refusals, rejected
 }
 
-// awaitNames waits until the server has judged each CRD's names, and reports whether it has refused any.
-func (u *upgrade) awaitNames() (taken bool) {
+// awaitServing waits until the server has judged each CRD, and reports whether it refuses to serve any.
+func (u *upgrade) awaitServing() (unserved bool) {
 	testkit.Eventually(u.t, func() error {
 		for _, crd := range u.crds() {
 			refused := apihelpers.IsCRDConditionFalse(&crd, apiextensionsv1.NamesAccepted)
-			if taken = taken || refused; !refused && !apihelpers.IsCRDConditionTrue(&crd, apiextensionsv1.Established) {
+			if established := apihelpers.FindCRDCondition(&crd, apiextensionsv1.Established); established != nil && established.Reason == "InvalidCABundle" {
+				refused = true
+			}
+			if unserved = unserved || refused; !refused && !apihelpers.IsCRDConditionTrue(&crd, apiextensionsv1.Established) {
 				return fmt.Errorf("%s is not established", crd.Name)
 			}
 		}
 		return nil
 	})
-	return taken
+	return unserved
 }
 
 // readable is false if some object can now be read only through a conversion webhook.

@@ -138,7 +138,7 @@ func TestWhileTheGuardIsDown(t *testing.T) {
 		_, err = c.client.CRDs.Patch(c.t.Context(), w.crd.Name, types.MergePatchType, []byte(`{"status": {"storedVersions": ["v2"]}}`), metav1.PatchOptions{}, "status")
 		w.unanswered(err)
 		c.says(c.davit(3, "doctor"), "GuardDown")
-		c.says(c.davit(0, "guard", "status", "-o", "json"), `"healthy": false`, `"answers": false`)
+		c.says(c.davit(3, "guard", "status", "-o", "json"), `"healthy": false`, `"answers": false`)
 	})
 
 	c.run("consent works", func(c *cluster) {

@@ -98,9 +98,9 @@ func (c *cluster) davit(status int, args ...string) string {
 }
 
 // follow runs the command that a refusal ends with.
-func (c *cluster) follow(refusal error) {
+func (c *cluster) follow(refusal string) {
 	c.t.Helper()
-	_, command, _ := strings.Cut(refusal.Error(), ": davit guard allow ")
+	_, command, _ := strings.Cut(refusal, ": davit guard allow ")
 	command = strings.Replace(command, "FILE", c.t.TempDir()+"/saved.jsonl", 1)
 	c.davit(0, strings.Fields("guard allow -y "+command)...)
 }
@@ -117,13 +117,14 @@ func (c *cluster) says(text string, parts ...string) {
 	}
 }
 
-func (c *cluster) refused(err error, parts ...string) error {
+// refused returns the message.
+func (c *cluster) refused(err error, parts ...string) string {
 	c.t.Helper()
 	if !apierrors.IsForbidden(err) {
 		c.t.Fatalf("got %v, want a refusal with %q", err, parts)
 	}
 	c.says(err.Error(), parts...)
-	return err
+	return err.Error()
 }
 
 // widgets is a CRD that another tool applies.

@@ -1,11 +1,14 @@
 package guard_test
 
 import (
+	"errors"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -79,4 +82,29 @@ func TestUninstallLeavesNothing(t *testing.T) {
 	if c.must(err); namespace.DeletionTimestamp != nil {
 		t.Error("the namespace goes, with someone's ConfigMap")
 	}
+}
+
+func TestNoDeletionSlipsThroughAChangeOfForm(t *testing.T) {
+	c := newCluster(t)
+	c.NeedControllers(t)
+	c.enforce()
+	w := c.newWidgets("switched", "corner")
+	var deleting errgroup.Group
+	var stop atomic.Bool
+	deleting.Go(func() error {
+		for !stop.Load() {
+			if c.client.CRDs.Delete(t.Context(), w.crd.Name, metav1.DeleteOptions{}) == nil {
+				return errors.New("the CRD was deleted")
+			}
+		}
+		return nil
+	})
+	defer func() {
+		stop.Store(true)
+		c.must(deleting.Wait())
+	}()
+	c.davit(0, "guard", "install", "--policy-only", "-y")
+	c.says(c.davit(0, "guard", "status", "-o", "json"), `"policyOnly": true`)
+	c.davit(0, "guard", "install", "--url", "https://127.0.0.1:1", "-y")
+	c.says(c.davit(3, "guard", "status", "-o", "json"), `"policyOnly": false`)
 }

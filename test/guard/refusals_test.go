@@ -88,6 +88,7 @@ func TestWhatIsRefused(t *testing.T) {
 		w := c.newWidgets("converted", "corner")
 		plain := w.with(crdtest.Version("v1", withBanner), crdtest.Version("v2*", withBanner))
 		c.must(w.apply(crdtest.WithWebhook(plain, converter.URL, converter.ca), metav1.PatchOptions{}))
+		c.says(w.warnings, "objects reach version v2 only if the conversion webhook works")
 		w.awaitServed("v2")
 		c.must(w.apply(crdtest.WithWebhook(plain, converter.URL+"/other", converter.ca), metav1.PatchOptions{}))
 		c.says(w.warnings, "another server now converts")
@@ -113,7 +114,7 @@ func TestWhatIsRefused(t *testing.T) {
 		w.awaitServed("v2")
 		const trim, untrim = `{"status": {"storedVersions": ["v2"]}}`, `{"status": {"storedVersions": ["v1", "v2"]}}`
 		w.patch(trim, "status")
-		c.says(w.warnings, "MigrationUnseen", "Widget default/corner may still be stored in v1")
+		c.says(w.warnings, "MigrationUnseen", "Widget default/corner may still be stored in v1", `{"storedVersions":["v1","v2"]}`, "davit crd migrate")
 		w.patch(untrim, "status")
 		w.store("corner", "{size: 3}")
 		if w.patch(trim, "status"); w.warnings != "" {

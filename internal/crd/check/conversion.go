@@ -42,17 +42,22 @@ func addressOf(crd *versions.CRD) []any {
 	return []any{config.URL, config.Service}
 }
 
-// carriedByWebhook names the stored fields that a version lacks which objects newly pass through, or that clients are left with.
+// carriedByWebhook names the versions that objects newly pass through, or that clients are left with, and the stored fields that those lack.
 func carriedByWebhook(live, next *versions.CRD) []string {
 	var causes []string
 	stored := versions.Storage(live)
 	for _, to := range versions.Names(next) {
 		stores := to == versions.Storage(next)
 		opens := versions.Serves(next, to) && (!versions.Serves(live, to) || versions.Serves(live, stored) && !versions.Serves(next, stored))
-		if missing := missingFields(schemaOf(live, stored), schemaOf(next, to)); to != stored && (stores || opens) && len(missing) > 0 {
-			slices.Sort(missing)
-			causes = append(causes, fmt.Sprintf("version %s lacks %s, which is lost unless the conversion webhook carries it", to, prose.Some(missing, 3)))
+		if to == stored || !stores && !opens {
+			continue
 		}
+		cause := fmt.Sprintf("objects reach version %s only if the conversion webhook works", to)
+		if missing := missingFields(schemaOf(live, stored), schemaOf(next, to)); len(missing) > 0 {
+			slices.Sort(missing)
+			cause = fmt.Sprintf("version %s lacks %s, which is lost unless the conversion webhook carries it", to, prose.Some(missing, 3))
+		}
+		causes = append(causes, cause)
 	}
 	return causes
 }

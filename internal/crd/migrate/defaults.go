@@ -114,9 +114,10 @@ func (k *keeper) findings() finding.List {
 			Discreetly("objects that do not store %s would lose the old default, and one cannot be rewritten", fields).
 			WithFix("Set the field in those objects, or fix what refuses the write.").Or("Or accept the new default with %s.", DefaultFlips.Allow(name))}
 	case k.count > 0:
+		// The command names a version, since the one that kubectl prefers may lack a field.
 		return finding.List{DefaultNotStored.On(objectOf(k.crd), "%s may not store the old default of %s, and must be rewritten first to keep it", prose.Count(k.count, "object"), fields).
 			WithFix("davit install does that. A check cannot tell whether it has been done. Before another tool applies the CRD, run: %s | %s",
-				remedy.Run("kubectl", "get", name, "-A", "-o", "json"), remedy.Run("kubectl", "replace", "-f", "-"))}
+				remedy.Run("kubectl", "get", k.crd.Spec.Names.Plural+"."+k.version+"."+k.crd.Spec.Group, "-A", "-o", "json"), remedy.Run("kubectl", "replace", "-f", "-"))}
 	default:
 		return nil
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -167,6 +168,8 @@ func (s *server) judgeDeletion(ctx context.Context, crd *versions.CRD) finding.L
 // judgeTrimming takes it as the sign of a migration that every object was written after the CRD last was.
 func (s *server) judgeTrimming(ctx context.Context, live, next *versions.CRD) finding.List {
 	trimmed := slices.DeleteFunc(versions.Stored(live), func(name string) bool { return slices.Contains(next.Status.StoredVersions, name) })
+	undo := remedy.Run("kubectl", "patch", "crd", live.Name, "--subresource=status", "--type=merge", "-p",
+		fmt.Sprintf(`{"status":{"storedVersions":["%s"]}}`, strings.Join(live.Status.StoredVersions, `","`)))
 	for stored, err := range objects.AllMeta(ctx, s.client, live) {
 		who := "an object"
 		if err == nil {
@@ -178,7 +181,7 @@ func (s *server) judgeTrimming(ctx context.Context, live, next *versions.CRD) fi
 		return finding.List{MigrationUnseen.On(release.CRDRef(live.Name).String(),
 			"%s may still be stored in %s, and nothing can be listed once that version is removed", who, prose.Some(trimmed, 3)).
 			Discreetly("objects may still be stored in %s", prose.Some(trimmed, 3)).
-			WithFix("Before you remove it: %s | %s", remedy.Run("kubectl", "get", live.Name, "-A", "-o", "json"), remedy.Run("kubectl", "replace", "-f", "-"))}
+			WithFix("Before you remove it, run: %s && %s", undo, remedy.Davit("crd", "migrate", live.Name))}
 	}
 	return nil
 }
