@@ -56,8 +56,8 @@ func (a *app) guardInstallCommand() *cobra.Command {
 		Use:   "install",
 		Short: "Install, upgrade or change the guard",
 		Long: `Install the guard in the namespace davit-guard, and wait until the API server
-consults it. Run it again, with all the flags that you want, to upgrade it or to
-change a setting.`,
+consults its pods or its policy. Run it again, with all the flags that you want, to
+upgrade it or to change a setting.`,
 		Example: `  davit guard install
 
   # With no published image and no Docker: make one from this binary

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,6 +36,18 @@ func TestWhatIsRefused(t *testing.T) {
 		w.store("corner", "{size: 2}")
 		c.must(w.change(noBanner))
 		c.says(w.warnings, "FieldRemoved: "+w.crd.Name+": no stored object is harmed")
+	})
+
+	c.run("an embedded resource's apiVersion is not quoted", func(c *cluster) {
+		const inner = "properties: {inner: {type: object, x-kubernetes-preserve-unknown-fields: true%s}}"
+		w := c.newWidgets("embedded")
+		c.must(w.change(fmt.Sprintf(inner, "")))
+		testkit.Eventually(c.t, func() error {
+			_, err := w.objects().Create(c.t.Context(), crdtest.Widget(w.crd, "v1", "corner", "{inner: {kind: A, apiVersion: a/b/"+secret+"}}"),
+				metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
+			return err
+		})
+		c.refused(w.change(fmt.Sprintf(inner, ", x-kubernetes-embedded-resource: true")), "ObjectInvalid", ".spec.inner.apiVersion")
 	})
 
 	c.run("a deletion", func(c *cluster) {
@@ -92,6 +105,8 @@ func TestWhatIsRefused(t *testing.T) {
 		w.awaitServed("v2")
 		c.must(w.apply(crdtest.WithWebhook(plain, converter.URL+"/other", converter.ca), metav1.PatchOptions{}))
 		c.says(w.warnings, "another server now converts")
+		c.must(w.apply(crdtest.WithWebhook(plain, converter.URL+"/other", nil), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}))
+		c.says(w.warnings, "caBundle is removed")
 		c.refused(w.apply(plain, metav1.PatchOptions{}), "WebhookStillNeeded", "Widget default/corner could read differently in v2", "davit crd migrate "+w.crd.Name)
 
 		w.store("corner", "{banner: "+secret+"}")
@@ -113,6 +128,7 @@ func TestWhatIsRefused(t *testing.T) {
 		c.must(w.apply(w.with(crdtest.Version("v1", withBanner), crdtest.Version("v2*", withBanner)), metav1.PatchOptions{}))
 		w.awaitServed("v2")
 		const trim, untrim = `{"status": {"storedVersions": ["v2"]}}`, `{"status": {"storedVersions": ["v1", "v2"]}}`
+		w.annotate(consentFor(w.live().UID, "ObjectInvalid", time.Hour))
 		w.patch(trim, "status")
 		c.says(w.warnings, "MigrationUnseen", "Widget default/corner may still be stored in v1", `{"storedVersions":["v1","v2"]}`, "davit crd migrate")
 		w.patch(untrim, "status")

@@ -20,6 +20,7 @@
           object.spec.conversion.strategy != oldObject.spec.conversion.strategy ||
           object.spec.conversion.?webhook.?clientConfig.?url != oldObject.spec.conversion.?webhook.?clientConfig.?url ||
           object.spec.conversion.?webhook.?clientConfig.?service != oldObject.spec.conversion.?webhook.?clientConfig.?service ||
+          oldObject.spec.conversion.?webhook.?clientConfig.?caBundle.hasValue() && !object.spec.conversion.?webhook.?clientConfig.?caBundle.hasValue() ||
           object.spec.?preserveUnknownFields.orValue(false) != oldObject.spec.?preserveUnknownFields.orValue(false)
       # A plan of davit's has the verdict already, and a dry run changes nothing.
       - name: not-planned-by-davit
@@ -58,8 +59,6 @@ webhooks:
         expression: oldObject.status.storedVersions.exists(v, !(v in object.status.storedVersions))
       - name: not-migrated-by-davit
         expression: request.options.?fieldManager.orValue('') != 'davit-crd'
-      - name: no-consent
-        expression: {{ json (printf "!(%s)" .Consented) }}
   # A dry run of creating the probe shows whether the API server can reach the guard.
   - name: probe.guard.davit.dev
     failurePolicy: Fail
