@@ -29,9 +29,9 @@ const refusedByServer outcome = "refused by the API server itself"
 func TestKubectlLosesNothingBehindTheGuard(t *testing.T) {
 	testkit.Kubectl(t)
 	eachHazard(t, map[string]outcome{
-		"codeflare-operator/1.2.0": passed,
-		"automotive-infra/0.0.2":   refused,
-		"dell-csm-operator/0.3.0":  refusedByServer,
+		"codeflare-operator/1.2.0":  passed,
+		"aws-neuron-operator/0.0.3": refused,
+		"dell-csm-operator/0.3.0":   refusedByServer,
 	}, (*upgrade).tryWithKubectl)
 }
 
