@@ -20,7 +20,7 @@ var manifests embed.FS
 
 // Release renders the install. It needs no cluster, and contains no key: the guard makes its own.
 func Release(o Options) (*release.Release, error) {
-	o.Exempt = slices.Compact(slices.Sorted(slices.Values(o.Exempt)))
+	o.Exempt = o.exemptGroups()
 	components := []release.Component{{Name: "server"}, {Name: "webhooks", DependsOn: []string{"server"}}}
 	switch {
 	case o.PolicyOnly:
@@ -40,6 +40,15 @@ func Release(o Options) (*release.Release, error) {
 		Info:       release.Info{ID: ID(), Package: Name, Version: o.Version, Origin: release.Origin{Format: release.FormatGuard, Location: o.Image}},
 		Components: components,
 	}, nil
+}
+
+func (o Options) exemptGroups() []string {
+	return slices.Compact(slices.Sorted(slices.Values(o.Exempt)))
+}
+
+// ProbeAnswer is what the policy says to the probe. It has the settings, so that an earlier policy's answer does not pass for it.
+func (o Options) ProbeAnswer() string {
+	return fmt.Sprintf("the probe has reached the policy that exempts %v", o.exemptGroups())
 }
 
 // values is what the templates see.

@@ -70,7 +70,7 @@ func Inspect(ctx context.Context, c *kube.Client) (*State, error) {
 		Object: release.RefOf(found), Mode: ModeOf(found.GetAnnotations()), PolicyOnly: policyOnly,
 		Exempt: strings.FieldsFunc(found.GetAnnotations()[exemptAnnotation], func(r rune) bool { return r == ',' }),
 	}
-	switch err := probe(ctx, c, policyOnly); {
+	switch err := probe(ctx, c, Options{PolicyOnly: policyOnly, Mode: s.Mode, Exempt: s.Exempt}); {
 	case err == nil:
 		s.Answers = new(true)
 	case errors.Is(err, errNotAsked) || consent.FromGuard(err):
@@ -99,13 +99,13 @@ func (s *State) Findings() finding.List {
 	return found
 }
 
-// Await waits until the API server consults the guard's policy, or else its webhooks, which it begins to a moment after they are written.
-func Await(ctx context.Context, c *kube.Client, policy bool, timeout time.Duration) error {
+// Await waits until the API server consults a guard with those options, which it begins to a moment after that is written.
+func Await(ctx context.Context, c *kube.Client, o Options, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	last := errNotAsked
 	err := kube.Poll(ctx, kube.Backoff(50*time.Millisecond, time.Second), func() (bool, error) {
-		err := probe(ctx, c, policy)
+		err := probe(ctx, c, o)
 		if ctx.Err() == nil {
 			last = err
 		}
@@ -120,13 +120,13 @@ func Await(ctx context.Context, c *kube.Client, policy bool, timeout time.Durati
 
 var errNotAsked = errors.New("the API server does not consult it")
 
-// probe asks for a dry run of creating a CRD that the guard always objects to. It returns nil if its policy did, or else its webhook.
-func probe(ctx context.Context, c *kube.Client, policy bool) error {
-	objector, warned := "probe"+consent.Suffix, false
-	if policy {
-		objector = Configuration
+// probe asks for a dry run of creating a CRD that the guard always objects to. It returns nil if one with those options did.
+func probe(ctx context.Context, c *kube.Client, o Options) error {
+	objection, warned := "probe"+consent.Suffix, false
+	if o.PolicyOnly {
+		objection = o.ProbeAnswer()
 	}
-	ctx = kube.WithWarnings(ctx, func(text string) { warned = warned || strings.Contains(text, objector) })
+	ctx = kube.WithWarnings(ctx, func(text string) { warned = warned || strings.Contains(text, objection) })
 	_, err := c.CRDs.Create(ctx, &apiextensionsv1.CustomResourceDefinition{
 		ObjectMeta: metav1.ObjectMeta{Name: "guardprobes.davit.dev", Labels: map[string]string{"guard.davit.dev/probe": "true"}},
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
@@ -136,8 +136,9 @@ func probe(ctx context.Context, c *kube.Client, policy bool) error {
 			}},
 		},
 	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-	switch {
-	case warned || apierrors.IsForbidden(err) && strings.Contains(err.Error(), objector):
+	refused := apierrors.IsForbidden(err) && strings.Contains(err.Error(), objection)
+	switch onlyWarns := o.PolicyOnly && o.Mode == Warn; {
+	case onlyWarns && warned, !onlyWarns && refused:
 		return nil
 	case err == nil:
 		return errNotAsked

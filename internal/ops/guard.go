@@ -104,7 +104,7 @@ func (c *Cluster) planGuardRelease(ctx context.Context, rel *release.Release, r 
 		case r.URL != "":
 			result.Notes = append(result.Notes, "The API server expects the guard at "+r.URL+".")
 		case !o.NoWait || bridge != nil:
-			return guard.Await(ctx, c.kube, r.PolicyOnly, guardTimeout)
+			return guard.Await(ctx, c.kube, r.Options, guardTimeout)
 		}
 		return nil
 	})

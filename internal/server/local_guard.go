@@ -35,6 +35,6 @@ func StartGuard(ctx context.Context, config *rest.Config, options guard.Options)
 			return errors.Join(err, listener.Close())
 		}
 		running.Go(func() error { return guardserver.Run(ctx, guardserver.Options{Client: client, Listener: listener}) })
-		return guard.Await(ctx, client, false, 2*time.Minute)
+		return guard.Await(ctx, client, options, 2*time.Minute)
 	})
 }

@@ -31,7 +31,7 @@ func guardedCluster(b *testing.B, program string) (*testcluster.Cluster, *kube.C
 	check(b, free.Close())
 	run(b, program, "guard", "install", "--url", "https://"+free.Addr().String(), "-y")
 	s := serve(b, program, "guard", "serve", "--address", free.Addr().String())
-	check(b, guard.Await(b.Context(), client, false, time.Minute))
+	check(b, guard.Await(b.Context(), client, guard.Options{}, time.Minute))
 	return cluster, client, s
 }
 

@@ -172,8 +172,13 @@ func TestWhileTheGuardIsDown(t *testing.T) {
 
 func TestThePolicyAloneGuardsDeletions(t *testing.T) {
 	c := newCluster(t)
-	c.davit(0, "guard", "install", "--policy-only", "--exempt", "exempt.example.com", "-y")
 	w := c.newWidgets("policy", "corner")
+	c.davit(0, "guard", "install", "--policy-only", "--mode", "warn", "-y")
+	c.must(w.remove(metav1.DryRunAll))
+	c.says(w.warnings, "CRDHasObjects")
+	c.davit(0, "guard", "install", "--policy-only", "--exempt", "policy.example.com", "-y")
+	c.must(w.remove(metav1.DryRunAll))
+	c.davit(0, "guard", "install", "--policy-only", "--exempt", "exempt.example.com", "-y")
 	refusal := c.refused(w.remove(), "CRDHasObjects")
 	c.refused(c.newWidgets("empty").remove(), "CRDHasObjects")
 	c.must(c.newWidgets("exempt").remove())

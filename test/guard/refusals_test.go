@@ -131,6 +131,8 @@ func TestWhatIsRefused(t *testing.T) {
 		w.annotate(consentFor(w.live().UID, "ObjectInvalid", time.Hour))
 		w.patch(trim, "status")
 		c.says(w.warnings, "MigrationUnseen", "Widget default/corner may still be stored in v1", `{"storedVersions":["v1","v2"]}`, "davit crd migrate")
+		c.must(w.apply(w.with(crdtest.Version("v1-", noBanner), crdtest.Version("v2*", withBanner)), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}))
+		c.says(w.warnings, "any object that is still stored in v1 loses .spec.banner")
 		w.patch(untrim, "status")
 		w.store("corner", "{size: 3}")
 		if w.patch(trim, "status"); w.warnings != "" {

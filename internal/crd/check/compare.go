@@ -175,3 +175,20 @@ func missingFields(from, to *props) []string {
 	}
 	return paths
 }
+
+// Unlisted returns a warning for each version that loses fields while it is neither served nor in storedVersions.
+// Nothing shows whether objects are still stored in it, as they are if that list was trimmed with no migration.
+func Unlisted(live, next *versions.CRD) finding.List {
+	var found finding.List
+	for _, name := range versions.Names(live) {
+		if versions.Find(next, name) == nil || slices.Contains(versions.Stored(live), name) || versions.Serves(live, name) && versions.Serves(next, name) {
+			continue
+		}
+		if missing := missingFields(schemaOf(live, name), schemaOf(next, name)); len(missing) > 0 {
+			slices.Sort(missing)
+			found = append(found, FieldRemoved.On(release.CRDRef(next.Name).String(), "any object that is still stored in %s loses %s", name, prose.Some(missing, 3)).
+				WithFix("If %s left storedVersions with no migration, put the fields back before the objects are next written.", name))
+		}
+	}
+	return found
+}

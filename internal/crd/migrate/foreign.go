@@ -23,7 +23,7 @@ import (
 // It needs only the right to list the objects.
 func ScanForeign(ctx context.Context, c *kube.Client, live, next *versions.CRD) (finding.List, error) {
 	found, err := Scanner{Client: c, readOnly: true}.Scan(ctx, live, next)
-	unchecked := check.LeftToWebhook(live, next)
+	unchecked := slices.Concat(check.LeftToWebhook(live, next), check.Unlisted(live, next))
 	if err != nil || len(unchecked) == 0 {
 		return found, err
 	}

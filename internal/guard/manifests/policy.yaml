@@ -13,7 +13,7 @@ spec:
       - {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], resources: [customresourcedefinitions], operations: [CREATE], resourceNames: [guardprobes.davit.dev]}
   validations:
     - expression: request.operation == 'DELETE'
-      message: the probe has reached the guard
+      message: {{ json .ProbeAnswer }}
       reason: Forbidden
     - expression: {{ json (printf "request.operation != 'DELETE' || !(%s) || %s" .Guarded .Consented) }}
       messageExpression: {{ json .Refusal }}

@@ -135,7 +135,7 @@ func (r *runner) announceCosts() {
 		if live := r.plan.Live[change.Ref]; live != nil && len(change.Costs) > 0 {
 			costs := strings.Join(change.Costs, "; ")
 			r.manager.GetEventRecorder("davit").Eventf(live, nil, corev1.EventTypeWarning, "ChangeHasCost", "Reconcile", "%s by %s: %.900s", change.Action, r.plan.Install, costs)
-			r.manager.GetLogger().Info("A change has a cost", "install", r.plan.Install.String(), "action", change.Action, "object", change.Ref.String(), "cost", costs)
+			r.manager.GetLogger().Info("A change has a cost", "install", r.plan.Install.String(), "action", change.Action, "object", change.String(), "cost", costs)
 		}
 	}
 }

@@ -124,8 +124,11 @@ func unjudged(ctx context.Context, crd *versions.CRD, err error) finding.Finding
 }
 
 func unreadable(crd *versions.CRD) finding.Finding {
-	return check.ObjectsUnreadable.On(release.CRDRef(crd.Name).String(), "the objects cannot be listed, so they can be neither checked nor saved").
-		WithFix("To see why: %s", remedy.Run("kubectl", "get", crd.Name, "-A"))
+	f := check.ObjectsUnreadable.On(release.CRDRef(crd.Name).String(), "the objects cannot be listed, so they can be neither checked nor saved")
+	if versions.Readable(crd) == "" {
+		return f.WithFix("Set served: true on %s first.", versions.Storage(crd))
+	}
+	return f.WithFix("To see why: %s", remedy.Run("kubectl", "get", crd.Name, "-A"))
 }
 
 func (s *server) judgeUpdate(ctx context.Context, live, next *versions.CRD, given consent.Consent) (finding.List, error) {
