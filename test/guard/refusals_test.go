@@ -120,7 +120,21 @@ func TestWhatIsRefused(t *testing.T) {
 		w := c.newWidgets("served", "corner")
 		c.must(w.apply(w.with(crdtest.Version("v1*", withBanner), crdtest.Version("v2-", noBanner)), metav1.PatchOptions{}))
 		c.must(w.apply(w.with(crdtest.Version("v1*", withBanner), crdtest.Version("v2", noBanner)), metav1.PatchOptions{}))
-		c.says(w.warnings, "FieldNotCarried", ".spec.banner")
+		c.says(w.warnings, "FieldNotCarried", "at its next write through v2, Widget default/corner, read as v1, would lose .spec.banner")
+	})
+
+	c.run("so is a version that gives a schema to a free-form field", func(c *cluster) {
+		const free = "properties: {free: {type: object, x-kubernetes-preserve-unknown-fields: true%s}}"
+		w := c.newWidgets("free")
+		c.must(w.change(fmt.Sprintf(free, "")))
+		testkit.Eventually(c.t, func() error {
+			_, err := w.objects().Create(c.t.Context(), crdtest.Widget(w.crd, "v1", "corner", "{free: {known: {other: "+secret+"}}}"),
+				metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
+			return err
+		})
+		typed := fmt.Sprintf(free, ", properties: {known: {type: object, properties: {size: {type: integer}}}}")
+		c.must(w.apply(w.with(crdtest.Version("v1*", fmt.Sprintf(free, "")), crdtest.Version("v2", typed)), metav1.PatchOptions{}))
+		c.says(w.warnings, "FieldNotCarried", "would lose .spec.free.known.other")
 	})
 
 	c.run("trimming storedVersions is only warned of", func(c *cluster) {

@@ -22,7 +22,13 @@ import (
 // ScanForeign is Scan for a change that another tool applies, and so with no migration first and no probe of a webhook after.
 // It needs only the right to list the objects.
 func ScanForeign(ctx context.Context, c *kube.Client, live, next *versions.CRD) (finding.List, error) {
-	found, err := Scanner{Client: c, readOnly: true}.Scan(ctx, live, next)
+	scanner := Scanner{Client: c, readOnly: true}
+	found, err := scanner.Scan(ctx, live, next)
+	if err == nil && found.Err() == nil {
+		var uncarried finding.List
+		uncarried, err = scanner.judgeOpened(ctx, live, next)
+		found = append(found, uncarried...)
+	}
 	unchecked := slices.Concat(check.LeftToWebhook(live, next), check.Unlisted(live, next))
 	if err != nil || len(unchecked) == 0 {
 		return found, err
@@ -31,14 +37,45 @@ func ScanForeign(ctx context.Context, c *kube.Client, live, next *versions.CRD) 
 	if count, err := objects.Count(ctx, c, live); count == 0 && err == nil {
 		return found, nil
 	}
-	for _, stored := range Unconverted(live, next) {
+	for _, stored := range unconverted(live, next) {
 		found = append(found, judgeUnconverted(ctx, c, live, next, stored)...)
 	}
 	return slices.Concat(found, unchecked).Sorted(), ctx.Err()
 }
 
-// Unconverted returns the stored versions that a change leaves without the webhook which brings their objects into the storage version.
-func Unconverted(live, next *versions.CRD) []string {
+// ReadsObjects reports whether ScanForeign goes through all of a CRD's objects.
+func ReadsObjects(live, next *versions.CRD) bool {
+	return check.NeedsScan(live, next) || len(opened(live, next)) > 0 || len(unconverted(live, next)) > 0
+}
+
+// opened returns the versions that clients can newly write through, with no webhook to carry what they lack.
+func opened(live, next *versions.CRD) []string {
+	if versions.HasWebhook(live) || versions.HasWebhook(next) {
+		return nil
+	}
+	return slices.DeleteFunc(versions.Served(next), func(name string) bool { return versions.Serves(live, name) || name == versions.Storage(next) })
+}
+
+// judgeOpened warns of the stored values that a write through such a version would erase. kubectl writes through the newest.
+func (s Scanner) judgeOpened(ctx context.Context, live, next *versions.CRD) (finding.List, error) {
+	var found finding.List
+	for _, name := range opened(live, next) {
+		verdict, err := s.Scan(ctx, live, versions.WithStorage(next, name))
+		if err != nil {
+			return nil, err
+		}
+		for _, f := range verdict {
+			if f.Code == check.ValueDropped {
+				found = append(found, check.FieldNotCarried.On(f.Object, "at its next write through %s, %s", name, f.Cause).As(finding.Warning).
+					WithFix("Give both versions the same fields, or stop serving %s.", name))
+			}
+		}
+	}
+	return found, nil
+}
+
+// unconverted returns the stored versions that a change leaves without the webhook which brings their objects into the storage version.
+func unconverted(live, next *versions.CRD) []string {
 	if !versions.HasWebhook(live) || versions.HasWebhook(next) {
 		return nil
 	}

@@ -134,7 +134,7 @@ func unreadable(crd *versions.CRD) finding.Finding {
 func (s *server) judgeUpdate(ctx context.Context, live, next *versions.CRD, given consent.Consent) (finding.List, error) {
 	// A fence is davit's own passing rule, and no change to what is stored.
 	live, next = fence.Without(live), fence.Without(next)
-	if !check.NeedsScan(live, next) && len(migrate.Unconverted(live, next)) == 0 {
+	if !migrate.ReadsObjects(live, next) {
 		return migrate.ScanForeign(ctx, s.client, live, next)
 	}
 	return s.scans.verdict(ctx, live, next, func(found finding.List) bool { return len(refusals(found, given)) > 0 })
