@@ -27,6 +27,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/doctor"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/source"
 	"github.com/davit-k8s/davit/internal/testcluster"
@@ -87,7 +88,8 @@ var commandless = []finding.Code{
 
 // Only the scripts that always run count.
 func TestEveryDoctorCodeIsFoundMendedAndGone(t *testing.T) {
-	shown := map[finding.Code]bool{}
+	// A guard would disturb the other scripts. TestWarnModeRefusesNothing in test/guard sees these come and go.
+	shown := map[finding.Code]bool{guard.Down: true, guard.OnlyWarns: true}
 	healthy, _ := filepath.Glob(filepath.Join("testdata", "doctor", "healthy", "*.txtar"))
 	faults, _ := filepath.Glob(filepath.Join("testdata", "doctor", "faults", "*.txtar"))
 	for _, name := range append(healthy, faults...) {

@@ -27,6 +27,7 @@ var followedElsewhere = map[string]string{
 	"RevertAwaitsApproval":  "test/adopt/adopt_test.go approvals",
 	"RightsAwaitApproval":   "test/adopt/adopt_test.go approvals",
 	"UpgradeAwaitsApproval": "test/adopt/adopt_test.go approvals",
+	"ObjectsUnreadable":     "test/guard/refusals_test.go TestWhatIsRefused",
 	"IstioRevisionInUse":    "internal/cli/istio_install_test.go TestIstioRollbackKeepsWhatPodsUse",
 	"IstioRevisionTagged":   "internal/cli/istio_install_test.go TestIstioTagFixes",
 	"IstioTagInUse":         "internal/cli/istio_install_test.go TestIstioRemovesWhatIstioctlMade",

@@ -83,11 +83,11 @@ func TestWhatIsRefused(t *testing.T) {
 		c.must(w.apply(converting, metav1.PatchOptions{}))
 		w.awaitUnreadable("v2")
 		c.says(w.warnings, "ConversionUnchecked", "now converted by a webhook", "version v2 lacks .spec.banner")
-		refusal := c.refused(w.remove(), "CRDHasObjects", "cannot be listed", "with no copy")
 		c.refused(w.apply(w.with(crdtest.Version("v1", withBanner), crdtest.Version("v2*", noBanner)), metav1.PatchOptions{}), "WebhookStillNeeded", ".spec.banner")
 		narrower := crdtest.WithWebhook(w.with(crdtest.Version("v1", withBanner), crdtest.Version("v2*", "properties: {}")), "https://127.0.0.1:1/convert", nil)
 		c.refused(w.apply(narrower, metav1.PatchOptions{}), "ObjectsUnreadable")
-		c.follow(refusal)
+		c.says(c.davit(3, "guard", "allow", w.crd.Name, "--allow", "CRDHasObjects", "-y"), "BackupRequired", "--allow ObjectsUnreadable")
+		c.follow(c.refused(w.remove(), "ObjectsUnreadable", "CRDHasObjects", "with no copy"))
 		c.must(w.remove(metav1.DryRunAll))
 	})
 
@@ -193,6 +193,7 @@ func TestWarnModeRefusesNothing(t *testing.T) {
 	c.says(c.davit(0, "guard", "status", "-o", "json"), `"healthy": false`, `"mode": "warn"`, `"answers": true`)
 
 	stop()
+	c.says(c.davit(3, "doctor"), "GuardDown")
 	c.must(w.change(noBanner))
 
 	c.enforce()
