@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -68,6 +69,8 @@ func frontProxy(ctx context.Context, client kubernetes.Interface) (*authenticato
 	if err := headers.RunOnce(ctx); err != nil {
 		return nil, err
 	}
+	running := &runningCA{CAContentProvider: ca}
+	ca.AddListener(running)
 	go ca.Run(ctx, 1)
 	go headers.Run(ctx, 1)
 	err = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
@@ -77,14 +80,28 @@ func frontProxy(ctx context.Context, client kubernetes.Interface) (*authenticato
 		return nil, fmt.Errorf("it has no requestheader-client-ca-file: %w\nTurn on the API server's aggregation layer", err)
 	}
 	return &authenticatorfactory.RequestHeaderConfig{
-		// Hiding its Run keeps the serving code from starting it a second time.
-		CAContentProvider: struct {
-			dynamiccertificates.CAContentProvider
-		}{ca},
+		CAContentProvider:   running,
 		UsernameHeaders:     headerrequest.StringSliceProviderFunc(headers.UsernameHeaders),
 		UIDHeaders:          headerrequest.StringSliceProviderFunc(headers.UIDHeaders),
 		GroupHeaders:        headerrequest.StringSliceProviderFunc(headers.GroupHeaders),
 		ExtraHeaderPrefixes: headerrequest.StringSliceProviderFunc(headers.ExtraHeaderPrefixes),
 		AllowedClientNames:  headerrequest.StringSliceProviderFunc(headers.AllowedClientNames),
 	}, nil
+}
+
+// runningCA is a CA's controller that runs already. It hides Run, so that the serving code does not
+// start it a second time, and takes that code's listener, which a running controller cannot safely be given.
+type runningCA struct {
+	dynamiccertificates.CAContentProvider
+	listener atomic.Pointer[dynamiccertificates.Listener]
+}
+
+// AddListener sets the one listener.
+func (r *runningCA) AddListener(listener dynamiccertificates.Listener) { r.listener.Store(&listener) }
+
+// Enqueue passes on a change of the CA.
+func (r *runningCA) Enqueue() {
+	if listener := r.listener.Load(); listener != nil {
+		(*listener).Enqueue()
+	}
 }
