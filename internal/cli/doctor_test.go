@@ -88,8 +88,8 @@ var commandless = []finding.Code{
 
 // Only the scripts that always run count.
 func TestEveryDoctorCodeIsFoundMendedAndGone(t *testing.T) {
-	// A guard would disturb the other scripts. TestWarnModeRefusesNothing in test/guard sees these come and go.
-	shown := map[finding.Code]bool{guard.Down: true, guard.OnlyWarns: true}
+	// A guard would disturb the other scripts. The tests in test/guard see these come and go.
+	shown := map[finding.Code]bool{guard.Down: true, guard.Altered: true, guard.OnlyWarns: true}
 	healthy, _ := filepath.Glob(filepath.Join("testdata", "doctor", "healthy", "*.txtar"))
 	faults, _ := filepath.Glob(filepath.Join("testdata", "doctor", "faults", "*.txtar"))
 	for _, name := range append(healthy, faults...) {

@@ -77,7 +77,7 @@ var (
 func Codes() []finding.Code {
 	return []finding.Code{
 		RunInterrupted, HandEdited, ScaledToZero, ImagePullFailing, ControllerDown, CertificateExpiring,
-		APIServiceUnavailable, WebhookUnavailable, guard.Down, migrate.ConversionFailing,
+		APIServiceUnavailable, WebhookUnavailable, guard.Down, guard.Altered, migrate.ConversionFailing,
 		CatalogUnreachable, CatalogMissing, CatalogPollOverdue,
 		NoOperatorGroup, TooManyOperatorGroups, bundle.WatchUnsupported, CSVOrphaned, CopiedCSVInTheWay, CRDClaimedTwice,
 		migrate.CRDTerminating, NamespaceStuck, UninstallBlocked, OldStoredVersions, ManagedFieldsStale, CRDLeftBehind,

@@ -81,6 +81,11 @@ func (o Options) render(file string) ([]release.Object, error) {
 		return nil, err
 	}
 	objects, err := manifest.ParseObjects(file, text.Bytes())
+	for _, object := range objects {
+		if isAdmission(object) {
+			addChecksum(object)
+		}
+	}
 	return release.ObjectsOf(objects...), err
 }
 

@@ -26,6 +26,10 @@ var (
 		Code: "GuardDown", Severity: finding.Blocking, Unwaivable: true,
 		Meaning: "The guard is installed, and the API server gets no answer from it.",
 	})
+	Altered = finding.Define(finding.Definition{
+		Code: "GuardAltered", Severity: finding.Blocking, Unwaivable: true,
+		Meaning: "The guard's webhooks, policies or bindings are not as they were installed, so the API server may not ask it about every change.",
+	})
 	OnlyWarns = finding.Define(finding.Definition{
 		Code: "GuardOnlyWarns", Severity: finding.Warning,
 		Meaning: "The guard is in the mode `warn`, so it refuses nothing.",
@@ -51,6 +55,8 @@ type State struct {
 	Answers *bool `json:"answers"`
 	// silence is why it does not answer.
 	silence string
+	// altered says which of its objects are not as they were installed.
+	altered []string
 }
 
 // Inspect returns ErrNotInstalled if there is no guard. It writes nothing.
@@ -70,7 +76,11 @@ func Inspect(ctx context.Context, c *kube.Client) (*State, error) {
 		Object: release.RefOf(found), Mode: ModeOf(found.GetAnnotations()), PolicyOnly: policyOnly,
 		Exempt: strings.FieldsFunc(found.GetAnnotations()[exemptAnnotation], func(r rune) bool { return r == ',' }),
 	}
-	switch err := probe(ctx, c, Options{PolicyOnly: policyOnly, Mode: s.Mode, Exempt: s.Exempt}); {
+	options := Options{PolicyOnly: policyOnly, Mode: s.Mode, Exempt: s.Exempt}
+	if s.altered, err = alterations(ctx, c, options); err != nil {
+		return nil, fmt.Errorf("read the guard: %w", err)
+	}
+	switch err := probe(ctx, c, options); {
 	case err == nil:
 		s.Answers = new(true)
 	case errors.Is(err, errNotAsked) || consent.FromGuard(err):
@@ -91,6 +101,10 @@ func (s *State) Findings() finding.List {
 		}
 		found = append(found, Down.On(s.Object.String(), "the guard does not answer, %s: %s", effect, s.silence).
 			WithFix("Bring its server back, and check that the API server can reach it."))
+	}
+	if len(s.altered) > 0 {
+		found = append(found, Altered.On(s.Object.String(), "the guard may not be asked about every change: %s", strings.Join(s.altered, "; ")).
+			WithFix("Install the guard again with its settings. An install keeps what others have added, so first delete an object that has been added to."))
 	}
 	if s.Mode == Warn {
 		found = append(found, OnlyWarns.On(s.Object.String(), "it only warns, so any tool can still lose custom resources").

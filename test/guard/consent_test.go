@@ -199,4 +199,9 @@ func TestThePolicyAloneGuardsDeletions(t *testing.T) {
 
 	own := c.newWidgets("own", "corner")
 	c.davit(0, "crd", "delete", own.crd.Name, "--backup", filepath.Join(t.TempDir(), "saved.jsonl"), "-y")
+
+	c.must(c.Client.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().Delete(t.Context(), "expiry.guard.davit.dev", metav1.DeleteOptions{}))
+	c.says(c.davit(3, "guard", "status"), "GuardAltered", "expiry.guard.davit.dev is missing")
+	c.davit(0, "guard", "install", "--policy-only", "-y")
+	c.davit(0, "guard", "status")
 }

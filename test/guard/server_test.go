@@ -133,3 +133,24 @@ func TestTheServer(t *testing.T) {
 		c.must(w.change(noBanner))
 	})
 }
+
+func TestAnEditedGuardIsReported(t *testing.T) {
+	c := newCluster(t)
+	stop := c.enforce()
+	configurations := c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	add := func(path, value string) {
+		_, err := configurations.Patch(t.Context(), guard.Configuration, types.JSONPatchType,
+			fmt.Appendf(nil, `[{"op": "add", "path": "/webhooks/0/%s", "value": %s}]`, path, value), metav1.PatchOptions{})
+		c.must(err)
+	}
+	add("namespaceSelector", `{"matchExpressions": [{"key": "control-plane", "operator": "DoesNotExist"}]}`)
+	c.says(c.davit(0, "guard", "status", "-o", "json"), `"healthy": true`)
+	for path, value := range map[string]string{"objectSelector": `{"matchLabels": {"a": "b"}}`, "matchConditions/-": `{"name": "never", "expression": "false"}`} {
+		add(path, value)
+		c.says(c.davit(3, "doctor"), "GuardAltered", "has been edited")
+		stop()
+		c.must(configurations.Delete(t.Context(), guard.Configuration, metav1.DeleteOptions{}))
+		stop = c.enforce()
+		c.davit(0, "guard", "status")
+	}
+}
