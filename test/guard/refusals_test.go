@@ -116,14 +116,16 @@ func TestWhatIsRefused(t *testing.T) {
 		c.must(w.apply(plain, metav1.PatchOptions{}))
 	})
 
-	c.run("serving a version that lacks a field is warned of", func(c *cluster) {
+	c.run("serving a version that lacks a stored field", func(c *cluster) {
 		w := c.newWidgets("served", "corner")
 		c.must(w.apply(w.with(crdtest.Version("v1*", withBanner), crdtest.Version("v2-", noBanner)), metav1.PatchOptions{}))
-		c.must(w.apply(w.with(crdtest.Version("v1*", withBanner), crdtest.Version("v2", noBanner)), metav1.PatchOptions{}))
-		c.says(w.warnings, "FieldNotCarried", "at its next write through v2, Widget default/corner, read as v1, would lose .spec.banner")
+		c.refused(w.apply(w.with(crdtest.Version("v1*", withBanner), crdtest.Version("v2", noBanner)), metav1.PatchOptions{}),
+			"ValueDropped: Widget default/corner, read as v1, would lose .spec.banner")
+		c.must(w.apply(w.with(crdtest.Version("v1*", withBanner), crdtest.Version("v1beta1", noBanner)), metav1.PatchOptions{}))
+		c.says(w.warnings, "FieldNotCarried", "would lose .spec.banner, which version v1beta1 does not keep")
 	})
 
-	c.run("so is a version that gives a schema to a free-form field", func(c *cluster) {
+	c.run("a version that gives a schema to a free-form field", func(c *cluster) {
 		const free = "properties: {free: {type: object, x-kubernetes-preserve-unknown-fields: true%s}}"
 		w := c.newWidgets("free")
 		c.must(w.change(fmt.Sprintf(free, "")))
@@ -133,8 +135,7 @@ func TestWhatIsRefused(t *testing.T) {
 			return err
 		})
 		typed := fmt.Sprintf(free, ", properties: {known: {type: object, properties: {size: {type: integer}}}}")
-		c.must(w.apply(w.with(crdtest.Version("v1*", fmt.Sprintf(free, "")), crdtest.Version("v2", typed)), metav1.PatchOptions{}))
-		c.says(w.warnings, "FieldNotCarried", "would lose .spec.free.known.other")
+		c.refused(w.apply(w.with(crdtest.Version("v1*", fmt.Sprintf(free, "")), crdtest.Version("v2", typed)), metav1.PatchOptions{}), "ValueDropped", "would lose .spec.free.known.other")
 	})
 
 	c.run("trimming storedVersions is only warned of", func(c *cluster) {

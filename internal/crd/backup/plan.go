@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"sync"
 
@@ -225,14 +224,7 @@ func (p *Plan) fateOf(ctx context.Context, c *kube.Client, cp *CRDPlan, saved *u
 }
 
 func sameContent(a, b *unstructured.Unstructured) bool {
-	content := func(u *unstructured.Unstructured) map[string]any {
-		fields := maps.Clone(u.Object)
-		delete(fields, "apiVersion")
-		delete(fields, "metadata")
-		return fields
-	}
-	return maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(a.GetAnnotations(), b.GetAnnotations()) &&
-		reflect.DeepEqual(content(a), content(b))
+	return maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(a.GetAnnotations(), b.GetAnnotations()) && objects.SameContent(a, b)
 }
 
 func (cp *CRDPlan) count(outcome fate, name string) {

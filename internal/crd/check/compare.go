@@ -106,6 +106,10 @@ func changesOf(old, next *versions.CRD) []change {
 		}
 	}
 	for _, t := range trialsOf(old, next) {
+		if t.exposes {
+			// Uncarried reports these.
+			continue
+		}
 		if t.unserves {
 			for _, path := range t.dropped(old, t.from, next) {
 				changes = append(changes, change{code: FieldRemoved, version: t.from, path: path.String(), what: "is in no version that stays served"})

@@ -2,6 +2,7 @@ package check
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 	"regexp"
 	"slices"
@@ -101,8 +102,8 @@ func withoutSubject(detail string) string {
 
 var listIndex = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[\d+\]`) })
 
-// describe returns an error's field and rule, with nothing of the stored value.
-func describe(err *field.Error) (path, rule string) {
+// describe returns the field and the rule of an error in an object, with nothing of the stored value.
+func describe(err *field.Error, schema *props, object any) (path, rule string) {
 	rule = withoutSubject(err.Detail)
 	if err.Type == field.ErrorTypeTypeInvalid {
 		rule, _, _ = strings.Cut(rule, `: "`)
@@ -118,8 +119,37 @@ func describe(err *field.Error) (path, rule string) {
 	if rule == "" {
 		rule = strings.ToLower(err.Type.String())
 	}
-	if path = "." + err.Field; err.Field == "<nil>" {
-		path = "."
+	if path = "."; err.Field != "<nil>" {
+		path = withoutKeys("."+err.Field, schema, object)
 	}
 	return listIndex().ReplaceAllString(path, "[*]"), listIndex().ReplaceAllString(rule, "[*]")
+}
+
+// withoutKeys replaces the map keys in an error's path with *. A key may contain dots, so only the object tells where it ends.
+func withoutKeys(path string, schema *props, value any) string {
+	steps := map[string]any{}
+	switch value := value.(type) {
+	case map[string]any:
+		for key, child := range value {
+			steps["."+key], steps["["+key+"]"] = child, child
+		}
+	case []any:
+		for i, item := range value {
+			steps[fmt.Sprintf("[%d]", i)] = item
+		}
+	}
+	longest := ""
+	for step := range steps {
+		if len(step) > len(longest) && within(path, step) {
+			longest = step
+		}
+	}
+	if longest == "" {
+		return path
+	}
+	child, step := itemsOf(schema), longest
+	if _, isMap := value.(map[string]any); isMap {
+		child, step = childOf(schema, strings.TrimSuffix(longest[1:], "]"))
+	}
+	return step + withoutKeys(path[len(longest):], child, steps[longest])
 }

@@ -102,10 +102,10 @@ func (j *Judge) try(ctx context.Context, t trial, object *unstructured.Unstructu
 
 	var harms []harm
 	for _, path := range lostFields(before, after, schemaOf(j.live, t.read), "") {
-		harms = append(harms, harm{code: ValueDropped, from: t.read, to: t.to, path: path})
+		harms = append(harms, harm{code: t.lossCode(j.next), from: t.read, to: t.to, path: path, onWrite: t.exposes})
 	}
 	// Objects are validated only in the version that a client writes in.
-	if !versions.Serves(j.next, t.to) {
+	if t.exposes || !versions.Serves(j.next, t.to) {
 		return harms, nil
 	}
 	after["apiVersion"] = versions.APIVersion(j.next, t.to)
@@ -122,7 +122,7 @@ func (j *Judge) try(ctx context.Context, t trial, object *unstructured.Unstructu
 	}
 	stuck := !next.writable(ctx, after, old)
 	for _, err := range errs {
-		path, rule := describe(err)
+		path, rule := describe(err, schemaOf(j.next, t.to), after)
 		harms = append(harms, harm{code: ObjectInvalid, from: t.read, to: t.to, path: path, rule: rule, stuck: stuck})
 	}
 	return harms, nil

@@ -72,6 +72,8 @@ func TestJudgeSchemaChanges(t *testing.T) {
 		{"unknown fields no longer kept", "x-kubernetes-preserve-unknown-fields: true", "{}", "b: 1", "would lose .spec.b,"},
 		{"a null no longer kept", field("{type: string, nullable: true}"), field("{type: string}"), "a: null", "would lose .spec.a,"},
 		{"a tighter maximum", field("{type: integer}"), field("{type: integer, maximum: 3}"), "a: 7", "at .spec.a: should be less than or equal to 3; ratcheting keeps it writable"},
+		{"under a map's key", field("{type: object, additionalProperties: {type: integer}}"), field("{type: object, additionalProperties: {type: integer, maximum: 3}}"), "a: {ann@example.com: 7, bo: 8}", "at .spec.a.*: should be"},
+		{"a rule under a map's key", field("{type: object, additionalProperties: {type: integer}}"), field("{type: object, additionalProperties: {type: integer, x-kubernetes-validations: [{rule: self < 5}]}}"), "a: {ann@example.com: 7}", "at .spec.a.*: failed rule"},
 		{"newly required", field("{type: string}"), "{required: [a], properties: {a: {type: string}}}", "{}", "at .spec.a: required value"},
 		{"another type", field("{type: string}"), field("{type: integer}"), "a: x", "must be of type integer"},
 		{"a new rule", field("{type: integer}"), field("{type: integer, x-kubernetes-validations: [{rule: self < 5}]}"), "a: 7", "failed rule: self < 5; ratcheting keeps"},
@@ -92,7 +94,14 @@ func TestJudgeVersionChanges(t *testing.T) {
 		live, next *versions.CRD
 		want       string
 	}{
-		{"a narrower version is added", widgets(v("v1*", has)), widgets(v("v1*", has), v("v2", lacks)), ""},
+		{"a narrower version is added", widgets(v("v1*", has)), widgets(v("v1*", has), v("v2", lacks)), "ValueDropped: CustomResourceDefinition/widgets.example.com: Widget default/w0, read as v1, " + lost + " v2"},
+		{"it is not served", widgets(v("v1*", has)), widgets(v("v1*", has), v("v2-", lacks)), ""},
+		{"it is served later", widgets(v("v1*", has), v("v2-", lacks)), widgets(v("v1*", has), v("v2", lacks)), "the one that kubectl uses"},
+		{"it is served already", widgets(v("v1*", has), v("v2", lacks)), widgets(v("v1*", has), v("v2", lacks)), ""},
+		{"it becomes the preferred one", widgets(v("v1*", has), v("v2", lacks), v("v3", has)), widgets(v("v1*", has), v("v2", lacks)), "the one that kubectl uses"},
+		{"it is not the preferred one", widgets(v("v2*", has)), widgets(v("v1", lacks), v("v2*", has)), "FieldNotCarried"},
+		{"it loses its webhook", hooked(v("v1*", has), v("v2", lacks)), widgets(v("v1*", has), v("v2", lacks)), "the one that kubectl uses"},
+		{"a stricter version is added", widgets(v("v1*", has)), widgets(v("v1*", has), v("v2", field("{type: string, minLength: 9}"))), ""},
 		{"storage moves to it", widgets(v("v1*", has)), widgets(v("v1", has), v("v2*", lacks)), lost + " v2"},
 		{"storage moves to it through a webhook", widgets(v("v1*", has)), hooked(v("v1", has), v("v2*", lacks)), ""},
 		{"the stored version is dropped for an equal one", widgets(v("v1*", has)), widgets(v("v2*", has)), ""},
@@ -170,7 +179,7 @@ func TestFindingsHoldNoStoredValue(t *testing.T) {
 
 func TestNeedsScan(t *testing.T) {
 	live := widgets(v("v1*", field("{type: string, description: old}")))
-	if check.NeedsScan(live, widgets(v("v1*", field("{type: string, description: new}")), v("v2", "{}"))) {
+	if check.NeedsScan(live, widgets(v("v1*", field("{type: string, description: new}")), v("v2", field("{type: string}")))) {
 		t.Error("a description and an added version need a scan")
 	}
 	if !check.NeedsScan(live, widgets(v("v1*", field("{type: string, maxLength: 3}")))) {

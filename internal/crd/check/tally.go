@@ -26,6 +26,8 @@ type harm struct {
 	from, to, path, rule string
 	// stuck means that not even an unchanged object can be written.
 	stuck bool
+	// onWrite means that the value stays until a client writes through the version to.
+	onWrite bool
 }
 
 // victims counts the objects of one harm and names the first few.
@@ -77,7 +79,7 @@ func (t *tally) add(name string, harms []harm) {
 
 // counted leaves out the rule too, since its message may quote a value.
 func (h harm) counted(kind string, count int) string {
-	if h.code == ValueDropped {
+	if h.code != ObjectInvalid {
 		return fmt.Sprintf("%s objects that would lose %s: %d", kind, cmp.Or(h.path, "further fields"), count)
 	}
 	return fmt.Sprintf("%s objects that would be invalid at %s: %d", kind, cmp.Or(h.path, "further fields"), count)
@@ -87,15 +89,8 @@ func (h harm) finding(object, crd, who string) finding.Finding {
 	if h.from != h.to {
 		who += ", read as " + h.from + ","
 	}
-	if h.code == ValueDropped {
-		cause := fmt.Sprintf("%s would lose %s, which version %s does not keep", who, h.path, h.to)
-		if h.path == "" {
-			cause = who + " would lose further fields"
-		} else if h.to == "" {
-			cause = fmt.Sprintf("%s would lose %s, which no version that stays served keeps", who, h.path)
-		}
-		return ValueDropped.On(object, "%s", cause).
-			WithFix("Move or clear the value first.").Or("Or accept the loss with %s %s.", h.code.Allow(crd), remedy.Backup.Is("FILE"))
+	if h.code != ObjectInvalid {
+		return h.loss(object, crd, who)
 	}
 	outlook := "ratcheting keeps it writable while that part is unchanged, but it could not be created again"
 	if h.stuck {
@@ -107,4 +102,24 @@ func (h harm) finding(object, crd, who string) finding.Finding {
 	}
 	return ObjectInvalid.On(object, "%s", cause).
 		WithFix("Correct the value first.").Or("Or go ahead with %s.", h.code.Allow(crd))
+}
+
+func (h harm) loss(object, crd, who string) finding.Finding {
+	cause, fix := fmt.Sprintf("%s would lose %s, which version %s does not keep", who, h.path, h.to), "Move or clear the value first."
+	switch {
+	case h.path == "":
+		cause = who + " would lose further fields"
+	case h.to == "":
+		cause = fmt.Sprintf("%s would lose %s, which no version that stays served keeps", who, h.path)
+	case h.onWrite:
+		cause += ", at the next write through that version"
+		fix = fmt.Sprintf("Give %s the field, do not serve it, or move or clear the value first.", h.to)
+	}
+	if h.code == FieldNotCarried {
+		return FieldNotCarried.On(object, "%s", cause).As(finding.Warning).WithFix("%s", fix)
+	}
+	if h.onWrite {
+		cause += ", which is the one that kubectl uses"
+	}
+	return ValueDropped.On(object, "%s", cause).WithFix("%s", fix).Or("Or accept the loss with %s %s.", h.code.Allow(crd), remedy.Backup.Is("FILE"))
 }

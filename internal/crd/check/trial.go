@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/finding"
 )
 
 // trial is one passage that stored objects must survive: from a version of the
@@ -15,6 +16,8 @@ type trial struct {
 	// unserves means that clients lose from, and a value is safe if any version
 	// that they keep shows it. to is then one of those, or empty if there is none.
 	unserves bool
+	// exposes means that objects do not move to the version to, and a client that writes through it erases what it lacks.
+	exposes bool
 }
 
 // trialsOf returns the passages that a change makes different.
@@ -51,7 +54,35 @@ func trialsOf(live, next *versions.CRD) []trial {
 	if shown := versions.Readable(next); shown != target && shown != "" && !versions.HasWebhook(next) && (!versions.Serves(live, shown) || versions.HasWebhook(live)) {
 		add(versions.Storage(live), shown)
 	}
-	return append(trials, unservings(live, next, trials)...)
+	return slices.Concat(trials, unservings(live, next, trials), exposures(live, next, trials))
+}
+
+// exposures returns a trial for each version that lacks a stored field, and through which clients newly write with no webhook to carry it.
+func exposures(live, next *versions.CRD, others []trial) []trial {
+	read, target := versions.Readable(live), versions.Storage(next)
+	if versions.HasWebhook(live) && versions.Serves(live, target) {
+		read = target
+	}
+	if read == "" || versions.HasWebhook(next) {
+		return nil
+	}
+	var trials []trial
+	for _, name := range versions.Served(next) {
+		newly := !versions.Serves(live, name) || versions.HasWebhook(live) || name == versions.Preferred(next) && name != versions.Preferred(live)
+		tried := slices.ContainsFunc(others, func(t trial) bool { return t.read == read && t.to == name && !t.unserves })
+		if t := (trial{from: read, read: read, to: name, exposes: true}); newly && !tried && name != target && len(t.dropped(live, read, next)) > 0 {
+			trials = append(trials, t)
+		}
+	}
+	return trials
+}
+
+// lossCode is ValueDropped unless the value is lost only to a client that asks for a version other than the preferred one.
+func (t trial) lossCode(next *versions.CRD) finding.Code {
+	if t.exposes && t.to != versions.Preferred(next) {
+		return FieldNotCarried
+	}
+	return ValueDropped
 }
 
 // unservings returns a trial for each version that stops being served, and may

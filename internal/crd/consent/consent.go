@@ -29,6 +29,8 @@ const (
 	Lifetime = time.Hour
 	// clockSkew is how far the clock of whoever consents may be ahead of the guard's.
 	clockSkew = 5 * time.Minute
+	// deletionLifetime is that of davit's consent to its own deletion, which must outlast a clock that is behind.
+	deletionLifetime = 5 * time.Minute
 
 	fieldManager = "davit-guard"
 )

@@ -29,7 +29,7 @@ func Vouch(ctx context.Context, c *kube.Client, crd metav1.Object, manager strin
 
 // VouchDeletion is Vouch for a deletion, which has no field manager. It gets a short consent to a code.
 func VouchDeletion(ctx context.Context, c *kube.Client, crd metav1.Object, code finding.Code, remove Write) error {
-	return pass(ctx, c, crd, Annotation, New(crd, clockSkew, code).String(), remove)
+	return pass(ctx, c, crd, Annotation, New(crd, deletionLifetime, code).String(), remove)
 }
 
 func checkedPrefix(crd metav1.Object) string {

@@ -4,11 +4,7 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"maps"
-	"reflect"
 	"slices"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/objects"
@@ -22,13 +18,7 @@ import (
 // ScanForeign is Scan for a change that another tool applies, and so with no migration first and no probe of a webhook after.
 // It needs only the right to list the objects.
 func ScanForeign(ctx context.Context, c *kube.Client, live, next *versions.CRD) (finding.List, error) {
-	scanner := Scanner{Client: c, readOnly: true}
-	found, err := scanner.Scan(ctx, live, next)
-	if err == nil && found.Err() == nil {
-		var uncarried finding.List
-		uncarried, err = scanner.judgeOpened(ctx, live, next)
-		found = append(found, uncarried...)
-	}
+	found, err := Scanner{Client: c, readOnly: true}.Scan(ctx, live, next)
 	unchecked := slices.Concat(check.LeftToWebhook(live, next), check.Unlisted(live, next))
 	if err != nil || len(unchecked) == 0 {
 		return found, err
@@ -45,33 +35,7 @@ func ScanForeign(ctx context.Context, c *kube.Client, live, next *versions.CRD) 
 
 // ReadsObjects reports whether ScanForeign goes through all of a CRD's objects.
 func ReadsObjects(live, next *versions.CRD) bool {
-	return check.NeedsScan(live, next) || len(opened(live, next)) > 0 || len(unconverted(live, next)) > 0
-}
-
-// opened returns the versions that clients can newly write through, with no webhook to carry what they lack.
-func opened(live, next *versions.CRD) []string {
-	if versions.HasWebhook(live) || versions.HasWebhook(next) {
-		return nil
-	}
-	return slices.DeleteFunc(versions.Served(next), func(name string) bool { return versions.Serves(live, name) || name == versions.Storage(next) })
-}
-
-// judgeOpened warns of the stored values that a write through such a version would erase. kubectl writes through the newest.
-func (s Scanner) judgeOpened(ctx context.Context, live, next *versions.CRD) (finding.List, error) {
-	var found finding.List
-	for _, name := range opened(live, next) {
-		verdict, err := s.Scan(ctx, live, versions.WithStorage(next, name))
-		if err != nil {
-			return nil, err
-		}
-		for _, f := range verdict {
-			if f.Code == check.ValueDropped {
-				found = append(found, check.FieldNotCarried.On(f.Object, "at its next write through %s, %s", name, f.Cause).As(finding.Warning).
-					WithFix("Give both versions the same fields, or stop serving %s.", name))
-			}
-		}
-	}
-	return found, nil
+	return check.NeedsScan(live, next) || len(unconverted(live, next)) > 0
 }
 
 // unconverted returns the stored versions that a change leaves without the webhook which brings their objects into the storage version.
@@ -123,16 +87,9 @@ func firstConverted(ctx context.Context, c *kube.Client, crd *versions.CRD, from
 			return "", cmp.Or(listErr, err)
 		}
 		// One that was written between the two reads is in the storage version.
-		if converted.GetResourceVersion() == object.GetResourceVersion() && !reflect.DeepEqual(contentOf(object), contentOf(converted)) {
+		if converted.GetResourceVersion() == object.GetResourceVersion() && !objects.SameContent(object, converted) {
 			return objects.Name(object), nil
 		}
 	}
 	return "", nil
-}
-
-func contentOf(object *unstructured.Unstructured) map[string]any {
-	content := maps.Clone(object.Object)
-	delete(content, "apiVersion")
-	delete(content, "metadata")
-	return content
 }

@@ -5,6 +5,10 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/json"
+	"maps"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/kube"
@@ -33,4 +37,15 @@ func Identify(ctx context.Context, c *kube.Client, crd *versions.CRD) (Fingerpri
 		}
 	}
 	return all, nil
+}
+
+// SameContent reports whether two objects are equal but for their apiVersion and metadata.
+func SameContent(a, b *unstructured.Unstructured) bool {
+	content := func(u *unstructured.Unstructured) map[string]any {
+		fields := maps.Clone(u.Object)
+		delete(fields, "apiVersion")
+		delete(fields, "metadata")
+		return fields
+	}
+	return reflect.DeepEqual(content(a), content(b))
 }

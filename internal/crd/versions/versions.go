@@ -67,8 +67,11 @@ func Readable(crd *CRD) string {
 	if storage := Storage(crd); Serves(crd, storage) {
 		return storage
 	}
-	return Newest(Served(crd))
+	return Preferred(crd)
 }
+
+// Preferred returns the version that kubectl and the garbage collector use, or "" if none is served.
+func Preferred(crd *CRD) string { return Newest(Served(crd)) }
 
 // Newest returns the version that Kubernetes ranks highest, or "" of none.
 func Newest(names []string) string {
