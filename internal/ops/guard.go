@@ -137,27 +137,31 @@ func (c *Cluster) planGuardRemoval(ctx context.Context, request engine.Request, 
 // planGuardChange lets the certificate go with the guard's server, and its namespace unless anything else is in that.
 func (c *Cluster) planGuardChange(ctx context.Context, request engine.Request, o Options, planner func(engine.Request) (*engine.Change, error)) (*Plan, error) {
 	namespace := release.NamespaceRef(guard.Name)
-	others, err := c.engine.OthersIn(ctx, guard.ID())
-	if err != nil {
+	planNaming := func(named ...release.Ref) (*Plan, error) {
+		request.Named = named
+		change, err := planner(request)
+		if err != nil {
+			return nil, err
+		}
+		return c.planOf(change, o), nil
+	}
+	p, err := planNaming(guard.Secret(), namespace)
+	if err != nil || !slices.ContainsFunc(p.Changes, func(row Change) bool { return row.Ref == namespace && row.Action == plan.Delete }) {
+		return p, err
+	}
+	switch others, err := c.engine.OthersIn(ctx, guard.ID()); {
+	case err != nil:
 		return nil, err
+	case len(others) > 0:
+		return planNaming(guard.Secret())
 	}
-	if request.Named = []release.Ref{guard.Secret()}; len(others) == 0 {
-		request.Named = append(request.Named, namespace)
-	}
-	change, err := planner(request)
-	if err != nil {
-		return nil, err
-	}
-	p := c.planOf(change, o)
-	if slices.ContainsFunc(p.Changes, func(row Change) bool { return row.Ref == namespace && row.Action == plan.Delete }) {
-		p.before(func(ctx context.Context) error {
-			others, err := c.engine.OthersIn(ctx, guard.ID())
-			if len(others) > 0 {
-				return fmt.Errorf("%s has been given %s since the plan was made: %w", namespace, prose.Some(others, 3), engine.ErrStale)
-			}
-			return err
-		})
-	}
+	p.before(func(ctx context.Context) error {
+		others, err := c.engine.OthersIn(ctx, guard.ID())
+		if len(others) > 0 {
+			return fmt.Errorf("%s has been given %s since the plan was made: %w", namespace, prose.Some(others, 3), engine.ErrStale)
+		}
+		return err
+	})
 	return p, nil
 }
 

@@ -15,23 +15,21 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"k8s.io/klog/v2"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
-
-	"github.com/davit-k8s/davit/internal/crd/consent"
-	"github.com/davit-k8s/davit/internal/crd/removal"
-	"github.com/davit-k8s/davit/internal/guard"
-	"github.com/davit-k8s/davit/internal/kube"
-	"github.com/davit-k8s/davit/internal/server"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/davit-k8s/davit/internal/cli"
+	"github.com/davit-k8s/davit/internal/crd/consent"
+	"github.com/davit-k8s/davit/internal/crd/removal"
+	"github.com/davit-k8s/davit/internal/guard"
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/server"
 	"github.com/davit-k8s/davit/internal/testcluster"
 	"github.com/davit-k8s/davit/internal/testkit"
 )

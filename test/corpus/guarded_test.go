@@ -11,13 +11,11 @@ import (
 	"testing"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
-
-	"github.com/davit-k8s/davit/internal/crd/versions"
-
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/cli"
+	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/testkit"

@@ -5,10 +5,9 @@ import (
 	"testing"
 
 	"github.com/davit-k8s/davit/internal/crd/check"
-	"github.com/davit-k8s/davit/internal/engine/plan"
-
 	"github.com/davit-k8s/davit/internal/engine/apply"
 	"github.com/davit-k8s/davit/internal/engine/effect"
+	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"

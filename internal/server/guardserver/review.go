@@ -9,12 +9,9 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"github.com/davit-k8s/davit/internal/kube"
-
 	"golang.org/x/sync/errgroup"
 	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/klog/v2"
@@ -29,6 +26,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/guard"
+	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/remedy"
@@ -56,9 +54,6 @@ func (s *server) review(ctx context.Context, request admission.Request) admissio
 	}
 	given, _ := consent.Of(live, time.Now())
 	var found finding.List
-	if next == nil || request.SubResource != "" {
-		s.awaitServed(ctx, live)
-	}
 	switch {
 	case request.Operation == admissionv1.Delete:
 		found = s.judgeDeletion(ctx, live)
@@ -79,12 +74,13 @@ func (s *server) review(ctx context.Context, request admission.Request) admissio
 	return v.response()
 }
 
-// awaitServed waits out the moment after a change of a CRD in which a new version is not found yet. Any other failure is for the judge to report.
-func (s *server) awaitServed(ctx context.Context, crd *versions.CRD) {
-	_ = kube.RetryIf(ctx, apierrors.IsNotFound, func() error {
-		_, err := objects.Count(ctx, s.client, crd)
+// count waits out the moment after a change of a CRD in which a new version is not found yet.
+func (s *server) count(ctx context.Context, crd *versions.CRD) (count int, err error) {
+	err = kube.RetryIf(ctx, apierrors.IsNotFound, func() (err error) {
+		count, err = objects.Count(ctx, s.client, crd)
 		return err
 	})
+	return count, err
 }
 
 // decode returns the stored CRD, and what it is to become unless it is deleted.
@@ -144,7 +140,7 @@ func (s *server) judgeUpdate(ctx context.Context, live, next *versions.CRD, give
 func (s *server) judgeDeletion(ctx context.Context, crd *versions.CRD) finding.List {
 	const examples = 3
 	object := release.CRDRef(crd.Name).String()
-	count, err := objects.Count(ctx, s.client, crd)
+	count, err := s.count(ctx, crd)
 	var names []string
 	if count > 0 {
 		for stored, listErr := range objects.AllMeta(ctx, s.client, crd) {
@@ -170,6 +166,9 @@ func (s *server) judgeDeletion(ctx context.Context, crd *versions.CRD) finding.L
 
 // judgeTrimming takes it as the sign of a migration that every object was written after the CRD last was.
 func (s *server) judgeTrimming(ctx context.Context, live, next *versions.CRD) finding.List {
+	if count, err := s.count(ctx, live); count == 0 && err == nil {
+		return nil
+	}
 	trimmed := slices.DeleteFunc(versions.Stored(live), func(name string) bool { return slices.Contains(next.Status.StoredVersions, name) })
 	undo := remedy.Run("kubectl", "patch", "crd", live.Name, "--subresource=status", "--type=merge", "-p",
 		fmt.Sprintf(`{"status":{"storedVersions":["%s"]}}`, strings.Join(live.Status.StoredVersions, `","`)))

@@ -4,16 +4,15 @@ import (
 	"context"
 	"slices"
 
-	"github.com/davit-k8s/davit/internal/finding"
-	"github.com/davit-k8s/davit/internal/olm"
-	"github.com/davit-k8s/davit/internal/source/bundle"
-
 	operatorsv2 "github.com/operator-framework/api/pkg/operators/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/olm"
 	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/server/controller"
+	"github.com/davit-k8s/davit/internal/source/bundle"
 )
 
 // hold says why a CSV cannot be installed now, or is nil. replacing is the CSV

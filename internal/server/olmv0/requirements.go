@@ -15,6 +15,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/olm/model"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/source/bundle"
 )
 
 const (
@@ -87,13 +88,11 @@ func requirementsOf(c *csv, f facts) []v1alpha1.RequirementStatus {
 }
 
 func judgeVersion(minimum, server string) (v1alpha1.StatusReason, string) {
-	// A generic version has no suffix, so v1.34.0-gke.100 is not older than 1.34.0.
-	needed, err := version.ParseGeneric(minimum)
-	if err != nil {
+	if _, err := version.ParseGeneric(minimum); err != nil {
 		return notSatisfied, fmt.Sprintf("minKubeVersion %q is not a version", minimum)
 	}
-	if running, err := version.ParseGeneric(server); err == nil && running.LessThan(needed) {
-		return notSatisfied, fmt.Sprintf("minKubeVersion %s is above the server's %s", minimum, running)
+	if len(bundle.NeedsNewerKubernetes("", minimum, server)) > 0 {
+		return notSatisfied, fmt.Sprintf("minKubeVersion %s is above the server's %s", minimum, version.MustParseGeneric(server))
 	}
 	return present, fmt.Sprintf("the server meets minKubeVersion %s", minimum)
 }
