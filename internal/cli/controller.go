@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"sync"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -61,10 +62,15 @@ func (a *app) serverLogger(levelName string) (logr.Logger, error) {
 
 func logTo(w io.Writer, level slog.Level) logr.Logger {
 	logger := logr.FromSlogHandler(slog.NewJSONHandler(w, &slog.HandlerOptions{Level: level}))
-	klog.SetLogger(logger)
-	ctrllog.SetLogger(logger)
+	libraryLogger.Do(func() {
+		klog.SetLogger(logger)
+		ctrllog.SetLogger(logger)
+	})
 	return logger
 }
+
+// libraryLogger is set once, since the libraries' goroutines read it with no lock and may outlive their server.
+var libraryLogger sync.Once
 
 func (a *app) runController(ctx context.Context, f *controllerFlags) (err error) {
 	if f.Logger, err = a.serverLogger(f.logLevel); err != nil {
