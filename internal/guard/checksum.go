@@ -9,7 +9,9 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
@@ -60,23 +62,81 @@ func significant(value any) any {
 	return value
 }
 
-// alterations names each of the guard's admission objects that has been edited or deleted.
-func alterations(ctx context.Context, c *kube.Client, o Options) ([]string, error) {
+// sealed is one of the guard's admission objects. live is nil if it is missing.
+type sealed struct {
+	resource       schema.GroupVersionResource
+	rendered, live *unstructured.Unstructured
+}
+
+func (s sealed) edited() bool {
+	return s.live != nil && s.live.GetAnnotations()[checksumAnnotation] != checksumOf(s.live)
+}
+
+func readSealed(ctx context.Context, c *kube.Client, o Options) ([]sealed, error) {
 	rel, err := Release(o)
 	if err != nil {
 		return nil, err
 	}
-	var altered []string
+	var all []sealed
 	for _, object := range rel.Components[len(rel.Components)-1].Objects {
-		resource, _ := meta.UnsafeGuessKindToResource(object.Manifest.GroupVersionKind())
-		switch live, err := c.Get(ctx, resource, "", object.Manifest.GetName()); {
-		case err != nil:
+		s := sealed{rendered: object.Manifest}
+		s.resource, _ = meta.UnsafeGuessKindToResource(s.rendered.GroupVersionKind())
+		if s.live, err = c.Get(ctx, s.resource, "", s.rendered.GetName()); err != nil {
 			return nil, err
-		case live == nil:
-			altered = append(altered, release.RefOf(object.Manifest).String()+" is missing")
-		case live.GetAnnotations()[checksumAnnotation] != checksumOf(live):
-			altered = append(altered, release.RefOf(live).String()+" has been edited")
+		}
+		all = append(all, s)
+	}
+	return all, nil
+}
+
+// alterations names each of the guard's admission objects that has been edited or deleted.
+func alterations(ctx context.Context, c *kube.Client, o Options) ([]string, error) {
+	all, err := readSealed(ctx, c, o)
+	var altered []string
+	for _, s := range all {
+		if s.live == nil {
+			altered = append(altered, release.RefOf(s.rendered).String()+" is missing")
+		} else if s.edited() {
+			altered = append(altered, release.RefOf(s.live).String()+" has been edited")
 		}
 	}
-	return altered, nil
+	return altered, err
+}
+
+// Edited returns the guard's admission objects that are not as they were installed.
+func Edited(ctx context.Context, c *kube.Client, o Options) ([]release.Ref, error) {
+	all, err := readSealed(ctx, c, o)
+	var edited []release.Ref
+	for _, s := range all {
+		if s.edited() {
+			edited = append(edited, release.RefOf(s.live))
+		}
+	}
+	return edited, err
+}
+
+// Restore takes out of those objects what others have added, which an apply leaves in place.
+func Restore(ctx context.Context, c *kube.Client, o Options) error {
+	return kube.RetryOnConflict(ctx, func() error {
+		all, err := readSealed(ctx, c, o)
+		for _, s := range all {
+			if err == nil && s.edited() {
+				_, err = c.In(s.resource, "").Update(ctx, s.restored(), metav1.UpdateOptions{FieldManager: Name})
+			}
+		}
+		return err
+	})
+}
+
+// restored keeps the address and the CA, which the guard has completed.
+func (s sealed) restored() *unstructured.Unstructured {
+	restored := s.rendered.DeepCopy()
+	restored.Object["metadata"] = s.live.Object["metadata"]
+	webhooks, _ := restored.Object["webhooks"].([]any)
+	if live, _ := s.live.Object["webhooks"].([]any); len(live) > 0 {
+		for _, webhook := range webhooks {
+			webhook.(map[string]any)["clientConfig"] = live[0].(map[string]any)["clientConfig"]
+		}
+	}
+	return restored
 }

@@ -104,7 +104,7 @@ func (s *State) Findings() finding.List {
 	}
 	if len(s.altered) > 0 {
 		found = append(found, Altered.On(s.Object.String(), "the guard may not be asked about every change: %s", strings.Join(s.altered, "; ")).
-			WithFix("Install the guard again with its settings. An install keeps what others have added, so first delete an object that has been added to."))
+			WithFix("Install the guard again with its settings."))
 	}
 	if s.Mode == Warn {
 		found = append(found, OnlyWarns.On(s.Object.String(), "it only warns, so any tool can still lose custom resources").

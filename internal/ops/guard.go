@@ -64,11 +64,28 @@ func (c *Cluster) PlanGuardInstall(ctx context.Context, r GuardRequest, o Option
 			return nil, err
 		}
 		p, err := c.planGuardRelease(ctx, rel, r, o)
-		if err == nil {
-			p.before(image.push)
+		if err != nil {
+			return nil, err
 		}
-		return p, err
+		p.before(image.push)
+		return p, c.undoGuardEdits(ctx, p, options)
 	})
+}
+
+// undoGuardEdits has a plan take out what others have added to the guard's webhooks or policies, since that may switch it off.
+func (c *Cluster) undoGuardEdits(ctx context.Context, p *Plan, options guard.Options) error {
+	edited, err := guard.Edited(ctx, c.kube, options)
+	if err != nil || len(edited) == 0 {
+		return err
+	}
+	install := p.Installs[0]
+	for _, ref := range edited {
+		change := row(ActionUpdate, ref, "undoes others' edits")
+		p.Changes, install.Changes = append(p.Changes, change), append(install.Changes, change)
+	}
+	p.pending, p.identity, install.Operation = true, []any{p.identity, edited}, install.Intent
+	p.after(func(ctx context.Context, _ *Result) error { return guard.Restore(ctx, c.kube, options) })
+	return nil
 }
 
 // planGuardRelease takes two steps between the policy and the webhooks.

@@ -105,6 +105,10 @@ func TestWhatIsRefused(t *testing.T) {
 		w.awaitServed("v2")
 		c.must(w.apply(crdtest.WithWebhook(plain, converter.URL+"/other", converter.ca), metav1.PatchOptions{}))
 		c.says(w.warnings, "another server now converts")
+		older := crdtest.WithWebhook(plain, converter.URL+"/other", converter.ca)
+		older.Spec.Conversion.Webhook.ConversionReviewVersions = []string{"v1beta1", "v1"}
+		c.must(w.apply(older, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}))
+		c.says(w.warnings, "other versions of ConversionReview")
 		c.must(w.apply(crdtest.WithWebhook(plain, converter.URL+"/other", nil), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}))
 		c.says(w.warnings, "caBundle is removed")
 		c.refused(w.apply(plain, metav1.PatchOptions{}), "WebhookStillNeeded", "Widget default/corner could read differently in v2", "davit crd migrate "+w.crd.Name)

@@ -136,7 +136,7 @@ func TestTheServer(t *testing.T) {
 
 func TestAnEditedGuardIsReported(t *testing.T) {
 	c := newCluster(t)
-	stop := c.enforce()
+	c.enforce()
 	configurations := c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
 	add := func(path, value string) {
 		_, err := configurations.Patch(t.Context(), guard.Configuration, types.JSONPatchType,
@@ -148,9 +148,7 @@ func TestAnEditedGuardIsReported(t *testing.T) {
 	for path, value := range map[string]string{"objectSelector": `{"matchLabels": {"a": "b"}}`, "matchConditions/-": `{"name": "never", "expression": "false"}`} {
 		add(path, value)
 		c.says(c.davit(3, "doctor"), "GuardAltered", "has been edited")
-		stop()
-		c.must(configurations.Delete(t.Context(), guard.Configuration, metav1.DeleteOptions{}))
-		stop = c.enforce()
+		c.says(c.davit(0, "guard", "install", "--url", *c.clientConfig().URL, "-y"), "undoes others' edits")
 		c.davit(0, "guard", "status")
 	}
 }

@@ -25,6 +25,8 @@ func LeftToWebhook(live, next *versions.CRD) finding.List {
 		causes = append(causes, "objects are no longer converted, so each version shows the values as they are stored")
 	case !reflect.DeepEqual(addressOf(live), addressOf(next)):
 		causes = append(causes, "another server now converts the objects")
+	case !slices.Equal(live.Spec.Conversion.Webhook.ConversionReviewVersions, next.Spec.Conversion.Webhook.ConversionReviewVersions):
+		causes = append(causes, "the conversion webhook is now sent other versions of ConversionReview, and objects cannot be converted unless it speaks them")
 	case len(live.Spec.Conversion.Webhook.ClientConfig.CABundle) > 0 && len(next.Spec.Conversion.Webhook.ClientConfig.CABundle) == 0:
 		causes = append(causes, "the conversion webhook's caBundle is removed, so objects cannot be converted until it is injected again")
 	}

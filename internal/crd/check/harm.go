@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -104,7 +105,12 @@ var listIndex = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile
 
 // describe returns the field and the rule of an error in an object, with nothing of the stored value.
 func describe(err *field.Error, schema *props, object any) (path, rule string) {
-	rule = withoutSubject(err.Detail)
+	at, rule := err.Field, withoutSubject(err.Detail)
+	if quoted, notQuoted := strconv.QuotedPrefix(rule); notQuoted == nil && at == "<nil>" {
+		// The error of a oneOf, an anyOf or a not starts with its field.
+		at, _ = strconv.Unquote(quoted)
+		rule = strings.TrimSpace(rule[len(quoted):])
+	}
 	if err.Type == field.ErrorTypeTypeInvalid {
 		rule, _, _ = strings.Cut(rule, `: "`)
 	}
@@ -119,8 +125,8 @@ func describe(err *field.Error, schema *props, object any) (path, rule string) {
 	if rule == "" {
 		rule = strings.ToLower(err.Type.String())
 	}
-	if path = "."; err.Field != "<nil>" {
-		path = withoutKeys("."+err.Field, schema, object)
+	if path = "."; at != "<nil>" {
+		path = withoutKeys("."+at, schema, object)
 	}
 	return listIndex().ReplaceAllString(path, "[*]"), listIndex().ReplaceAllString(rule, "[*]")
 }

@@ -226,8 +226,8 @@ func (j *Judge) blindSpots() finding.List {
 		}
 		if len(atRisk) > 0 {
 			found = append(found, ObjectsUnreadable.On(release.CRDRef(j.next.Name).String(),
-				"objects stored in %s, which is not served, would lose any value in %s", t.from, prose.Some(atRisk, 5)).
-				WithFix("Set served: true on %s so that they can be checked, and run again.", t.from))
+				"objects in %s, which is not served yet and so cannot be read, would lose any value in %s", t.from, prose.Some(atRisk, 5)).
+				WithFix("Set served: true on %s in a change of its own, so that they can be checked, and run again.", t.from))
 		}
 	}
 	return found

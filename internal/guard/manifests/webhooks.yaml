@@ -20,6 +20,7 @@
           object.spec.conversion.strategy != oldObject.spec.conversion.strategy ||
           object.spec.conversion.?webhook.?clientConfig.?url != oldObject.spec.conversion.?webhook.?clientConfig.?url ||
           object.spec.conversion.?webhook.?clientConfig.?service != oldObject.spec.conversion.?webhook.?clientConfig.?service ||
+          object.spec.conversion.?webhook.?conversionReviewVersions != oldObject.spec.conversion.?webhook.?conversionReviewVersions ||
           oldObject.spec.conversion.?webhook.?clientConfig.?caBundle.hasValue() && !object.spec.conversion.?webhook.?clientConfig.?caBundle.hasValue() ||
           object.spec.?preserveUnknownFields.orValue(false) != oldObject.spec.?preserveUnknownFields.orValue(false)
       # A plan of davit's has the verdict already, and a dry run changes nothing.
