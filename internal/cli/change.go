@@ -15,6 +15,8 @@ import (
 // operation is what is particular to one command that changes a cluster.
 type operation struct {
 	plan func(context.Context, *ops.Cluster, ops.Options) (*ops.Plan, error)
+	// offline means that it changes only files.
+	offline bool
 	// The rest is for a plan that is not about installs. show lays it out, and done says what it has come to.
 	show     func(*term.Writer, *ops.Plan)
 	question string
@@ -37,7 +39,9 @@ func (a *app) change(ctx context.Context, flags *changeFlags, op operation) (err
 	}
 	limitHeapGrowth(changeHeapGrowth)
 	c := &changer{app: a, operation: op, flags: flags, document: newChangeDocument()}
-	if c.cluster, err = a.cluster(); err != nil {
+	if op.offline {
+		c.cluster = a.ops().Offline()
+	} else if c.cluster, err = a.cluster(); err != nil {
 		return err
 	}
 	next := ops.Planner(func(ctx context.Context) (*ops.Plan, error) { return op.plan(ctx, c.cluster, flags.Options) })

@@ -33,7 +33,7 @@ func (d *changeDocument) add(plan *ops.Plan, diff bool) {
 	}
 	d.Installs = append(d.Installs, plan.Installs...)
 	for _, change := range plan.Changes {
-		if !diff {
+		if !diff && change.Action != ops.ActionConvert {
 			change.Diff = nil
 		}
 		d.Changes = append(d.Changes, change)

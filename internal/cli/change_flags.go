@@ -12,6 +12,7 @@ import (
 type changeFlags struct {
 	ops.Options
 	yes, exitCode, diff bool
+	ruleFiles           []string
 }
 
 func (f *changeFlags) add(cmd *cobra.Command, timeout time.Duration) {
@@ -22,6 +23,18 @@ func (f *changeFlags) add(cmd *cobra.Command, timeout time.Duration) {
 	flags.StringVar(&f.ExpectDigest, "expect-plan", "", "Refuse any plan but the one with this `digest`")
 	flags.DurationVar(&f.Timeout, "timeout", timeout, "How long to apply and wait; 0 means no limit")
 	addAllowFlag(cmd, &f.Waivers)
+}
+
+func addRulesFlag(cmd *cobra.Command, files *[]string) {
+	cmd.Flags().StringArrayVar(files, "rules", nil, "A `file` of conversion rules, for objects whose fields have moved; may be repeated")
+}
+
+func (f *changeFlags) addRules(cmd *cobra.Command) { addRulesFlag(cmd, &f.ruleFiles) }
+
+// addForVersions is for commands that may take a version of a CRD away.
+func (f *changeFlags) addForVersions(cmd *cobra.Command) {
+	f.addRules(cmd)
+	cmd.Flags().BoolVar(&f.Repair, "repair", false, "Move Helm's records and owner references off a CRD's version that goes; needs --backup")
 }
 
 // addForCRDs is add for commands that can save CRDs first.
@@ -35,7 +48,7 @@ func (f *changeFlags) addForInstalls(cmd *cobra.Command) {
 	f.add(cmd, 10*time.Minute)
 	flags := cmd.Flags()
 	flags.BoolVar(&f.diff, "diff", false, "Show the fields that change")
-	flags.StringVar(&f.Backup, "backup", "", "Export to this `file` the objects whose data a waived finding would lose")
+	flags.StringVar(&f.Backup, "backup", "", "Export to this `file` the objects that rules change, or whose data a waived finding would lose")
 	flags.BoolVar(&f.NoWait, "no-wait", false, "Do not wait for what is applied to become ready")
 }
 
@@ -52,7 +65,8 @@ func (f *changeFlags) addForRecord(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.NoHooks, "no-hooks", false, "Leave out a chart's hooks, such as one that keeps failing")
 }
 
-func (f *changeFlags) check() error {
+// check also reads the rules.
+func (f *changeFlags) check() (err error) {
 	switch {
 	case f.NoWait && f.RollbackOnFailure:
 		return usagef("--rollback-on-failure must wait to see a failure, so it cannot go with --no-wait")
@@ -61,5 +75,6 @@ func (f *changeFlags) check() error {
 	case f.Timeout < 0:
 		return usagef("--timeout cannot be negative")
 	}
-	return nil
+	f.Rules, err = ops.ReadRules(f.ruleFiles...)
+	return err
 }

@@ -9,7 +9,7 @@ import (
 func (a *app) crdCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "crd",
-		Short: "Check, migrate, retire, back up and delete CRDs",
+		Short: "Check, convert, migrate, retire, back up and delete CRDs",
 		Long: `Look after CustomResourceDefinitions and the objects stored under them. These
 commands work on any CRD, whoever installed it.`,
 		Example: `  # Which CRDs need attention, and what to do about each
@@ -21,6 +21,7 @@ commands work on any CRD, whoever installed it.`,
 	cmd.AddCommand(
 		a.crdCheckCommand(),
 		a.crdStatusCommand(),
+		a.crdConvertCommand(),
 		a.crdMigrateCommand(),
 		a.crdRetireCommand(),
 		a.crdBackupCommand(),

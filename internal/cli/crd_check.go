@@ -15,6 +15,7 @@ type crdCheckFlags struct {
 	sourceFlags
 	from, fromVersion string
 	allow             finding.Waivers
+	ruleFiles         []string
 }
 
 func (a *app) crdCheckCommand() *cobra.Command {
@@ -43,6 +44,7 @@ The exit status is 3 if there are problems; notes alone are not problems.
 	}
 	flags.addWithName(cmd)
 	addAllowFlag(cmd, &flags.allow)
+	addRulesFlag(cmd, &flags.ruleFiles)
 	cmd.Flags().StringVar(&flags.from, "from", "", "Compare with this older `source`, and use no cluster")
 	cmd.Flags().StringVar(&flags.fromVersion, "from-version", "", "The `version` of --from, if that is a package or a chart in a repository")
 	for _, name := range []string{"only-crds", "skip-crds", "no-deps"} {
@@ -58,16 +60,29 @@ func (a *app) crdCheck(ctx context.Context, flags *crdCheckFlags, location strin
 	if flags.from == "-" && location == "-" {
 		return usagef("standard input (-) can be read only once")
 	}
+	if flags.from != "" && len(flags.ruleFiles) > 0 {
+		return usagef("--rules needs objects to convert, and --from reads none; try them on manifests with davit crd convert --dry-run")
+	}
+	rules, err := ops.ReadRules(flags.ruleFiles...)
+	if err != nil {
+		return err
+	}
 	source, err := a.source(&flags.sourceFlags, location)
 	if err != nil {
 		return err
 	}
-	out, err := a.ops().CheckCRDs(ctx, ops.CRDCheckRequest{Source: source, From: flags.from, FromVersion: flags.fromVersion, Waivers: flags.allow})
+	out, err := a.ops().CheckCRDs(ctx, ops.CRDCheckRequest{Source: source, From: flags.from, FromVersion: flags.fromVersion, Waivers: flags.allow, Rules: rules})
 	if err != nil {
 		return err
 	}
 	out.Findings = a.worded(out.Findings)
 	return a.printVerdict(out, out.Problems, func(w *term.Writer) {
+		for _, conversion := range out.Conversions {
+			w.Printf("%s: would convert %s\n", term.Bold.Of(conversion.Name), conversion.Note)
+		}
+		if printDiffs(w, out.Conversions); len(out.Conversions) > 0 {
+			w.Printf("\n")
+		}
 		printFindings(w, out.Findings)
 		verdict := term.Green.Of("no problems")
 		if out.Problems {

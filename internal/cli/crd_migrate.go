@@ -44,7 +44,8 @@ func (a *app) crdMigrateCommand() *cobra.Command {
 		Long: `Rewrite every object of a CRD in its storage version, and only then take the
 other versions out of status.storedVersions. With --to, the storage version is
 set first. A migration that would drop a stored value is refused, and one that
-is interrupted is finished by the next run.`,
+is interrupted is finished by the next run. --rules moves the values that the
+new version keeps elsewhere.`,
 		Example: `  # Make v1 the storage version, and move every object to it
   davit crd migrate widgets.example.com --to v1
 
@@ -69,6 +70,7 @@ is interrupted is finished by the next run.`,
 		},
 	}
 	flags.add(cmd, "The `version` to store objects in (default: the storage version)")
+	flags.addRules(cmd)
 	cmd.Flags().BoolVar(&all, "all", false, "Migrate every CRD that has more than one stored version; with --to, every one that serves that version")
 	return cmd
 }
@@ -76,6 +78,9 @@ is interrupted is finished by the next run.`,
 func (f *crdVersionFlags) request(crd string) (ops.MigrationRequest, error) {
 	if f.via != "davit" && f.via != "cluster" {
 		return ops.MigrationRequest{}, usagef("--via takes davit or cluster")
+	}
+	if f.via == "cluster" && len(f.ruleFiles) > 0 {
+		return ops.MigrationRequest{}, usagef("the cluster's migrator knows no --rules; leave out --via")
 	}
 	return ops.MigrationRequest{CRD: crd, To: f.to, ViaCluster: f.via == "cluster"}, nil
 }
@@ -95,6 +100,7 @@ func printMigrations(w *term.Writer, plan *ops.Plan) {
 		number++
 		w.Printf("  %d. %s\n", number, change.Note)
 	}
+	printDiffs(w, plan.Changes)
 }
 
 func describeMigrations(plan *ops.Plan) string {

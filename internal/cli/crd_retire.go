@@ -34,8 +34,10 @@ func (a *app) crdRetireCommand() *cobra.Command {
   4. stop serving it                   (--until unserved stops here)
   5. remove it, and the conversion webhook once nothing needs that
 
-A client that wrote the version within --since blocks steps 2 to 5. Steps that
-are done are skipped, so the command can be run again weeks later.`,
+A client that wrote the version within --since blocks steps 2 to 5, and so does
+whatever still names it, such as a Helm release. Steps that are done are
+skipped, so the command can be run again weeks later. With --repair it also
+heals Helm releases that name a version which has gone already.`,
 		Example: `  # Warn its clients today
   davit crd retire widgets.example.com v1alpha1 --until deprecated
 
@@ -54,6 +56,7 @@ are done are skipped, so the command can be run again weeks later.`,
 	cmd.Flags().StringVar(&flags.until, "until", "removed", "The `stage` to stop at: deprecated, unserved or removed")
 	cmd.Flags().Var(&flags.since, "since", "How long ago a write of the version still blocks, such as 36h or 14d")
 	addAuditLogFlag(cmd, &flags.auditLog)
+	flags.addForVersions(cmd)
 	completeFlag(cmd, "until", cobra.FixedCompletions(ops.RetirementStages(), cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
@@ -77,6 +80,9 @@ func (a *app) crdRetire(ctx context.Context, flags *crdRetireFlags, name, versio
 		},
 		question: "Go ahead?",
 		done: func(p *ops.Plan) string {
+			if p.Changes[len(p.Changes)-1].Action == ops.ActionConvert {
+				return describeMigrations(p)
+			}
 			return fmt.Sprintf("Version %s of %s is %s.", version, p.Changes[0].Name, flags.until)
 		},
 	})

@@ -22,7 +22,7 @@ func (a *app) crdStatusCommand() *cobra.Command {
 		Short: "Show the versions of CRDs, who uses them, and the next step",
 		Long: `Show each CRD's served, storage and stored versions, its objects, its owner, the
 health of its conversion webhook, and the next step. For one CRD it also shows
-the clients of each version. It only reads.`,
+the clients of each version, and what else names it. It only reads.`,
 		Example: `  davit crd status
   davit crd status widgets.example.com --audit-log /var/log/kubernetes/audit.log`,
 		Args:              exactArgs("[CRD]"),
@@ -97,7 +97,27 @@ func printCRDStatus(w *term.Writer, s ops.CRDStatus, limits []string) {
 	w.Table(table)
 	w.Printf("\n")
 	printClients(w, "Clients", s.Clients, limits)
+	printDependents(w, s.Dependents)
 	w.Printf("\nNext step: %s\n", cmp.Or(s.Next, "none"))
+}
+
+// printDependents gives one row to each version and role, since an operator may own thousands of objects.
+func printDependents(w *term.Writer, dependents []ops.CRDDependent) {
+	if len(dependents) == 0 {
+		return
+	}
+	w.Printf("\nNamed without being written:\n")
+	table := term.NewTable("VERSION", "AS", "OF")
+	table.Indent = "  "
+	var names []string
+	for i, d := range dependents {
+		names = append(names, d.Name())
+		if i+1 == len(dependents) || dependents[i+1].Role != d.Role || !slices.Equal(dependents[i+1].Versions, d.Versions) {
+			table.Row(strings.Join(d.Versions, ","), string(d.Role), prose.Some(names, 5))
+			names = nil
+		}
+	}
+	w.Table(table)
 }
 
 func objectCount(s ops.CRDStatus) string {

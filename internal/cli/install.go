@@ -43,5 +43,6 @@ ready. It creates the namespace. Run again, it finishes an interrupted run.
 	from.addWithName(cmd)
 	from.addRegenerate(cmd)
 	flags.addForSource(cmd)
+	flags.addForVersions(cmd)
 	return cmd
 }

@@ -33,9 +33,8 @@ func printPlans(w *term.Writer, plans []*ops.InstallPlan, diff bool) {
 		default:
 			w.Printf("  No object changes; only the record does.\n")
 		}
-		if diff {
-			printDiffs(w, p.Changes)
-		}
+		// A conversion's sample is always shown.
+		printDiffs(w, slices.DeleteFunc(slices.Clone(p.Changes), func(c ops.Change) bool { return !diff && c.Action != ops.ActionConvert }))
 		w.Printf("\n")
 	}
 }
@@ -203,7 +202,9 @@ func actionStyle(action ops.Action) term.Style {
 
 func printDiffs(w *term.Writer, changes []ops.Change) {
 	for _, change := range changes {
-		if len(change.Diff) > 0 {
+		if len(change.Diff) > 0 && change.Action == ops.ActionConvert {
+			w.Printf("\n  %s\n", term.Bold.Of("A sample of "+change.Name))
+		} else if len(change.Diff) > 0 {
 			w.Printf("\n  %s\n", term.Bold.Of(describe(change.Ref)))
 		}
 		for _, difference := range change.Diff {

@@ -47,9 +47,11 @@ var notFollowed = map[string]string{
 
 // codesGivenTo is for functions that add a remedy to a finding which they did not make.
 var codesGivenTo = map[string][]string{
-	"chart.withRegenerate":  {"GeneratedValueKept"},
-	"ops.PlanCRDRetirement": {"VersionInUse"},
-	"stack.ParseLock":       nil, // It returns an error, which has no code.
+	"chart.withRegenerate":    {"GeneratedValueKept"},
+	"ops.judgeClients":        {"VersionInUse"},
+	"migrate.judgeOldClients": {"VersionInUse"},
+	"check.withRule":          {"ValueDropped"},
+	"stack.ParseLock":         nil, // It returns an error, which has no code.
 }
 
 // TestEveryWaiverAndCommandIsFollowed leaves out doctor and the controller, which have such tests of their own.

@@ -39,5 +39,6 @@ default is the last revision that worked before the latest.`,
 		},
 	}
 	flags.addForRecord(cmd)
+	flags.addForVersions(cmd)
 	return cmd
 }

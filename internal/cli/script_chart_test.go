@@ -9,8 +9,6 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/davit-k8s/davit/internal/testcluster"
 )
 
 // cmdHelmRecord stores a revision as Helm does, for version 1.0.0 of a chart with the release's name.
@@ -27,7 +25,7 @@ func cmdHelmRecord(ts *testscript.TestScript, _ bool, args []string) {
 	})
 	ts.Check(err)
 	t := scriptOf(ts).t
-	_, err = testcluster.Get(t).Client.CoreV1().Secrets(ts.Getenv("NS")).Create(t.Context(), &corev1.Secret{
+	_, err = scriptOf(ts).plane.Client.CoreV1().Secrets(ts.Getenv("NS")).Create(t.Context(), &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:   fmt.Sprintf("sh.helm.release.v1.%s.v%d", name, revision),
 			Labels: map[string]string{"owner": "helm", "name": name, "version": args[1], "status": status},

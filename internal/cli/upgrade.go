@@ -41,5 +41,6 @@ An install that came from a path, URL or image is read from there again.`,
 	from.add(cmd)
 	from.addRegenerate(cmd)
 	flags.addForSource(cmd)
+	flags.addForVersions(cmd)
 	return cmd
 }

@@ -30,6 +30,8 @@ type ApplyOptions struct {
 // ErrTimeout is wrapped by the error of a run whose time ran out.
 var ErrTimeout = errors.New("timed out")
 
+var errConverted = errors.New("objects have been converted, which the old operator cannot read, so nothing was rolled back and it may still be stopped")
+
 // Apply carries out a Change and waits until it is complete. Installs run side
 // by side, each once those that it depends on are ready. It returns a
 // *finding.Refusal with nothing written if any finding blocks, and otherwise
@@ -127,6 +129,9 @@ func (e *Engine) complete(ctx context.Context, r *result, report func(progress.E
 			}
 			r.rollBack = run.Fail(err)
 			r.err = fmt.Errorf("%s %s: %w", r.plan.Operation, r.plan.Install, err)
+			if run.steps.HasConverted() {
+				r.err, r.began = errors.Join(r.err, errConverted), false
+			}
 			return
 		}
 		if len(waits) == 0 {

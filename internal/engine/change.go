@@ -226,7 +226,11 @@ func (e *Engine) finish(ctx context.Context, draft *plan.Draft) (*plan.Plan, err
 	if err != nil {
 		return nil, err
 	}
-	if answers, err = observe.Ask(ctx, e.client, writer, draft.Review(answers)); err != nil {
+	questions := draft.Review(answers)
+	if answers, err = observe.Ask(ctx, e.client, writer, questions); err != nil {
+		return nil, err
+	}
+	if answers.Dependents, err = e.judgeDependents(ctx, questions.Dependents); err != nil {
 		return nil, err
 	}
 	return draft.Finish(answers), nil

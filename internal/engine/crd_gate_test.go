@@ -200,8 +200,8 @@ func TestADefaultThatCannotBeStoredBlocks(t *testing.T) {
 	w.install(w.release("2", frozen("red")), allow(check.ObjectInvalid))
 	w.widget("v1").eventually("spec.colour", "red")
 	third := w.release("3", frozen("blue"))
-	w.refused(w.plan(third), migrate.DefaultFlips, ".spec.colour", "$NS/one")
-	w.install(third, allow(migrate.DefaultFlips))
+	w.refused(w.plan(third), check.DefaultFlips, ".spec.colour", "$NS/one")
+	w.install(third, allow(check.DefaultFlips))
 	w.widget("v1").eventually("spec.colour", "blue")
 }
 

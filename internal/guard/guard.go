@@ -11,6 +11,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/consent"
+	"github.com/davit-k8s/davit/internal/crd/convert"
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/removal"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -84,7 +85,7 @@ func (o Options) Check() error {
 
 // Codes returns the findings for which the guard refuses a change, and to which a user can consent.
 func Codes() []finding.Code {
-	return []finding.Code{removal.CRDHasObjects, check.ValueDropped, check.ObjectInvalid, check.ObjectsUnreadable, migrate.DefaultFlips, migrate.WebhookStillNeeded}
+	return []finding.Code{removal.CRDHasObjects, check.ValueDropped, check.FieldNotCarried, check.ObjectInvalid, check.ObjectsUnreadable, check.DefaultFlips, migrate.WebhookStillNeeded, convert.Unfinished}
 }
 
 // NeedsBackup reports whether consent to some codes must save the objects first. Any does, since it lets every

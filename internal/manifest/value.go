@@ -206,3 +206,9 @@ func plainScalar(text string) any {
 	}
 	return number
 }
+
+// ValueOf returns what Parse would leniently make of a parse tree.
+func ValueOf(node *yaml.Node) (any, error) {
+	values := converter{mode: Lenient, batch: new(Batch)}
+	return values.value(node, 0)
+}

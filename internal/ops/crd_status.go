@@ -36,9 +36,16 @@ func (c *Cluster) CRDStatus(ctx context.Context, name, auditLog string) (_ *CRDS
 	if err != nil {
 		return nil, err
 	}
+	found, err := c.engine.Dependents(ctx, crds...)
+	if err != nil {
+		return nil, err
+	}
 	all := &CRDStatuses{CRDs: make([]CRDStatus, len(crds)), Limits: evidence.limits}
+	if len(found.Unseen) > 0 {
+		all.Limits = append(all.Limits, "dependents: not seen among "+prose.Some(found.Unseen, 3))
+	}
 	return all, kube.EachOf(ctx, objects.MaxSweeps, crds, func(ctx context.Context, crd *versions.CRD) error {
-		all.CRDs[slices.Index(crds, crd)] = status.Of(ctx, c.kube, crd, name != "", evidence.traffic...)
+		all.CRDs[slices.Index(crds, crd)] = status.Of(ctx, c.kube, crd, name != "", evidence.traffic...).With(crd, found.Of(crd.Name))
 		return ctx.Err()
 	})
 }

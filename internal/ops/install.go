@@ -3,6 +3,7 @@ package ops
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/source"
@@ -36,6 +37,8 @@ func (c *Cluster) planLoaded(ctx context.Context, l *loader, loaded *source.Resu
 	if len(loaded.Releases) == 0 {
 		return nil, &finding.Refusal{Findings: loaded.Findings}
 	}
+	given := o.Rules
+	o.Rules = loaded.Rules.Join(given)
 	request := c.guardHelm(o.request(loaded.Findings), o, loaded.Adopted)
 	request.Read, request.Records = l.takeLookedUp(), l.records
 	change, err := c.engine.Plan(ctx, request, loaded.Releases...)
@@ -43,6 +46,9 @@ func (c *Cluster) planLoaded(ctx context.Context, l *loader, loaded *source.Resu
 		return nil, err
 	}
 	p := c.planOf(change, o, later...)
+	if p.pending && !p.Refused() {
+		p.Findings = slices.Concat(p.Findings, unusedRules(given, p.Changes))
+	}
 	c.archiveHelmAfter(p, loaded.Adopted)
 	p.after(func(context.Context, *Result) error {
 		// A checkout that cannot be written to does not make the install a failure.

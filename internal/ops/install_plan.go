@@ -63,7 +63,7 @@ func installPlanOf(p *plan.Plan) *InstallPlan {
 // request returns the user's decisions for the engine, with what the operation has found out itself.
 func (o Options) request(findings finding.List) engine.Request {
 	request := engine.Request{
-		Options:  plan.Options{Waivers: o.Waivers, Backup: o.Backup, NoWait: o.NoWait, NoHooks: o.NoHooks, NoDryRuns: o.noDryRuns},
+		Options:  plan.Options{Waivers: o.Waivers, Backup: o.Backup, Rules: o.Rules, Repair: o.Repair, NoWait: o.NoWait, NoHooks: o.NoHooks, NoDryRuns: o.noDryRuns},
 		Findings: findings,
 	}
 	if o.Adopt {

@@ -36,6 +36,10 @@ type Options struct {
 	// DryRun makes Apply write nothing.
 	DryRun bool
 
+	// Rules convert objects whose CRD changes. Repair lets owner references and Helm's records be moved off a version that goes.
+	Rules  Rules
+	Repair bool
+
 	// The rest are for changes to installs.
 	Adopt, NoWait, NoHooks, RollbackOnFailure bool
 
@@ -110,11 +114,16 @@ type Details struct {
 	// Operators is those that an adoption takes over or hands back.
 	Operators []*adopt.Operator `json:"operators,omitzero"`
 	Approval  *Approval         `json:"approval,omitempty"`
+	// Files is those that a conversion of manifests rewrites.
+	Files []FileChange `json:"files,omitempty"`
 }
 
 // seal gives a plan its digest, and refuses one that is not the expected plan.
 func (c *Cluster) seal(ctx context.Context, p *Plan) (*Plan, error) {
 	identity := []any{p.identity}
+	for _, conversion := range p.options.Rules {
+		identity = append(identity, conversion)
+	}
 	for _, f := range p.Findings.Sorted() {
 		// A review may be made with no backup, and the run with one.
 		if f.Severity == finding.Blocking && f.Code != finding.BackupRequired {

@@ -32,6 +32,22 @@ type procedure struct {
 	tidy func(context.Context) error
 }
 
+// after returns a procedure that makes another's changes before its own.
+func (work procedure) after(first procedure) procedure {
+	if len(first.changes) == 0 {
+		return work
+	}
+	run := work.run
+	work.changes, work.identity = slices.Concat(first.changes, work.changes), []any{first.identity, work.identity}
+	work.run = func(ctx context.Context, saved *backup.Saved) (finding.List, error) {
+		if found, err := first.run(ctx, saved); err != nil {
+			return found, err
+		}
+		return run(ctx, saved)
+	}
+	return work
+}
+
 func (c *Cluster) planProcedure(work procedure, o Options) *Plan {
 	p := &Plan{Changes: work.changes, Details: work.details, options: o, identity: work.identity, pending: len(work.changes) > 0}
 	found := work.findings

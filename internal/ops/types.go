@@ -2,6 +2,7 @@ package ops
 
 import (
 	"github.com/davit-k8s/davit/internal/crd/backup"
+	"github.com/davit-k8s/davit/internal/crd/dependents"
 	"github.com/davit-k8s/davit/internal/crd/status"
 	"github.com/davit-k8s/davit/internal/crd/usage"
 	"github.com/davit-k8s/davit/internal/engine"
@@ -37,6 +38,8 @@ type (
 	CRDStatus = status.Status
 	// CRDClient is a client that uses one of a CRD's versions.
 	CRDClient = usage.Client
+	// CRDDependent is something that names one of a CRD's versions.
+	CRDDependent = dependents.Dependent
 	// Channel is one channel of a package's upgrade graph.
 	Channel = graph.Channel
 )
@@ -59,6 +62,8 @@ const (
 	ActionRunHook = plan.RunHook
 	// ActionStop stops a workload.
 	ActionStop = plan.Stop
+	// ActionConvert changes objects by rules, or manifests to another version.
+	ActionConvert = plan.Convert
 	// ActionBackUp saves objects to a backup.
 	ActionBackUp = plan.BackUp
 

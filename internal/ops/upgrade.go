@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/davit-k8s/davit/internal/crd/convert"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/engine/record"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -99,8 +100,8 @@ func (u *upgrade) planHop(ctx context.Context, way *source.Upgrade, hop *source.
 	if err != nil {
 		return nil, err
 	}
-	// A waiver may be meant for another hop.
-	p.Route, p.Findings = route, slices.DeleteFunc(slices.Clone(p.Findings), func(f finding.Finding) bool { return f.Code == finding.WaiverUnused })
+	// A waiver or a rule may be meant for another hop.
+	p.Route, p.Findings = route, slices.DeleteFunc(slices.Clone(p.Findings), func(f finding.Finding) bool { return f.Code == finding.WaiverUnused || f.Code == convert.RulesUnused })
 	p.after(func(_ context.Context, result *Result) error {
 		if u.midway, u.found = true, slices.Concat(u.found, p.Findings, result.Findings); last {
 			result.Findings = append(result.Findings, o.Waivers.Unused(u.found)...)

@@ -25,6 +25,8 @@ const (
 	Channel Option = "channel"
 	// ConfigPath selects one part of an IstioOperator's spec.
 	ConfigPath Option = "config-path"
+	// CRDs names a source whose CRDs manifests are converted by.
+	CRDs Option = "crds"
 	// DeleteCRDs makes an uninstall delete the CRDs too.
 	DeleteCRDs Option = "delete-crds"
 	// Diff shows the fields that change.
@@ -95,8 +97,12 @@ const (
 	Regenerate Option = "regenerate"
 	// RegistryCA names a file of extra CAs to trust for registries and downloads.
 	RegistryCA Option = "registry-ca"
+	// Repair has davit repair Helm's records and owner references that name a CRD's version.
+	Repair Option = "repair"
 	// Revision names the revision of an Istio control plane.
 	Revision Option = "revision"
+	// Rules names a file of conversion rules.
+	Rules Option = "rules"
 	// Set sets one value.
 	Set Option = "set"
 	// SetFile sets one value to a file's content.

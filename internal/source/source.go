@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/source/chart"
@@ -81,6 +82,8 @@ type Result struct {
 	// Helm's records of Adopted archived.
 	Lock    *LockFile
 	Adopted []release.ID
+	// Rules is those that a stack's components name.
+	Rules rules.Set
 
 	// ways is where the operators of a stack that is being upgraded are going.
 	ways []operatorWay

@@ -173,6 +173,11 @@ func (r *stackRun) load(ctx context.Context, c *stack.Component) error {
 	part := result.Root()
 	r.parts[c.Name], r.layers[c.Name] = part, result.Values
 	r.result.Adopted = append(r.result.Adopted, result.Adopted...)
+	own, err := r.home.readRules(c)
+	if err != nil {
+		return err
+	}
+	r.result.Rules = r.result.Rules.Join(result.Rules).Join(own)
 	r.result.altered = append(r.result.altered, result.altered...)
 	r.result.ways = append(r.result.ways, result.ways...)
 	operators, err := operatorsOf(part)

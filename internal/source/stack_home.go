@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/source/fetch"
 	"github.com/davit-k8s/davit/internal/source/stack"
@@ -77,6 +78,21 @@ func (h *stackHome) readFile(name string) ([]byte, error) {
 		return manifest.ReadBytes(os.DirFS(h.dir), name)
 	}
 	return manifest.ReadBytes(h.files.FS, name)
+}
+
+func (h *stackHome) readRules(c *stack.Component) (rules.Set, error) {
+	if c.Rules == "" {
+		return nil, nil
+	}
+	name := path.Clean(c.Rules)
+	if !fs.ValidPath(name) {
+		return nil, fmt.Errorf("the rules %s are outside the stack's folder\nCopy them into it, so that they go wherever the stack does", c.Rules)
+	}
+	data, err := h.readFile(name)
+	if err != nil {
+		return nil, fmt.Errorf("read the rules: %w", err)
+	}
+	return rules.Parse(name, data)
 }
 
 // isPath reports whether a location in a stack file names a file. The working

@@ -241,7 +241,7 @@ func (u *upgrade) verifyHarm(blocking finding.List, before []apiextensionsv1.Cus
 		}
 		// The server warns of the fields that it drops even from an object that it then rejects.
 		ctx := kube.WithWarnings(u.t.Context(), func(text string) { harm[old.Name] = append(harm[old.Name], text) })
-		for _, version := range slices.DeleteFunc([]string{object.GroupVersionKind().Version, versions.Storage(old), versions.Storage(crd)}, func(v string) bool { return !versions.Serves(crd, v) }) {
+		for _, version := range slices.DeleteFunc([]string{object.GroupVersionKind().Version, versions.Storage(old), versions.Storage(crd), versions.Preferred(crd)}, func(v string) bool { return !versions.Serves(crd, v) }) {
 			if got, err := u.create(ctx, crd, version, object, metav1.DryRunAll); err != nil {
 				harm[old.Name] = append(harm[old.Name], err.Error())
 			} else {

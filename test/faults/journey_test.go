@@ -35,7 +35,7 @@ type stage struct {
 	want []string
 }
 
-var journeys = []*journey{byCommand, byWebhook, byExtension, bySubscription, byIstio}
+var journeys = []*journey{byCommand, byWebhook, byRules, byExtension, bySubscription, byIstio}
 
 var byCommand = &journey{name: "command", stages: []stage{
 	{name: "install", command: "install $NS --catalog $IMAGE --version 1.0.0", want: runs("1")},

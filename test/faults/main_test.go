@@ -75,7 +75,7 @@ func TestASampleOfFaults(t *testing.T) {
 	random := rand.New(rand.NewPCG(*seed, 0))
 	trials := slices.Concat(
 		sample(random, []*journey{byCommand}, killBefore, killAfter, refuse, interrupt),
-		sample(random, []*journey{byWebhook}, killAfter),
+		sample(random, []*journey{byWebhook, byRules}, killAfter),
 		sample(random, []*journey{bySubscription}, killAfter, loseReply),
 		sample(random, []*journey{byExtension}, killBefore, fail),
 		sample(random, []*journey{byIstio}, killAfter),

@@ -134,6 +134,7 @@ func (w *wave) enrol(ctx context.Context) (controlled bool) {
 		c.namespace = fmt.Sprintf("case%04d", i)
 		c.image, w.byNamespace[c.namespace] = publish(w.t, w.plane.registry, c.namespace), c
 		c.files = writeManifests(w.t, c.namespace, conversion)
+		writeRules(w.t, c.files, c.namespace)
 		if c.journey == byIstio {
 			writeIstio(w.t, c)
 		}

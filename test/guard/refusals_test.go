@@ -64,6 +64,14 @@ func TestWhatIsRefused(t *testing.T) {
 		c.must(w.remove())
 	})
 
+	c.run("an empty CRD that owns another's object", func(c *cluster) {
+		empty, w := c.newWidgets("empty"), c.newWidgets("dependent", "corner")
+		_, err := w.objects().Patch(c.t.Context(), "corner", types.MergePatchType, fmt.Appendf(nil,
+			`{"metadata": {"ownerReferences": [{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "name": %q, "uid": %q}]}}`, empty.crd.Name, empty.live().UID), metav1.PatchOptions{})
+		c.must(err)
+		c.refused(empty.remove(), "CRDHasObjects", "Widget/default/corner")
+	})
+
 	c.run("the garbage collector", func(c *cluster) {
 		c.NeedControllers(c.t)
 		w := c.newWidgets("owned", "corner")
@@ -124,7 +132,7 @@ func TestWhatIsRefused(t *testing.T) {
 		w := c.newWidgets("served", "corner")
 		c.must(w.apply(w.with(crdtest.Version("v1*", withBanner), crdtest.Version("v2-", noBanner)), metav1.PatchOptions{}))
 		c.refused(w.apply(w.with(crdtest.Version("v1*", withBanner), crdtest.Version("v2", noBanner)), metav1.PatchOptions{}),
-			"ValueDropped: Widget default/corner, read as v1, would lose .spec.banner")
+			"FieldNotCarried: Widget default/corner, read as v1, would lose .spec.banner")
 		c.must(w.apply(w.with(crdtest.Version("v1*", withBanner), crdtest.Version("v1beta1", noBanner)), metav1.PatchOptions{}))
 		c.says(w.warnings, "FieldNotCarried", "would lose .spec.banner, which version v1beta1 does not keep")
 	})
@@ -139,7 +147,7 @@ func TestWhatIsRefused(t *testing.T) {
 			return err
 		})
 		typed := fmt.Sprintf(free, ", properties: {known: {type: object, properties: {size: {type: integer}}}}")
-		c.refused(w.apply(w.with(crdtest.Version("v1*", fmt.Sprintf(free, "")), crdtest.Version("v2", typed)), metav1.PatchOptions{}), "ValueDropped", "would lose .spec.free.known.other")
+		c.refused(w.apply(w.with(crdtest.Version("v1*", fmt.Sprintf(free, "")), crdtest.Version("v2", typed)), metav1.PatchOptions{}), "FieldNotCarried", "would lose .spec.free.known.other")
 	})
 
 	c.run("trimming storedVersions is only warned of", func(c *cluster) {

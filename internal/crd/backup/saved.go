@@ -38,6 +38,8 @@ type state struct {
 	resourceVersion string
 	// edit is a hash that changes with all but the status.
 	edit uint64
+	// pinned means that the run changes the object itself, so the backup keeps it as it was.
+	pinned bool
 }
 
 // Open reads a backup through.
@@ -62,7 +64,7 @@ func Open(path string) (*Saved, error) {
 func (s *Saved) Covers(crd string) bool { return s.crds[crd] != nil }
 
 func (s *Saved) stateOf(object metav1.Object) state {
-	return state{object.GetResourceVersion(), maphash.String(s.seed, fmt.Sprintf("%d %q %q", object.GetGeneration(), object.GetLabels(), object.GetAnnotations()))}
+	return state{resourceVersion: object.GetResourceVersion(), edit: maphash.String(s.seed, fmt.Sprintf("%d %q %q", object.GetGeneration(), object.GetLabels(), object.GetAnnotations()))}
 }
 
 // Has reports whether an object is in the backup, and whether that is as it was
@@ -83,6 +85,26 @@ func (s *Saved) Refresh(ctx context.Context, c *kube.Client, crd *versions.CRD) 
 // CatchUp is Refresh, and also saves the objects that have been created since.
 func (s *Saved) CatchUp(ctx context.Context, c *kube.Client, crd *versions.CRD) error {
 	return s.update(ctx, c, crd, true)
+}
+
+// Pin is for the moment before the run changes an object. The backup has the object as it was last edited, and keeps it so from then on.
+func (s *Saved) Pin(ctx context.Context, c *kube.Client, crd *versions.CRD, object metav1.Object) error {
+	if s.pin(object, false) {
+		return nil
+	}
+	err := s.CatchUp(ctx, c, crd)
+	s.pin(object, err == nil)
+	return err
+}
+
+func (s *Saved) pin(object metav1.Object, anyway bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	was, saved := s.states[object.GetUID()]
+	if was.pinned = was.pinned || anyway || saved && was.edit == s.stateOf(object).edit; was.pinned {
+		s.states[object.GetUID()] = was
+	}
+	return was.pinned
 }
 
 func (s *Saved) update(ctx context.Context, c *kube.Client, crd *versions.CRD, withNew bool) error {
@@ -135,8 +157,8 @@ func (s *Saved) newRefresher(c *kube.Client, crd *versions.CRD) *refresher {
 // consider notes a live object if it must be saved.
 func (r *refresher) consider(object metav1.Object, withNew bool) {
 	switch was, saved := r.states[object.GetUID()]; {
-	case object.GetDeletionTimestamp() != nil:
-		// It is being taken apart.
+	case object.GetDeletionTimestamp() != nil, was.pinned:
+		// It is being taken apart, or converted.
 	case saved && was.resourceVersion != object.GetResourceVersion():
 		r.changed[object.GetUID()] = was
 	case !saved && withNew:

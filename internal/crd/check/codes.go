@@ -16,6 +16,10 @@ var (
 		Code: "ObjectsUnreadable", Severity: finding.Blocking, LosesData: true,
 		Meaning: "A change could drop stored values, and no served version shows whether any object has them.",
 	})
+	DefaultFlips = finding.Define(finding.Definition{
+		Code: "DefaultFlips", Severity: finding.Blocking,
+		Meaning: "A default is changed or removed, and an object that may not store the old one cannot be rewritten to keep it. In `crd convert`, a manifest leaves out a field whose default differs in the new version.",
+	})
 	ConversionUnchecked = finding.Define(finding.Definition{
 		Code: "ConversionUnchecked", Severity: finding.Note,
 		Meaning: "Storage moves to a version that only a conversion webhook can produce, so its result cannot be judged beforehand. The guard warns of any change whose effect depends on such a webhook.",
@@ -62,6 +66,6 @@ var (
 	})
 	FieldNotCarried = finding.Define(finding.Definition{
 		Code: "FieldNotCarried", Severity: finding.Note,
-		Meaning: "Two versions differ in their fields and no webhook converts between them, so a write through one erases what only the other has.",
+		Meaning: "Two versions differ in their fields and no webhook converts between them, so a write through one erases what only the other has. It blocks if that would be a stored value, and the version becomes the one that kubectl uses.",
 	})
 )

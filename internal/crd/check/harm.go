@@ -111,6 +111,10 @@ func describe(err *field.Error, schema *props, object any) (path, rule string) {
 		at, _ = strconv.Unquote(quoted)
 		rule = strings.TrimSpace(rule[len(quoted):])
 	}
+	if before, after, found := strings.Cut(rule, " format) in "); found && at == "<nil>" {
+		// That of a number which is out of its type's range ends with it.
+		at, rule = after, before+" format)"
+	}
 	if err.Type == field.ErrorTypeTypeInvalid {
 		rule, _, _ = strings.Cut(rule, `: "`)
 	}

@@ -102,7 +102,11 @@ func (j *Judge) try(ctx context.Context, t trial, object *unstructured.Unstructu
 
 	var harms []harm
 	for _, path := range lostFields(before, after, schemaOf(j.live, t.read), "") {
-		harms = append(harms, harm{code: t.lossCode(j.next), from: t.read, to: t.to, path: path, onWrite: t.exposes})
+		h := harm{code: ValueDropped, from: t.read, to: t.to, path: path}
+		if t.exposes {
+			h.code, h.preferred = FieldNotCarried, t.to == versions.Preferred(j.next)
+		}
+		harms = append(harms, h)
 	}
 	// Objects are validated only in the version that a client writes in.
 	if t.exposes || !versions.Serves(j.next, t.to) {
@@ -185,7 +189,11 @@ func (j *Judge) Findings() finding.List {
 	for h, victims := range j.tally.harms {
 		harmed[h.path] = true
 		kind := j.live.Spec.Names.Kind
-		found = append(found, h.finding(object, j.next.Name, victims.describe(kind)).Discreetly("%s", h.counted(kind, victims.count)))
+		f := h.finding(object, j.next.Name, victims.describe(kind)).Discreetly("%s", h.counted(kind, victims.count))
+		if h.code == ValueDropped && h.to == versions.Storage(j.next) {
+			f = j.withRule(f, h)
+		}
+		found = append(found, f)
 	}
 	others := slices.DeleteFunc(changesOf(j.live, j.next), func(c change) bool { return harmed[c.path] })
 	lead := "no stored object is harmed, but a future one could be: "

@@ -95,7 +95,7 @@ func TestJudgeVersionChanges(t *testing.T) {
 		live, next *versions.CRD
 		want       string
 	}{
-		{"a narrower version is added", widgets(v("v1*", has)), widgets(v("v1*", has), v("v2", lacks)), "ValueDropped: CustomResourceDefinition/widgets.example.com: Widget default/w0, read as v1, " + lost + " v2"},
+		{"a narrower version is added", widgets(v("v1*", has)), widgets(v("v1*", has), v("v2", lacks)), "FieldNotCarried: CustomResourceDefinition/widgets.example.com: Widget default/w0, read as v1, " + lost + " v2"},
 		{"it is not served", widgets(v("v1*", has)), widgets(v("v1*", has), v("v2-", lacks)), ""},
 		{"it is served later", widgets(v("v1*", has), v("v2-", lacks)), widgets(v("v1*", has), v("v2", lacks)), "the one that kubectl uses"},
 		{"it is served already", widgets(v("v1*", has), v("v2", lacks)), widgets(v("v1*", has), v("v2", lacks)), ""},

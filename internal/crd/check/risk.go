@@ -41,7 +41,7 @@ func AtRisk(live, next *versions.CRD) map[string][]Path {
 	risks := map[string][]Path{}
 	for _, t := range trialsOf(live, next) {
 		dropped := t.dropped(live, t.from, next)
-		if len(dropped) == 0 || t.lossCode(next) != ValueDropped {
+		if len(dropped) == 0 || t.exposes {
 			continue
 		}
 		// A value may reach storage through any version that has its field.

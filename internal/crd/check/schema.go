@@ -77,3 +77,8 @@ func valueOf(raw *apiextensionsv1.JSON) any {
 	}
 	return value
 }
+
+// Undocumented returns a copy of a version's schema without its descriptions.
+func Undocumented(crd *versions.CRD, version string) *apiextensionsv1.JSONSchemaProps {
+	return undocumented(schemaOf(crd, version))
+}

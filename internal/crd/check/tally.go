@@ -26,8 +26,8 @@ type harm struct {
 	from, to, path, rule string
 	// stuck means that not even an unchanged object can be written.
 	stuck bool
-	// onWrite means that the value stays until a client writes through the version to.
-	onWrite bool
+	// preferred means that kubectl and the garbage collector write through the version to.
+	preferred bool
 }
 
 // victims counts the objects of one harm and names the first few.
@@ -65,7 +65,7 @@ func (t *tally) add(name string, harms []harm) {
 	counted := map[harm]bool{}
 	for _, h := range harms {
 		if t.harms[h] == nil && len(t.harms) >= maxHarms {
-			h = harm{code: h.code}
+			h = harm{code: h.code, preferred: h.preferred}
 		}
 		if t.harms[h] == nil {
 			t.harms[h] = &victims{}
@@ -105,21 +105,21 @@ func (h harm) finding(object, crd, who string) finding.Finding {
 }
 
 func (h harm) loss(object, crd, who string) finding.Finding {
-	cause, fix := fmt.Sprintf("%s would lose %s, which version %s does not keep", who, h.path, h.to), "Move or clear the value first."
+	cause := fmt.Sprintf("%s would lose %s, which version %s does not keep", who, h.path, h.to)
 	switch {
 	case h.path == "":
 		cause = who + " would lose further fields"
 	case h.to == "":
 		cause = fmt.Sprintf("%s would lose %s, which no version that stays served keeps", who, h.path)
-	case h.onWrite:
-		cause += ", at the next write through that version"
-		fix = fmt.Sprintf("Give %s the field, do not serve it, or move or clear the value first.", h.to)
 	}
-	if h.code == FieldNotCarried {
-		return FieldNotCarried.On(object, "%s", cause).As(finding.Warning).WithFix("%s", fix)
+	if h.code == ValueDropped {
+		return ValueDropped.On(object, "%s", cause).WithFix("Move or clear the value first.").Or("Or accept the loss with %s %s.", h.code.Allow(crd), remedy.Backup.Is("FILE"))
 	}
-	if h.onWrite {
-		cause += ", which is the one that kubectl uses"
+	// The change itself loses nothing, so its waiver needs no backup.
+	f := FieldNotCarried.On(object, "%s, at the next write through that version", cause).WithFix("Move or clear the value first, or do not serve that version.")
+	if !h.preferred {
+		return f.As(finding.Warning)
 	}
-	return ValueDropped.On(object, "%s", cause).WithFix("%s", fix).Or("Or accept the loss with %s %s.", h.code.Allow(crd), remedy.Backup.Is("FILE"))
+	f.Cause += ", which is the one that kubectl uses"
+	return f.As(finding.Blocking).Or("Or go ahead with %s, and name version %s in every write until the objects are converted.", h.code.Allow(crd), h.from)
 }

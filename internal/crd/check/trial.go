@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/davit-k8s/davit/internal/crd/versions"
-	"github.com/davit-k8s/davit/internal/finding"
 )
 
 // trial is one passage that stored objects must survive: from a version of the
@@ -37,6 +36,11 @@ func trialsOf(live, next *versions.CRD) []trial {
 	}
 
 	route, target := versions.RouteOf(live, next), versions.Storage(next)
+	if versions.ConvertingFrom(live) != "" {
+		// Its versions all have one schema for now, and its objects are in the form of next's storage version.
+		add(versions.Storage(live), target)
+		return append(trials, exposures(live, next, trials)...)
+	}
 	// A version's schema prunes what is stored in it, and what is written through it.
 	for _, name := range versions.Names(live) {
 		stillServed := versions.Serves(live, name) && versions.Serves(next, name)
@@ -68,21 +72,14 @@ func exposures(live, next *versions.CRD, others []trial) []trial {
 	}
 	var trials []trial
 	for _, name := range versions.Served(next) {
-		newly := !versions.Serves(live, name) || versions.HasWebhook(live) || name == versions.Preferred(next) && name != versions.Preferred(live)
+		newly := !versions.Serves(live, name) || versions.HasWebhook(live) || versions.ConvertingFrom(live) != "" ||
+			name == versions.Preferred(next) && name != versions.Preferred(live)
 		tried := slices.ContainsFunc(others, func(t trial) bool { return t.read == read && t.to == name && !t.unserves })
 		if t := (trial{from: read, read: read, to: name, exposes: true}); newly && !tried && name != target && len(t.dropped(live, read, next)) > 0 {
 			trials = append(trials, t)
 		}
 	}
 	return trials
-}
-
-// lossCode is ValueDropped unless the value is lost only to a client that asks for a version other than the preferred one.
-func (t trial) lossCode(next *versions.CRD) finding.Code {
-	if t.exposes && t.to != versions.Preferred(next) {
-		return FieldNotCarried
-	}
-	return ValueDropped
 }
 
 // unservings returns a trial for each version that stops being served, and may

@@ -21,17 +21,11 @@ import (
 	"github.com/davit-k8s/davit/internal/remedy"
 )
 
-// The findings about a default that changes.
-var (
-	DefaultNotStored = finding.Define(finding.Definition{
-		Code: "DefaultNotStored", Severity: finding.Warning,
-		Meaning: "A default is changed or removed, and objects show the old one that they may not store. A plain apply would change their value. A note in davit's own plans, which rewrite those objects first.",
-	})
-	DefaultFlips = finding.Define(finding.Definition{
-		Code: "DefaultFlips", Severity: finding.Blocking,
-		Meaning: "A default is changed or removed, and an object that may not store the old one cannot be rewritten to keep it.",
-	})
-)
+// DefaultNotStored is raised by a scan.
+var DefaultNotStored = finding.Define(finding.Definition{
+	Code: "DefaultNotStored", Severity: finding.Warning,
+	Meaning: "A default is changed or removed, and objects show the old one that they may not store. A plain apply would change their value. A note in davit's own plans, which rewrite those objects first.",
+})
 
 // keeper rewrites the objects that may not store a default which is about to
 // change. Any write stores what a read shows.
@@ -69,9 +63,7 @@ func (k *keeper) add(ctx context.Context, object *unstructured.Unstructured) err
 	if len(k.options.DryRun) > 0 && !sampled {
 		return nil
 	}
-	meta := &objects.Meta{ObjectMeta: metav1.ObjectMeta{
-		Namespace: object.GetNamespace(), Name: object.GetName(), ResourceVersion: object.GetResourceVersion(), ManagedFields: object.GetManagedFields(),
-	}}
+	meta := metaOf(object)
 	err := k.store(ctx, meta)
 	// An admission webhook that is down gives an internal error, which waiting may never fix.
 	if err == nil || ctx.Err() != nil || kube.Transient(err) && !apierrors.IsInternalError(err) {
@@ -110,13 +102,13 @@ func (k *keeper) findings() finding.List {
 	fields := prose.Some(slices.Sorted(maps.Keys(k.fields)), 5)
 	switch name := k.crd.Name; {
 	case k.refusal != "":
-		return finding.List{DefaultFlips.On(objectOf(k.crd), "objects that do not store %s would lose the old default, and %s", fields, k.refusal).
+		return finding.List{check.DefaultFlips.On(objectOf(k.crd), "objects that do not store %s would lose the old default, and %s", fields, k.refusal).
 			Discreetly("objects that do not store %s would lose the old default, and one cannot be rewritten", fields).
-			WithFix("Set the field in those objects, or fix what refuses the write.").Or("Or accept the new default with %s.", DefaultFlips.Allow(name))}
+			WithFix("Set the field in those objects, or fix what refuses the write.").Or("Or accept the new default with %s.", check.DefaultFlips.Allow(name))}
 	case k.count > 0:
 		// The command names a version, since the one that kubectl prefers may lack a field.
 		return finding.List{DefaultNotStored.On(objectOf(k.crd), "%s may not store the old default of %s, and must be rewritten first to keep it", prose.Count(k.count, "object"), fields).
-			WithFix("davit install does that. A check cannot tell whether it has been done. Before another tool applies the CRD, run: %s | %s",
+			WithFix("davit install does that. A check cannot tell whether it has been done. Otherwise, while the CRD has the old default, run: %s | %s",
 				remedy.Run("kubectl", "get", k.crd.Spec.Names.Plural+"."+k.version+"."+k.crd.Spec.Group, "-A", "-o", "json"), remedy.Run("kubectl", "replace", "-f", "-"))}
 	default:
 		return nil

@@ -48,13 +48,8 @@ func (m *Migrator) guard(ctx context.Context, p *Plan, f fence.Fence) error {
 	if err != nil {
 		return err
 	}
-	for _, found := range verdict.Blocking() {
-		if found.LosesData && !slices.ContainsFunc(p.Findings, func(f finding.Finding) bool { return f.Waived && f.Code == found.Code }) {
-			return fmt.Errorf("the cluster has changed since the plan was made: %s", found)
-		}
-	}
-	if m.Checked == nil {
-		return nil
+	if err := p.unforeseen(slices.DeleteFunc(verdict, func(f finding.Finding) bool { return !f.LosesData })); err != nil || m.Checked == nil {
+		return err
 	}
 	return m.Checked(ctx, crd)
 }

@@ -39,6 +39,8 @@ type Migrator struct {
 	// Checked, if set, is called once a plan that drops fields has been judged
 	// again and no client can set them any more. It is the moment to catch a backup up.
 	Checked func(ctx context.Context, crd *versions.CRD) error
+	// Saving is called before a conversion writes an object, so that the backup has it as it is. Only a conversion needs it.
+	Saving func(ctx context.Context, crd *versions.CRD, object metav1.Object) error
 }
 
 // Progress is what a run is doing.

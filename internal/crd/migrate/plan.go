@@ -243,7 +243,7 @@ func (m *Migrator) judgeUnserving(ctx context.Context, p *Plan) error {
 
 // warnOfOtherManagers says, once, who may undo the plan's changes to the CRD's spec.
 func (p *Plan) warnOfOtherManagers() {
-	if !p.has(Deprecate, MoveStorage, Unserve, Remove) || release.MarkOf(p.live).Package != "" || p.Findings.Has(CRDManagedElsewhere) {
+	if !p.has(Deprecate, Convert, MoveStorage, Unserve, Remove) || release.MarkOf(p.live).Package != "" || p.Findings.Has(CRDManagedElsewhere) {
 		return
 	}
 	p.Findings = append(p.Findings, CRDManagedElsewhere.On(objectOf(p.live), "davit did not install this CRD; the tool that did (field manager %s) may put its versions back",

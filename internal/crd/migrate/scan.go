@@ -35,6 +35,8 @@ type Scanner struct {
 	Client *kube.Client
 	// Outcome, if set, returns a stored object as the run leaves it, or nil if the run deletes it.
 	Outcome func(stored *unstructured.Unstructured) *unstructured.Unstructured
+	// Converts means that the run finishes any conversion by rules that the CRD is in.
+	Converts bool
 
 	// readOnly leaves out the dry runs of rewriting objects, which need the right to write them.
 	readOnly bool
@@ -69,6 +71,10 @@ func (s Scanner) scan(ctx context.Context, live, next *versions.CRD, rewrites me
 		return found, nil
 	}
 	live = fence.Without(live)
+	var unfinished finding.List
+	if !s.Converts && versions.ConvertingFrom(next) == "" {
+		unfinished = Unfinished(live)
+	}
 	judge, keeper, atOnce := check.NewJudge(live, next), newKeeper(c, live, next, rewrites), runtime.GOMAXPROCS(0)
 	if keeper.readOnly = s.readOnly; !keeper.defaults.Empty() {
 		atOnce = workers
@@ -96,9 +102,9 @@ func (s Scanner) scan(ctx context.Context, live, next *versions.CRD, rewrites me
 	}
 	if len(unread) > 0 {
 		// The notes would say that no object is harmed.
-		return slices.Concat(judge.Findings().Blocking(), keeper.findings(), unread), nil
+		return slices.Concat(judge.Findings().Blocking(), keeper.findings(), unread, unfinished), nil
 	}
-	return append(judge.Findings(), keeper.findings()...).Sorted(), nil
+	return slices.Concat(judge.Findings(), keeper.findings(), unfinished).Sorted(), nil
 }
 
 // Terminating returns the finding for a CRD that is being deleted, if it is.

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/crd/convert"
 	"github.com/davit-k8s/davit/internal/crd/fence"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -24,6 +25,7 @@ const (
 	LiftFence     Action = "lift-fence"
 	Rescue        Action = "rescue"
 	Deprecate     Action = "deprecate"
+	Convert       Action = "convert"
 	MoveStorage   Action = "move-storage"
 	Rewrite       Action = "migrate"
 	Repair        Action = "repair"
@@ -46,6 +48,9 @@ type Plan struct {
 	Objects  int          `json:"objects"`
 	Steps    []Step       `json:"steps"`
 	Findings finding.List `json:"findings"`
+	// Conversion is set if objects are changed by rules, and Preview is what comes of that.
+	Conversion *convert.Stored `json:"-"`
+	Preview    Preview         `json:"-"`
 
 	live *versions.CRD
 	// leaving is the versions that managedFields must stop naming.
@@ -53,7 +58,7 @@ type Plan struct {
 }
 
 func newPlan(crd *versions.CRD) *Plan {
-	p := &Plan{CRD: crd.Name, Steps: []Step{}, Findings: append(finding.List{}, Terminating(crd)...), live: fence.Without(crd)}
+	p := &Plan{CRD: crd.Name, Steps: []Step{}, Findings: slices.Concat(finding.List{}, Terminating(crd), Unfinished(crd)), live: fence.Without(crd)}
 	if fence.IsUp(crd) {
 		p.add(LiftFence, versions.Storage(crd), "lift the fence that an unfinished run left")
 	}
@@ -135,6 +140,8 @@ func (m *Migrator) do(ctx context.Context, p *Plan, step Step) error {
 		return m.rescue(ctx, p.CRD, step.Version, nil)
 	case Deprecate:
 		return override(func(crd *versions.CRD) *versions.CRD { return versions.WithDeprecated(crd, step.Version) })
+	case Convert:
+		return m.convertUnderInterim(ctx, p)
 	case MoveStorage:
 		return override(func(crd *versions.CRD) *versions.CRD { return versions.WithStorage(crd, step.Version) })
 	case Rewrite:

@@ -5,8 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"iter"
 	"slices"
 	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/objects"
@@ -28,7 +32,9 @@ var errTooManyFailures = errors.New("too many failures")
 // sweep writes the objects of a CRD, one pass over them at a time.
 type sweep struct {
 	writer
-	progress func(done int)
+	// converter, if set, makes the writes.
+	converter *converter
+	progress  func(done int)
 
 	seed maphash.Seed
 	// proven has a hash of each state that earlier passes stored, sorted. At 8
@@ -63,7 +69,14 @@ func (s *sweep) unproven(object *objects.Meta) bool {
 // server which had not yet switched, until a pass changes nothing.
 func (s *sweep) rewriteAll(ctx context.Context) error {
 	for pass := 1; pass <= maxPasses; pass++ {
-		changed, err := s.pass(ctx, s.unproven)
+		var changed int
+		var err error
+		if s.converter != nil && pass == 1 {
+			// One list brings the objects whole, which spares a request for each.
+			changed, err = passOver(ctx, s, objects.All(ctx, s.client, s.crd, s.version), func(*unstructured.Unstructured) bool { return true }, s.converter.convert)
+		} else {
+			changed, err = s.pass(ctx, s.unproven)
+		}
 		if err != nil || (changed == 0 && pass > 1) {
 			return err
 		}
@@ -74,17 +87,27 @@ func (s *sweep) rewriteAll(ctx context.Context) error {
 
 // pass rewrites the wanted objects, and returns how many the server stored anew.
 func (s *sweep) pass(ctx context.Context, wanted func(*objects.Meta) bool) (changed int, err error) {
+	write := s.rewrite
+	if s.converter != nil {
+		write = s.converter.reread
+	}
+	return passOver(ctx, s, objects.AllMeta(ctx, s.client, s.crd), wanted, write)
+}
+
+func passOver[T metav1.Object](ctx context.Context, s *sweep, all iter.Seq2[T, error], wanted func(T) bool,
+	write func(context.Context, T) (*objects.Meta, error),
+) (changed int, err error) {
 	var (
 		mu       sync.Mutex
 		done     int
 		proven   []uint64
 		failures objects.Failures
 	)
-	err = objects.Each(ctx, objects.AllMeta(ctx, s.client, s.crd), workers, func(ctx context.Context, object *objects.Meta) error {
+	err = objects.Each(ctx, all, workers, func(ctx context.Context, object T) error {
 		if !wanted(object) {
 			return nil
 		}
-		stored, err := s.rewrite(ctx, object)
+		stored, err := write(ctx, object)
 		if err != nil && ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
@@ -99,7 +122,7 @@ func (s *sweep) pass(ctx context.Context, wanted func(*objects.Meta) bool) (chan
 		defer mu.Unlock()
 		if err == nil && stored != nil {
 			proven = append(proven, s.hash(stored))
-			if stored.ResourceVersion != object.ResourceVersion {
+			if stored.ResourceVersion != object.GetResourceVersion() {
 				changed++
 			}
 		}

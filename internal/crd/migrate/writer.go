@@ -38,7 +38,7 @@ func (w writer) needsRepair(object *objects.Meta) bool {
 	return slices.ContainsFunc(object.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return w.isLeaving(e.APIVersion) })
 }
 
-func (w writer) describe(object *objects.Meta) string {
+func (w writer) describe(object metav1.Object) string {
 	return w.crd.Spec.Names.Kind + " " + objects.Name(object)
 }
 
@@ -66,20 +66,25 @@ func (w writer) rewrite(ctx context.Context, object *objects.Meta) (*objects.Met
 	}
 }
 
-func (w writer) patch(ctx context.Context, object *objects.Meta) (stored *objects.Meta, err error) {
+func (w writer) patch(ctx context.Context, object *objects.Meta) (_ *objects.Meta, err error) {
+	var repaired []metav1.ManagedFieldsEntry
+	if w.needsRepair(object) {
+		if repaired, err = objects.Relabel(object.ManagedFields, versions.APIVersion(w.crd, versions.Storage(w.crd)), w.isLeaving); err != nil {
+			return nil, err
+		}
+	}
+	return w.patchMetadata(ctx, object, repaired)
+}
+
+// patchMetadata stores an object again if it has not changed, with other managedFields if there are any.
+func (w writer) patchMetadata(ctx context.Context, object *objects.Meta, managedFields []metav1.ManagedFieldsEntry) (stored *objects.Meta, err error) {
 	var patch struct {
 		Metadata struct {
 			ResourceVersion string                      `json:"resourceVersion"`
 			ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
 		} `json:"metadata"`
 	}
-	patch.Metadata.ResourceVersion = object.ResourceVersion
-	if w.needsRepair(object) {
-		patch.Metadata.ManagedFields, err = objects.Relabel(object.ManagedFields, versions.APIVersion(w.crd, versions.Storage(w.crd)), w.isLeaving)
-		if err != nil {
-			return nil, err
-		}
-	}
+	patch.Metadata.ResourceVersion, patch.Metadata.ManagedFields = object.ResourceVersion, managedFields
 	body, err := json.Marshal(patch)
 	if err != nil {
 		return nil, err

@@ -18,10 +18,7 @@ func Relabel(entries []metav1.ManagedFieldsEntry, to string, leaving func(apiVer
 		if leaving(entry.APIVersion) {
 			entry.APIVersion = to
 		}
-		twin := slices.IndexFunc(out, func(e metav1.ManagedFieldsEntry) bool {
-			return e.Manager == entry.Manager && e.Operation == entry.Operation &&
-				e.Subresource == entry.Subresource && e.APIVersion == entry.APIVersion
-		})
+		twin := slices.IndexFunc(out, twinOf(entry))
 		if twin < 0 {
 			out = append(out, entry)
 			continue
@@ -40,23 +37,39 @@ func Relabel(entries []metav1.ManagedFieldsEntry, to string, leaving func(apiVer
 func union(parts ...*metav1.FieldsV1) (*metav1.FieldsV1, error) {
 	all := &fieldpath.Set{}
 	for _, part := range parts {
-		if part == nil {
-			continue
-		}
-		raw, err := part.MarshalJSON()
+		set, err := setOf(part)
 		if err != nil {
-			return nil, err
-		}
-		set := &fieldpath.Set{}
-		if err := set.FromJSON(bytes.NewReader(raw)); err != nil {
 			return nil, err
 		}
 		all = all.Union(set)
 	}
-	raw, err := all.ToJSON()
+	return fieldsOf(all)
+}
+
+func fieldsOf(set *fieldpath.Set) (*metav1.FieldsV1, error) {
+	raw, err := set.ToJSON()
 	if err != nil {
 		return nil, err
 	}
 	merged := &metav1.FieldsV1{}
 	return merged, merged.UnmarshalJSON(raw)
+}
+
+func setOf(fields *metav1.FieldsV1) (*fieldpath.Set, error) {
+	set := &fieldpath.Set{}
+	if fields == nil {
+		return set, nil
+	}
+	raw, err := fields.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	return set, set.FromJSON(bytes.NewReader(raw))
+}
+
+// twinOf returns a test for the entry of the same manager, operation, subresource and version.
+func twinOf(entry metav1.ManagedFieldsEntry) func(metav1.ManagedFieldsEntry) bool {
+	return func(e metav1.ManagedFieldsEntry) bool {
+		return e.Manager == entry.Manager && e.Operation == entry.Operation && e.Subresource == entry.Subresource && e.APIVersion == entry.APIVersion
+	}
 }

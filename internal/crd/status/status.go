@@ -14,6 +14,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
+	"github.com/davit-k8s/davit/internal/crd/dependents"
 	"github.com/davit-k8s/davit/internal/crd/fence"
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/objects"
@@ -55,7 +56,9 @@ type Status struct {
 	// Problem is why conversion fails, or why the objects could not be read.
 	Problem string         `json:"problem,omitempty"`
 	Clients []usage.Client `json:"clients"`
-	Next    string         `json:"next,omitempty"`
+	// Dependents is what names just one version. With only one served, it is what names another.
+	Dependents []dependents.Dependent `json:"dependents,omitempty"`
+	Next       string                 `json:"next,omitempty"`
 }
 
 // Of reads a CRD's status. What cannot be read is told in Problem. The clients
@@ -83,6 +86,23 @@ func Of(ctx context.Context, c *kube.Client, crd *versions.CRD, withClients bool
 	if fence.IsUp(crd) && !s.Terminating {
 		s.Problem = cmp.Or(s.Problem, "a run has fenced it and not finished, so it refuses some writes")
 		s.Next = "davit crd migrate " + s.Name
+	}
+	if len(migrate.Unfinished(crd)) > 0 && !s.Terminating {
+		s.Problem, s.Next = "a run has converted some of its objects by rules, and has not finished", "run that command again"
+	}
+	return s
+}
+
+// With returns the status with the CRD's dependents. One that is stranded already comes before any other step.
+func (s Status) With(crd *versions.CRD, all []dependents.Dependent) Status {
+	s.Dependents = slices.DeleteFunc(all, func(d dependents.Dependent) bool {
+		return len(s.Served) == 1 && !d.StrandedBy(crd) || len(d.Versions) > 1
+	})
+	for _, d := range s.Dependents {
+		if d.StrandedBy(crd) && (d.Role == dependents.HelmRelease || d.Role == dependents.OwnerReference) && s.Problem == "" && len(s.Served) > 0 && !s.Terminating {
+			s.Problem = fmt.Sprintf("the %s %s names %s, which is not served", d.Role, d.Name(), d.Versions[0])
+			s.Next = remedy.Davit("crd", "retire", s.Name, d.Versions[0], remedy.Repair, remedy.Backup.Is("FILE")).String()
+		}
 	}
 	return s
 }

@@ -38,6 +38,10 @@ func (r *Run) doCRD(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 		return r.retry(t, release.CRDRef(op.As.Name), "change the versions of", r.revise(ctx, t, op))
 	case plan.MigrateStorage:
 		return r.retryCRD(t, release.CRDRef(op.CRD), "migrate", r.migrator(t).Migrate(ctx, op.CRD, op.Leaving...))
+	case plan.ConvertObjects:
+		return r.retryCRD(t, release.CRDRef(op.Live.Name), "convert the objects of", r.convert(ctx, t, op))
+	case plan.RepairDependents:
+		return r.retry(t, release.CRDRef(op.Changes[0].Next.Name), "repair what names the old versions of", r.repairDependents(ctx, t, op))
 	case plan.RepairFields:
 		return r.retryCRD(t, release.CRDRef(op.CRD), "repair managedFields under", r.repair(ctx, t, op))
 	case plan.DetachCRD:
@@ -74,6 +78,10 @@ func longStep(op plan.Op) (crd, doing string) {
 		return op.CRD, "its conversion is being checked"
 	case plan.MigrateStorage:
 		return op.CRD, "its objects are being migrated"
+	case plan.ConvertObjects:
+		return op.Live.Name, "its objects are being converted"
+	case plan.RepairDependents:
+		return op.Changes[0].Next.Name, "what names its old versions is being repaired"
 	case plan.RepairFields:
 		return op.CRD, "the managedFields of its objects are being repaired"
 	case plan.DetachCRD:
@@ -90,7 +98,7 @@ func longStep(op plan.Op) (crd, doing string) {
 // sweeps reports whether a step goes through a CRD's objects.
 func sweeps(op plan.Op) bool {
 	switch op.(type) {
-	case plan.Recheck, plan.MigrateStorage, plan.RepairFields, plan.DetachCRD, plan.EmptyCRD, plan.SealCRD:
+	case plan.Recheck, plan.MigrateStorage, plan.ConvertObjects, plan.RepairFields, plan.DetachCRD, plan.EmptyCRD, plan.SealCRD:
 		return true
 	default:
 		return false
@@ -162,7 +170,7 @@ func (r *Run) export(ctx context.Context, t *task, op plan.Export) error {
 }
 
 func (r *Run) recheck(ctx context.Context, op plan.Recheck) error {
-	found, err := r.scanner().Scan(ctx, op.Live, op.Next)
+	found, err := r.scanner(op.Live.Name).Verdict(ctx, op.Live, op.Next, op.Rules)
 	if err != nil {
 		return err
 	}

@@ -74,8 +74,8 @@ func (r *Run) gateCRD(ctx context.Context, t *task, c *plan.Claim, live, manifes
 	return r.judgeCRD(ctx, t, live, change, func(finding.Finding) bool { return true })
 }
 
-func (r *Run) scanner() migrate.Scanner {
-	return migrate.Scanner{Client: r.Client, Outcome: r.plan.Outcome}
+func (r *Run) scanner(crd string) migrate.Scanner {
+	return migrate.Scanner{Client: r.Client, Outcome: r.plan.Outcome, Converts: r.plan.Converts(crd)}
 }
 
 // writtenByOther reports whether the CRD that this run is about to write for
@@ -105,7 +105,7 @@ func (r *Run) judgeCRD(ctx context.Context, t *task, live *unstructured.Unstruct
 	}
 	r.crds.scans <- struct{}{}
 	defer func() { <-r.crds.scans }()
-	found, err := r.scanner().Prepare(ctx, change.Live, change.Next)
+	found, err := r.scanner(live.GetName()).Prepare(ctx, change.Live, change.Next)
 	if err != nil {
 		return &StoredObjectsError{err}
 	}

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -74,6 +75,8 @@ type Run struct {
 	// formers is the objects that have been deleted to be created again.
 	formers []*unstructured.Unstructured
 	crds    crdGates
+	// converting means that a step has begun to change objects by rules.
+	converting atomic.Bool
 	// failedTests is the failures that did not stop the run: each chart's tests go on by themselves.
 	failedTests error
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/usage"
@@ -17,12 +18,17 @@ import (
 func changeFacts(ctx context.Context, scanner migrate.Scanner, change plan.CRDChange) (facts plan.CRDFacts, err error) {
 	client := scanner.Client
 	live, next := change.Live, change.Next
-	facts.Objects = -1
+	facts.Objects, scanner.Converts = -1, change.Rules != nil
 	if facts.Findings, err = scan(ctx, scanner, live, next); err != nil {
 		return facts, err
 	}
 	dropped := versions.Dropped(live, next)
-	if !change.MustMigrate() && !change.MovesStorage() && len(dropped) == 0 {
+	if change.Rules != nil && !facts.Findings.Has(check.ObjectsUnreadable) {
+		if facts.Preview, err = scanner.Preview(ctx, change.Rules); err != nil {
+			return facts, err
+		}
+	}
+	if !change.MustMigrate() && !change.MovesStorage() && len(dropped) == 0 && facts.Preview.Changed == 0 {
 		return facts, nil
 	}
 	facts.Objects = count(ctx, client, live)
@@ -42,7 +48,7 @@ func changeFacts(ctx context.Context, scanner migrate.Scanner, change plan.CRDCh
 	if facts.Objects <= 0 {
 		return facts, nil
 	}
-	if change.MustMigrate() {
+	if change.MustMigrate() || facts.Preview.Changed > 0 {
 		if facts.Migration, err = migrate.Sample(ctx, client, live, versions.Readable(live)); err != nil {
 			return facts, err
 		}

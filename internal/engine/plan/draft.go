@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/internal/crd/dependents"
 	"github.com/davit-k8s/davit/internal/engine/certs"
 	"github.com/davit-k8s/davit/internal/engine/ready"
 	"github.com/davit-k8s/davit/internal/engine/record"
@@ -33,6 +34,9 @@ type Draft struct {
 	newNamespaces map[string]bool
 	// atStake is the objects that a backup must contain, apart from the CRDs that change.
 	atStake []Place
+	// dependents is what was asked about the versions that go, and repairs what is done about them.
+	dependents *Dependents
+	repairs    []dependents.Repair
 }
 
 // component is a Release's component with a decision on each object.
@@ -198,7 +202,7 @@ func (d *Draft) claim() error {
 			if o.IsCRD() && o.live != nil {
 				d.draftCRD(o)
 				// Within one version, the CRD may be a newer one that another install has left.
-				o.write.Lack.Priors = o.write.Lack.Priors || d.by.Priors == nil && o.crd != nil && d.plan.From != "" && d.plan.From == d.by.Version
+				o.write.Lack.Priors = o.write.Lack.Priors || d.by.Priors == nil && (o.crd != nil && d.plan.From != "" && d.plan.From == d.by.Version || d.followsUnfinished())
 			}
 			c.objects = append(c.objects, o)
 		}

@@ -73,7 +73,7 @@ func (d *Draft) Review(answers Answers) Questions {
 	}
 	d.noteSpentHooks()
 	d.reviewLeaving(answers)
-	q.Scopes = d.scopes()
+	q.Scopes, q.Dependents = d.scopes(), d.dependentsQuestion()
 	return q
 }
 
@@ -85,6 +85,7 @@ func (d *Draft) Finish(answers Answers) *Plan {
 		}
 	}
 	d.gate(answers.Graphs)
+	d.noteDependents(answers.Dependents)
 	d.note(backup.Gaps(d.backedUp()...)...)
 	d.adviseWithoutAdopt()
 	options := d.plan.Options

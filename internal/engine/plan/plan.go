@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/engine/certs"
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/fields"
@@ -21,6 +22,9 @@ type Options struct {
 	Waivers finding.Waivers
 	// Backup is the file to which data is exported before any is lost.
 	Backup string
+	// Rules convert the stored objects of a CRD that changes. Repair lets Helm's records be moved off a version that goes.
+	Rules  rules.Set
+	Repair bool
 	// Adopt says whether an object that nobody's mark is on may be taken over. Nil adopts none.
 	Adopt func(live *unstructured.Unstructured) bool
 	// Leftovers is unmarked objects of an earlier installer, to be pruned too.
@@ -71,6 +75,8 @@ const (
 	Stop    Action = "stop"
 	Probe   Action = "probe"
 	Migrate Action = "migrate"
+	Convert Action = "convert"
+	Repair  Action = "repair"
 	Detach  Action = "detach"
 	BackUp  Action = "backup"
 )
@@ -141,6 +147,8 @@ type Plan struct {
 
 	claims     map[release.Ref]*Claim
 	departures map[release.Ref]*Departure
+	// converts is the CRDs whose objects are changed by rules.
+	converts []string
 }
 
 // Writes reports whether applying the plan would change anything.

@@ -7,6 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/internal/crd/convert"
+	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/engine/effect"
 	"github.com/davit-k8s/davit/internal/engine/fields"
@@ -42,6 +44,8 @@ type Questions struct {
 	Scopes  map[string]effect.Scope
 	Remade  []Remade
 	Orphans []Orphans
+	// Dependents is nil if there is nothing to ask.
+	Dependents *Dependents
 }
 
 // DryRun asks what the server would make of an apply.
@@ -84,6 +88,8 @@ func (h Hidden) Place(place Place) Place {
 // CRDChange asks what a new definition would do to the stored objects.
 type CRDChange struct {
 	Live, Next *versions.CRD
+	// Rules is set if some apply to the change.
+	Rules *convert.Stored
 }
 
 // LeavingCRD asks about the objects of a CRD that the install lets go of.
@@ -95,12 +101,13 @@ type LeavingCRD struct {
 
 // Answers is the replies to Questions, by object.
 type Answers struct {
-	Verdicts map[release.Ref]Verdict
-	CRDs     map[string]CRDFacts
-	Hidden   map[release.Ref]Hidden
-	Graphs   map[string]effect.Graph
-	Claims   map[release.Ref][]ClaimFacts
-	Orphans  map[Orphans][]metav1.PartialObjectMetadata
+	Verdicts   map[release.Ref]Verdict
+	CRDs       map[string]CRDFacts
+	Hidden     map[release.Ref]Hidden
+	Graphs     map[string]effect.Graph
+	Claims     map[release.Ref][]ClaimFacts
+	Orphans    map[Orphans][]metav1.PartialObjectMetadata
+	Dependents DependentFacts
 }
 
 // Verdict is the outcome of a DryRun. With every field empty, nothing was learnt.
@@ -135,4 +142,6 @@ type CRDFacts struct {
 	Detachable bool
 	// Relabelled is the verdict on migrating with no webhook, where that is in question.
 	Relabelled finding.List
+	// Preview is what the rules make of them, if any apply.
+	Preview migrate.Preview
 }

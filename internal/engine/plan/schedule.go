@@ -85,7 +85,7 @@ func (d *Draft) schedule() {
 			}
 		}
 	}
-	d.remove(whole, whole.join(settled), d.leaving, gates, customResources, workloads, foundations, definitions, namespaces)
+	d.remove(whole, d.repairDependents(whole, whole.join(settled)), d.leaving, gates, customResources, workloads, foundations, definitions, namespaces)
 }
 
 // prepare schedules what comes before any component.

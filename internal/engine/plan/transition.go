@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/crd/check"
+	"github.com/davit-k8s/davit/internal/crd/convert"
 	"github.com/davit-k8s/davit/internal/crd/fence"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/engine/record"
@@ -26,6 +27,8 @@ const (
 	byRelabel
 	// byNextWebhook serves the new versions, rolls out, proves conversion and only then moves storage.
 	byNextWebhook
+	// byRules converts each object in place, under a CRD that keeps both forms.
+	byRules
 )
 
 // transition is the change to a CRD that exists.
@@ -86,6 +89,11 @@ func (d *Draft) draftCRD(o *object) {
 		return
 	}
 	o.crd = &transition{CRDChange: changeOf(live, next, o.Owners(o.live).DropsConversion(o.Manifest))}
+	var err error
+	if o.crd.Rules, err = convert.ForStored(d.plan.Options.Rules, o.crd.Live, o.crd.Next); err != nil {
+		d.note(ObjectMalformed.On(o.String(), "%v", err).WithFix("Correct the manifest."))
+		o.crd.Rules = nil
+	}
 }
 
 // changeOf allows for a webhook that another manager has set, and that an apply leaves in place.
@@ -131,7 +139,12 @@ func (d *Draft) routeCRD(o *object, facts CRDFacts) {
 	viaLive := facts.Converts && versions.Find(live, versions.Storage(next)) != nil
 	webhooks := versions.HasWebhook(live) || versions.HasWebhook(next)
 	verdict := facts.Findings
+	if !t.usesRules(viaLive) {
+		t.Rules = nil
+	}
 	switch {
+	case t.Rules != nil:
+		t.route, verdict = byRules, slices.Concat(facts.Preview.Findings, NeedsBackup(o.Name, d.plan.Options.Backup))
 	case t.MustMigrate() && viaLive:
 		t.route = byLiveWebhook
 	case t.MustMigrate() && facts.Relabelled.Err() != nil && versions.HasWebhook(next) && d.runsPods():
@@ -170,7 +183,7 @@ func (d *Draft) rollsBack() bool {
 
 // canStay reports whether the older operator could work with the live CRD.
 func (t *transition) canStay() bool {
-	return !versions.HasWebhook(t.Live) &&
+	return t.route != byRules && versions.ConvertingFrom(t.Live) == "" && !versions.HasWebhook(t.Live) &&
 		!slices.ContainsFunc(versions.Served(t.Next), func(v string) bool { return !versions.Serves(t.Live, v) })
 }
 
@@ -209,6 +222,7 @@ func (d *Draft) beforeRollout(l lane, follows after) after {
 		converted = append(converted, o.crd.migrate(l, o, moved, versions.Storage(o.crd.Next))...)
 	}
 	relabelled := slices.DeleteFunc(d.routed(byRelabel), func(o *object) bool { return o.crd.facts.Objects == 0 })
+	relabelled = append(relabelled, d.routed(byRules)...)
 	for _, o := range relabelled {
 		if o.crd.facts.Converts && len(versions.Stale(o.crd.Live)) > 0 {
 			converted = append(converted, o.crd.migrate(l, o, follows, versions.Storage(o.crd.Live))...)
@@ -237,6 +251,9 @@ func (d *Draft) beforeRollout(l lane, follows after) after {
 	for _, o := range d.routed(byRelabel) {
 		checked = slices.Concat(checked, l.step(stopped, Recheck{o.crd.Relabelled()}, RollBack{}))
 	}
+	for _, o := range d.routed(byRules) {
+		checked = slices.Concat(checked, l.step(stopped, Recheck{o.crd.CRDChange}, RollBack{}))
+	}
 	return checked
 }
 
@@ -246,7 +263,7 @@ func (d *Draft) beforeRollout(l lane, follows after) after {
 func (d *Draft) recheck(l lane, follows after) after {
 	checked := follows
 	for o := range d.objects {
-		if t := o.crd; t != nil && t.route != byRelabel && o.row.Action != "" && (t.removes() || t.route != 0 && check.NeedsScan(t.Live, t.Next)) {
+		if t := o.crd; t != nil && t.route != byRelabel && t.route != byRules && o.row.Action != "" && (t.removes() || t.route != 0 && check.NeedsScan(t.Live, t.Next)) {
 			checked = slices.Concat(checked, l.step(follows, Recheck{t.CRDChange}, RollBack{}))
 		}
 	}
@@ -266,6 +283,10 @@ func (d *Draft) define(l lane, c *component, o *object, follows after) after {
 		row.Note = "storage stays in " + versions.Storage(t.Live) + " until conversion is proven"
 		l.show(row)
 		follows = l.step(follows, o.as(versions.Staged(t.Live, t.Next)))
+	case t.route == byRules:
+		follows = t.convert(l, o, follows)
+		l.show(o.row)
+		follows = t.arrive(l, o, follows)
 	case t.route == byRelabel:
 		follows = l.step(follows, o.as(t.fencedBridge()), RollBack{})
 		follows = t.migrate(l, o, follows, versions.Storage(t.Next), RollBack{})

@@ -157,11 +157,31 @@ func (s *server) judgeDeletion(ctx context.Context, crd *versions.CRD) finding.L
 		klog.FromContext(ctx).Error(err, "Cannot count the objects", "crd", crd.Name)
 		return finding.List{removal.CRDHasObjects.On(object, "every %s would be deleted with it", crd.Spec.Names.Kind), unreadable(crd)}
 	case len(names) == 0:
-		return nil
+		return s.judgeOwned(ctx, crd)
 	}
 	return finding.List{removal.CRDHasObjects.On(object, "every %s would be deleted with it: %s", crd.Spec.Names.Kind, prose.SomeOf(names, max(count, len(names)))).
 		Discreetly("every %s would be deleted with it: %d in all", crd.Spec.Names.Kind, count).
 		WithFix("Keep the CRD, or delete its objects first.")}
+}
+
+// judgeOwned finds the custom resources of other kinds that the garbage collector would delete with a CRD.
+func (s *server) judgeOwned(ctx context.Context, crd *versions.CRD) finding.List {
+	var owned []string
+	s.client.Forget()
+	_, err := objects.EachOwned(ctx, s.client, func(kind release.Ref) bool { return !kind.IsBuiltIn() }, func(object objects.Owned) {
+		if len(object.Owners) == 1 && object.Owners[0].UID == crd.UID {
+			owned = append(owned, object.String())
+		}
+	})
+	switch slices.Sort(owned); {
+	case len(owned) > 0:
+		return finding.List{removal.CRDHasObjects.On(release.CRDRef(crd.Name).String(), "the objects that it owns would be deleted with it: %s", prose.Some(owned, 3)).
+			Discreetly("the objects that it owns would be deleted with it: %d in all", len(owned)).
+			WithFix("Take the CRD out of their ownerReferences first. A consent does not save them.")}
+	case err != nil:
+		return finding.List{unjudged(ctx, crd, errBusy)}
+	}
+	return nil
 }
 
 // judgeTrimming takes it as the sign of a migration that every object was written after the CRD last was.

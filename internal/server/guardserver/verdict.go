@@ -10,7 +10,6 @@ import (
 
 	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/consent"
-	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/removal"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/guard"
@@ -69,7 +68,7 @@ func lines(crd, lead string, found finding.List) []string {
 	var all []string
 	for i, f := range found[:min(len(found), mostShown)] {
 		// These two quote the server, which may quote an object.
-		if f.Code == check.ObjectsUnreadable || f.Code == migrate.DefaultFlips {
+		if f.Code == check.ObjectsUnreadable || f.Code == check.DefaultFlips {
 			f.Cause = cmp.Or(f.Discreet, f.Cause)
 		}
 		if lead != "" || i+1 < min(len(found), mostShown) && found[i+1].Fix == f.Fix {

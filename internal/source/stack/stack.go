@@ -65,6 +65,8 @@ type Component struct {
 	Readiness []release.ReadinessRule `json:"readiness,omitempty"`
 	// CRDs is "only" or "skip".
 	CRDs string `json:"crds,omitempty"`
+	// Rules is a file of conversion rules, in the stack's folder.
+	Rules string `json:"rules,omitempty"`
 
 	// For a chart.
 	ReleaseName string `json:"releaseName,omitempty"`

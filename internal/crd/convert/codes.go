@@ -1,0 +1,47 @@
+// Package convert takes manifests and stored objects to another version of their CRD, by rules, and proves that they lose nothing.
+// It does no I/O.
+package convert
+
+import (
+	"errors"
+
+	"github.com/davit-k8s/davit/internal/crd/rules"
+	"github.com/davit-k8s/davit/internal/finding"
+)
+
+// The findings of a conversion.
+var (
+	Refused = finding.Define(finding.Definition{
+		Code: "ConversionRefused", Severity: finding.Blocking, Unwaivable: true,
+		Meaning: "A conversion rule refuses an object, fails on it, or would overwrite one of its values.",
+	})
+	Unfinished = finding.Define(finding.Definition{
+		Code: "ConversionUnfinished", Severity: finding.Blocking, LosesData: true,
+		Meaning: "A run with rules has begun to convert a CRD's objects and has not finished, so they are in two forms.",
+	})
+	NotConverted = finding.Define(finding.Definition{
+		Code: "NotConverted", Severity: finding.Warning,
+		Meaning: "A file names an old version in a place that `crd convert` cannot rewrite safely, such as a template.",
+	})
+	RulesUnused = finding.Define(finding.Definition{
+		Code: "RulesUnused", Severity: finding.Warning,
+		Meaning: "Conversion rules were given, and none of them is for a kind and a version that the run converts.",
+	})
+)
+
+// errNotIdempotent is for a conversion within one version, where nothing tells a converted object from the rest.
+var errNotIdempotent = errors.New("the rules would change it again each time that they run, and its version stays the same")
+
+// RefusalOf returns the finding for an error of a conversion. who is the objects, in words, or empty.
+func RefusalOf(object, who string, err error) finding.Finding {
+	if who != "" {
+		who += " "
+	}
+	f := Refused.On(object, "%scannot be converted: %v", who, err)
+	if refusal, byRule := errors.AsType[*rules.Refusal](err); byRule && refusal.Stated {
+		return f.WithFix("Change the object as the rule says, and run again.")
+	} else if byRule {
+		return f.WithFix("Correct the object, or give the rule a condition under when.")
+	}
+	return f.WithFix("Give each rule that computes a value a condition, under when, that only the old form meets.")
+}

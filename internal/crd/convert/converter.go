@@ -1,0 +1,139 @@
+package convert
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/davit-k8s/davit/internal/crd/check"
+	"github.com/davit-k8s/davit/internal/crd/rules"
+	"github.com/davit-k8s/davit/internal/crd/versions"
+)
+
+// Converter converts manifests by some CRDs. It is safe for concurrent use.
+type Converter struct {
+	// Only, if it is set, picks the versions to convert from.
+	Only func(version string) bool
+
+	kinds  []*kind
+	groups []string
+	rules  rules.Set
+	to     string
+}
+
+// kind is a CRD, whose schemas are compiled when they are first needed.
+type kind struct {
+	crd     *versions.CRD
+	provers map[string]func() (*check.Prover, error)
+}
+
+// New returns a converter. With no version to, each kind goes to the one that its rules name, or else to its storage version.
+func New(crds []*versions.CRD, set rules.Set, to string) *Converter {
+	c := &Converter{rules: set, to: to}
+	for _, crd := range crds {
+		k := &kind{crd: crd, provers: map[string]func() (*check.Prover, error){}}
+		for _, name := range versions.Names(crd) {
+			k.provers[name] = sync.OnceValues(func() (*check.Prover, error) { return check.NewProver(crd, name) })
+		}
+		if c.kinds = append(c.kinds, k); !slices.Contains(c.groups, crd.Spec.Group) {
+			c.groups = append(c.groups, crd.Spec.Group)
+		}
+	}
+	return c
+}
+
+// kindsOf returns the kinds with a group and a name. Either may be empty, for any.
+func (c *Converter) kindsOf(group, name string) []*kind {
+	var found []*kind
+	for _, k := range c.kinds {
+		if spec := &k.crd.Spec; cmp.Or(group, spec.Group) == spec.Group && cmp.Or(name, spec.Names.Kind) == spec.Names.Kind {
+			found = append(found, k)
+		}
+	}
+	return found
+}
+
+// kindOf returns nil unless a value is a map with the apiVersion and the kind of one of the CRDs.
+func (c *Converter) kindOf(value any) (_ *kind, version string) {
+	gvk := schema.FromAPIVersionAndKind(textAt(value, "apiVersion"), textAt(value, "kind"))
+	if found := c.kindsOf(gvk.Group, gvk.Kind); gvk.Group != "" && gvk.Kind != "" && len(found) > 0 {
+		return found[0], gvk.Version
+	}
+	return nil, ""
+}
+
+func textAt(value any, path ...any) string {
+	found, _ := rules.Path(path).In(value)
+	text, _ := found.(string)
+	return text
+}
+
+// destination returns the version that a kind goes to from another, and its rules. It is empty if the kind stays where it is.
+// An empty from stands for any version.
+func (c *Converter) destination(k *kind, from string) (string, *rules.Conversion) {
+	to := c.to
+	if to == "" {
+		to = versions.Readable(k.crd)
+		for _, served := range versions.Served(k.crd) {
+			if c.rules.Find(KindOf(k.crd), from, served) != nil && (c.rules.Find(KindOf(k.crd), from, to) == nil || versions.Newest([]string{served, to}) == served) {
+				to = served
+			}
+		}
+	}
+	found := c.rules.Find(KindOf(k.crd), from, to)
+	// Nobody who names no version means to go back to an older one.
+	goesBack := c.to == "" && from != "" && versions.Newest([]string{from, to}) == from
+	if !versions.Serves(k.crd, to) || found == nil && (from == to || goesBack) || c.Only != nil && !c.Only(from) {
+		return "", nil
+	}
+	return to, found
+}
+
+// routeOf reports false if a kind stays where it is.
+func (c *Converter) routeOf(k *kind, from string) (route, bool, error) {
+	to, found := c.destination(k, from)
+	if to == "" {
+		return route{}, false, nil
+	}
+	target, err := k.provers[to]()
+	return route{from: from, to: to, rules: found, target: target}, err == nil, err
+}
+
+// mayConcern spares parsing a text that names neither a CRD's group nor a target of kustomize.
+func (c *Converter) mayConcern(text string) bool {
+	has := func(word string) bool { return strings.Contains(text, word) }
+	return slices.ContainsFunc(c.groups, has) || has("target") && has("kind")
+}
+
+// mention returns the first old GROUP/VERSION that a line has, or "". Where only some of a group's kinds leave that version, context must name one of them.
+func (c *Converter) mention(line, context string) string {
+	for _, group := range c.groups {
+		before, rest, found := strings.Cut(line, group+"/v")
+		if !found || before != "" && isInName(rune(before[len(before)-1])) {
+			continue
+		}
+		version := "v" + rest[:len(rest)-len(strings.TrimLeftFunc(rest, isInName))]
+		if !isVersion(version) {
+			continue
+		}
+		kinds := c.kindsOf(group, "")
+		moving := slices.DeleteFunc(slices.Clone(kinds), func(k *kind) bool {
+			to, _ := c.destination(k, version)
+			return to == "" || to == version
+		})
+		if len(moving) == len(kinds) || slices.ContainsFunc(moving, func(k *kind) bool { return strings.Contains(context, k.crd.Spec.Names.Kind) }) {
+			return group + "/" + version
+		}
+	}
+	return ""
+}
+
+func isInName(r rune) bool {
+	return r == '.' || r == '-' || r >= '0' && r <= '9' || r >= 'a' && r <= 'z'
+}
+
+// isVersion tells v1beta1 from the rest of an annotation's key, such as validate.
+func isVersion(text string) bool { return len(text) > 1 && text[1] >= '0' && text[1] <= '9' }

@@ -1,0 +1,175 @@
+package convert
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/pmezard/go-difflib/difflib"
+
+	"github.com/davit-k8s/davit/internal/crd/rules"
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/manifest/edit"
+	"github.com/davit-k8s/davit/internal/redact"
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// File is a text to convert.
+type File struct {
+	Name, Text string
+	// Template means that another program makes manifests of it.
+	Template bool
+	// Patch is set if kustomize applies it as a patch.
+	Patch *Target
+}
+
+// Converted is what becomes of a File.
+type Converted struct {
+	Hunks    []Hunk
+	Objects  []Object
+	Findings finding.List
+}
+
+// Object is a manifest that has been converted, or a reference in one.
+type Object struct {
+	release.Ref
+	// Line is where it is in the file.
+	Line     int
+	From, To string
+	// ByRules means that rules exist for it, and Reference that only its mention of another kind has changed.
+	ByRules, Reference bool
+}
+
+// Hunk is some lines of a file, with their ends, and those that replace them.
+type Hunk struct {
+	// Line is the number of the first, counted from 1.
+	Line           int
+	Removed, Added []string
+	// Passwords is those of its document, for a diff to hide.
+	Passwords []string
+}
+
+// Patched returns a text with the hunks that were made for it.
+func Patched(text string, hunks []Hunk) string {
+	lines := edit.Lines(text)
+	for _, h := range slices.Backward(hunks) {
+		lines = slices.Replace(lines, h.Line-1, h.Line-1+len(h.Removed), h.Added...)
+	}
+	return strings.Join(lines, "")
+}
+
+// Convert changes only what must change. The error is for a schema that cannot be read, or the end of ctx.
+func (c *Converter) Convert(ctx context.Context, file File) (Converted, error) {
+	var all Converted
+	if file.Template {
+		return Converted{Findings: c.mentions(file, 0, file.Text, "it is a template")}, nil
+	}
+	for offset, text := range edit.Split(file.Text) {
+		if file.Patch == nil && !c.mayConcern(text) {
+			continue
+		}
+		d := &document{Converter: c, file: file, offset: offset}
+		converted, err := d.convert(ctx, text)
+		if err != nil {
+			return all, err
+		}
+		if all.Findings = append(all.Findings, d.findings...); converted != text {
+			all.Hunks, all.Objects = append(all.Hunks, hunksOf(offset, text, converted, d.passwords)...), append(all.Objects, d.objects...)
+		}
+	}
+	return all, ctx.Err()
+}
+
+func hunksOf(offset int, before, after string, passwords []string) []Hunk {
+	removed, added := edit.Lines(before), edit.Lines(after)
+	var hunks []Hunk
+	for _, op := range difflib.NewMatcher(removed, added).GetOpCodes() {
+		if op.Tag != 'e' {
+			hunks = append(hunks, Hunk{Line: offset + op.I1 + 1, Removed: own(removed[op.I1:op.I2]), Added: own(added[op.J1:op.J2]), Passwords: own(passwords)})
+		}
+	}
+	return hunks
+}
+
+// own copies lines, so that they do not keep their whole file in memory.
+func own(lines []string) []string {
+	copies := make([]string, len(lines))
+	for i, line := range lines {
+		copies[i] = strings.Clone(line)
+	}
+	return copies
+}
+
+// mentions lists the lines of a text that name an old version outside a comment.
+func (c *Converter) mentions(file File, offset int, text, why string) finding.List {
+	var found finding.List
+	for i, line := range edit.Lines(text) {
+		if old := c.mention(line, text); old != "" && !strings.HasPrefix(strings.TrimSpace(line), "#") {
+			found = append(found, notConverted(file, offset+i+1, "%s stays, because %s", old, why))
+		}
+	}
+	return found
+}
+
+func notConverted(file File, line int, format string, args ...any) finding.Finding {
+	return NotConverted.On(file.Name, format, args...).At(file.Name, line).WithFix("Convert it by hand.")
+}
+
+// document is one document of a file on its way.
+type document struct {
+	*Converter
+	file File
+	// offset is the number of lines before it.
+	offset int
+	text   *edit.Document
+
+	moves     []rules.Move
+	objects   []Object
+	findings  finding.List
+	passwords []string
+	err       error
+}
+
+// convert returns the text as it is if it cannot be converted, and a finding says why.
+func (d *document) convert(ctx context.Context, text string) (string, error) {
+	var err error
+	var before, after any
+	if d.text, err = edit.Parse(text); err == nil {
+		before, err = d.text.Value()
+	}
+	switch _, encrypted := (rules.Path{"sops", "mac"}).In(before); {
+	case err != nil && strings.Contains(text, "{{"):
+		d.findings = d.mentions(d.file, d.offset, text, "it is a template")
+	case err != nil:
+		d.findings = d.mentions(d.file, d.offset, text, "its document is not valid YAML")
+	case encrypted:
+		d.findings = d.mentions(d.file, d.offset, text, "its document is encrypted, and an edit would break the signature")
+	case d.file.Patch != nil:
+		after = d.patch(ctx, before, nil, *d.file.Patch)
+	default:
+		after = d.value(ctx, before, nil, release.Ref{})
+	}
+	if d.err != nil || after == nil || reflect.DeepEqual(before, after) {
+		return text, d.err
+	}
+	if len(d.moves) > 0 || slices.ContainsFunc(d.objects, func(o Object) bool { return o.ByRules }) {
+		d.passwords = redact.InValues(map[string]any{"before": before, "after": after})
+	}
+	line := d.lineOf(nil)
+	for _, move := range d.moves {
+		if err == nil {
+			err = d.text.Move(move.From, move.To)
+		}
+	}
+	if err == nil {
+		err = d.text.Set(after)
+	}
+	if err != nil {
+		d.findings = append(d.findings, notConverted(d.file, line, "the document stays as it is, because %v", err))
+		return text, nil
+	}
+	return d.text.String(), nil
+}
+
+func (d *document) lineOf(path rules.Path) int { return d.offset + d.text.LineOf(path) }

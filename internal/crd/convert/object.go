@@ -1,0 +1,103 @@
+package convert
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"reflect"
+
+	corev1 "k8s.io/api/core/v1"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/davit-k8s/davit/internal/crd/check"
+	"github.com/davit-k8s/davit/internal/crd/rules"
+)
+
+// route is how the objects of one kind get from a version to another. It may have no rules.
+type route struct {
+	from, to string
+	rules    *rules.Conversion
+	target   *check.Prover
+}
+
+// run applies the rules, and removes the maps and lists that they have emptied and the target lacks.
+func (r route) run(ctx context.Context, object map[string]any, partial bool) (rules.Result, error) {
+	apply := r.rules.Apply
+	if partial {
+		apply = r.rules.ApplyToPart
+	}
+	result, err := apply(ctx, object)
+	if err == nil && r.rules != nil && !reflect.DeepEqual(object, result.Object) {
+		removeEmptied(object, result.Object, r.target.Pruned(result.Object))
+	}
+	return result, err
+}
+
+// settled reports whether the rules would leave their own result as it is.
+func (r route) settled(ctx context.Context, converted map[string]any, partial bool) bool {
+	again, err := r.run(ctx, converted, partial)
+	return err == nil && reflect.DeepEqual(converted, again.Object)
+}
+
+func removeEmptied(input, result, pruned any) {
+	switch result := result.(type) {
+	case map[string]any:
+		before, _ := input.(map[string]any)
+		kept, _ := pruned.(map[string]any)
+		for key, value := range result {
+			was, had := before[key]
+			if _, stays := kept[key]; stays {
+				removeEmptied(was, value, kept[key])
+			} else if had && isHollow(value) && !isHollow(was) {
+				delete(result, key)
+			}
+		}
+	case []any:
+		before, _ := input.([]any)
+		kept, _ := pruned.([]any)
+		for i := range min(len(result), len(before), len(kept)) {
+			removeEmptied(before[i], result[i], kept[i])
+		}
+	}
+}
+
+// isHollow is true of a map or a list that contains nothing but such.
+func isHollow(value any) bool {
+	var children []any
+	switch value := value.(type) {
+	case []any:
+		children = value
+	case map[string]any:
+		for child := range maps.Values(value) {
+			children = append(children, child)
+		}
+	default:
+		return false
+	}
+	for _, child := range children {
+		if !isHollow(child) {
+			return false
+		}
+	}
+	return true
+}
+
+var lastApplied = rules.Path{"metadata", "annotations", corev1.LastAppliedConfigAnnotation}
+
+// convertLastApplied converts kubectl's copy of the manifest, by which its next apply tells the fields to remove. One that cannot be converted stays.
+func (r route) convertLastApplied(ctx context.Context, object map[string]any, apiVersion string) {
+	value, _ := lastApplied.In(object)
+	text, _ := value.(string)
+	var applied map[string]any
+	if utiljson.Unmarshal([]byte(text), &applied) != nil || applied == nil || r.from != r.to && applied["apiVersion"] == apiVersion {
+		return
+	}
+	result, err := r.run(ctx, applied, false)
+	if err != nil {
+		return
+	}
+	result.Object["apiVersion"] = apiVersion
+	if converted, err := json.Marshal(result.Object); err == nil {
+		_, _ = lastApplied.Put(object, string(converted)+"\n") // It is there already.
+	}
+}

@@ -1,0 +1,127 @@
+package convert
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/davit-k8s/davit/internal/crd/check"
+	"github.com/davit-k8s/davit/internal/crd/rules"
+	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
+)
+
+// proof is one manifest's conversion, and what the API server's own code says of the result.
+type proof struct {
+	*document
+	route   route
+	kind    *kind
+	ref     release.Ref
+	at      rules.Path
+	given   map[string]any
+	partial bool
+}
+
+// convert reports false if the rules give no result.
+func (p proof) convert(ctx context.Context) (rules.Result, bool) {
+	result, err := p.route.run(ctx, p.given, p.partial)
+	if err == nil && p.route.rules != nil && (p.route.from == p.route.to || p.route.from == "") && !p.route.settled(ctx, result.Object, p.partial) {
+		err = errNotIdempotent
+	}
+	refusal, byRule := errors.AsType[*rules.Refusal](err)
+	switch {
+	case err == nil:
+		p.prove(ctx, result.Object)
+	case p.partial && (!byRule || !refusal.Stated):
+		// A rule may need values that only the patch's base has.
+		p.findings = append(p.findings, notConverted(p.file, p.lineOf(p.at), "the patch stays as it is, because %v", err))
+	case byRule:
+		p.note(RefusalOf(p.ref.String(), "", err), refusal.At.String())
+	default:
+		p.note(RefusalOf(p.ref.String(), "", err), "")
+	}
+	return result, err == nil
+}
+
+// note places a finding at the first value that a path stands for.
+func (p proof) note(f finding.Finding, path string) {
+	at := p.at
+	pattern, _ := rules.ParsePath(path) // A path that cannot be read leaves the object's own line.
+	for _, match := range pattern.Matches(p.given) {
+		if _, exists := match.In(p.given); exists {
+			at = p.at.To(match...)
+			break
+		}
+	}
+	p.findings = append(p.findings, f.At(p.file.Name, p.lineOf(at)))
+}
+
+// source returns the schema that the manifest was written for, or nil if the CRD no longer has it.
+func (p proof) source() *check.Prover {
+	if compile := p.kind.provers[p.route.from]; compile != nil && p.route.from != p.route.to {
+		if prover, err := compile(); err == nil {
+			return prover
+		}
+	}
+	return nil
+}
+
+func (p proof) prove(ctx context.Context, result map[string]any) {
+	target, object := p.route.target, p.ref.String()
+	for _, path := range target.Missing(result, target.Pruned(result)) {
+		p.noteDropped(path)
+	}
+	if p.partial {
+		return
+	}
+	stored := target.Defaulted(result)
+	stored["apiVersion"] = versions.APIVersion(p.kind.crd, p.route.to)
+	var known []check.Violation
+	violations, source := target.Violations(ctx, stored), p.source()
+	if len(violations) > 0 && source != nil {
+		known = source.Violations(ctx, source.Defaulted(p.given))
+	}
+	for _, v := range violations {
+		if !slices.Contains(known, v) {
+			p.note(check.ObjectInvalid.On(object, "would be invalid in version %s at %s: %s", p.route.to, v.Path, v.Rule).
+				WithFix("Correct the value first.").Or("Or give %s a rule for it, or go ahead with %s.", remedy.Rules, check.ObjectInvalid.Allow(object)), v.Path)
+		}
+	}
+	if source != nil {
+		p.proveDefaults(ctx, source, stored)
+	}
+}
+
+func (p proof) noteDropped(path string) {
+	if _, directive, _ := strings.Cut(path, ".$"); p.partial && directive != "" {
+		return
+	}
+	object, crd := p.ref.String(), p.kind.crd
+	f := check.ValueDropped.On(object, "would lose %s, which version %s does not keep", path, p.route.to).WithFix("Move or remove the value first.")
+	// The file keeps it, so no backup is needed.
+	f.LosesData = false
+	if source := p.source(); source != nil && slices.Contains(source.Missing(p.given, source.Pruned(p.given)), path) {
+		f = check.ValueDropped.On(object, "has %s, which neither %s nor %s keeps", path, p.route.from, p.route.to).As(finding.Warning).WithFix("Check its spelling, or remove it.")
+	} else if draft := check.Draft(crd, p.route.from, crd, p.route.to, path); draft != "" && p.route.from != "" {
+		f = f.Or("If the field was renamed, add %s, with this in RULES: %s", remedy.Rules.Is("RULES"), draft)
+	} else {
+		f = f.Or("Or give %s a rule that moves or drops it.", remedy.Rules)
+	}
+	p.note(f, path)
+}
+
+// proveDefaults finds the fields that the manifest leaves out, and that would get another value than they do now.
+func (p proof) proveDefaults(ctx context.Context, source *check.Prover, stored map[string]any) {
+	meant, err := p.route.run(ctx, source.Defaulted(p.given), false)
+	if err != nil {
+		return
+	}
+	meant.Object["apiVersion"] = stored["apiVersion"]
+	for _, path := range p.route.target.Missing(p.route.target.Pruned(meant.Object), stored) {
+		p.note(check.DefaultFlips.On(p.ref.String(), "leaves out %s, whose default in %s is not the one in %s", path, p.route.to, p.route.from).
+			WithFix("Set the field first.").Or("Or give %s a default for it, or accept the new one with %s.", remedy.Rules, check.DefaultFlips.Allow(p.ref.String())), path)
+	}
+}

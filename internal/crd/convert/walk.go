@@ -1,0 +1,92 @@
+package convert
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/crd/rules"
+	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// value returns a part of a document with every object, reference and patch in it converted. It changes nothing in place.
+// within is the object that the part belongs to.
+func (d *document) value(ctx context.Context, value any, at rules.Path, within release.Ref) any {
+	switch value := value.(type) {
+	case map[string]any:
+		return d.mapping(ctx, value, at, within)
+	case []any:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = d.value(ctx, item, at.To(i), within)
+		}
+		return items
+	case string:
+		if old := d.mention(value, value); old != "" && !at.Within(at[:max(len(at)-len(lastApplied), 0)].To(lastApplied...)) {
+			d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "%s stays, because it is part of a text or has no kind beside it", old))
+		}
+	}
+	return value
+}
+
+func (d *document) mapping(ctx context.Context, given map[string]any, at rules.Path, within release.Ref) map[string]any {
+	isObject := textAt(given, "kind") != "" && (len(at) == 0 || given["spec"] != nil || given["metadata"] != nil && slices.Contains(at, any("items")))
+	if isObject {
+		// A CRD's schemas and examples are its author's.
+		if within = release.RefOf(&unstructured.Unstructured{Object: given}); within.IsCRD() {
+			return given
+		}
+	}
+	fields := maps.Clone(given)
+	switch k, version := d.kindOf(given); {
+	case k != nil && isObject:
+		fields = d.object(ctx, fields, at, k, version, false)
+	case k != nil:
+		if to, _ := d.destination(k, version); to != "" && to != version {
+			fields["apiVersion"] = versions.APIVersion(k.crd, to)
+			d.noteReference(within, at, version, to)
+		}
+	default:
+		d.retarget(fields, at, within)
+	}
+	done := d.patchesIn(ctx, fields, at, within)
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if !slices.Contains(done, key) && (key != "apiVersion" || fields["kind"] == nil) {
+			fields[key] = d.value(ctx, fields[key], at.To(key), within)
+		}
+	}
+	return fields
+}
+
+func (d *document) noteReference(within release.Ref, at rules.Path, from, to string) {
+	d.objects = append(d.objects, Object{Ref: within, Line: d.lineOf(at), From: from, To: to, Reference: true})
+}
+
+// object converts one manifest, or with partial a patch of one, and notes what keeps the result from being proven.
+func (d *document) object(ctx context.Context, given map[string]any, at rules.Path, k *kind, version string, partial bool) map[string]any {
+	r, moves, err := d.routeOf(k, version)
+	if d.err = cmp.Or(d.err, err); !moves {
+		if version != "" && d.Only == nil && !versions.Serves(k.crd, version) {
+			d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "%s stays in %s, which its CRD does not serve, because it has no version to go to", k.crd.Spec.Names.Kind, version))
+		}
+		return given
+	}
+	p := proof{document: d, route: r, kind: k, at: at, given: given, partial: partial, ref: release.RefOf(&unstructured.Unstructured{Object: given})}
+	result, ok := p.convert(ctx)
+	if !ok {
+		return given
+	}
+	if own, _ := d.kindOf(given); own == k && version != "" {
+		result.Object["apiVersion"] = versions.APIVersion(k.crd, r.to)
+	}
+	r.convertLastApplied(ctx, result.Object, versions.APIVersion(k.crd, r.to))
+	for _, move := range result.Moves {
+		d.moves = append(d.moves, rules.Move{From: at.To(move.From...), To: at.To(move.To...)})
+	}
+	d.objects = append(d.objects, Object{Ref: p.ref, Line: d.lineOf(at), From: cmp.Or(version, r.to), To: r.to, ByRules: r.rules != nil})
+	return result.Object
+}

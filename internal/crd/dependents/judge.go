@@ -1,0 +1,155 @@
+package dependents
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/crd/check"
+	"github.com/davit-k8s/davit/internal/crd/convert"
+	"github.com/davit-k8s/davit/internal/crd/rules"
+	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
+)
+
+// The findings about dependents.
+var (
+	VersionNeeded = finding.Define(finding.Definition{
+		Code: "VersionNeeded", Severity: finding.Blocking,
+		Meaning: "A version that is about to go is named by a Helm release, an install, a GitOps inventory, an owner reference, an autoscaler, a webhook or a policy. A warning if some of those cannot be listed.",
+	})
+	OldFormApplied = finding.Define(finding.Definition{
+		Code: "OldFormApplied", Severity: finding.Warning,
+		Meaning: "Objects are converted by rules, and a Helm release, an install or a GitOps tool has manifests from which it may write the old form back.",
+	})
+)
+
+// Change is a CRD that stops serving some versions.
+type Change struct {
+	Next *versions.CRD
+	// Leaving is those versions. What names only another that is not served was stranded before.
+	Leaving []string
+}
+
+// Consent is what the user lets davit repair.
+type Consent struct {
+	Owners, Helm bool
+	// Backup means that Helm's records are saved first.
+	Backup bool
+	// Rules convert the manifests in those.
+	Rules rules.Set
+}
+
+// Repair is one thing that is repaired, in words.
+type Repair struct {
+	Ref  release.Ref
+	Note string
+}
+
+// Stranded returns the dependents that a change leaves with no version.
+func (f *Found) Stranded(change Change) []Dependent {
+	return slices.DeleteFunc(f.Of(change.Next.Name), func(d Dependent) bool {
+		return !d.StrandedBy(change.Next) || !slices.ContainsFunc(d.Versions, func(name string) bool { return slices.Contains(change.Leaving, name) })
+	})
+}
+
+// Judge returns what stands in the way of a change, and what is repaired for it. It does no I/O.
+func (f *Found) Judge(ctx context.Context, change Change, consent Consent) (found finding.List, repairs []Repair) {
+	crd, to := release.CRDRef(change.Next.Name), versions.Readable(change.Next)
+	var owned []string
+	for _, d := range f.Stranded(change) {
+		switch {
+		case d.Role == OwnerReference:
+			owned = append(owned, d.Name())
+		case d.Role == HelmRelease && consent.Helm:
+			rel := f.helm[release.ID{Namespace: d.Object.Namespace, Name: d.Object.Name}]
+			found = append(found, rel.judge(ctx, d, change.converter(consent.Rules), consent)...)
+			repairs = append(repairs, Repair{rel.revisions[len(rel.revisions)-1].ref, fmt.Sprintf("Helm's records of %s name %s, not %s", d.Name(), to, d.Versions[0])})
+		default:
+			found = append(found, d.needs(change))
+		}
+	}
+	if len(owned) > 0 && consent.Owners {
+		repairs = append(repairs, Repair{crd, fmt.Sprintf("the owner references of %s name %s", prose.Count(len(owned), "object"), to)})
+	} else if len(owned) > 0 {
+		found = append(found, VersionNeeded.On(crd.String(), "the owner references of %s name %s, and the garbage collector could no longer follow them",
+			prose.Some(owned, 3), prose.Some(change.Leaving, 3)).WithFix("Have davit repair them with %s %s.", remedy.Repair, remedy.Backup.Is("FILE")))
+	}
+	if len(f.Unseen) > 0 {
+		found = append(found, VersionNeeded.On(crd.String(), "whether any %s name %s is not known, since they cannot be listed", prose.Some(f.Unseen, 3), prose.Some(change.Leaving, 3)).
+			As(finding.Warning).WithFix("To find out, run this with the right to list them."))
+	}
+	return found, repairs
+}
+
+func (d Dependent) needs(change Change) finding.Finding {
+	kind, to := change.Next.Spec.Names.Kind, versions.Readable(change.Next)
+	effect, fix := "so it would no longer apply to them", remedy.Say("Have it name %s first.", to)
+	switch {
+	case d.Role == HelmRelease:
+		effect = "so it could be neither upgraded nor uninstalled"
+		fix = remedy.Say("Upgrade it to a chart that has %s first.", to).And("Or have davit repair Helm's records with %s %s.", remedy.Repair, remedy.Backup.Is("FILE"))
+	case d.Role.Applies():
+		effect, fix = "so its next run would fail", remedy.Say("Convert its manifests to %s with davit crd convert, and apply them first.", to)
+	}
+	return VersionNeeded.On(d.Name(), "this %s names %s only in %s, %s", d.Role, kind, prose.Some(d.Versions, 3), effect).
+		Discreetly("another's %s names %s only in %s", d.Role, kind, prose.Some(d.Versions, 3)).
+		WithRemedy(fix.And("Or go ahead with %s, and see to it afterwards.", VersionNeeded.Allow(d.Name())))
+}
+
+// converter takes the manifests that name a leaving version to the one in which objects are read.
+func (c Change) converter(set rules.Set) *convert.Converter {
+	converter := convert.New([]*versions.CRD{c.Next}, set, versions.Readable(c.Next))
+	converter.Only = func(version string) bool { return slices.Contains(c.Leaving, version) }
+	return converter
+}
+
+// converted returns a record's texts in the new version, and what keeps a rollback to them from being safe.
+func converted(ctx context.Context, converter *convert.Converter, texts []string) ([]string, finding.List, error) {
+	var harms finding.List
+	texts = slices.Clone(texts)
+	for i, text := range texts {
+		result, err := converter.Convert(ctx, convert.File{Text: text})
+		if err != nil {
+			return nil, nil, err
+		}
+		texts[i] = convert.Patched(text, result.Hunks)
+		for _, f := range result.Findings.Blocking() {
+			if f.Code == check.ValueDropped || f.Code == convert.Refused {
+				harms = append(harms, f)
+			}
+		}
+	}
+	return texts, harms, nil
+}
+
+func (r *helmRelease) judge(ctx context.Context, d Dependent, converter *convert.Converter, consent Consent) finding.List {
+	var found finding.List
+	if !consent.Backup {
+		found = append(found, finding.BackupRequired.On(d.Name(), "Helm's records are rewritten").WithFix("Add %s.", remedy.Backup.Is("FILE")))
+	}
+	for _, rev := range r.current() {
+		// A schema that cannot be read has been reported by the check of the CRD.
+		_, harms, _ := converted(ctx, converter, rev.texts)
+		for _, f := range harms {
+			f.Object, f.Cause = d.Name(), fmt.Sprintf("in this Helm release's record, %s %s", f.Object, f.Cause)
+			found = append(found, f.At("", 0))
+		}
+	}
+	return found
+}
+
+// OldForm warns of what may write objects back as they were before their conversion from a version. What the change strands has a finding already.
+func (f *Found) OldForm(next *versions.CRD, from string) finding.List {
+	var found finding.List
+	for _, d := range f.Of(next.Name) {
+		if d.Role.Applies() && d.Versions[0] == from && !d.StrandedBy(next) {
+			found = append(found, OldFormApplied.On(d.Name(), "this %s applies %s in %s, and may write the old form back", d.Role, next.Spec.Names.Kind, from).
+				WithFix("Suspend it until its manifests have been through davit crd convert with the same rules."))
+		}
+	}
+	return found
+}

@@ -1,0 +1,130 @@
+package dependents
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	ctrlclient "sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/davit-k8s/davit/internal/crd/backup"
+	"github.com/davit-k8s/davit/internal/crd/convert"
+	"github.com/davit-k8s/davit/internal/crd/migrate"
+	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// Repairer moves owner references and Helm's records off versions that go. Each write can be repeated.
+type Repairer struct {
+	Client *kube.Client
+	Consent
+	// Save is given Helm's records before they are changed, and with SavesOwned the owned objects too.
+	Save       func(context.Context, ...backup.Object) error
+	SavesOwned bool
+}
+
+// Repair looks again, since an operator may have made more objects since the plan.
+func (r Repairer) Repair(ctx context.Context, changes ...Change) error {
+	crds := make([]*versions.CRD, len(changes))
+	for i, change := range changes {
+		crds[i] = change.Next
+	}
+	r.Client.Forget()
+	found, err := Find(ctx, r.Client, crds...)
+	if err != nil {
+		return err
+	}
+	// Everything is saved before anything is written, since one record may name several of the kinds.
+	var wanted []backup.Object
+	var writes []func(context.Context) error
+	for _, change := range changes {
+		for _, d := range found.Stranded(change) {
+			if d.Role == OwnerReference && r.Owners {
+				writes = append(writes, func(ctx context.Context) error { return r.repairOwners(ctx, d, change) })
+				if r.SavesOwned {
+					wanted = append(wanted, backup.Object{Resource: d.resource, Namespace: d.Object.Namespace, Name: d.Object.Name})
+				}
+			} else if d.Role == HelmRelease && r.Helm {
+				rel := found.helm[release.ID{Namespace: d.Object.Namespace, Name: d.Object.Name}]
+				writes = append(writes, func(ctx context.Context) error { return r.repairHelm(ctx, rel, change.converter(r.Rules)) })
+				for _, rev := range rel.revisions {
+					wanted = append(wanted, backup.Object{Resource: rev.resource, Namespace: rev.ref.Namespace, Name: rev.ref.Name})
+				}
+			}
+		}
+	}
+	if len(wanted) > 0 {
+		if err := r.Save(ctx, wanted...); err != nil {
+			return err
+		}
+	}
+	return kube.Each(ctx, writes, func(ctx context.Context, write func(context.Context) error) error { return write(ctx) })
+}
+
+func retriable(err error) bool { return apierrors.IsConflict(err) || kube.Transient(err) }
+
+func (r Repairer) repairOwners(ctx context.Context, d Dependent, change Change) error {
+	resource := d.resource
+	if !d.Object.IsBuiltIn() {
+		// A write through another version could drop fields.
+		switch crd, err := migrate.Get(ctx, r.Client, resource.GroupResource().String()); {
+		case err == nil:
+			resource = versions.Resource(crd, versions.Readable(crd))
+		case !apierrors.IsNotFound(err):
+			return err
+		}
+	}
+	store := r.Client.Metadata.Resource(resource).Namespace(d.Object.Namespace)
+	err := kube.RetryIf(ctx, retriable, func() error {
+		live, err := store.Get(ctx, d.Object.Name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		for i, owner := range live.OwnerReferences {
+			if named := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind); named.GroupKind() == convert.KindOf(change.Next) && slices.Contains(change.Leaving, named.Version) {
+				live.OwnerReferences[i].APIVersion = versions.APIVersion(change.Next, versions.Readable(change.Next))
+			}
+		}
+		patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"resourceVersion": live.ResourceVersion, "ownerReferences": live.OwnerReferences}})
+		if err == nil {
+			_, err = store.Patch(ctx, live.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: migrate.FieldManager})
+		}
+		return err
+	})
+	if ctrlclient.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("repair the owner references of %s: %w", d.Name(), err)
+	}
+	return nil
+}
+
+// repairHelm leaves an earlier revision as it is if a rollback to it would then lose a value. The current ones go last, since they tell that the work is done.
+func (r Repairer) repairHelm(ctx context.Context, rel *helmRelease, converter *convert.Converter) error {
+	earlier := slices.DeleteFunc(slices.Clone(rel.revisions), func(rev *revision) bool { return slices.Contains(rel.current(), rev) })
+	for i, rev := range slices.Concat(earlier, rel.current()) {
+		err := kube.RetryIf(ctx, retriable, func() error {
+			stored, err := rev.read(ctx, r.Client)
+			if err != nil {
+				return err
+			}
+			texts, harms, err := converted(ctx, converter, stored.texts())
+			if err != nil || slices.Equal(texts, stored.texts()) || len(harms) > 0 && i < len(earlier) {
+				return err
+			}
+			updated, err := stored.with(texts)
+			if err == nil {
+				_, err = r.Client.In(rev.resource, rev.ref.Namespace).Update(ctx, updated, metav1.UpdateOptions{FieldManager: migrate.FieldManager})
+			}
+			return err
+		})
+		if ctrlclient.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("repair Helm's record %s: %w", rev.ref, err)
+		}
+	}
+	return nil
+}

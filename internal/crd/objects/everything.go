@@ -1,0 +1,79 @@
+package objects
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// pageTimeout keeps a kind whose conversion webhook hangs from holding up all the rest.
+const pageTimeout = 20 * time.Second
+
+// Owned is an object that has owners, and where to find it.
+type Owned struct {
+	release.Ref
+	Resource schema.GroupVersionResource
+	Owners   []metav1.OwnerReference
+}
+
+// EachOwned visits, one at a time, every object that has owners and is of a wanted kind. It returns the resources that could not be listed.
+func EachOwned(ctx context.Context, c *kube.Client, wanted func(release.Ref) bool, visit func(Owned)) (unseen []string, _ error) {
+	cluster, err := c.Cluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var kinds []schema.GroupKind
+	for gvk, api := range cluster.APIs {
+		if kind := gvk.GroupKind(); api.Listable && kind.Kind != "Event" && wanted(release.Ref{Group: kind.Group, Kind: kind.Kind}) && !slices.Contains(kinds, kind) {
+			kinds = append(kinds, kind)
+		}
+	}
+	var mu sync.Mutex
+	err = kube.Each(ctx, kinds, func(ctx context.Context, kind schema.GroupKind) error {
+		api, _ := cluster.Find(kind)
+		err := eachPage(ctx, c, api.Resource, func(page []Meta) {
+			mu.Lock()
+			defer mu.Unlock()
+			for i := range page {
+				if object := &page[i]; len(object.OwnerReferences) > 0 && object.DeletionTimestamp == nil {
+					visit(Owned{release.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}, api.Resource, object.OwnerReferences})
+				}
+			}
+		})
+		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsMethodNotSupported(err) {
+			mu.Lock()
+			defer mu.Unlock()
+			unseen = append(unseen, api.Resource.GroupResource().String())
+		}
+		return context.Cause(ctx)
+	})
+	slices.Sort(unseen)
+	return unseen, err
+}
+
+func eachPage(ctx context.Context, c *kube.Client, resource schema.GroupVersionResource, visit func([]Meta)) error {
+	for options := (metav1.ListOptions{Limit: pageSize}); ; {
+		var page *metav1.PartialObjectMetadataList
+		brief, cancel := context.WithTimeout(ctx, pageTimeout)
+		// An internal error is a webhook that is down, which waiting may never fix.
+		err := kube.RetryIf(brief, func(err error) bool { return kube.Transient(err) && !apierrors.IsInternalError(err) }, func() (err error) {
+			page, err = c.Metadata.Resource(resource).List(brief, options)
+			return err
+		})
+		if cancel(); err != nil {
+			return err
+		}
+		if visit(page.Items); page.Continue == "" {
+			return nil
+		}
+		options.Continue = page.Continue
+	}
+}

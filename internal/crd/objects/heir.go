@@ -1,0 +1,102 @@
+package objects
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
+)
+
+const (
+	// converter owns the converted fields that no one manager had before.
+	converter = "davit-convert"
+	// trustee, followed by an applier's name, owns them until they are handed to that.
+	trustee = converter + " for "
+	// maxManager is the longest name that the server takes.
+	maxManager = 128
+)
+
+func statusSet() *fieldpath.Set { return fieldpath.NewSet(fieldpath.MakePathOrDie("status")) }
+
+// ManagerFor returns the name under which to convert an object, since the server gives the changed fields to the writer. They should
+// stay with the manager that had them, whose next apply then meets no conflict and can remove them. If several had some, none gets them:
+// a field that is given to the wrong one could be pruned.
+func ManagerFor(entries []metav1.ManagedFieldsEntry, before, after map[string]any) string {
+	names := map[string]bool{}
+	for _, entry := range entries {
+		set, err := setOf(entry.FieldsV1)
+		if err != nil {
+			return converter
+		}
+		name := entry.Manager
+		if entry.Operation == metav1.ManagedFieldsOperationApply {
+			name = trustee + name
+		}
+		for path := range set.RecursiveDifference(statusSet()).Leaves().All() {
+			if !reflect.DeepEqual(valueAt(before, path), valueAt(after, path)) {
+				names[name] = true
+			}
+		}
+	}
+	for name := range names {
+		if len(names) == 1 && len(name) <= maxManager {
+			return name
+		}
+	}
+	return converter
+}
+
+func valueAt(node any, path fieldpath.Path) any {
+	for _, step := range path {
+		fields, _ := node.(map[string]any)
+		items, _ := node.([]any)
+		if node = nil; step.FieldName != nil {
+			node = fields[*step.FieldName]
+		}
+		for i, item := range items {
+			if selects(step, i, item) {
+				node = item
+			}
+		}
+	}
+	return node
+}
+
+func selects(step fieldpath.PathElement, index int, item any) bool {
+	fields, _ := item.(map[string]any)
+	switch {
+	case step.Key != nil:
+		return !slices.ContainsFunc(*step.Key, func(key value.Field) bool { return !value.Equals(key.Value, value.NewValueInterface(fields[key.Name])) })
+	case step.Value != nil:
+		return value.Equals(*step.Value, value.NewValueInterface(item))
+	}
+	return step.Index != nil && *step.Index == index
+}
+
+// HandedBack returns managedFields with the fields that are kept for an applier given to it, or nil if there are none.
+func HandedBack(entries []metav1.ManagedFieldsEntry) ([]metav1.ManagedFieldsEntry, error) {
+	at := slices.IndexFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return strings.HasPrefix(e.Manager, trustee) })
+	if at < 0 {
+		return nil, nil
+	}
+	entries = slices.Clone(entries)
+	kept := &entries[at]
+	set, err := setOf(kept.FieldsV1)
+	if err != nil {
+		return nil, err
+	}
+	kept.Manager, kept.Operation = strings.TrimPrefix(kept.Manager, trustee), metav1.ManagedFieldsOperationApply
+	if kept.FieldsV1, err = fieldsOf(set.RecursiveDifference(statusSet())); err != nil {
+		return nil, err
+	}
+	for i, e := range entries {
+		if e.Manager == kept.Manager && e.Operation == kept.Operation && e.Subresource == "" {
+			// An applier has one entry, and its fields are now those of the new version.
+			entries[i].APIVersion = kept.APIVersion
+		}
+	}
+	return Relabel(entries, "", func(string) bool { return false })
+}

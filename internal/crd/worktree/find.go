@@ -1,0 +1,148 @@
+// Package worktree finds the manifests in users' folders, and rewrites them in place.
+package worktree
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/davit-k8s/davit/internal/crd/convert"
+	"github.com/davit-k8s/davit/internal/manifest"
+)
+
+// entry is a file that may have something to convert.
+type entry struct {
+	// name is as the user would type it, and real has no links.
+	name, real string
+	// generates means that it is a program's source, and inChart that it is a template if it has an action.
+	generates, inChart bool
+	patch              *convert.Target
+}
+
+var kustomizationNames = []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
+
+func isKustomization(name string) bool {
+	return slices.Contains(kustomizationNames, filepath.Base(name))
+}
+
+// generates reports whether a file is named as the source of a tool that makes manifests.
+func generates(name string) bool {
+	return slices.Contains([]string{".tpl", ".tmpl", ".gotmpl", ".j2", ".jinja", ".erb", ".jsonnet", ".libsonnet", ".cue", ".tf"}, strings.ToLower(filepath.Ext(name)))
+}
+
+// finder gathers each file once, whatever links lead to it.
+type finder struct {
+	entries []*entry
+	byReal  map[string]*entry
+	// charts says of each folder that has been met whether it is a chart's templates, or below them.
+	charts map[string]bool
+}
+
+func find(paths []string) ([]*entry, error) {
+	f := finder{byReal: map[string]*entry{}, charts: map[string]bool{}}
+	for _, path := range paths {
+		real, err := resolve(path)
+		if err == nil {
+			err = f.walk(path, real)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", path, err)
+		}
+	}
+	f.markPatches()
+	return f.entries, nil
+}
+
+func resolve(path string) (string, error) {
+	real, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.Abs(real)
+}
+
+// walk takes a file that is named whatever its extension. In a folder it passes over what is hidden or left by an editor.
+func (f *finder) walk(name, root string) error {
+	return filepath.WalkDir(root, func(real string, d fs.DirEntry, err error) error {
+		shown := filepath.Join(name, strings.TrimPrefix(real, root))
+		switch {
+		case err != nil:
+			return err
+		case real != root && manifest.IsIgnored(d.Name()) && d.IsDir():
+			return fs.SkipDir
+		case d.IsDir() || real != root && manifest.IsIgnored(d.Name()):
+		case d.Type() == fs.ModeSymlink:
+			return f.follow(shown, real)
+		case real == root && !d.Type().IsRegular():
+			return errors.New("it is not a regular file; give - to read standard input")
+		case d.Type().IsRegular() && (real == root || isWanted(real)):
+			f.add(shown, real)
+		}
+		return nil
+	})
+}
+
+func isWanted(name string) bool {
+	return manifest.HasExtension(name) || generates(name) || isKustomization(name)
+}
+
+// follow takes a link to a file as that file. A folder that a link leads to is converted only if it is named itself.
+func (f *finder) follow(name, link string) error {
+	real, err := resolve(link)
+	if info, statErr := os.Stat(real); err == nil && statErr == nil && info.Mode().IsRegular() && isWanted(link) {
+		f.add(name, real)
+	}
+	return nil
+}
+
+func (f *finder) add(name, real string) {
+	if f.byReal[real] == nil {
+		f.byReal[real] = &entry{name: name, real: real, generates: generates(real), inChart: f.inChart(filepath.Dir(real))}
+		f.entries = append(f.entries, f.byReal[real])
+	}
+}
+
+func (f *finder) inChart(dir string) bool {
+	known, met := f.charts[dir]
+	if parent := filepath.Dir(dir); !met && parent != dir {
+		_, err := os.Stat(filepath.Join(parent, "Chart.yaml"))
+		known = filepath.Base(dir) == "templates" && err == nil || f.inChart(parent)
+		f.charts[dir] = known
+	}
+	return known
+}
+
+// markPatches reads the kustomizations beside and above the files, since a patch looks like a manifest that lacks most of its fields.
+func (f *finder) markPatches() {
+	for dir := range f.charts {
+		for _, name := range kustomizationNames {
+			// One that cannot be read is reported if it is among the files.
+			data, _ := manifest.ReadBytes(os.DirFS(dir), name)
+			documents, _ := manifest.Parse(name, data, manifest.Lenient)
+			for _, d := range documents {
+				f.markPatchesOf(dir, d)
+			}
+		}
+	}
+}
+
+func (f *finder) markPatchesOf(dir string, kustomization *manifest.Document) {
+	fields, _ := kustomization.Value.(map[string]any)
+	for _, key := range []string{"patches", "patchesJson6902", "patchesStrategicMerge"} {
+		patches, _ := fields[key].([]any)
+		for _, patch := range patches {
+			path, _ := patch.(string)
+			described, isMap := patch.(map[string]any)
+			if isMap {
+				path, _ = described["path"].(string)
+			}
+			if real, err := resolve(filepath.Join(dir, path)); err == nil && f.byReal[real] != nil {
+				f.byReal[real].patch = new(convert.TargetOf(described["target"]))
+			}
+		}
+	}
+}
