@@ -104,8 +104,13 @@ func own(lines []string) []string {
 // mentions lists the lines of a text that name an old version outside a comment.
 func (c *Converter) mentions(file File, offset int, text, why string) finding.List {
 	var found finding.List
-	for i, line := range edit.Lines(text) {
-		if old := c.mention(line, text); old != "" && !strings.HasPrefix(strings.TrimSpace(line), "#") {
+	lines := edit.Lines(text)
+	for i, line := range lines {
+		context := text
+		if next := lines[min(i+1, len(lines)-1)]; strings.HasPrefix(strings.TrimSpace(next), "kind: ") && !strings.Contains(next, "{") {
+			context = next
+		}
+		if old := c.mention(line, context); old != "" && !strings.HasPrefix(strings.TrimSpace(line), "#") {
 			found = append(found, notConverted(file, offset+i+1, "%s stays, because %s", old, why))
 		}
 	}

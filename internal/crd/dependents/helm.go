@@ -153,10 +153,16 @@ func (r *record) decode() error {
 	if r.live.GetKind() == "Secret" {
 		packed = base64.NewDecoder(base64.StdEncoding, packed)
 	}
-	unpacked, err := gzip.NewReader(packed)
-	if err == nil {
-		err = json.NewDecoder(io.LimitReader(unpacked, manifest.MaxSize)).Decode(&r.fields)
+	data, err := io.ReadAll(packed)
+	if err != nil {
+		return err
 	}
+	// Helm also reads a record that is not compressed.
+	var plain io.Reader = bytes.NewReader(data)
+	if unpacked, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
+		plain = io.LimitReader(unpacked, manifest.MaxSize)
+	}
+	err = json.NewDecoder(plain).Decode(&r.fields)
 	if hooks := r.fields["hooks"]; err == nil && hooks != nil {
 		err = json.Unmarshal(hooks, &r.hooks)
 	}
