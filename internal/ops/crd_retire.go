@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
+	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/dependents"
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/usage"
@@ -96,7 +97,10 @@ func (c *Cluster) judgeClients(ctx context.Context, r RetirementRequest, crd *ve
 	}
 	clients = slices.DeleteFunc(clients, func(client CRDClient) bool { return client.Version != r.Version })
 	if r.Until != string(migrate.Deprecated) {
-		planned.Findings = slices.DeleteFunc(planned.Findings, func(f finding.Finding) bool { return f.Code == usage.VersionInUse })
+		// A conversion has judged the version as one that stays.
+		planned.Findings = slices.DeleteFunc(planned.Findings, func(f finding.Finding) bool {
+			return f.Code == usage.VersionInUse || f.Code == check.FieldNotCarried && len(versions.Served(crd)) == 2
+		})
 		for _, f := range usage.RecentWriters(crd.Name, clients, time.Now().Add(-r.Since), r.Version) {
 			planned.Findings = append(planned.Findings, f.Or("If it has moved already, shorten %s, or pass %s.", remedy.Since, f.Code.Allow("")))
 		}

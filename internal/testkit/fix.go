@@ -9,7 +9,7 @@ import (
 
 const (
 	shellWord = `(?:'[^']*'|[^\s'` + "`" + `]*[^\s'.,:` + "`" + `])+`
-	switches  = `--(?:adopt|diff|dry-run|force|keep-objects|no-deps|only-crds|overwrite|skip-crds)\b`
+	switches  = `--(?:adopt|diff|dry-run|force|keep-objects|no-deps|only-crds|overwrite|repair|skip-crds)\b`
 	flag      = `(?:` + switches + `|(?:--[a-z-]+|-[nf]\b)(?: ` + shellWord + `)?)`
 )
 

@@ -23,6 +23,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/convert"
 	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/crd/worktree"
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/ops"
 	"github.com/davit-k8s/davit/internal/release"
@@ -35,8 +36,10 @@ func strimziBundle(t *testing.T, version string) string {
 	return testkit.Data(t, "community-operators", "operators", "strimzi-kafka-operator", version)
 }
 
-func crdsOfBundle(t *testing.T, dir string) (crds []*versions.CRD) {
-	documents, err := manifest.ReadDir(os.DirFS(dir), "manifests", manifest.Lenient)
+func crdsOfBundle(t *testing.T, dir string) []*versions.CRD { return crdsIn(t, dir, "manifests") }
+
+func crdsIn(t *testing.T, dir, folder string) (crds []*versions.CRD) {
+	documents, err := manifest.ReadDir(os.DirFS(dir), folder, manifest.Lenient)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -198,5 +201,53 @@ func TestTheInterimCRDOfEachHazardIsValidAndKeepsBothForms(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestAHelmReleaseIsMovedOrRefused(t *testing.T) {
+	const head = "apiVersion: helm.toolkit.fluxcd.io/%s\nkind: HelmRelease\nmetadata: {name: app}\nspec:\n  interval: 5m\n  chart:\n    spec:\n      chart: app\n      sourceRef: {kind: GitRepository, name: app}\n"
+	set, err := ops.ReadRules("../../examples/conversions/flux-helmrelease.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	crds := crdsOfBundle(t, testkit.Data(t, "community-operators", "operators", "flux", "2.3.0"))
+	for before, after := range map[string]string{
+		"      valuesFile: ./a.yaml # first\n":                           "      valuesFiles: [./a.yaml] # first\n",
+		"      valuesFile: a.yaml\n      valuesFiles:\n      - b.yaml\n": "      valuesFiles:\n      - a.yaml\n      - b.yaml\n",
+		"  postRenderers:\n  - kustomize:\n      patchesJson6902:\n      - {target: {kind: Pod}, patch: [{op: remove, path: /a}]}\n      patchesStrategicMerge:\n      - {kind: Pod}\n": "" +
+			"  postRenderers:\n  - kustomize:\n      patches:\n      - patch: '{\"kind\":\"Pod\"}'\n      - patch: '[{\"op\":\"remove\",\"path\":\"/a\"}]'\n        target:\n          kind: Pod\n",
+	} {
+		file := convert.File{Text: fmt.Sprintf(head, "v2beta1") + before}
+		if plain, _ := convert.New(crds, nil, "").Convert(t.Context(), file); !plain.Findings.Blocking().Has(check.ValueDropped) {
+			t.Errorf("with no rules: %v", plain.Findings)
+		}
+		result, err := convert.New(crds, set, "").Convert(t.Context(), file)
+		if got := convert.Patched(file.Text, result.Hunks); err != nil || len(result.Findings) > 0 || got != fmt.Sprintf(head, "v2")+after {
+			t.Errorf("%v, %v:\n%s", err, result.Findings, got)
+		}
+	}
+}
+
+func TestExternalSecretsExamplesChangeOnlyInTheirVersion(t *testing.T) {
+	converter := convert.New(crdsIn(t, testkit.Upstream(t, "external-secrets-0.16.2"), "deploy/crds"), nil, "")
+	// Two examples of v1alpha1 have fields that v1 lacks.
+	converter.Only = func(version string) bool { return version == "v1beta1" }
+	files, err := worktree.Convert(t.Context(), converter, testkit.Upstream(t, "external-secrets-0.15.1"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	changed := 0
+	for _, file := range files {
+		if err := file.Findings.Err(); err != nil {
+			t.Errorf("%s: %v", file.Name, err)
+		}
+		for _, hunk := range file.Hunks {
+			if changed++; len(hunk.Removed) != 1 || !slices.Equal(hunk.Added, []string{strings.Replace(hunk.Removed[0], "apiVersion: external-secrets.io/v1beta1", "apiVersion: external-secrets.io/v1", 1)}) {
+				t.Errorf("%s: %q becomes %q", file.Name, hunk.Removed, hunk.Added)
+			}
+		}
+	}
+	if t.Logf("%d lines change", changed); changed < 100 {
+		t.Error("too few examples are converted")
 	}
 }
