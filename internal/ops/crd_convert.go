@@ -20,6 +20,7 @@ import (
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/redact"
 	"github.com/davit-k8s/davit/internal/remedy"
+	"github.com/davit-k8s/davit/internal/source/kustomize"
 )
 
 // Rules is the conversions of some rules files.
@@ -47,7 +48,7 @@ func unusedRules(set Rules, changes []Change) finding.List {
 	if len(set) == 0 || slices.ContainsFunc(changes, func(c Change) bool { return c.Action == plan.Convert || c.Action == plan.Repair }) {
 		return nil
 	}
-	return finding.List{convert.RulesUnused.On("", "the rules are not used: no object here goes between the versions that they name, or a webhook converts it").
+	return finding.List{convert.RulesUnused.On("", "the rules are not used: no object needs them, its CRD does not change, or a webhook converts it").
 		WithFix("Check their group, kind, from and to, or leave them out.")}
 }
 
@@ -89,6 +90,13 @@ func (c *Cluster) PlanConversion(ctx context.Context, r ConversionRequest, o Opt
 			return nil, err
 		}
 		work := conversionOf(files, o)
+		if work.findings = append(work.findings, converter.Misspelt()...); work.findings.Waive(o.Waivers, true).Err() == nil {
+			builds, err := worktree.ProveBuilds(ctx, converter, kustomize.Build, files, r.Paths...)
+			if err != nil {
+				return nil, err
+			}
+			work.findings = append(work.findings, builds...)
+		}
 		work.run = func(ctx context.Context, _ *backup.Saved) (finding.List, error) {
 			return nil, worktree.Write(ctx, files)
 		}

@@ -45,9 +45,7 @@ func (c *Cluster) PlanCRDMigration(ctx context.Context, r MigrationRequest, o Op
 			}
 		}
 		work := c.migrations(m, crds, plans, o)
-		if len(work.changes) > 0 {
-			work.findings = append(work.findings, unusedRules(o.Rules, work.changes)...)
-		}
+		work.findings = append(work.findings, unusedRules(o.Rules, work.changes)...)
 		appliers, err := c.oldFormAppliers(ctx, plans)
 		work.findings = append(work.findings, appliers...)
 		return c.planProcedure(work, o), err

@@ -7,8 +7,10 @@ import (
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
 	"github.com/davit-k8s/davit/internal/crd/check"
+	"github.com/davit-k8s/davit/internal/crd/convert"
 	"github.com/davit-k8s/davit/internal/crd/dependents"
 	"github.com/davit-k8s/davit/internal/crd/migrate"
+	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/crd/usage"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/engine/plan"
@@ -47,8 +49,8 @@ func (c *Cluster) PlanCRDRetirement(ctx context.Context, r RetirementRequest, o 
 		}
 		m, deprecates := c.migrator(r.MigrationRequest), r.Until == string(migrate.Deprecated)
 		var planned *migrate.Plan
-		if !deprecates && (slices.Contains(versions.Stored(crd), r.Version) || versions.ConvertingFrom(crd) != "") {
-			planned, err = m.PlanConversion(ctx, crd, r.To, o.Rules)
+		if !deprecates && o.Rules.Find(convert.KindOf(crd), r.Version, r.To) != nil {
+			planned, err = m.PlanConversion(ctx, crd, r.To, slices.DeleteFunc(slices.Clone(o.Rules), func(c *rules.Conversion) bool { return c.From != r.Version || c.To == r.Version }))
 		}
 		if planned == nil && err == nil {
 			planned, err = m.PlanRetirement(ctx, crd, r.Version, r.To, migrate.Stage(r.Until))

@@ -46,9 +46,7 @@ func (c *Cluster) planLoaded(ctx context.Context, l *loader, loaded *source.Resu
 		return nil, err
 	}
 	p := c.planOf(change, o, later...)
-	if p.pending && !p.Refused() {
-		p.Findings = slices.Concat(p.Findings, unusedRules(given, p.Changes))
-	}
+	p.Findings = slices.Concat(p.Findings, unusedRules(given, p.Changes))
 	c.archiveHelmAfter(p, loaded.Adopted)
 	p.after(func(context.Context, *Result) error {
 		// A checkout that cannot be written to does not make the install a failure.

@@ -70,6 +70,17 @@ func TestWhatIsRefused(t *testing.T) {
 			`{"metadata": {"ownerReferences": [{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "name": %q, "uid": %q}]}}`, empty.crd.Name, empty.live().UID), metav1.PatchOptions{})
 		c.must(err)
 		c.refused(empty.remove(), "CRDHasObjects", "Widget/default/corner")
+
+		between, err := c.Client.CoreV1().ConfigMaps(metav1.NamespaceDefault).Create(c.t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "between", OwnerReferences: []metav1.OwnerReference{
+			{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition", Name: empty.crd.Name, UID: empty.live().UID},
+			{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition", Name: w.crd.Name, UID: w.live().UID},
+		}}}, metav1.CreateOptions{})
+		c.must(err)
+		_, err = w.objects().Patch(c.t.Context(), "corner", types.MergePatchType,
+			fmt.Appendf(nil, `{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "ConfigMap", "name": "between", "uid": %q}]}}`, between.UID), metav1.PatchOptions{})
+		c.must(err)
+		c.refused(empty.remove(), "CRDHasObjects", "Widget/default/corner")
+		c.must(c.client.CRDs.Delete(c.t.Context(), empty.crd.Name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
 	})
 
 	c.run("the garbage collector", func(c *cluster) {

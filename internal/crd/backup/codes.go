@@ -16,6 +16,10 @@ var (
 		Code: "OwnerMissing", Severity: finding.Warning,
 		Meaning: "A restored object's owner is in neither the backup nor the cluster. The reference is dropped, or the garbage collector would delete the object.",
 	})
+	RestoredUnconverted = finding.Define(finding.Definition{
+		Code: "RestoredUnconverted", Severity: finding.Warning,
+		Meaning: "A backup's objects are in a version that the CRD no longer serves, and are written in another with their values as they are.",
+	})
 	ViewNotRestored = finding.Define(finding.Definition{
 		Code: "ViewNotRestored", Severity: finding.Note,
 		Meaning: "A backup also has its objects in an older stored version, whose own fields the storage version cannot store.",

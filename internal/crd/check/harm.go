@@ -111,9 +111,9 @@ func describe(err *field.Error, schema *props, object any) (path, rule string) {
 		at, _ = strconv.Unquote(quoted)
 		rule = strings.TrimSpace(rule[len(quoted):])
 	}
-	if before, after, found := strings.Cut(rule, " format) in "); found && at == "<nil>" {
+	if before, after, found := strings.Cut(rule, " in "); found && at == "<nil>" && strings.HasPrefix(rule, "Checked value") {
 		// That of a number which is out of its type's range ends with it.
-		at, rule = after, before+" format)"
+		at, rule = after, before
 	}
 	if err.Type == field.ErrorTypeTypeInvalid {
 		rule, _, _ = strings.Cut(rule, `: "`)

@@ -75,6 +75,7 @@ func TestJudgeSchemaChanges(t *testing.T) {
 		{"under a map's key", field("{type: object, additionalProperties: {type: integer}}"), field("{type: object, additionalProperties: {type: integer, maximum: 3}}"), "a: {ann@example.com: 7, bo: 8}", "at .spec.a.*: should be"},
 		{"a rule under a map's key", field("{type: object, additionalProperties: {type: integer}}"), field("{type: object, additionalProperties: {type: integer, x-kubernetes-validations: [{rule: self < 5}]}}"), "a: {ann@example.com: 7}", "at .spec.a.*: failed rule"},
 		{"a choice under a map's key", field("{type: object, additionalProperties: {type: integer}}"), field("{type: object, additionalProperties: {type: integer, not: {minimum: 3}}}"), "a: {ann@example.com: 7}", "at .spec.a.*: must not validate"},
+		{"a narrower format", field("{type: integer}"), field("{type: integer, format: int32}"), "a: 5000000000", "at .spec.a: Checked value"},
 		{"newly required", field("{type: string}"), "{required: [a], properties: {a: {type: string}}}", "{}", "at .spec.a: required value"},
 		{"another type", field("{type: string}"), field("{type: integer}"), "a: x", "must be of type integer"},
 		{"a new rule", field("{type: integer}"), field("{type: integer, x-kubernetes-validations: [{rule: self < 5}]}"), "a: 7", "failed rule: self < 5; ratcheting keeps"},

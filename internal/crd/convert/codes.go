@@ -19,13 +19,17 @@ var (
 		Code: "ConversionUnfinished", Severity: finding.Blocking, LosesData: true,
 		Meaning: "A run with rules has begun to convert a CRD's objects and has not finished, so they are in two forms.",
 	})
+	BuildChanges = finding.Define(finding.Definition{
+		Code: "BuildChanges", Severity: finding.Blocking,
+		Meaning: "From the converted files, a kustomization would build other values than it does now, or nothing.",
+	})
 	NotConverted = finding.Define(finding.Definition{
 		Code: "NotConverted", Severity: finding.Warning,
 		Meaning: "A file names an old version in a place that `crd convert` cannot rewrite safely, such as a template.",
 	})
 	RulesUnused = finding.Define(finding.Definition{
 		Code: "RulesUnused", Severity: finding.Warning,
-		Meaning: "Conversion rules were given, and none of them is for a kind and a version that the run converts.",
+		Meaning: "Conversion rules were given, and none of them is for a kind and a version that the run converts; or a rule refuses a path that no schema has.",
 	})
 )
 
@@ -42,6 +46,9 @@ func RefusalOf(object, who string, err error) finding.Finding {
 		return f.WithFix("Change the object as the rule says, and run again.")
 	} else if byRule {
 		return f.WithFix("Correct the object, or give the rule a condition under when.")
+	}
+	if errors.Is(err, errTwoForms) {
+		return f.WithFix("Write all those values again in one version.")
 	}
 	return f.WithFix("Give each rule that computes a value a condition, under when, that only the old form meets.")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/finding"
 )
 
 // Converter converts manifests by some CRDs. It is safe for concurrent use.
@@ -137,3 +138,19 @@ func isInName(r rune) bool {
 
 // isVersion tells v1beta1 from the rest of an annotation's key, such as validate.
 func isVersion(text string) bool { return len(text) > 1 && text[1] >= '0' && text[1] <= '9' }
+
+// Misspelt is the function of that name, for the rules whose two versions the CRDs have.
+func (c *Converter) Misspelt() (found finding.List) {
+	for _, conversion := range c.rules {
+		for _, k := range c.kindsOf(conversion.Group, conversion.Kind) {
+			if k.provers[conversion.From] == nil || k.provers[conversion.To] == nil || conversion.From == conversion.To || len(conversion.Refusals()) == 0 {
+				continue
+			}
+			from, errFrom := k.provers[conversion.From]()
+			if to, err := k.provers[conversion.To](); cmp.Or(errFrom, err) == nil {
+				found = append(found, Misspelt(conversion, from, to)...)
+			}
+		}
+	}
+	return found
+}

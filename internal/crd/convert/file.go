@@ -18,8 +18,10 @@ import (
 // File is a text to convert.
 type File struct {
 	Name, Text string
-	// Template means that another program makes manifests of it.
-	Template bool
+	// Opaque, if it is set, says why the text is only searched for old versions.
+	Opaque string
+	// Built means that kustomize reads it, so its patches can be proven by what that builds.
+	Built bool
 	// Patch is set if kustomize applies it as a patch.
 	Patch *Target
 }
@@ -62,8 +64,8 @@ func Patched(text string, hunks []Hunk) string {
 // Convert changes only what must change. The error is for a schema that cannot be read, or the end of ctx.
 func (c *Converter) Convert(ctx context.Context, file File) (Converted, error) {
 	var all Converted
-	if file.Template {
-		return Converted{Findings: c.mentions(file, 0, file.Text, "it is a template")}, nil
+	if file.Opaque != "" {
+		return Converted{Findings: c.mentions(file, 0, file.Text, file.Opaque)}, nil
 	}
 	for offset, text := range edit.Split(file.Text) {
 		if file.Patch == nil && !c.mayConcern(text) {
@@ -103,6 +105,9 @@ func own(lines []string) []string {
 
 // mentions lists the lines of a text that name an old version outside a comment.
 func (c *Converter) mentions(file File, offset int, text, why string) finding.List {
+	if !c.mayConcern(text) {
+		return nil
+	}
 	var found finding.List
 	lines := edit.Lines(text)
 	for i, line := range lines {
@@ -159,7 +164,7 @@ func (d *document) convert(ctx context.Context, text string) (string, error) {
 		return text, d.err
 	}
 	if len(d.moves) > 0 || slices.ContainsFunc(d.objects, func(o Object) bool { return o.ByRules }) {
-		d.passwords = redact.InValues(map[string]any{"before": before, "after": after})
+		d.passwords = slices.Concat(redact.InValues(map[string]any{"before": before, "after": after}), secretValues(before, false))
 	}
 	line := d.lineOf(nil)
 	for _, move := range d.moves {
@@ -178,3 +183,24 @@ func (d *document) convert(ctx context.Context, text string) (string, error) {
 }
 
 func (d *document) lineOf(path rules.Path) int { return d.offset + d.text.LineOf(path) }
+
+// secretValues returns the values of the Secrets that are embedded in a document, and the arguments that follow a password's flag.
+func secretValues(value any, isSecret bool) (values []string) {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, field := range value {
+			values = append(values, secretValues(field, isSecret || value["kind"] == "Secret" && (key == "data" || key == "stringData"))...)
+		}
+	case []any:
+		for i, item := range value {
+			flag, _ := value[max(i-1, 0)].(string)
+			text, _ := item.(string)
+			values = append(values, secretValues(item, isSecret || i > 0 && strings.HasPrefix(flag, "-") && redact.IsCredential(strings.TrimLeft(flag, "-"), text))...)
+		}
+	case string:
+		if isSecret {
+			values = append(values, value)
+		}
+	}
+	return values
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/davit-k8s/davit/internal/crd/rules"
+	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -48,6 +50,9 @@ func (d *document) retarget(fields map[string]any, at rules.Path, within release
 	if t.Version == "" || t.Group == "" && !slices.ContainsFunc(at[max(len(at)-2, 0):], isSelectorKey) {
 		return
 	}
+	if d.checkLooseTarget(t, at); len(d.selects(t)) == 0 {
+		return
+	}
 	var destinations []string
 	for _, k := range d.selects(t) {
 		to, _ := d.destination(k, t.Version)
@@ -60,6 +65,18 @@ func (d *document) retarget(fields map[string]any, at rules.Path, within release
 	case len(destinations) == 1 && destinations[0] != t.Version:
 		fields["version"] = destinations[0]
 		d.noteReference(within, at, t.Version, destinations[0])
+	}
+}
+
+// checkLooseTarget lists a selector that has an old version, and no plain kind to tell whether that is meant. A build proves those of a kustomization.
+func (d *document) checkLooseTarget(t Target, at rules.Path) {
+	mayMean := func(k *kind) bool {
+		to, _ := d.destination(k, t.Version)
+		named, _ := regexp.MatchString("^(?:"+t.Kind+")$", k.crd.Spec.Names.Kind)
+		return to != "" && to != t.Version && versions.Find(k.crd, t.Version) != nil && (t.Kind == "" || named) && cmp.Or(t.Group, k.crd.Spec.Group) == k.crd.Spec.Group
+	}
+	if !d.file.Built && len(d.selects(t)) == 0 && slices.ContainsFunc(d.kinds, mayMean) {
+		d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "version %s stays, because the target names no one kind", t.Version))
 	}
 }
 
@@ -79,6 +96,20 @@ func (d *document) patchesIn(ctx context.Context, fields map[string]any, at rule
 		}
 		fields["patchesStrategicMerge"], done = converted, append(done, "patchesStrategicMerge")
 	}
+	if pointers, has := fields["jsonPointers"].([]any); has && len(d.selects(TargetOf(fields))) == 1 {
+		// Argo CD's ignoreDifferences.
+		converted := slices.Clone(pointers)
+		for i, pointer := range pointers {
+			if operation := d.operation(ctx, map[string]any{"path": pointer}, at.To("jsonPointers", i), d.selects(TargetOf(fields))[0], ""); operation != nil {
+				converted[i] = operation["path"]
+			}
+		}
+		fields["jsonPointers"], done = converted, append(done, "jsonPointers")
+	}
+	queries, _ := fields["jqPathExpressions"].([]any)
+	for i := range queries {
+		d.checkFieldPath(ctx, strings.TrimPrefix(textAt(queries, i), "."), at.To("jqPathExpressions", i), TargetOf(fields))
+	}
 	paths, _ := fields["fieldPaths"].([]any)
 	for i, path := range paths {
 		d.checkFieldPath(ctx, path, at.To("fieldPaths", i), TargetOf(fields["select"]))
@@ -93,7 +124,7 @@ func (d *document) inlinePatch(ctx context.Context, patch any, at rules.Path, t 
 	if !isText {
 		return d.patch(ctx, patch, at, t)
 	}
-	inner, err := d.Convert(ctx, File{Name: d.file.Name, Text: text, Patch: &t})
+	inner, err := d.Convert(ctx, File{Name: d.file.Name, Text: text, Patch: &t, Built: d.file.Built})
 	d.err = cmp.Or(d.err, err)
 	for _, f := range inner.Findings {
 		f.Line += d.lineOf(at)
@@ -126,19 +157,25 @@ func (d *document) patch(ctx context.Context, patch any, at rules.Path, t Target
 		}
 		return converted
 	case []any:
-		operations := slices.Clone(patch)
-		for i, operation := range operations {
+		if k == nil && t.Kind == "" && !d.file.Built && len(d.rules) > 0 {
+			d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "the patch stays as it is, because its target names no kind"))
+		}
+		operations := []any{}
+		for i, operation := range patch {
 			if fields, isMap := operation.(map[string]any); isMap && k != nil {
-				operation = d.operation(ctx, fields, at.To(i), k, version)
+				if fields = d.operation(ctx, fields, at.To(i), k, version); fields == nil {
+					continue
+				}
+				operation = fields
 			}
-			operations[i] = d.value(ctx, operation, at.To(i), release.Ref{})
+			operations = append(operations, d.value(ctx, operation, at.To(i), release.Ref{}))
 		}
 		return operations
 	}
 	return patch
 }
 
-// operation converts one operation of a JSON patch.
+// operation converts one operation of a JSON patch. It returns nil for one on a field that the rules drop.
 func (d *document) operation(ctx context.Context, given map[string]any, at rules.Path, k *kind, version string) map[string]any {
 	converted := maps.Clone(given)
 	for _, key := range []string{"from", "path"} {
@@ -151,8 +188,10 @@ func (d *document) operation(ctx context.Context, given map[string]any, at rules
 			steps[i] = strings.NewReplacer("~1", "/", "~0", "~").Replace(step)
 		}
 		moved, value, ok := d.follow(ctx, steps, given["value"], at, k, version)
-		if !ok {
+		if !ok || moved == nil && given["from"] != nil {
 			return given
+		} else if moved == nil {
+			return nil
 		}
 		for i, step := range moved {
 			moved[i] = strings.NewReplacer("~", "~0", "/", "~1").Replace(step)
@@ -169,7 +208,7 @@ func (d *document) checkFieldPath(ctx context.Context, path any, at rules.Path, 
 	if selected := d.selects(t); text != "" && len(selected) == 1 {
 		steps := strings.Split(text, ".")
 		if moved, _, ok := d.follow(ctx, steps, nil, at, selected[0], t.Version); ok && !slices.Equal(moved, steps) {
-			d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "the field path stays, although the field is now %s", strings.Join(moved, ".")))
+			d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "the field path stays, although the field is now %s", cmp.Or(strings.Join(moved, "."), "dropped")))
 		}
 	}
 }
@@ -181,6 +220,7 @@ func selectsItem(step string) bool {
 }
 
 // follow returns where the rules take a value that is set at some steps, and what it becomes. It converts a patch that has only that value.
+// The steps are nil if the rules drop it.
 func (d *document) follow(ctx context.Context, steps []string, value any, at rules.Path, k *kind, version string) ([]string, any, bool) {
 	path, items := make(rules.Path, len(steps)), slices.DeleteFunc(slices.Clone(steps), func(step string) bool { return !selectsItem(step) })
 	for i, step := range steps {
@@ -190,6 +230,8 @@ func (d *document) follow(ctx context.Context, steps []string, value any, at rul
 	}
 	alone, _ := path.Put(nil, value) // Nothing is in its way.
 	part := &document{Converter: d.Converter, file: d.file, offset: d.offset, text: d.text}
+	// A path with no value is only followed, which takes no guess.
+	part.file.Built = part.file.Built || value == nil
 	result := part.object(ctx, alone.(map[string]any), at, k, version, true)
 	for _, f := range part.findings {
 		f.Object = d.file.Name
@@ -201,6 +243,10 @@ func (d *document) follow(ctx context.Context, steps []string, value any, at rul
 		}
 	}
 	converted, exists := path.In(result)
+	if !exists && isHollow(result) {
+		d.objects = append(d.objects, part.objects...)
+		return nil, nil, true
+	}
 	moved := make([]string, len(path))
 	for i, step := range path {
 		if moved[i], _ = step.(string); step == any(0) && len(items) > 0 {

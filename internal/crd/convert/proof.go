@@ -34,7 +34,10 @@ func (p proof) convert(ctx context.Context) (rules.Result, bool) {
 	refusal, byRule := errors.AsType[*rules.Refusal](err)
 	switch {
 	case err == nil:
-		p.prove(ctx, result.Object)
+		if p.prove(ctx, result.Object); result.Guessed && !p.file.Built {
+			p.findings = append(p.findings, NotConverted.On(p.file.Name, "the patch is converted without the object that it applies to, and a rule may need that").
+				At(p.file.Name, p.lineOf(p.at)).WithFix("Check what it builds."))
+		}
 	case p.partial && (!byRule || !refusal.Stated):
 		// A rule may need values that only the patch's base has.
 		p.findings = append(p.findings, notConverted(p.file, p.lineOf(p.at), "the patch stays as it is, because %v", err))
@@ -71,7 +74,8 @@ func (p proof) source() *check.Prover {
 
 func (p proof) prove(ctx context.Context, result map[string]any) {
 	target, object := p.route.target, p.ref.String()
-	for _, path := range target.Missing(result, target.Pruned(result)) {
+	values, _ := withoutNulls(result).(map[string]any)
+	for _, path := range target.Missing(values, target.Pruned(values)) {
 		p.noteDropped(path)
 	}
 	if p.partial {
@@ -85,7 +89,7 @@ func (p proof) prove(ctx context.Context, result map[string]any) {
 		known = source.Violations(ctx, source.Defaulted(p.given))
 	}
 	for _, v := range violations {
-		if !slices.Contains(known, v) {
+		if !slices.Contains(known, v) && !isSubstituted(result, v.Path) {
 			p.note(check.ObjectInvalid.On(object, "would be invalid in version %s at %s: %s", p.route.to, v.Path, v.Rule).
 				WithFix("Correct the value first.").Or("Or give %s a rule for it, or go ahead with %s.", remedy.Rules, check.ObjectInvalid.Allow(object)), v.Path)
 		}
@@ -124,4 +128,31 @@ func (p proof) proveDefaults(ctx context.Context, source *check.Prover, stored m
 		p.note(check.DefaultFlips.On(p.ref.String(), "leaves out %s, whose default in %s is not the one in %s", path, p.route.to, p.route.from).
 			WithFix("Set the field first.").Or("Or give %s a default for it, or accept the new one with %s.", remedy.Rules, check.DefaultFlips.Allow(p.ref.String())), path)
 	}
+}
+
+// isSubstituted reports whether a value is a variable, such as Flux fills in before it applies.
+func isSubstituted(object map[string]any, path string) bool {
+	pattern, _ := rules.ParsePath(path) // A path that cannot be read matches only the object.
+	return slices.ContainsFunc(pattern.Matches(object), func(match rules.Path) bool { return strings.Contains(textAt(object, match...), "${") })
+}
+
+// withoutNulls leaves out the fields that have no value to lose.
+func withoutNulls(value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		kept := make(map[string]any, len(value))
+		for key, field := range value {
+			if field != nil {
+				kept[key] = withoutNulls(field)
+			}
+		}
+		return kept
+	case []any:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = withoutNulls(item)
+		}
+		return items
+	}
+	return value
 }

@@ -2,19 +2,27 @@ package convert
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/crd/check"
+	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/finding"
 )
 
-// convertedAnnotation has the version that an object has been converted to. Only an object that the rules would change a second time gets it.
+// convertedAnnotation has the version that an object has been converted to, and a checksum of the result. Only an object that the rules would change a second time gets it.
 const convertedAnnotation = "davit.dev/converted-to"
 
 // Stored is the conversion of the stored objects that goes with one change of a CRD.
@@ -38,6 +46,9 @@ func ForStored(set rules.Set, live, next *versions.CRD) (*Stored, error) {
 	} else if versions.HasWebhook(live) {
 		// That brings every object to the storage version first.
 		sources = sources[:1]
+	} else {
+		// With no webhook, an object keeps the form in which it was written, whichever version stores it.
+		sources = slices.Concat(sources, versions.Served(live))
 	}
 	for _, from := range sources {
 		if found := set.Find(KindOf(live), from, to); found != nil {
@@ -54,34 +65,81 @@ func (s *Stored) From() string { return s.from }
 // Digest identifies the rules.
 func (s *Stored) Digest() string { return s.rules.Digest }
 
-// Convert returns an object in the new version, and whether anything else of it has changed. Converting the result again changes nothing.
-func (s *Stored) Convert(ctx context.Context, stored *unstructured.Unstructured) (_ *unstructured.Unstructured, changed bool, _ error) {
-	apiVersion, crosses := versions.APIVersion(s.Next, s.to), s.from != s.to
+// Misspelt is the function of that name.
+func (s *Stored) Misspelt() finding.List {
+	both, err := check.NewProver(s.Interim, s.to)
+	if err != nil {
+		return nil
+	}
+	return Misspelt(s.rules, both)
+}
+
+// Outcome is what the rules do to a stored object.
+type Outcome int
+
+// The outcomes.
+const (
+	// Kept means that nothing changes but its version.
+	Kept Outcome = iota
+	Changed
+	// Marked means that it changes, and that only its history tells the new form from the old.
+	Marked
+)
+
+// Convert returns an object in the new version. Converting the result again changes nothing.
+func (s *Stored) Convert(ctx context.Context, stored *unstructured.Unstructured) (*unstructured.Unstructured, Outcome, error) {
+	apiVersion, outcome := versions.APIVersion(s.Next, s.to), Changed
 	same := stored.DeepCopy()
 	same.SetAPIVersion(apiVersion)
-	if crosses && stored.GetAnnotations()[convertedAnnotation] == s.to {
-		return same, false, nil
+	if s.from != s.to && stored.GetAnnotations()[convertedAnnotation] == s.markOf(same) {
+		return same, Kept, nil
 	}
 	result, err := s.run(ctx, same.Object, false)
 	if err != nil || reflect.DeepEqual(same.Object, result.Object) {
-		return same, false, err
+		return same, Kept, err
 	}
 	converted := &unstructured.Unstructured{Object: result.Object}
-	switch {
-	case s.settled(ctx, result.Object, false):
-	case !crosses:
-		return nil, false, errNotIdempotent
-	case writtenOnlyIn(stored, apiVersion):
-		return same, false, nil
-	default:
-		_ = unstructured.SetNestedField(converted.Object, s.to, "metadata", "annotations", convertedAnnotation) // A stored object has metadata.
+	if !s.settled(ctx, result.Object, false) {
+		if isOld, err := s.isInOldForm(same, converted); !isOld {
+			return same, Kept, err
+		}
+		outcome = Marked
+		_ = unstructured.SetNestedField(converted.Object, s.markOf(converted), "metadata", "annotations", convertedAnnotation) // A stored object has metadata.
 	}
 	s.convertLastApplied(ctx, converted.Object, apiVersion)
-	return converted, true, nil
+	return converted, outcome, nil
 }
 
-// writtenOnlyIn reports whether all who have set an object's values did so in one version, and so in that form.
-func writtenOnlyIn(object *unstructured.Unstructured, apiVersion string) bool {
-	entries := object.GetManagedFields()
-	return len(entries) > 0 && !slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return e.APIVersion != apiVersion })
+func (s *Stored) markOf(object *unstructured.Unstructured) string {
+	content := maps.Clone(object.Object)
+	delete(content, "metadata")
+	text, _ := json.Marshal(content) // It was decoded from JSON.
+	return fmt.Sprintf("%s %.8x", s.to, sha256.Sum256(text))
+}
+
+var errTwoForms = errors.New("the values that the rules compute were last written partly in each version, so their form is not known")
+
+// isInOldForm is for an object that the rules would change each time. The version in which those values were last written tells their form.
+func (s *Stored) isInOldForm(object, converted *unstructured.Unstructured) (bool, error) {
+	if s.from == s.to {
+		return false, errNotIdempotent
+	}
+	writers := objects.OwnersOfChanges(object.GetManagedFields(), object.Object, converted.Object, true)
+	inNew := func(entry metav1.ManagedFieldsEntry) bool { return versions.NameIn(entry.APIVersion) == s.to }
+	if !slices.ContainsFunc(writers, inNew) {
+		return len(writers) > 0 || !strings.HasPrefix(object.GetAnnotations()[convertedAnnotation], s.to+" "), nil
+	}
+	if len(slices.DeleteFunc(writers, inNew)) > 0 {
+		return false, errTwoForms
+	}
+	return false, nil
+}
+
+// Lacks returns the fields of a manifest in the new version that this version does not keep.
+func (s *Stored) Lacks(manifest *unstructured.Unstructured) []string {
+	if manifest.GroupVersionKind() != KindOf(s.Next).WithVersion(s.to) {
+		return nil
+	}
+	values, _ := withoutNulls(manifest.Object).(map[string]any)
+	return s.target.Missing(values, s.target.Pruned(values))
 }

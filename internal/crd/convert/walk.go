@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -52,6 +53,8 @@ func (d *document) mapping(ctx context.Context, given map[string]any, at rules.P
 		}
 	default:
 		d.retarget(fields, at, within)
+		d.typedList(ctx, fields, at)
+		d.checkAdmissionRule(fields, at)
 	}
 	done := d.patchesIn(ctx, fields, at, within)
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
@@ -60,6 +63,40 @@ func (d *document) mapping(ctx context.Context, given map[string]any, at rules.P
 		}
 	}
 	return fields
+}
+
+// typedList converts the items of a list such as the API server gives, which need have no kind of their own.
+func (d *document) typedList(ctx context.Context, fields map[string]any, at rules.Path) {
+	name, isList := strings.CutSuffix(textAt(fields, "kind"), "List")
+	k, version := d.kindOf(map[string]any{"apiVersion": fields["apiVersion"], "kind": name})
+	items, _ := fields["items"].([]any)
+	if !isList || k == nil {
+		return
+	}
+	items = slices.Clone(items)
+	for i, item := range items {
+		if given, isMap := item.(map[string]any); isMap && given["kind"] == nil {
+			items[i] = d.object(ctx, given, at.To("items", i), k, version, false)
+		}
+	}
+	if to, _ := d.destination(k, version); to != "" && len(items) > 0 {
+		fields["apiVersion"], fields["items"] = versions.APIVersion(k.crd, to), items
+	}
+}
+
+// checkAdmissionRule lists a webhook's or a policy's rule that matches only old versions. Its server or its expressions must change with it.
+func (d *document) checkAdmissionRule(fields map[string]any, at rules.Path) {
+	groups, _ := fields["apiGroups"].([]any)
+	named, _ := fields["apiVersions"].([]any)
+	resources, _ := fields["resources"].([]any)
+	for _, k := range d.kinds {
+		if len(named) == 0 || !slices.Contains(groups, any(k.crd.Spec.Group)) || !slices.Contains(resources, any(k.crd.Spec.Names.Plural)) && !slices.Contains(resources, any("*")) {
+			continue
+		}
+		if to, _ := d.destination(k, textAt(named, 0)); to != "" && !slices.Contains(named, any(to)) && !slices.Contains(named, any("*")) {
+			d.findings = append(d.findings, notConverted(d.file, d.lineOf(at.To("apiVersions")), "the rule does not match %s, and what it leads to may expect the old form", to))
+		}
+	}
 }
 
 func (d *document) noteReference(within release.Ref, at rules.Path, from, to string) {

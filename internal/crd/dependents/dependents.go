@@ -23,6 +23,7 @@ type Role string
 // The roles.
 const (
 	HelmRelease     Role = "Helm release"
+	HelmHistory     Role = "earlier Helm revision"
 	Install         Role = "install"
 	ArgoApplication Role = "Argo CD Application"
 	FluxInventory   Role = "Flux inventory"
@@ -35,6 +36,9 @@ const (
 func (r Role) Applies() bool {
 	return slices.Contains([]Role{HelmRelease, Install, ArgoApplication, FluxInventory}, r)
 }
+
+// InHelm reports whether such a dependent is one of Helm's records.
+func (r Role) InHelm() bool { return r == HelmRelease || r == HelmHistory }
 
 // Dependent is one thing that names a CRD's kind.
 type Dependent struct {
@@ -84,7 +88,7 @@ func Find(ctx context.Context, c *kube.Client, crds ...*versions.CRD) (*Found, e
 }
 
 func (f *Found) findOwned(ctx context.Context, c *kube.Client) (err error) {
-	f.Unseen, err = objects.EachOwned(ctx, c, func(release.Ref) bool { return true }, func(owned objects.Owned) {
+	f.Unseen, err = objects.EachOwned(ctx, c, func(owned objects.Owned) {
 		for _, owner := range owned.Owners {
 			f.add(Dependent{Role: OwnerReference, Object: owned.Ref, resource: owned.Resource}, schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind))
 		}
@@ -114,7 +118,12 @@ func (f *Found) Of(crd string) []Dependent {
 	}
 	own := slices.DeleteFunc(slices.Clone(f.List), func(d Dependent) bool { return d.CRD != crd })
 	slices.SortFunc(own, compare)
-	return slices.CompactFunc(own, func(a, b Dependent) bool { return compare(a, b) == 0 })
+	own = slices.CompactFunc(own, func(a, b Dependent) bool { return compare(a, b) == 0 })
+	// A release that names a version now stands for its history too.
+	return slices.DeleteFunc(slices.Clone(own), func(d Dependent) bool {
+		_, now := slices.BinarySearchFunc(own, Dependent{Role: HelmRelease, Object: d.Object, Versions: d.Versions}, compare)
+		return d.Role == HelmHistory && now
+	})
 }
 
 func (f *Found) miss(resource schema.GroupResource) {

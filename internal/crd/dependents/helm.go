@@ -87,8 +87,15 @@ func (f *Found) findHelm(ctx context.Context, c *kube.Client) error {
 	return nil
 }
 
+// readHelm reads the earlier revisions only of a release that has objects of the CRDs now.
 func (f *Found) readHelm(ctx context.Context, c *kube.Client, id release.ID, r *helmRelease) error {
-	for _, rev := range r.current() {
+	for _, rev := range slices.Concat(r.current(), r.earlier()) {
+		role := HelmHistory
+		if slices.Contains(r.current(), rev) {
+			role = HelmRelease
+		} else if f.helm[id] == nil {
+			return nil
+		}
 		stored, err := rev.read(ctx, c)
 		if err != nil {
 			return err
@@ -96,14 +103,18 @@ func (f *Found) readHelm(ctx context.Context, c *kube.Client, id release.ID, r *
 		known := len(f.List)
 		for _, text := range stored.texts() {
 			for _, named := range f.namedIn(text) {
-				f.Add(HelmRelease, release.Ref{Namespace: id.Namespace, Name: id.Name}, named)
+				f.Add(role, release.Ref{Namespace: id.Namespace, Name: id.Name}, named)
 			}
 		}
-		if len(f.List) > known {
+		if len(f.List) > known && role == HelmRelease {
 			f.helm[id], rev.texts = r, stored.texts()
 		}
 	}
 	return nil
+}
+
+func (r *helmRelease) earlier() []*revision {
+	return slices.DeleteFunc(slices.Clone(r.revisions), func(rev *revision) bool { return slices.Contains(r.current(), rev) })
 }
 
 // namedIn returns the kinds of those manifests of a text that may be the CRDs' objects.

@@ -64,10 +64,14 @@ func (f *Found) Judge(ctx context.Context, change Change, consent Consent) (foun
 		switch {
 		case d.Role == OwnerReference:
 			owned = append(owned, d.Name())
-		case d.Role == HelmRelease && consent.Helm:
+		case d.Role.InHelm() && consent.Helm:
 			rel := f.helm[release.ID{Namespace: d.Object.Namespace, Name: d.Object.Name}]
 			found = append(found, rel.judge(ctx, d, change.converter(consent.Rules), consent)...)
 			repairs = append(repairs, Repair{rel.revisions[len(rel.revisions)-1].ref, fmt.Sprintf("Helm's records of %s name %s, not %s", d.Name(), to, d.Versions[0])})
+		case d.Role == HelmHistory:
+			found = append(found, VersionNeeded.On(d.Name(), "an earlier revision of this Helm release names %s, so a rollback to it would fail", d.Versions[0]).
+				Discreetly("an earlier revision of a Helm release names %s", d.Versions[0]).
+				As(finding.Warning).WithFix("Have davit repair Helm's records with %s %s.", remedy.Repair, remedy.Backup.Is("FILE")))
 		default:
 			found = append(found, d.needs(change))
 		}
@@ -148,7 +152,7 @@ func (f *Found) OldForm(next *versions.CRD, from string) finding.List {
 	for _, d := range f.Of(next.Name) {
 		if d.Role.Applies() && d.Versions[0] == from && !d.StrandedBy(next) {
 			found = append(found, OldFormApplied.On(d.Name(), "this %s applies %s in %s, and may write the old form back", d.Role, next.Spec.Names.Kind, from).
-				WithFix("Suspend it until its manifests have been through davit crd convert with the same rules."))
+				WithFix("Suspend it until its manifests have been through davit crd convert with the same rules, and do not roll it back to before that."))
 		}
 	}
 	return found

@@ -50,7 +50,7 @@ func (r Repairer) Repair(ctx context.Context, changes ...Change) error {
 				if r.SavesOwned {
 					wanted = append(wanted, backup.Object{Resource: d.resource, Namespace: d.Object.Namespace, Name: d.Object.Name})
 				}
-			} else if d.Role == HelmRelease && r.Helm {
+			} else if d.Role.InHelm() && r.Helm {
 				rel := found.helm[release.ID{Namespace: d.Object.Namespace, Name: d.Object.Name}]
 				writes = append(writes, func(ctx context.Context) error { return r.repairHelm(ctx, rel, change.converter(r.Rules)) })
 				for _, rev := range rel.revisions {
@@ -105,7 +105,7 @@ func (r Repairer) repairOwners(ctx context.Context, d Dependent, change Change) 
 
 // repairHelm leaves an earlier revision as it is if a rollback to it would then lose a value. The current ones go last, since they tell that the work is done.
 func (r Repairer) repairHelm(ctx context.Context, rel *helmRelease, converter *convert.Converter) error {
-	earlier := slices.DeleteFunc(slices.Clone(rel.revisions), func(rev *revision) bool { return slices.Contains(rel.current(), rev) })
+	earlier := rel.earlier()
 	for i, rev := range slices.Concat(earlier, rel.current()) {
 		err := kube.RetryIf(ctx, retriable, func() error {
 			stored, err := rev.read(ctx, r.Client)

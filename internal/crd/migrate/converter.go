@@ -107,11 +107,11 @@ func metaOf(object *unstructured.Unstructured) *objects.Meta {
 
 // write converts an object in one conditional request, so that it is whole in one form or the other.
 func (c *converter) write(ctx context.Context, live *unstructured.Unstructured) (*objects.Meta, error) {
-	converted, changed, err := c.rules.Convert(ctx, live)
+	converted, outcome, err := c.rules.Convert(ctx, live)
 	if err != nil {
 		return nil, err
 	}
-	meta := metaOf(live)
+	meta, changed := metaOf(live), outcome != convert.Kept
 	if !changed {
 		// A killed run may have left this undone.
 		if meta, err = c.handBack(ctx, meta); err != nil {

@@ -30,8 +30,8 @@ func (m *Migrator) PlanConversion(ctx context.Context, crd *versions.CRD, to str
 		return nil, err
 	}
 	if outcome == nil {
-		for _, stored := range versions.Stored(p.live) {
-			if found := set.Find(convert.KindOf(crd), stored, to); found != nil && found.To != stored && versions.Serves(crd, found.To) {
+		for _, stored := range slices.Concat(versions.Stored(p.live), versions.Served(p.live)) {
+			if found := set.Find(convert.KindOf(crd), stored, to); found != nil && versions.Serves(crd, found.To) {
 				outcome = versions.WithStorage(p.live, found.To)
 				break
 			}
@@ -43,7 +43,7 @@ func (m *Migrator) PlanConversion(ctx context.Context, crd *versions.CRD, to str
 	if p.Conversion, err = convert.ForStored(set, p.live, outcome); p.Conversion == nil || err != nil {
 		return nil, err
 	}
-	if p.Preview, err = (Scanner{Client: m.Client}).Preview(ctx, p.Conversion); err != nil {
+	if p.Preview, err = (Scanner{Client: m.Client}).Preview(ctx, p.Conversion); err != nil || p.Preview.Changed == 0 && p.Preview.Unneeded(p.Conversion, nil) {
 		return nil, err
 	}
 	p.Objects, p.Findings = p.Preview.Objects, slices.Clone(p.Preview.Findings)
@@ -52,16 +52,21 @@ func (m *Migrator) PlanConversion(ctx context.Context, crd *versions.CRD, to str
 	return p, m.judgeOldClients(ctx, p)
 }
 
-// judgeOldClients blocks while a client writes through a version that stays served and lacks converted values. Nothing here replaces an operator.
+// judgeOldClients blocks while a client writes through a version that stays served, and in which that would lose or garble values. Nothing here replaces an operator.
 func (m *Migrator) judgeOldClients(ctx context.Context, p *Plan) error {
-	next := p.Conversion.Next
-	if !p.Findings.Has(check.FieldNotCarried) {
+	next, to := p.Conversion.Next, versions.Storage(p.Conversion.Next)
+	for _, f := range check.Uncarried(p.live, next) {
+		p.Findings = append(p.Findings, f.As(finding.Warning).WithFix("Move every client to %s, and retire the other version.", to))
+	}
+	lossy := slices.DeleteFunc(versions.Served(next), func(name string) bool {
+		return name == to || !p.Preview.Marks && len(check.Gap(next, to, name))+len(check.Gap(next, name, to)) == 0
+	})
+	if len(lossy) == 0 || p.Preview.Changed == 0 {
 		return nil
 	}
-	lossy := slices.DeleteFunc(versions.Served(next), func(name string) bool { return len(check.Gap(next, versions.Storage(next), name)) == 0 })
 	writers, err := usage.Writers(ctx, m.Client, p.live)
 	for _, f := range usage.RecentWriters(p.CRD, writers, time.Now().Add(-usage.DefaultSince), lossy...) {
-		p.Findings = append(p.Findings, f.WithFix("Move it to %s, or its next write erases the converted values.", versions.Storage(next)).
+		p.Findings = append(p.Findings, f.WithFix("Move it to %s, or its next write undoes the conversion.", to).
 			Or("If it has moved already, pass %s.", f.Code.Allow("")))
 	}
 	return err

@@ -24,18 +24,20 @@ import (
 type Preview struct {
 	// Objects is how many there are, and Changed how many of them change in more than their version.
 	Objects, Changed int
+	// Marks means that the two forms of some object look alike.
+	Marks bool
 	// Before and After are the first of those by name, or nil.
 	Before, After *unstructured.Unstructured
 	Findings      finding.List
 }
 
-// Unneeded reports whether a change within one version is better made without the rules, given its verdict as it is: they change
-// nothing, or they are for a schema that has yet to come.
+// Unneeded reports whether a change that takes no object out of the rules' version is better made without them, given its verdict as
+// it is: they change nothing, or they are for a schema that has yet to come.
 func (p Preview) Unneeded(c *convert.Stored, plain finding.List) bool {
-	if c.From() != versions.Storage(c.Next) || versions.ConvertingFrom(c.Live) != "" || p.Findings.Has(convert.Refused) {
+	if c.From() != versions.Storage(c.Next) && slices.Contains(versions.Stored(c.Live), c.From()) || versions.ConvertingFrom(c.Live) != "" || p.Findings.Has(convert.Refused) {
 		return false
 	}
-	return p.Changed == 0 || p.Findings.Err() != nil && plain.Err() == nil
+	return p.Changed == 0 || c.From() == versions.Storage(c.Next) && p.Findings.Err() != nil && plain.Err() == nil
 }
 
 // refusals is the objects that each rule refuses, by the refusal's text.
@@ -61,11 +63,12 @@ func (s Scanner) Preview(ctx context.Context, c *convert.Stored) (Preview, error
 	var mu sync.Mutex
 	var p Preview
 	err := objects.Each(ctx, s.asStored(ctx, c), runtime.GOMAXPROCS(0), func(ctx context.Context, stored *unstructured.Unstructured) error {
-		converted, changed, err := c.Convert(ctx, stored)
+		converted, outcome, err := c.Convert(ctx, stored)
 		mu.Lock()
 		if p.Objects++; err != nil {
 			refusing.add(objects.Name(stored), err)
-		} else if changed {
+		} else if outcome != convert.Kept {
+			p.Marks = p.Marks || outcome == convert.Marked
 			if p.Changed++; p.Before == nil || objects.Name(stored) < objects.Name(p.Before) {
 				p.Before, p.After = stored, converted
 			}
@@ -82,7 +85,7 @@ func (s Scanner) Preview(ctx context.Context, c *convert.Stored) (Preview, error
 	}
 	// Its notes would compare the new schema with the interim one, which nobody has written.
 	harms := slices.DeleteFunc(judge.Findings(), func(f finding.Finding) bool { return f.Severity == finding.Note })
-	p.Findings = slices.Concat(p.Findings, Terminating(c.Live), harms).Sorted()
+	p.Findings = slices.Concat(p.Findings, Terminating(c.Live), c.Misspelt(), harms).Sorted()
 	return p, err
 }
 

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
@@ -21,18 +22,19 @@ const pageTimeout = 20 * time.Second
 type Owned struct {
 	release.Ref
 	Resource schema.GroupVersionResource
+	UID      types.UID
 	Owners   []metav1.OwnerReference
 }
 
-// EachOwned visits, one at a time, every object that has owners and is of a wanted kind. It returns the resources that could not be listed.
-func EachOwned(ctx context.Context, c *kube.Client, wanted func(release.Ref) bool, visit func(Owned)) (unseen []string, _ error) {
+// EachOwned visits, one at a time, every object that has owners. It returns the resources that could not be listed.
+func EachOwned(ctx context.Context, c *kube.Client, visit func(Owned)) (unseen []string, _ error) {
 	cluster, err := c.Cluster(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var kinds []schema.GroupKind
 	for gvk, api := range cluster.APIs {
-		if kind := gvk.GroupKind(); api.Listable && kind.Kind != "Event" && wanted(release.Ref{Group: kind.Group, Kind: kind.Kind}) && !slices.Contains(kinds, kind) {
+		if kind := gvk.GroupKind(); api.Listable && kind.Kind != "Event" && !slices.Contains(kinds, kind) {
 			kinds = append(kinds, kind)
 		}
 	}
@@ -44,7 +46,7 @@ func EachOwned(ctx context.Context, c *kube.Client, wanted func(release.Ref) boo
 			defer mu.Unlock()
 			for i := range page {
 				if object := &page[i]; len(object.OwnerReferences) > 0 && object.DeletionTimestamp == nil {
-					visit(Owned{release.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}, api.Resource, object.OwnerReferences})
+					visit(Owned{release.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}, api.Resource, object.UID, object.OwnerReferences})
 				}
 			}
 		})

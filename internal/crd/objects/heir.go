@@ -26,20 +26,11 @@ func statusSet() *fieldpath.Set { return fieldpath.NewSet(fieldpath.MakePathOrDi
 // a field that is given to the wrong one could be pruned.
 func ManagerFor(entries []metav1.ManagedFieldsEntry, before, after map[string]any) string {
 	names := map[string]bool{}
-	for _, entry := range entries {
-		set, err := setOf(entry.FieldsV1)
-		if err != nil {
-			return converter
-		}
-		name := entry.Manager
+	for _, entry := range OwnersOfChanges(entries, before, after, false) {
 		if entry.Operation == metav1.ManagedFieldsOperationApply {
-			name = trustee + name
+			entry.Manager = trustee + entry.Manager
 		}
-		for path := range set.RecursiveDifference(statusSet()).Leaves().All() {
-			if !reflect.DeepEqual(valueAt(before, path), valueAt(after, path)) {
-				names[name] = true
-			}
-		}
+		names[entry.Manager] = true
 	}
 	for name := range names {
 		if len(names) == 1 && len(name) <= maxManager {
@@ -47,6 +38,25 @@ func ManagerFor(entries []metav1.ManagedFieldsEntry, before, after map[string]an
 		}
 	}
 	return converter
+}
+
+// OwnersOfChanges returns the entries that own a value which differs between two states of an object.
+func OwnersOfChanges(entries []metav1.ManagedFieldsEntry, before, after map[string]any, withStatus bool) []metav1.ManagedFieldsEntry {
+	return slices.DeleteFunc(slices.Clone(entries), func(entry metav1.ManagedFieldsEntry) bool {
+		set, err := setOf(entry.FieldsV1)
+		if err != nil {
+			return false
+		}
+		if !withStatus {
+			set = set.RecursiveDifference(statusSet())
+		}
+		for path := range set.Leaves().All() {
+			if !reflect.DeepEqual(valueAt(before, path), valueAt(after, path)) {
+				return false
+			}
+		}
+		return true
+	})
 }
 
 func valueAt(node any, path fieldpath.Path) any {

@@ -40,6 +40,8 @@ type Result struct {
 	Object map[string]any
 	// Moves lets an editor keep the text of what has moved.
 	Moves []Move
+	// Guessed means that a rule did more to a patch than rename a field, without seeing the rest of the object.
+	Guessed bool
 }
 
 // Refusal is why a rule does not let an object be converted. It contains none of the object's values.
@@ -84,6 +86,27 @@ func (c *Conversion) Writes() [][]string {
 	return all
 }
 
+// Refusals returns, by FILE:LINE, one path that each refuse rule looks at.
+func (c *Conversion) Refusals() map[string]Path {
+	paths := map[string]Path{}
+	for _, r := range c.rules {
+		path := slices.Clone(r.path)
+		for i, step := range path {
+			if _, isKey := step.(string); step == everyValue {
+				path[i] = "key"
+			} else if !isKey {
+				path[i] = 0
+			}
+		}
+		if r.action == refuse {
+			paths[r.place()] = path
+		}
+	}
+	return paths
+}
+
+func (r rule) place() string { return fmt.Sprintf("%s:%d", r.file, r.line) }
+
 // run is one object on its way through the rules.
 type run struct {
 	Result
@@ -107,7 +130,7 @@ func (c *Conversion) apply(ctx context.Context, r *run) (Result, error) {
 			case ctx.Err() != nil:
 				return Result{}, context.Cause(ctx)
 			case err != nil:
-				return Result{}, &Refusal{Cause: err.Error(), Rule: fmt.Sprintf("%s:%d", rule.file, rule.line), At: at, Stated: errors.As(err, new(stated))}
+				return Result{}, &Refusal{Cause: err.Error(), Rule: rule.place(), At: at, Stated: errors.As(err, new(stated))}
 			}
 		}
 	}
@@ -126,6 +149,7 @@ func (r *run) do(ctx context.Context, rule rule, at Path) error {
 	}
 	item, _ := rule.path.item(at).In(r.Object)
 	variables := map[string]any{"self": self, "item": item, "object": r.Object}
+	r.Guessed = r.Guessed || r.partial && exists && rule.action != refuse && (rule.when != nil || rule.action == set || rule.action == move && !isScalar(self))
 	// In a patch, a null asks for the field's removal, wherever that is now.
 	erases := r.partial && exists && self == nil
 	if rule.when != nil && !erases {
@@ -207,4 +231,10 @@ func (r *run) land(from, to Path, value any) error {
 		return errors.New("it has another value already")
 	}
 	return nil
+}
+
+// isScalar is false of a null too, which in a patch may stand for a map.
+func isScalar(value any) bool {
+	_, isMap := value.(map[string]any)
+	return !isMap && value != nil
 }

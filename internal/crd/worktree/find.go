@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,9 +19,11 @@ import (
 type entry struct {
 	// name is as the user would type it, and real has no links.
 	name, real string
-	// generates means that it is a program's source, and inChart that it is a template if it has an action.
-	generates, inChart bool
-	patch              *convert.Target
+	// opaque, if it is set, is why it is only searched for old versions.
+	opaque string
+	// inChart means that it is a template if it has an action.
+	inChart bool
+	patch   *convert.Target
 }
 
 var kustomizationNames = []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
@@ -29,15 +32,11 @@ func isKustomization(name string) bool {
 	return slices.Contains(kustomizationNames, filepath.Base(name))
 }
 
-// generates reports whether a file is named as the source of a tool that makes manifests.
-func generates(name string) bool {
-	return slices.Contains([]string{".tpl", ".tmpl", ".gotmpl", ".j2", ".jinja", ".erb", ".jsonnet", ".libsonnet", ".cue", ".tf"}, strings.ToLower(filepath.Ext(name)))
-}
-
 // finder gathers each file once, whatever links lead to it.
 type finder struct {
 	entries []*entry
 	byReal  map[string]*entry
+	roots   []string
 	// charts says of each folder that has been met whether it is a chart's templates, or below them.
 	charts map[string]bool
 }
@@ -47,7 +46,7 @@ func find(paths []string) ([]*entry, error) {
 	for _, path := range paths {
 		real, err := resolve(path)
 		if err == nil {
-			err = f.walk(path, real)
+			f.roots, err = append(f.roots, real), f.walk(path, real)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", path, err)
@@ -79,31 +78,33 @@ func (f *finder) walk(name, root string) error {
 			return f.follow(shown, real)
 		case real == root && !d.Type().IsRegular():
 			return errors.New("it is not a regular file; give - to read standard input")
-		case d.Type().IsRegular() && (real == root || isWanted(real)):
-			f.add(shown, real)
+		case d.Type().IsRegular():
+			f.add(shown, real, real == root)
 		}
 		return nil
 	})
 }
 
-func isWanted(name string) bool {
-	return manifest.HasExtension(name) || generates(name) || isKustomization(name)
-}
-
 // follow takes a link to a file as that file. A folder that a link leads to is converted only if it is named itself.
 func (f *finder) follow(name, link string) error {
 	real, err := resolve(link)
-	if info, statErr := os.Stat(real); err == nil && statErr == nil && info.Mode().IsRegular() && isWanted(link) {
-		f.add(name, real)
+	if info, statErr := os.Stat(real); err == nil && statErr == nil && info.Mode().IsRegular() {
+		f.add(name, real, false)
 	}
 	return nil
 }
 
-func (f *finder) add(name, real string) {
-	if f.byReal[real] == nil {
-		f.byReal[real] = &entry{name: name, real: real, generates: generates(real), inChart: f.inChart(filepath.Dir(real))}
-		f.entries = append(f.entries, f.byReal[real])
+// add takes a file for a manifest if it has such an extension, or if someone has named it.
+func (f *finder) add(name, real string, named bool) *entry {
+	e := f.byReal[real]
+	if e == nil {
+		e = &entry{name: name, real: real, opaque: "the file is not named as YAML or JSON", inChart: f.inChart(filepath.Dir(real))}
+		f.entries, f.byReal[real] = append(f.entries, e), e
 	}
+	if named || manifest.HasExtension(name) || isKustomization(name) {
+		e.opaque = ""
+	}
+	return e
 }
 
 func (f *finder) inChart(dir string) bool {
@@ -118,7 +119,7 @@ func (f *finder) inChart(dir string) bool {
 
 // markPatches reads the kustomizations beside and above the files, since a patch looks like a manifest that lacks most of its fields.
 func (f *finder) markPatches() {
-	for dir := range f.charts {
+	for _, dir := range slices.Sorted(maps.Keys(f.charts)) {
 		for _, name := range kustomizationNames {
 			// One that cannot be read is reported if it is among the files.
 			data, _ := manifest.ReadBytes(os.DirFS(dir), name)
@@ -132,7 +133,7 @@ func (f *finder) markPatches() {
 
 func (f *finder) markPatchesOf(dir string, kustomization *manifest.Document) {
 	fields, _ := kustomization.Value.(map[string]any)
-	for _, key := range []string{"patches", "patchesJson6902", "patchesStrategicMerge"} {
+	for _, key := range []string{"patches", "patchesJson6902", "patchesStrategicMerge", "resources"} {
 		patches, _ := fields[key].([]any)
 		for _, patch := range patches {
 			path, _ := patch.(string)
@@ -140,9 +141,17 @@ func (f *finder) markPatchesOf(dir string, kustomization *manifest.Document) {
 			if isMap {
 				path, _ = described["path"].(string)
 			}
-			if real, err := resolve(filepath.Join(dir, path)); err == nil && f.byReal[real] != nil {
-				f.byReal[real].patch = new(convert.TargetOf(described["target"]))
+			real, _ := resolve(filepath.Join(dir, path))
+			if info, err := os.Stat(real); err != nil || !info.Mode().IsRegular() || !slices.ContainsFunc(f.roots, func(root string) bool { return isWithin(real, root) }) {
+				continue
+			}
+			if e := f.add(relative(real), real, true); key != "resources" {
+				e.patch = new(convert.TargetOf(described["target"]))
 			}
 		}
 	}
+}
+
+func isWithin(path, dir string) bool {
+	return path == dir || strings.HasPrefix(path, dir+string(filepath.Separator))
 }

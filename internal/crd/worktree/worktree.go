@@ -22,6 +22,9 @@ import (
 	"github.com/davit-k8s/davit/internal/manifest"
 )
 
+// maxOpaque is the size from which a file that is no manifest is not searched.
+const maxOpaque = 1 << 20
+
 // File is what a conversion makes of one file. It has the changed lines only, so a large tree takes little memory.
 type File struct {
 	Name string
@@ -45,7 +48,13 @@ func Convert(ctx context.Context, converter *convert.Converter, paths ...string)
 		indexes[i] = i
 	}
 	err = kube.EachOf(ctx, runtime.GOMAXPROCS(0), indexes, func(ctx context.Context, i int) error {
+		if info, err := os.Stat(entries[i].real); entries[i].opaque != "" && (err != nil || info.Size() > maxOpaque) {
+			return nil
+		}
 		data, err := manifest.ReadPath(entries[i].real)
+		if err != nil && entries[i].opaque != "" {
+			return nil
+		}
 		if err == nil {
 			files[i], err = entries[i].convert(ctx, converter, data)
 		}
@@ -75,12 +84,15 @@ func encodingOf(data []byte) encoding.Encoding {
 func (e *entry) convert(ctx context.Context, converter *convert.Converter, data []byte) (*File, error) {
 	file := &File{Name: e.name, real: e.real, Sum: sha256.Sum256(data)}
 	text, err := encodingOf(data).NewDecoder().Bytes(data)
-	if err != nil || bytes.IndexByte(text, 0) >= 0 || !utf8.Valid(text) {
+	if e.opaque == "" && (err != nil || bytes.IndexByte(text, 0) >= 0 || !utf8.Valid(text)) {
 		file.Findings = finding.List{convert.NotConverted.On(e.name, "it is not read, because it is not UTF-8 text").WithFix("Save it as UTF-8, and run again.")}
 		return file, nil //nolint:nilerr // The other files can still be converted.
 	}
-	isTemplate := e.generates || e.inChart && bytes.Contains(text, []byte("{{"))
-	file.Converted, err = converter.Convert(ctx, convert.File{Name: e.name, Text: string(text), Template: isTemplate, Patch: e.patch})
+	given := convert.File{Name: e.name, Text: string(text), Opaque: e.opaque, Patch: e.patch, Built: e.patch != nil || isKustomization(e.name)}
+	if e.inChart && bytes.Contains(text, []byte("{{")) {
+		given.Opaque = "it is a template"
+	}
+	file.Converted, err = converter.Convert(ctx, given)
 	return file, err
 }
 

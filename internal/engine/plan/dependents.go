@@ -90,7 +90,7 @@ func (d *Draft) replaces(dependent dependents.Dependent) bool {
 		return false
 	case dependents.Install:
 		return id == d.plan.Install
-	case dependents.HelmRelease:
+	case dependents.HelmRelease, dependents.HelmHistory:
 		return slices.ContainsFunc(d.components, func(c *component) bool {
 			return slices.ContainsFunc(c.Superseded, func(object *unstructured.Unstructured) bool { return release.HelmReleaseOf(object) == id })
 		})

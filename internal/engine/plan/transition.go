@@ -144,7 +144,7 @@ func (d *Draft) routeCRD(o *object, facts CRDFacts) {
 	}
 	switch {
 	case t.Rules != nil:
-		t.route, verdict = byRules, slices.Concat(facts.Preview.Findings, NeedsBackup(o.Name, d.plan.Options.Backup))
+		t.route, verdict = byRules, slices.Concat(facts.Preview.Findings, NeedsBackup(o.Name, d.plan.Options.Backup), d.ownOldForms(t.Rules))
 	case t.MustMigrate() && viaLive:
 		t.route = byLiveWebhook
 	case t.MustMigrate() && facts.Relabelled.Err() != nil && versions.HasWebhook(next) && d.runsPods():

@@ -4,9 +4,11 @@ package edit
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"io"
 	"iter"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -22,6 +24,9 @@ type Document struct {
 	mark, text string
 	// root is nil if there are only comments.
 	root *yaml.Node
+	// original and originalRoot are the document as it was read.
+	original     string
+	originalRoot *yaml.Node
 	// lines is the offset at which each line starts.
 	lines []int
 	// pending is the changes to text that root does not show yet.
@@ -79,7 +84,29 @@ func lineStarts(text string) []int {
 func Parse(text string) (*Document, error) {
 	d := &Document{text: strings.TrimPrefix(text, byteOrderMark)}
 	d.mark = text[:len(text)-len(d.text)]
-	return d, d.parse()
+	err := d.parse()
+	d.original, d.originalRoot = d.text, d.root
+	return d, err
+}
+
+var escapes = regexp.MustCompile(`\\.`)
+
+// parseJSON is for the escapes that JSON has and the library lacks. It reads the text with all of them blanked out, and then gives each string its value.
+func (d *Document) parseJSON() error {
+	var document yaml.Node
+	blanked := escapes.ReplaceAllString(d.text, "__")
+	if err := yaml.Unmarshal([]byte(blanked), &document); err != nil {
+		return err
+	}
+	d.root = document.Content[0]
+	for nodes := []*yaml.Node{d.root}; len(nodes) > 0; nodes = append(nodes[1:], nodes[0].Content...) {
+		if node := nodes[0]; node.Style == yaml.DoubleQuotedStyle {
+			if err := json.Unmarshal([]byte(d.text[d.start(node):d.end(node)]), &node.Value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (d *Document) parse() error {
@@ -90,6 +117,8 @@ func (d *Document) parse() error {
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
 			return nil
+		case err != nil && json.Valid([]byte(d.text)):
+			return d.parseJSON()
 		case err != nil:
 			return err
 		case d.root != nil:
@@ -178,7 +207,7 @@ func (d *Document) walk(path []any) (slot, []any) {
 }
 
 // errUnsafe is for an edit whose result is not what was meant.
-var errUnsafe = errors.New("its text cannot be edited in place")
+var errUnsafe = errors.New("its text cannot be edited in place; an anchor that is still in use may be on a value that goes")
 
 // commit makes the pending changes that do not touch each other. The rest are left for the caller to find again.
 func (d *Document) commit() error {

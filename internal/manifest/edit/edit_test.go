@@ -69,16 +69,18 @@ func TestEdits(t *testing.T) {
 		{"into itself", "a: x # n\nz: 1\n", "a>a.v", "a:\n  v: x # n\nz: 1\n"},
 		{"out of itself", "a:\n  v: x # n\nz: 1\n", "a.v>a", "a: x # n\nz: 1\n"},
 		{"a swap", "a: 1 # one\nb: 2 # two\n", "a>t b>a t>b", "b: 1 # one\na: 2 # two\n"},
-		{"a drop", "a: 1\n# stays\nb:\n  c: [1,\n    2] # goes\n\nz: 1\n", "", "a: 1\n# stays\n\nz: 1\n"},
+		{"a drop", "a: 1\n# stays\nb:\n  c: [1,\n    2] # too\n\nz: 1\n", "", "a: 1\n# stays\n    # too\n\nz: 1\n"},
 		{"a drop beside a dash", "- a: 1\n  b: 2\n", "", "- b: 2\n"},
 		{"the only key", "a:\n  b: 1\nz: 1\n", "", "a: {}\nz: 1\n"},
 		{"in flow", "a: {b: 1, c: 2, d: 3}\n", "", "a: {c: 2, e: [x]}\n"},
 		{"a new map", "a:\n  l:\n  - x\n", "", "a:\n  l:\n  - x\n  m:\n    k:\n    - p: 1\n"},
 		{"in place of a null", "a: # n\nz: 1\n", "", "a: # n\n  k: 1\nz: 1\n"},
 		{"an item in front", "l:\n  - b # n\n", "", "l:\n  - a\n  - b # n\n"},
-		{"an item less", "l:\n  - a # 1\n  - b # 2\n  - c # 3\n", "", "l:\n  - a # 1\n  - c # 3\n"},
+		{"an item less", "l:\n  - a # 1\n  - b # 2\n  - c # 3\n", "", "l:\n  - a # 1\n  # 2\n  - c # 3\n"},
 		{"a literal", "p: |- # n\n    a: v1\n\n    b: 1\nz: 1\n", "", "p: |- # n\n    a: v2\n\n    b: 1\nz: 1\n"},
 		{"after kept blank lines", "a: |+\n  x\n\n", "", "a: |+\n  x\n\nb: 1\n"},
+		{"into flow", "a: 1 # n\nb: {}\n", "a>b.c", "# n\nb: {c: 1}\n"},
+		{"JSON's own escapes", `{"u": "a\/\ud83d\ude00", "a": "v1"}`, "", `{"u": "a\/\ud83d\ude00", "a": "v2"}`},
 		{"JSON", "{\n\t\"a\": \"v1\",\n\t\"old\": 1,\n\t\"gone\": 2\n}\n", "old>new", "{\n\t\"a\": \"v2\",\n\t\"new\": 1,\n\t\"m\": {\n\t\t\"k\": true\n\t}\n}\n"},
 	} {
 		for ends, newline := range map[string]string{"LF": "\n", "CRLF": "\r\n"} {
@@ -181,6 +183,9 @@ func TestUntouchedBytesStay(t *testing.T) {
 		got, err := edited(t, text, moves, want)
 		if err != nil || !reflect.DeepEqual(valueOf(t, got), want) {
 			t.Fatalf("seed %d, %s: %v\n%s\nbecame\n%s", seed, chosen.path, err, text, got)
+		}
+		if strings.Count(got, "# note") != strings.Count(text, "# note") || strings.Count(got, "# a comment") != strings.Count(text, "# a comment") {
+			t.Fatalf("seed %d, %s: the comments of\n%s\nare not those of\n%s", seed, chosen.path, text, got)
 		}
 		rest := strings.Split(got, newline)
 		for i, line := range w.lines {

@@ -6,7 +6,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// remove takes an entry out of its collection, with the comment on its line.
+// remove takes an entry out of its collection, with its lines.
 func (d *Document) remove(s slot) {
 	siblings, start, end := slotsOf(s.parent), d.entryStart(s), d.end(s.node)
 	last := s.index == len(siblings)-1
@@ -35,9 +35,12 @@ func (d *Document) empty(s slot) {
 		brackets = "[]"
 	}
 	before := len(strings.TrimRight(d.text[:start], " \t"+lineBreaks))
-	if strings.Contains(d.text[d.lineStart(before):before], "#") {
+	switch {
+	case s.parent == d.root:
+		d.put(start, d.after(s), brackets)
+	case strings.Contains(d.text[d.lineStart(before):before], "#"):
 		d.put(start, d.after(s), " "+brackets)
-	} else {
+	default:
 		d.put(before, d.after(s), " "+brackets)
 	}
 }

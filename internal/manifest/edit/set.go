@@ -25,7 +25,7 @@ func (d *Document) Set(value any) error {
 		case err != nil || d.root == nil:
 			return errUnsafe
 		case reflect.DeepEqual(have, value):
-			return nil
+			return d.keepComments(value)
 		case seen[d.text]:
 			return errShared
 		}

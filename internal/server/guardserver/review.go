@@ -22,7 +22,6 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/fence"
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/objects"
-	"github.com/davit-k8s/davit/internal/crd/removal"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/guard"
@@ -56,7 +55,7 @@ func (s *server) review(ctx context.Context, request admission.Request) admissio
 	var found finding.List
 	switch {
 	case request.Operation == admissionv1.Delete:
-		found = s.judgeDeletion(ctx, live)
+		found = s.judgeDeletion(ctx, live, orphans(request))
 	case request.SubResource != "":
 		found = s.judgeTrimming(ctx, live, next)
 	default:
@@ -134,54 +133,6 @@ func (s *server) judgeUpdate(ctx context.Context, live, next *versions.CRD, give
 		return migrate.ScanForeign(ctx, s.client, live, next)
 	}
 	return s.scans.verdict(ctx, live, next, func(found finding.List) bool { return len(refusals(found, given)) > 0 })
-}
-
-// judgeDeletion lets a CRD go whose objects are all being deleted already.
-func (s *server) judgeDeletion(ctx context.Context, crd *versions.CRD) finding.List {
-	const examples = 3
-	object := release.CRDRef(crd.Name).String()
-	count, err := s.count(ctx, crd)
-	var names []string
-	if count > 0 {
-		for stored, listErr := range objects.AllMeta(ctx, s.client, crd) {
-			if err = listErr; err != nil || len(names) == examples {
-				break
-			}
-			if stored.DeletionTimestamp == nil {
-				names = append(names, objects.Name(stored))
-			}
-		}
-	}
-	switch {
-	case err != nil:
-		klog.FromContext(ctx).Error(err, "Cannot count the objects", "crd", crd.Name)
-		return finding.List{removal.CRDHasObjects.On(object, "every %s would be deleted with it", crd.Spec.Names.Kind), unreadable(crd)}
-	case len(names) == 0:
-		return s.judgeOwned(ctx, crd)
-	}
-	return finding.List{removal.CRDHasObjects.On(object, "every %s would be deleted with it: %s", crd.Spec.Names.Kind, prose.SomeOf(names, max(count, len(names)))).
-		Discreetly("every %s would be deleted with it: %d in all", crd.Spec.Names.Kind, count).
-		WithFix("Keep the CRD, or delete its objects first.")}
-}
-
-// judgeOwned finds the custom resources of other kinds that the garbage collector would delete with a CRD.
-func (s *server) judgeOwned(ctx context.Context, crd *versions.CRD) finding.List {
-	var owned []string
-	s.client.Forget()
-	_, err := objects.EachOwned(ctx, s.client, func(kind release.Ref) bool { return !kind.IsBuiltIn() }, func(object objects.Owned) {
-		if len(object.Owners) == 1 && object.Owners[0].UID == crd.UID {
-			owned = append(owned, object.String())
-		}
-	})
-	switch slices.Sort(owned); {
-	case len(owned) > 0:
-		return finding.List{removal.CRDHasObjects.On(release.CRDRef(crd.Name).String(), "the objects that it owns would be deleted with it: %s", prose.Some(owned, 3)).
-			Discreetly("the objects that it owns would be deleted with it: %d in all", len(owned)).
-			WithFix("Take the CRD out of their ownerReferences first. A consent does not save them.")}
-	case err != nil:
-		return finding.List{unjudged(ctx, crd, errBusy)}
-	}
-	return nil
 }
 
 // judgeTrimming takes it as the sign of a migration that every object was written after the CRD last was.

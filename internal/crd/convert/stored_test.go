@@ -1,0 +1,65 @@
+package convert_test
+
+import (
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/crd/convert"
+	"github.com/davit-k8s/davit/internal/crd/crdtest"
+	"github.com/davit-k8s/davit/internal/crd/rules"
+)
+
+// The rules change a unit, so both forms look alike.
+func TestNoObjectIsConvertedTwice(t *testing.T) {
+	const timed = "properties: {a: {type: integer}, b: {type: integer}, other: {type: integer}}"
+	set, err := rules.Parse("rules.yaml", []byte(`{apiVersion: davit.dev/v1alpha1, kind: Conversion, spec: {kinds: [{group: example.com, kind: Widget, from: [v1], to: v2,
+  rules: [{set: .spec.a, expression: self * 1000}, {set: .spec.b, expression: self * 1000}]}]}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Storage has moved already, which says nothing of the form in which clients write.
+	live := crdtest.Widgets("example.com", crdtest.Version("v1", timed), crdtest.Version("v2*", timed))
+	conversion, err := convert.ForStored(set, live, crdtest.Widgets("example.com", crdtest.Version("v2*", timed)))
+	if err != nil || conversion == nil {
+		t.Fatal(conversion, err)
+	}
+	written := func(object *unstructured.Unstructured, writes string) *unstructured.Unstructured {
+		var entries []metav1.ManagedFieldsEntry
+		for write := range strings.FieldsSeq(writes) {
+			field, version, _ := strings.Cut(write, "@")
+			fields := &metav1.FieldsV1{}
+			_ = fields.UnmarshalJSON([]byte(`{"f:spec": {"f:` + field + `": {}}}`))
+			entries = append(entries, metav1.ManagedFieldsEntry{Manager: write, APIVersion: "example.com/" + version, FieldsV1: fields})
+		}
+		object = object.DeepCopy()
+		object.SetManagedFields(entries)
+		return object
+	}
+	old := crdtest.Widget(live, "v2", "w", "a: 5, b: 5")
+	converted, _, _ := conversion.Convert(t.Context(), old)
+	edited := func(field string, value int64) *unstructured.Unstructured {
+		object := converted.DeepCopy()
+		_ = unstructured.SetNestedField(object.Object, value, "spec", field)
+		return object
+	}
+	for name, tc := range map[string]struct {
+		object *unstructured.Unstructured
+		want   int64
+	}{
+		"with no history":                      {old, 5000},
+		"written in the old version":           {written(old, "a@v1 b@v1 other@v2"), 5000},
+		"written in the new version":           {written(old, "a@v2 b@v2 other@v1"), 5},
+		"written partly in each":               {written(old, "a@v1 b@v2"), 0},
+		"converted":                            {written(converted, "a@v1 b@v1"), 5000},
+		"converted, with another field edited": {edited("other", 1), 5000},
+		"converted, and written back":          {written(edited("a", 6), "a@v1 b@v1"), 6000},
+	} {
+		got, _, err := conversion.Convert(t.Context(), tc.object)
+		if a, _, _ := unstructured.NestedInt64(got.Object, "spec", "a"); (err != nil) != (tc.want == 0) || err == nil && a != tc.want {
+			t.Errorf("%s: got %d, %v", name, a, err)
+		}
+	}
+}

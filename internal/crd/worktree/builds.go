@@ -1,0 +1,137 @@
+package worktree
+
+import (
+	"bytes"
+	"context"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing/fstest"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/crd/convert"
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/manifest"
+)
+
+// Builder builds the kustomization in a folder.
+type Builder func(ctx context.Context, fsys fs.FS, dir string) ([]*unstructured.Unstructured, error)
+
+// ProveBuilds builds each kustomization that reads a changed file, before and after. A patch is converted without the object that it
+// applies to, so only that shows that it still does the same. Overlays count if they are below the paths or in the same Git work tree.
+func ProveBuilds(ctx context.Context, converter *convert.Converter, build Builder, files []*File, paths ...string) (finding.List, error) {
+	changed := map[string]*File{}
+	for _, file := range files {
+		if len(file.Hunks) > 0 {
+			changed[file.real] = file
+		}
+	}
+	if len(changed) == 0 {
+		return nil, nil
+	}
+	var found finding.List
+	for _, kustomization := range kustomizationsAround(paths) {
+		root, name := filepath.VolumeName(kustomization)+string(filepath.Separator), relative(kustomization)
+		dir := filepath.ToSlash(strings.TrimPrefix(filepath.Dir(kustomization), root))
+		disk := &view{FS: os.DirFS(root), root: root, changed: changed}
+		before, err := build(ctx, disk, dir)
+		switch text, _ := manifest.ReadText(kustomization); {
+		case bytes.Contains(text, []byte("kind: Component")), !disk.touched.Load() && (err == nil || !hasChangeBelow(changed, filepath.Dir(kustomization))):
+		case err != nil && bytes.Contains(text, []byte("patch")):
+			found = append(found, convert.NotConverted.On(name, "its patches are not proven, because it cannot be built here: %v", err).
+				WithFix("Build it before and after, and compare."))
+		case err == nil:
+			after, err := build(ctx, &view{FS: disk.FS, root: root, changed: changed, converted: true}, dir)
+			found = append(found, converter.JudgeBuild(ctx, name, before, after, err)...)
+		}
+	}
+	return found, ctx.Err()
+}
+
+func hasChangeBelow(changed map[string]*File, dir string) bool {
+	for real := range changed {
+		if isWithin(real, dir) {
+			return true
+		}
+	}
+	return false
+}
+
+func relative(path string) string {
+	if here, err := resolve("."); err == nil {
+		if short, err := filepath.Rel(here, path); err == nil {
+			return short
+		}
+	}
+	return path
+}
+
+// kustomizationsAround passes over what cannot be read, since that is not among the files to convert.
+func kustomizationsAround(paths []string) []string {
+	var roots, found []string
+	for _, path := range paths {
+		real, _ := resolve(path)
+		if info, err := os.Stat(real); err == nil && !info.IsDir() {
+			real = filepath.Dir(real)
+		}
+		roots = append(roots, workTreeOf(real))
+	}
+	slices.Sort(roots)
+	for _, root := range slices.Compact(roots) {
+		_ = filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
+			if err != nil || path != root && d.IsDir() && manifest.IsIgnored(d.Name()) {
+				return fs.SkipDir
+			}
+			if isKustomization(path) {
+				found = append(found, path)
+			}
+			return nil
+		})
+	}
+	slices.Sort(found)
+	return slices.Compact(found)
+}
+
+// workTreeOf returns the Git work tree that a folder is in, or else the folder.
+func workTreeOf(dir string) string {
+	for above := dir; above != filepath.Dir(above); above = filepath.Dir(above) {
+		if _, err := os.Lstat(filepath.Join(above, ".git")); err == nil {
+			return above
+		}
+	}
+	return dir
+}
+
+// view is the disk, as it is or as the conversion would leave it.
+type view struct {
+	fs.FS
+	root      string
+	changed   map[string]*File
+	converted bool
+	// touched means that a changed file has been asked for.
+	touched atomic.Bool
+}
+
+// Open opens a file of the view.
+func (v *view) Open(name string) (fs.File, error) {
+	real, _ := resolve(filepath.Join(v.root, name))
+	file := v.changed[real]
+	if file != nil {
+		v.touched.Store(true)
+	}
+	if file == nil || !v.converted {
+		return v.FS.Open(name)
+	}
+	data, err := manifest.ReadPath(real)
+	if err == nil {
+		data, err = file.patched(data)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return fstest.MapFS{name: {Data: data}}.Open(name)
+}
