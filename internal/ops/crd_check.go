@@ -64,7 +64,7 @@ func (c *Client) CheckCRDs(ctx context.Context, r CRDCheckRequest) (*CRDCheck, e
 	}
 	for i, f := range findings {
 		if f.Code == check.ValueDropped {
-			findings[i] = f.WithRemedy(f.Remedy.Without(remedy.Allow)).Or("Or accept the loss with %s; the upgrade itself will then ask for a backup.", f.Code.Allow(path.Base(f.Object)))
+			findings[i] = f.WithRemedy(f.Remedy.Without(remedy.Allow)).Or("Or accept the loss with %s. The upgrade itself will then ask for a backup.", f.Code.Allow(path.Base(f.Object)))
 		}
 	}
 	verdict.Findings, verdict.Problems = excuse(findings, r.Waivers)

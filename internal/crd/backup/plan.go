@@ -267,7 +267,8 @@ func (cp *CRDPlan) findings() finding.List {
 		found = append(found, ObjectKept.On(object, "objects that differ from the backup are left as they are: %d, such as %s", cp.Kept, cp.keptExample).
 			WithFix("Add %s to replace them.", remedy.Overwrite))
 	}
-	if saved := versions.Readable(cp.saved); saved != cp.version && cp.Create+cp.Overwrite > 0 {
+	if cp.saved != nil && versions.Readable(cp.saved) != cp.version && cp.Create+cp.Overwrite > 0 {
+		saved := versions.Readable(cp.saved)
 		found = append(found, RestoredUnconverted.On(object, "the objects were saved in %s, and are written in %s with their values as they are", saved, cp.version).
 			WithFix("If a value means something else in %s, go back to a release that serves %s, restore, and upgrade with its rules.", cp.version, saved))
 	}

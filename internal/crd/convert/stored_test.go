@@ -38,7 +38,7 @@ func TestNoObjectIsConvertedTwice(t *testing.T) {
 		object.SetManagedFields(entries)
 		return object
 	}
-	old := crdtest.Widget(live, "v2", "w", "a: 5, b: 5")
+	old := crdtest.Widget(live, "v2", "w", "{a: 5, b: 5}")
 	converted, _, _ := conversion.Convert(t.Context(), old)
 	edited := func(field string, value int64) *unstructured.Unstructured {
 		object := converted.DeepCopy()

@@ -50,12 +50,11 @@ func OwnersOfChanges(entries []metav1.ManagedFieldsEntry, before, after map[stri
 		if !withStatus {
 			set = set.RecursiveDifference(statusSet())
 		}
-		for path := range set.Leaves().All() {
-			if !reflect.DeepEqual(valueAt(before, path), valueAt(after, path)) {
-				return false
-			}
-		}
-		return true
+		same := true
+		set.Leaves().Iterate(func(path fieldpath.Path) {
+			same = same && reflect.DeepEqual(valueAt(before, path), valueAt(after, path))
+		})
+		return same
 	})
 }
 
