@@ -37,13 +37,13 @@ output, and asks nothing.`,
   # Ahead of an upgrade that moves fields, with no cluster
   davit crd convert ./kafka --crds strimzi-kafka-operator --version 1.0.0 --rules strimzi.yaml
 
-  # In CI: fail while an old version is left
+  # In CI: fail while there is something to rewrite
   davit crd convert . --dry-run --exit-code`,
 		Args: someArgs("PATH"),
 		RunE: func(cmd *cobra.Command, args []string) error { return a.crdConvert(cmd.Context(), &flags, args) },
 	}
 	flags.source.addWithName(cmd)
-	flags.changeFlags.add(cmd, 0)
+	flags.add(cmd, 0)
 	flags.addRules(cmd)
 	cmd.Flags().StringVar(&flags.crds, "crds", "", "Convert by the CRDs of this `source`, and use no cluster")
 	cmd.Flags().StringVar(&flags.to, "to", "", "The `version` to convert to (default: the one that the rules name, or else the storage version)")

@@ -42,7 +42,7 @@ func RefusalOf(object, who string, err error) finding.Finding {
 		who += " "
 	}
 	f := Refused.On(object, "%scannot be converted: %v", who, err)
-	if refusal, byRule := errors.AsType[*rules.Refusal](err); byRule && refusal.Stated {
+	if refusal, byRule := errors.AsType[*rules.RefusalError](err); byRule && refusal.Stated {
 		return f.WithFix("Change the object as the rule says, and run again.")
 	} else if byRule {
 		return f.WithFix("Correct the object, or give the rule a condition under when.")

@@ -138,7 +138,9 @@ type document struct {
 	objects   []Object
 	findings  finding.List
 	passwords []string
-	err       error
+	// embedded is the rules for the objects that it contains or refers to.
+	embedded []*rules.Conversion
+	err      error
 }
 
 // convert returns the text as it is if it cannot be converted, and a finding says why.
@@ -166,6 +168,7 @@ func (d *document) convert(ctx context.Context, text string) (string, error) {
 	if len(d.moves) > 0 || slices.ContainsFunc(d.objects, func(o Object) bool { return o.ByRules }) {
 		d.passwords = slices.Concat(redact.InValues(map[string]any{"before": before, "after": after}), secretValues(before, false))
 	}
+	d.checkPathsIn(text)
 	line := d.lineOf(nil)
 	for _, move := range d.moves {
 		if err == nil {
@@ -176,7 +179,8 @@ func (d *document) convert(ctx context.Context, text string) (string, error) {
 		err = d.text.Set(after)
 	}
 	if err != nil {
-		d.findings = append(d.findings, notConverted(d.file, line, "the document stays as it is, because %v", err))
+		d.findings = append(d.findings, notConverted(d.file, line, "the document stays as it is, because %v", err).
+			WithFix("Convert it by hand before you apply anything: what refers to it has been converted."))
 		return text, nil
 	}
 	return d.text.String(), nil

@@ -22,7 +22,15 @@ type Target struct{ Group, Version, Kind string }
 
 // TargetOf reads a selector of kustomize.
 func TargetOf(selector any) Target {
-	return Target{Group: textAt(selector, "group"), Version: textAt(selector, "version"), Kind: textAt(selector, "kind")}
+	return Target{Group: cmp.Or(textAt(selector, "group"), textAt(selector, "apiGroup")), Version: textAt(selector, versionKey(selector)), Kind: textAt(selector, "kind")}
+}
+
+// versionKey allows for the references that have a group apart, and only a version as their apiVersion.
+func versionKey(selector any) string {
+	if version := textAt(selector, "apiVersion"); version != "" && !strings.Contains(version, "/") && cmp.Or(textAt(selector, "group"), textAt(selector, "apiGroup")) != "" {
+		return "apiVersion"
+	}
+	return "version"
 }
 
 // selects returns the kinds that a target certainly means.
@@ -63,7 +71,7 @@ func (d *document) retarget(fields map[string]any, at rules.Path, within release
 	case len(destinations) > 1:
 		d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "version %s stays, because the kinds that it selects go to different versions", t.Version))
 	case len(destinations) == 1 && destinations[0] != t.Version:
-		fields["version"] = destinations[0]
+		fields[versionKey(fields)] = destinations[0]
 		d.noteReference(within, at, t.Version, destinations[0])
 	}
 }
@@ -170,6 +178,10 @@ func (d *document) patch(ctx context.Context, patch any, at rules.Path, t Target
 			}
 			operations = append(operations, d.value(ctx, operation, at.To(i), release.Ref{}))
 		}
+		if len(operations) == 0 && len(patch) > 0 {
+			// Some versions of kustomize refuse an empty patch, so it keeps an operation that does nothing.
+			return []any{map[string]any{"op": "test", "path": "/kind", "value": k.crd.Spec.Names.Kind}}
+		}
 		return operations
 	}
 	return patch
@@ -230,7 +242,7 @@ func (d *document) follow(ctx context.Context, steps []string, value any, at rul
 	}
 	alone, _ := path.Put(nil, value) // Nothing is in its way.
 	part := &document{Converter: d.Converter, file: d.file, offset: d.offset, text: d.text}
-	// A path with no value is only followed, which takes no guess.
+	// A path with no value is only followed.
 	part.file.Built = part.file.Built || value == nil
 	result := part.object(ctx, alone.(map[string]any), at, k, version, true)
 	for _, f := range part.findings {

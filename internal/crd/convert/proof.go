@@ -31,11 +31,11 @@ func (p proof) convert(ctx context.Context) (rules.Result, bool) {
 	if err == nil && p.route.rules != nil && (p.route.from == p.route.to || p.route.from == "") && !p.route.settled(ctx, result.Object, p.partial) {
 		err = errNotIdempotent
 	}
-	refusal, byRule := errors.AsType[*rules.Refusal](err)
+	refusal, byRule := errors.AsType[*rules.RefusalError](err)
 	switch {
 	case err == nil:
-		if p.prove(ctx, result.Object); result.Guessed && !p.file.Built {
-			p.findings = append(p.findings, NotConverted.On(p.file.Name, "the patch is converted without the object that it applies to, and a rule may need that").
+		if p.prove(ctx, result.Object); p.partial && p.route.rules.HasRules() && !p.file.Built {
+			p.findings = append(p.findings, NotConverted.On(p.file.Name, "the patch is converted but not proven, because the object that it applies to is not at hand").
 				At(p.file.Name, p.lineOf(p.at)).WithFix("Check what it builds."))
 		}
 	case p.partial && (!byRule || !refusal.Stated):

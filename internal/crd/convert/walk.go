@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,6 +12,8 @@ import (
 
 	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/manifest/edit"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -45,8 +48,11 @@ func (d *document) mapping(ctx context.Context, given map[string]any, at rules.P
 	fields := maps.Clone(given)
 	switch k, version := d.kindOf(given); {
 	case k != nil && isObject:
-		fields = d.object(ctx, fields, at, k, version, false)
+		if fields = d.object(ctx, fields, at, k, version, false); len(at) > 0 {
+			d.noteEmbedded(k, version)
+		}
 	case k != nil:
+		d.noteEmbedded(k, version)
 		if to, _ := d.destination(k, version); to != "" && to != version {
 			fields["apiVersion"] = versions.APIVersion(k.crd, to)
 			d.noteReference(within, at, version, to)
@@ -95,6 +101,27 @@ func (d *document) checkAdmissionRule(fields map[string]any, at rules.Path) {
 		}
 		if to, _ := d.destination(k, textAt(named, 0)); to != "" && !slices.Contains(named, any(to)) && !slices.Contains(named, any("*")) {
 			d.findings = append(d.findings, notConverted(d.file, d.lineOf(at.To("apiVersions")), "the rule does not match %s, and what it leads to may expect the old form", to))
+		}
+	}
+}
+
+// noteEmbedded remembers the rules for an object that another contains or refers to.
+func (d *document) noteEmbedded(k *kind, version string) {
+	if _, found := d.destination(k, version); found != nil && !slices.Contains(d.embedded, found) {
+		d.embedded = append(d.embedded, found)
+	}
+}
+
+// checkPathsIn lists the lines of a converted document that still spell a moved field of such an object, as a health check or a Composition's patch does.
+func (d *document) checkPathsIn(original string) {
+	for _, conversion := range d.embedded {
+		for _, path := range conversion.Sources() {
+			spelt := regexp.MustCompile(`^[^#]*\b` + strings.ReplaceAll(regexp.QuoteMeta(path.String()[1:]), `\[\*\]`, `\[[^\]]*\]`) + `\b`)
+			for i, line := range edit.Lines(original) {
+				if listed := func(f finding.Finding) bool { return f.Line == d.offset+i+1 }; spelt.MatchString(line) && !slices.ContainsFunc(d.findings, listed) {
+					d.findings = append(d.findings, notConverted(d.file, d.offset+i+1, "it names %s, which %s no longer has there", path, conversion.Kind))
+				}
+			}
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 )
 
@@ -40,12 +42,10 @@ type Result struct {
 	Object map[string]any
 	// Moves lets an editor keep the text of what has moved.
 	Moves []Move
-	// Guessed means that a rule did more to a patch than rename a field, without seeing the rest of the object.
-	Guessed bool
 }
 
-// Refusal is why a rule does not let an object be converted. It contains none of the object's values.
-type Refusal struct {
+// RefusalError is why a rule does not let an object be converted. It contains none of the object's values.
+type RefusalError struct {
 	Cause string
 	// Rule is FILE:LINE, and At the value in the object.
 	Rule string
@@ -54,9 +54,9 @@ type Refusal struct {
 	Stated bool
 }
 
-func (r *Refusal) Error() string { return fmt.Sprintf("%s (%s)", r.Cause, r.Rule) }
+func (r *RefusalError) Error() string { return fmt.Sprintf("%s (%s)", r.Cause, r.Rule) }
 
-// Apply runs the rules in order, over a copy of an object. A nil Conversion has none. The error is a *Refusal unless ctx has ended.
+// Apply runs the rules in order, over a copy of an object. A nil Conversion has none. The error is a *RefusalError unless ctx has ended.
 func (c *Conversion) Apply(ctx context.Context, object map[string]any) (Result, error) {
 	return c.apply(ctx, &run{Result: Result{Object: object}})
 }
@@ -130,7 +130,7 @@ func (c *Conversion) apply(ctx context.Context, r *run) (Result, error) {
 			case ctx.Err() != nil:
 				return Result{}, context.Cause(ctx)
 			case err != nil:
-				return Result{}, &Refusal{Cause: err.Error(), Rule: rule.place(), At: at, Stated: errors.As(err, new(stated))}
+				return Result{}, &RefusalError{Cause: err.Error(), Rule: rule.place(), At: at, Stated: errors.As(err, new(stated))}
 			}
 		}
 	}
@@ -149,7 +149,6 @@ func (r *run) do(ctx context.Context, rule rule, at Path) error {
 	}
 	item, _ := rule.path.item(at).In(r.Object)
 	variables := map[string]any{"self": self, "item": item, "object": r.Object}
-	r.Guessed = r.Guessed || r.partial && exists && rule.action != refuse && (rule.when != nil || rule.action == set || rule.action == move && !isScalar(self))
 	// In a patch, a null asks for the field's removal, wherever that is now.
 	erases := r.partial && exists && self == nil
 	if rule.when != nil && !erases {
@@ -199,12 +198,16 @@ func (r *run) act(rule rule, at Path, value any) error {
 	case drop:
 		at.remove(r.Object)
 	case move:
-		at.remove(r.Object)
-		if err := r.land(at, rule.to.bind(rule.path, at), value); err != nil {
+		if at.remove(r.Object); value == nil && !r.partial {
+			// It was not set.
+			return nil
+		}
+		if err := cmp.Or(fitsMetadata(rule.to, value), r.land(at, rule.to.bind(rule.path, at), value)); err != nil {
 			return fmt.Errorf("%s cannot move to %s: %w", rule.path, rule.to, err)
 		}
 	case set, defaultValue:
-		if _, err := at.Put(r.Object, value); err != nil {
+		_, err := at.Put(r.Object, value)
+		if err := cmp.Or(fitsMetadata(at, value), err); err != nil {
 			return fmt.Errorf("%s cannot be set: %w", rule.path, err)
 		}
 	}
@@ -233,8 +236,28 @@ func (r *run) land(from, to Path, value any) error {
 	return nil
 }
 
-// isScalar is false of a null too, which in a patch may stand for a map.
-func isScalar(value any) bool {
-	_, isMap := value.(map[string]any)
-	return !isMap && value != nil
+// fitsMetadata checks a label or an annotation, which no CRD's schema does.
+func fitsMetadata(at Path, value any) error {
+	switch text, isText := value.(string); {
+	case at[0] != "metadata" || value == nil:
+	case !isText:
+		return errors.New("the value is no text; convert it with string() or toJSON()")
+	case at[1] == "labels" && len(validation.IsValidLabelValue(text)) > 0:
+		return errors.New("the value is not fit for a label")
+	}
+	return nil
 }
+
+// Sources returns the paths that the rules take values from.
+func (c *Conversion) Sources() []Path {
+	var paths []Path
+	for _, r := range c.rules {
+		if r.action == move || r.action == drop {
+			paths = append(paths, r.path)
+		}
+	}
+	return paths
+}
+
+// HasRules is false of nil, and of a conversion that changes only the version.
+func (c *Conversion) HasRules() bool { return c != nil && len(c.rules) > 0 }

@@ -44,6 +44,10 @@ func TestApply(t *testing.T) {
 		{"a default", "{default: s.a, value: false}, {default: s.b, value: 1}, {default: s.no.c, value: 1}", "b: 2", "a: false, b: 2", ""},
 		{"from a sibling", `{set: "s.l[*].b", expression: "item.a + object.s.n"}`, "l: [{a: 1}], n: 2", "l: [{a: 1, b: 3}], n: 2", ""},
 
+		{"a field that is not set", `{move: s.a, to: "s.l[0]"}`, "a: null, z: 1", "z: 1", ""},
+
+		{"an annotation that is no text", "{move: s.a, to: metadata.annotations.a}", "a: 1", "", "the value is no text"},
+		{"a label with spaces", "{move: s.a, to: metadata.labels.a}", "a: hunter2 b", "", "not fit for a label"},
 		{"a place that is taken", "{move: s.a, to: s.b}", "a: hunter2, b: other", "", ".s.a cannot move to .s.b: it has another value already (rules.yaml:6)"},
 		{"a scalar in the way", "{set: s.a.b, value: 1}", "a: hunter2", "", "another kind of value is in its way"},
 		{"a refusal", "{refuse: s.a, message: No.}", "a: hunter2", "", "No. (rules.yaml:6)"},

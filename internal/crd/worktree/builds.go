@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing/fstest"
 
@@ -34,19 +35,39 @@ func ProveBuilds(ctx context.Context, converter *convert.Converter, build Builde
 		return nil, nil
 	}
 	var found finding.List
+	var components []string
+	built := map[string]bool{}
 	for _, kustomization := range kustomizationsAround(paths) {
 		root, name := filepath.VolumeName(kustomization)+string(filepath.Separator), relative(kustomization)
 		dir := filepath.ToSlash(strings.TrimPrefix(filepath.Dir(kustomization), root))
+		text, _ := manifest.ReadText(kustomization)
+		if bytes.Contains(text, []byte("kind: Component")) {
+			components = append(components, kustomization)
+			continue
+		}
 		disk := &view{FS: os.DirFS(root), root: root, changed: changed}
 		before, err := build(ctx, disk, dir)
-		switch text, _ := manifest.ReadText(kustomization); {
-		case bytes.Contains(text, []byte("kind: Component")), !disk.touched.Load() && (err == nil || !hasChangeBelow(changed, filepath.Dir(kustomization))):
+		disk.opened.Range(func(real, _ any) bool {
+			built[real.(string)] = built[real.(string)] || err == nil
+			return true
+		})
+		switch {
+		case !disk.touched.Load() && (err == nil || !hasChangeBelow(changed, filepath.Dir(kustomization))):
 		case err != nil && bytes.Contains(text, []byte("patch")):
 			found = append(found, convert.NotConverted.On(name, "its patches are not proven, because it cannot be built here: %v", err).
 				WithFix("Build it before and after, and compare."))
 		case err == nil:
 			after, err := build(ctx, &view{FS: disk.FS, root: root, changed: changed, converted: true}, dir)
 			found = append(found, converter.JudgeBuild(ctx, name, before, after, err)...)
+		}
+	}
+	byRules := slices.ContainsFunc(files, func(f *File) bool {
+		return slices.ContainsFunc(f.Objects, func(o convert.Object) bool { return o.ByRules })
+	})
+	for _, component := range components {
+		if text, _ := manifest.ReadText(component); byRules && !built[component] && bytes.Contains(text, []byte("patch")) {
+			found = append(found, convert.NotConverted.On(relative(component), "its patches are not proven, because no kustomization that builds here includes it").
+				WithFix("Build what includes it before and after, and compare."))
 		}
 	}
 	return found, ctx.Err()
@@ -114,11 +135,14 @@ type view struct {
 	converted bool
 	// touched means that a changed file has been asked for.
 	touched atomic.Bool
+	// opened has the real path of each file that has been.
+	opened sync.Map
 }
 
 // Open opens a file of the view.
 func (v *view) Open(name string) (fs.File, error) {
 	real, _ := resolve(filepath.Join(v.root, name))
+	v.opened.Store(real, true)
 	file := v.changed[real]
 	if file != nil {
 		v.touched.Store(true)

@@ -207,7 +207,7 @@ func (d *Document) walk(path []any) (slot, []any) {
 }
 
 // errUnsafe is for an edit whose result is not what was meant.
-var errUnsafe = errors.New("its text cannot be edited in place; an anchor that is still in use may be on a value that goes")
+var errUnsafe = errors.New("its text cannot be edited in place; a value with an anchor may have to go, or to move below its alias")
 
 // commit makes the pending changes that do not touch each other. The rest are left for the caller to find again.
 func (d *Document) commit() error {

@@ -79,6 +79,8 @@ func TestEdits(t *testing.T) {
 		{"an item less", "l:\n  - a # 1\n  - b # 2\n  - c # 3\n", "", "l:\n  - a # 1\n  # 2\n  - c # 3\n"},
 		{"a literal", "p: |- # n\n    a: v1\n\n    b: 1\nz: 1\n", "", "p: |- # n\n    a: v2\n\n    b: 1\nz: 1\n"},
 		{"after kept blank lines", "a: |+\n  x\n\n", "", "a: |+\n  x\n\nb: 1\n"},
+		{"a variable keeps its quotes", "a: {p: \"${P}\"}\nz: 1\n", "", "z: 1\nb:\n  p: \"${P}\"\n"},
+		{"text that would read as a merge", "a: x\n", "", "a: \"<<\"\n"},
 		{"into flow", "a: 1 # n\nb: {}\n", "a>b.c", "# n\nb: {c: 1}\n"},
 		{"JSON's own escapes", `{"u": "a\/\ud83d\ude00", "a": "v1"}`, "", `{"u": "a\/\ud83d\ude00", "a": "v2"}`},
 		{"JSON", "{\n\t\"a\": \"v1\",\n\t\"old\": 1,\n\t\"gone\": 2\n}\n", "old>new", "{\n\t\"a\": \"v2\",\n\t\"new\": 1,\n\t\"m\": {\n\t\t\"k\": true\n\t}\n}\n"},

@@ -107,7 +107,7 @@ func (d *Document) replace(s slot, value any) {
 		start = d.start(s.node)
 	}
 	text, isText := value.(string)
-	fresh := nodeOf(value, false)
+	fresh := d.nodeOf(value, false)
 	switch {
 	case isText && s.node.Style&yaml.LiteralStyle != 0 && fitsLiteral(s.node.Value, text):
 		d.replaceLiteral(s.node, text)

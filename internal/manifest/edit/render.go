@@ -2,6 +2,7 @@ package edit
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -51,8 +52,22 @@ func (d *Document) step() int {
 	return columns
 }
 
-// nodeOf keeps a short list of scalars on one line, and quotes what would read as another value.
-func nodeOf(value any, flow bool) *yaml.Node {
+// spelling returns how the document first wrote a scalar on one line, or nil.
+func (d *Document) spelling(scalar *yaml.Node) *yaml.Node {
+	want, _ := manifest.ValueOf(scalar)
+	for nodes := []*yaml.Node{d.originalRoot}; len(nodes) > 0; nodes = append(nodes[1:], nodes[0].Content...) {
+		if n := nodes[0]; n.Kind == yaml.ScalarNode && n.Value == scalar.Value && n.Style&^(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) == 0 {
+			if have, _ := manifest.ValueOf(n); have == want {
+				return n
+			}
+		}
+	}
+	return nil
+}
+
+// nodeOf keeps a short list of scalars on one line. It quotes what would read as another value, and a variable that was quoted,
+// since that decides its type once it is filled in.
+func (d *Document) nodeOf(value any, flow bool) *yaml.Node {
 	node := &yaml.Node{}
 	_ = node.Encode(value) // It is made of what JSON has.
 	for nodes := []*yaml.Node{node}; len(nodes) > 0; nodes = append(nodes[1:], nodes[0].Content...) {
@@ -61,8 +76,11 @@ func nodeOf(value any, flow bool) *yaml.Node {
 		if n.Kind != yaml.ScalarNode && flow || n.Kind == yaml.SequenceNode && len(n.Content) <= 3 && !nested {
 			n.Style = yaml.FlowStyle
 		}
-		if read, _ := manifest.ValueOf(n); n.Tag == "!!str" && read != any(n.Value) || flow && isBlockScalar(n) {
-			n.Style = yaml.DoubleQuotedStyle
+		if read, _ := manifest.ValueOf(n); n.Tag == "!!str" && read != any(n.Value) || n.Tag == "!!merge" || flow && isBlockScalar(n) {
+			n.Style, n.Tag = yaml.DoubleQuotedStyle, "!!str"
+		}
+		if strings.Contains(n.Value, "$") && !strings.Contains(n.Value, "\n") {
+			n.Style = cmp.Or(d.spelling(n), n).Style
 		}
 	}
 	return node
@@ -81,7 +99,7 @@ func (d *Document) encode(node *yaml.Node) string {
 
 // block returns a map or a list as lines, of which all but the first are indented to a column.
 func (d *Document) block(value any, column int) string {
-	node := nodeOf(value, false)
+	node := d.nodeOf(value, false)
 	node.Style = 0
 	return strings.ReplaceAll(d.encode(node), "\n", d.indented(column))
 }
@@ -90,7 +108,7 @@ func (d *Document) block(value any, column int) string {
 func (d *Document) inline(value any, at int) string {
 	if !d.isJSON() {
 		// As an item, so that what a flow collection needs quoted is.
-		text := d.encode(nodeOf([]any{value}, true))
+		text := d.encode(d.nodeOf([]any{value}, true))
 		return text[1 : len(text)-1]
 	}
 	text, _ := manifest.JSON(value) // It is made of what JSON has.
