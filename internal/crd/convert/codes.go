@@ -19,6 +19,10 @@ var (
 		Code: "ConversionUnfinished", Severity: finding.Blocking, LosesData: true,
 		Meaning: "A run with rules has begun to convert a CRD's objects and has not finished, so they are in two forms.",
 	})
+	NotUndone = finding.Define(finding.Definition{
+		Code: "ConversionNotUndone", Severity: finding.Blocking,
+		Meaning: "Rules have given values another meaning, such as a unit, and a change takes the objects back to the old version with no rules.",
+	})
 	BuildChanges = finding.Define(finding.Definition{
 		Code: "BuildChanges", Severity: finding.Blocking,
 		Meaning: "From the converted files, a kustomization would build other values than it does now, or nothing.",
@@ -48,7 +52,7 @@ func RefusalOf(object, who string, err error) finding.Finding {
 		return f.WithFix("Correct the object, or give the rule a condition under when.")
 	}
 	if errors.Is(err, errTwoForms) {
-		return f.WithFix("Write all those values again in one version.")
+		return f.WithFix("Check those values, and apply them in one version with kubectl apply --server-side --force-conflicts.")
 	}
 	return f.WithFix("Give each rule that computes a value a condition, under when, that only the old form meets.")
 }

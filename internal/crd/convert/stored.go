@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -20,6 +21,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/prose"
 )
 
 // convertedAnnotation has the version that an object has been converted to, and a checksum of the result. Only an object that the rules would change a second time gets it.
@@ -31,6 +33,8 @@ type Stored struct {
 	// Interim is the CRD while the objects are converted.
 	Interim *versions.CRD
 	route
+	// alike is the versions that have the same rules as the one that they were chosen for.
+	alike []string
 }
 
 // KindOf returns the kind of a CRD's objects.
@@ -53,7 +57,13 @@ func ForStored(set rules.Set, live, next *versions.CRD) (*Stored, error) {
 	for _, from := range sources {
 		if found := set.Find(KindOf(live), from, to); found != nil {
 			target, err := check.NewProver(next, to)
-			return &Stored{Live: live, Next: next, Interim: interimOf(live, next, found), route: route{from: from, to: to, rules: found, target: target}}, err
+			s := &Stored{Live: live, Next: next, Interim: interimOf(live, next, found), route: route{from: from, to: to, rules: found, target: target}}
+			for _, other := range set {
+				if other.GroupKind == found.GroupKind && other.To == to && other.Digest == found.Digest && other.From != to {
+					s.alike = append(s.alike, other.From)
+				}
+			}
+			return s, err
 		}
 	}
 	return nil, nil //nolint:nilnil // no rules apply
@@ -117,29 +127,49 @@ func (s *Stored) markOf(object *unstructured.Unstructured) string {
 	return fmt.Sprintf("%s %.8x", s.to, sha256.Sum256(text))
 }
 
-var errTwoForms = errors.New("the values that the rules compute were last written partly in each version, so their form is not known")
+var errTwoForms = errors.New("the values that the rules compute were not all last written in one version that the rules know, so their form is in doubt")
 
 // isInOldForm is for an object that the rules would change each time. The version in which those values were last written tells their form.
 func (s *Stored) isInOldForm(object, converted *unstructured.Unstructured) (bool, error) {
 	if s.from == s.to {
 		return false, errNotIdempotent
 	}
-	writers := objects.OwnersOfChanges(object.GetManagedFields(), object.Object, converted.Object, true)
-	inNew := func(entry metav1.ManagedFieldsEntry) bool { return versions.NameIn(entry.APIVersion) == s.to }
-	if !slices.ContainsFunc(writers, inNew) {
-		return len(writers) > 0 || !strings.HasPrefix(object.GetAnnotations()[convertedAnnotation], s.to+" "), nil
+	var written []string
+	for _, entry := range objects.OwnersOfChanges(object.GetManagedFields(), object.Object, converted.Object, true) {
+		written = append(written, versions.NameIn(entry.APIVersion))
 	}
-	if len(slices.DeleteFunc(writers, inNew)) > 0 {
-		return false, errTwoForms
+	if marked, _, _ := strings.Cut(object.GetAnnotations()[convertedAnnotation], " "); len(written) == 0 {
+		written = []string{cmp.Or(marked, s.from)}
 	}
-	return false, nil
+	all := func(is func(version string) bool) bool {
+		return !slices.ContainsFunc(written, func(version string) bool { return !is(version) })
+	}
+	switch {
+	case all(func(version string) bool { return slices.Contains(s.alike, version) }):
+		return true, nil
+	case all(func(version string) bool {
+		return version == s.to || version == versions.Storage(s.Live) && !slices.Contains(s.alike, version)
+	}):
+		// The storage version has no rules, or those would have been chosen.
+		return false, nil
+	}
+	return false, errTwoForms
 }
 
-// Lacks returns the fields of a manifest in the new version that this version does not keep.
-func (s *Stored) Lacks(manifest *unstructured.Unstructured) []string {
-	if manifest.GroupVersionKind() != KindOf(s.Next).WithVersion(s.to) {
-		return nil
+// IsMarked reports whether an object has been converted by rules that would change it again.
+func IsMarked(object metav1.Object) bool { return object.GetAnnotations()[convertedAnnotation] != "" }
+
+// Undoes returns how applying a manifest would undo the conversion of its object, or "".
+func (s *Stored) Undoes(manifest *unstructured.Unstructured) string {
+	switch gvk := manifest.GroupVersionKind(); {
+	case gvk.GroupKind() != KindOf(s.Next):
+	case slices.Contains(s.alike, gvk.Version) && s.rules.HasRules():
+		return "has it in version " + gvk.Version
+	case gvk.Version == s.to:
+		values, _ := withoutNulls(manifest.Object).(map[string]any)
+		if lacking := s.target.Missing(values, s.target.Pruned(values)); len(lacking) > 0 {
+			return "gives it " + prose.Some(lacking, 3)
+		}
 	}
-	values, _ := withoutNulls(manifest.Object).(map[string]any)
-	return s.target.Missing(values, s.target.Pruned(values))
+	return ""
 }

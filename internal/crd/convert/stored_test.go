@@ -52,6 +52,7 @@ func TestNoObjectIsConvertedTwice(t *testing.T) {
 		"with no history":                      {old, 5000},
 		"written in the old version":           {written(old, "a@v1 b@v1 other@v2"), 5000},
 		"written in the new version":           {written(old, "a@v2 b@v2 other@v1"), 5},
+		"written in a version with no rules":   {written(old, "a@v0 b@v0"), 0},
 		"written partly in each":               {written(old, "a@v1 b@v2"), 0},
 		"converted":                            {written(converted, "a@v1 b@v1"), 5000},
 		"converted, with another field edited": {edited("other", 1), 5000},

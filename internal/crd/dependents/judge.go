@@ -32,6 +32,8 @@ type Change struct {
 	Next *versions.CRD
 	// Leaving is those versions. What names only another that is not served was stranded before.
 	Leaving []string
+	// Reinterpreted is a version whose values are known to mean something else than the storage version's, or empty.
+	Reinterpreted string
 }
 
 // Consent is what the user lets davit repair.
@@ -64,6 +66,9 @@ func (f *Found) Judge(ctx context.Context, change Change, consent Consent) (foun
 		switch {
 		case d.Role == OwnerReference:
 			owned = append(owned, d.Name())
+		case d.Role.InHelm() && consent.Helm && d.Versions[0] == change.Reinterpreted && consent.Rules.Find(convert.KindOf(change.Next), d.Versions[0], to) == nil:
+			found = append(found, convert.Refused.On(d.Name(), "rules have changed what some values mean from %s to %s, and Helm's records need the same", d.Versions[0], to).
+				WithFix("Add those with %s.", remedy.Rules.Is("FILE")))
 		case d.Role.InHelm() && consent.Helm:
 			rel := f.helm[release.ID{Namespace: d.Object.Namespace, Name: d.Object.Name}]
 			found = append(found, rel.judge(ctx, d, change.converter(consent.Rules), consent)...)

@@ -3,6 +3,7 @@ package migrate
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -52,7 +53,12 @@ func (m *Migrator) convert(ctx context.Context, c *convert.Stored, leaving []str
 	s.progress = func(done int) {
 		m.report(crd.Name, done, max(done, total), "converting objects to %s", versions.Storage(crd))
 	}
-	if err := s.rewriteAll(ctx); err != nil || len(versions.Stale(crd)) == 0 {
+	if err = s.rewriteAll(ctx); err == nil && s.converter.marks.Load() && c.From() != versions.Storage(crd) {
+		err = m.edit(ctx, crd.Name, func(live *versions.CRD) (*versions.CRD, error) {
+			return versions.WithReinterpreted(live, c.From()), nil
+		})
+	}
+	if err != nil || len(versions.Stale(crd)) == 0 {
 		return err
 	}
 	return m.trim(ctx, crd)
@@ -63,6 +69,8 @@ type converter struct {
 	writer
 	rules  *convert.Stored
 	saving func(context.Context, *versions.CRD, metav1.Object) error
+	// marks means that some object's two forms look alike.
+	marks atomic.Bool
 }
 
 // reread converts an object of which only the metadata is at hand.
@@ -110,6 +118,9 @@ func (c *converter) write(ctx context.Context, live *unstructured.Unstructured) 
 	converted, outcome, err := c.rules.Convert(ctx, live)
 	if err != nil {
 		return nil, err
+	}
+	if convert.IsMarked(converted) {
+		c.marks.Store(true)
 	}
 	meta, changed := metaOf(live), outcome != convert.Kept
 	if !changed {

@@ -158,3 +158,14 @@ func Unfinished(crd *versions.CRD) finding.List {
 	return finding.List{convert.Unfinished.On(objectOf(crd), "a run has converted some of its objects from %s by rules, and has not finished", from).
 		WithFix("Run the same command again, with its rules.").Or("Or leave the rest as they are with %s %s.", convert.Unfinished.Allow(crd.Name), remedy.Backup.Is("FILE"))}
 }
+
+// notUndone returns the finding for a change that has clients read converted values as they read the old ones.
+func notUndone(live, next *versions.CRD) finding.List {
+	from := versions.Reinterpreted(live)
+	if from == "" || from != versions.Storage(next) || versions.HasWebhook(live) || versions.HasWebhook(next) {
+		return nil
+	}
+	return finding.List{convert.NotUndone.On(objectOf(live), "rules have changed what some values mean from %s to %s, and every object would go back to %[1]s with the new meaning", from, versions.Storage(live)).
+		WithFix("Give %s rules from %s to %s.", remedy.Rules, versions.Storage(live), from).
+		Or("Or go ahead with %s, restore the backup from before, and correct the objects that are newer than that.", convert.NotUndone.Allow(live.Name))}
+}

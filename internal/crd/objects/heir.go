@@ -42,20 +42,28 @@ func ManagerFor(entries []metav1.ManagedFieldsEntry, before, after map[string]an
 
 // OwnersOfChanges returns the entries that own a value which differs between two states of an object.
 func OwnersOfChanges(entries []metav1.ManagedFieldsEntry, before, after map[string]any, withStatus bool) []metav1.ManagedFieldsEntry {
-	return slices.DeleteFunc(slices.Clone(entries), func(entry metav1.ManagedFieldsEntry) bool {
-		set, err := setOf(entry.FieldsV1)
-		if err != nil {
-			return false
+	sets, all := make([]*fieldpath.Set, len(entries)), &fieldpath.Set{}
+	for i, entry := range entries {
+		// The server has validated them.
+		if sets[i], _ = setOf(entry.FieldsV1); !withStatus {
+			sets[i] = sets[i].RecursiveDifference(statusSet())
 		}
-		if !withStatus {
-			set = set.RecursiveDifference(statusSet())
+		all = all.Union(sets[i])
+	}
+	// Whoever made a map does not own what others have put in it.
+	changed := &fieldpath.Set{}
+	all.Leaves().Iterate(func(path fieldpath.Path) {
+		if !reflect.DeepEqual(valueAt(before, path), valueAt(after, path)) {
+			changed.Insert(path.Copy())
 		}
-		same := true
-		set.Leaves().Iterate(func(path fieldpath.Path) {
-			same = same && reflect.DeepEqual(valueAt(before, path), valueAt(after, path))
-		})
-		return same
 	})
+	var owners []metav1.ManagedFieldsEntry
+	for i, entry := range entries {
+		if !sets[i].Intersection(changed).Empty() {
+			owners = append(owners, entry)
+		}
+	}
+	return owners
 }
 
 func valueAt(node any, path fieldpath.Path) any {

@@ -62,7 +62,7 @@ func setOf(fields *metav1.FieldsV1) (*fieldpath.Set, error) {
 	}
 	raw, err := fields.MarshalJSON()
 	if err != nil {
-		return nil, err
+		return set, err
 	}
 	return set, set.FromJSON(bytes.NewReader(raw))
 }

@@ -76,8 +76,8 @@ func ConversionRow(c *convert.Stored, preview migrate.Preview) Change {
 // ownOldForms refuses a source whose own objects would undo their conversion in the same run.
 func (d *Draft) ownOldForms(c *convert.Stored) (found finding.List) {
 	for o := range d.objects {
-		if lacking := c.Lacks(o.Manifest); len(lacking) > 0 {
-			found = append(found, convert.Refused.On(o.String(), "the source itself still gives it %s", prose.Some(lacking, 3)).
+		if how := c.Undoes(o.Manifest); how != "" {
+			found = append(found, convert.Refused.On(o.String(), "the source itself still %s", how).
 				WithFix("Convert the source's manifests first, with the same rules."))
 		}
 	}

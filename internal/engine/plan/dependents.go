@@ -47,7 +47,7 @@ func (d *Draft) versionsLeaving(o *object) (change dependents.Change, leaves boo
 	var served []string
 	switch {
 	case o.crd != nil:
-		change.Next, served = o.crd.Next, versions.Served(o.crd.Live)
+		change.Next, change.Reinterpreted, served = o.crd.Next, versions.Reinterpreted(o.crd.Live), versions.Served(o.crd.Live)
 	case o.IsCRD() && !o.External && o.live != nil && d.followsUnfinished():
 		if change.Next = d.typed(o.live); change.Next == nil {
 			return change, false
