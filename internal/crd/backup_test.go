@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
+	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/crdtest"
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/removal"
@@ -342,5 +343,19 @@ func TestObjectsThatWaitForALaterCRDsDoNotHoldUpItsTurn(t *testing.T) {
 		if _, err := w.client.CRDs.Get(ctx, w.crd.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 			t.Errorf("CRD %s: %v", w.crd.Name, err)
 		}
+	}
+}
+
+func TestABackupIsRestoredThoughANewerVersionLacksAField(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, v("v1*", sized), v("v2", unsized))
+	w.fill("v1", 1)
+	before, file := w.get("v1", "w0").Object["spec"], w.backUp()
+	w.must(w.in("v1").Delete(t.Context(), "w0", metav1.DeleteOptions{}))
+
+	found, err := restore(t.Context(), w.client, file, false)
+	w.must(err)
+	if after := w.get("v1", "w0").Object["spec"]; len(found.Blocking()) > 0 || !found.Has(check.FieldNotCarried) || !reflect.DeepEqual(before, after) {
+		t.Errorf("got %v and %v, want %v and a warning", after, found, before)
 	}
 }

@@ -88,6 +88,7 @@ func TestConsentIsNarrow(t *testing.T) {
 	c.run("a chart cannot ship it", func(c *cluster) {
 		w := c.newWidgets("shipped", "corner")
 		w.ship()
+		c.refused(w.remove(), "does not count: it was applied together with the CRD's spec")
 		c.refused(w.change(noBanner), "ValueDropped")
 		c.follow(c.refused(w.remove(), "CRDHasObjects"))
 		c.must(w.remove())

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -249,6 +250,11 @@ func (cp *CRDPlan) misfits() finding.List {
 		found = migrate.Terminating(cp.target)
 	}
 	for _, f := range cp.judge.Findings().Blocking() {
+		if f.Code == check.FieldNotCarried {
+			// The value is stored whole, and is no less safe for that than in the file alone.
+			found = append(found, f.As(finding.Warning))
+			continue
+		}
 		if f = f.WithFix("Put back the CRD that the backup was made under."); f.Code == check.ValueDropped || f.Code == check.ObjectInvalid {
 			f = f.Or("Or restore what fits with %s.", f.Code.Allow(cp.Name))
 		}
@@ -264,8 +270,12 @@ func (cp *CRDPlan) findings() finding.List {
 		object, found = release.CRDRef(cp.Name).String(), cp.misfits()
 	}
 	if cp.Kept > 0 {
+		fix := "Add %s to replace them."
+		if !cp.Included && !equality.Semantic.DeepEqual(cp.saved.Spec.Versions, cp.target.Spec.Versions) {
+			fix += " If the CRD has lost any of their fields since the backup, put back the old CRD first."
+		}
 		found = append(found, ObjectKept.On(object, "objects that differ from the backup are left as they are: %d, such as %s", cp.Kept, cp.keptExample).
-			WithFix("Add %s to replace them.", remedy.Overwrite))
+			WithFix(fix, remedy.Overwrite))
 	}
 	if cp.saved != nil && versions.Readable(cp.saved) != cp.version && cp.Create+cp.Overwrite > 0 {
 		saved := versions.Readable(cp.saved)

@@ -59,19 +59,40 @@ func (c Consent) String() string {
 
 // Of returns the consent that is in force on a stored CRD.
 func Of(crd metav1.Object, now time.Time) (Consent, bool) {
+	c, void := read(crd, now)
+	return c, void == ""
+}
+
+// Void says why the consent on a stored CRD does not count. It is empty if there is none, or it counts.
+func Void(crd metav1.Object, now time.Time) string {
+	if _, has := crd.GetAnnotations()[Annotation]; !has {
+		return ""
+	}
+	_, void := read(crd, now)
+	return void
+}
+
+func read(crd metav1.Object, now time.Time) (c Consent, void string) {
 	parts := strings.Split(crd.GetAnnotations()[Annotation], " ")
-	if len(parts) != 3 || types.UID(parts[0]) != crd.GetUID() || shipped(crd, Annotation) {
-		return Consent{}, false
+	if len(parts) != 3 {
+		return c, "it is not of the form UID CODE EXPIRY"
 	}
 	until, err := time.Parse(time.RFC3339, parts[2])
-	if err != nil || !now.Before(until) || until.Sub(now) > Lifetime+clockSkew {
-		return Consent{}, false
+	switch {
+	case types.UID(parts[0]) != crd.GetUID():
+		return c, "it names another UID"
+	case shipped(crd, Annotation):
+		return c, "it was applied together with the CRD's spec"
+	case err != nil || until.Sub(now) > Lifetime+clockSkew:
+		return c, "its expiry is not a time within the hour"
+	case !now.Before(until):
+		return c, "it has expired"
 	}
-	c := Consent{CRD: crd.GetName(), UID: crd.GetUID(), Until: until}
+	c = Consent{CRD: crd.GetName(), UID: crd.GetUID(), Until: until}
 	for code := range strings.SplitSeq(parts[1], ",") {
 		c.Codes = append(c.Codes, finding.Code(code))
 	}
-	return c, true
+	return c, ""
 }
 
 // shipped reports whether an annotation came from whoever writes the CRD's spec. A chart can look up a UID, so that alone proves nothing.

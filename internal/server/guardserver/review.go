@@ -69,6 +69,9 @@ func (s *server) review(ctx context.Context, request admission.Request) admissio
 		mode = registered.mode
 	}
 	v := decide(live.Name, found, given, mode)
+	if void := consent.Void(live, time.Now()); void != "" && v.outcome == refused {
+		v.message = "the consent on this CRD does not count: " + void + "\n" + v.message
+	}
 	s.outputs.record(ctx, request, live, v)
 	return v.response()
 }
