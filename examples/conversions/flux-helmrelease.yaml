@@ -20,13 +20,14 @@ spec:
           when: self != '' && !has(object.spec.chart.spec.valuesFiles)
         - drop: .spec.chart.spec.valuesFile
 
-        # Kustomize applies patchesStrategicMerge, then patches, then patchesJson6902. Each patch becomes a text, and JSON is YAML too.
+        # Kustomize applies patchesStrategicMerge, then patches, then patchesJson6902. Each patch becomes a text,
+        # in YAML so that a ${variable} that Flux substitutes can still be a number.
         - set: .spec.postRenderers[*].kustomize.patches
           when: item.?kustomize.?patchesStrategicMerge.hasValue()
-          expression: "item.kustomize.patchesStrategicMerge.map(p, {'patch': toJSON(p)}) + item.kustomize.?patches.orValue([])"
+          expression: "item.kustomize.patchesStrategicMerge.map(p, {'patch': toYAML(p)}) + item.kustomize.?patches.orValue([])"
         - set: .spec.postRenderers[*].kustomize.patches
           when: item.?kustomize.?patchesJson6902.hasValue()
-          expression: "item.kustomize.?patches.orValue([]) + item.kustomize.patchesJson6902.map(p, {'target': p.target, 'patch': dyn(toJSON(p.patch))})"
+          expression: "item.kustomize.?patches.orValue([]) + item.kustomize.patchesJson6902.map(p, {'target': p.target, 'patch': dyn(toYAML(p.patch))})"
         - drop: .spec.postRenderers[*].kustomize.patchesStrategicMerge
         - drop: .spec.postRenderers[*].kustomize.patchesJson6902
 

@@ -214,8 +214,9 @@ func TestAHelmReleaseIsMovedOrRefused(t *testing.T) {
 	for before, after := range map[string]string{
 		"      valuesFile: ./a.yaml # first\n":                           "      valuesFiles: [./a.yaml] # first\n",
 		"      valuesFile: a.yaml\n      valuesFiles:\n      - b.yaml\n": "      valuesFiles:\n      - a.yaml\n      - b.yaml\n",
-		"  postRenderers:\n  - kustomize:\n      patchesJson6902:\n      - {target: {kind: Pod}, patch: [{op: remove, path: /a}]}\n      patchesStrategicMerge:\n      - {kind: Pod}\n": "" +
-			"  postRenderers:\n  - kustomize:\n      patches:\n      - patch: '{\"kind\":\"Pod\"}'\n      - patch: '[{\"op\":\"remove\",\"path\":\"/a\"}]'\n        target:\n          kind: Pod\n",
+		"  postRenderers:\n  - kustomize:\n      patchesJson6902:\n      - {target: {kind: Pod}, patch: [{op: remove, path: /a}]}\n      patchesStrategicMerge:\n      - kind: Pod\n        spec:\n          priority: ${HIGH}\n": "" +
+			"  postRenderers:\n  - kustomize:\n      patches:\n      - patch: |\n          kind: Pod\n          spec:\n            priority: ${HIGH}\n" +
+			"      - patch: |\n          - op: remove\n            path: /a\n        target:\n          kind: Pod\n",
 	} {
 		file := convert.File{Text: fmt.Sprintf(head, "v2beta1") + before}
 		if plain, _ := convert.New(crds, nil, "").Convert(t.Context(), file); !plain.Findings.Blocking().Has(check.ValueDropped) {
@@ -225,6 +226,22 @@ func TestAHelmReleaseIsMovedOrRefused(t *testing.T) {
 		if got := convert.Patched(file.Text, result.Hunks); err != nil || len(result.Findings) > 0 || got != fmt.Sprintf(head, "v2")+after {
 			t.Errorf("%v, %v:\n%s", err, result.Findings, got)
 		}
+	}
+}
+
+func TestAPatchOfASecretIsHidden(t *testing.T) {
+	const text = `{apiVersion: helm.toolkit.fluxcd.io/v2beta1, kind: HelmRelease, spec: {postRenderers: [{kustomize: {
+  patchesJson6902: [{target: {kind: Secret}, patch: [{op: add, path: /data/a, value: first}]}],
+  patches: [{patch: "{kind: Secret, data: {b: second}}"}]}}]}}
+`
+	set, err := ops.ReadRules("../../examples/conversions/flux-helmrelease.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	crds := crdsOfBundle(t, testkit.Data(t, "community-operators", "operators", "flux", "2.3.0"))
+	result, err := convert.New(crds, set, "").Convert(t.Context(), convert.File{Text: text})
+	if err != nil || len(result.Hunks) == 0 || !slices.Contains(result.Hunks[0].Passwords, "first") || !slices.Contains(result.Hunks[0].Passwords, "second") {
+		t.Errorf("got %+v, %v", result, err)
 	}
 }
 

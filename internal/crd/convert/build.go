@@ -21,7 +21,7 @@ import (
 func (c *Converter) JudgeBuild(ctx context.Context, name string, before, after []*unstructured.Unstructured, failure error) finding.List {
 	changes := func(format string, args ...any) finding.Finding {
 		return BuildChanges.On(name, format, args...).
-			WithFix("Convert it together with its bases, and give each patch's target a kind and each moved field's parent in full.").
+			WithFix("Convert it together with its bases. Give each patch's target a kind, have it add or remove a moved field's new parent, and correct the paths of its configurations.").
 			Or("Or go ahead with %s, and correct it by hand.", BuildChanges.Allow(name))
 	}
 	if failure != nil {
@@ -43,7 +43,7 @@ func (c *Converter) JudgeBuild(ctx context.Context, name string, before, after [
 		case built[ref] == nil:
 			found = append(found, changes("it would no longer build %s", ref))
 		default:
-			if paths := differences(withoutHollow(meant), withoutHollow(built[ref]), nil); len(paths) > 0 {
+			if paths := differences(meant, built[ref], nil); len(paths) > 0 {
 				slices.Sort(paths)
 				found = append(found, changes("it would build %s with other values at %s", ref, prose.Some(paths, 3)))
 			}

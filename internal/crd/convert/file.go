@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pmezard/go-difflib/difflib"
+	"sigs.k8s.io/yaml"
 
 	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -195,6 +196,7 @@ func secretValues(value any, isSecret bool) (values []string) {
 		for key, field := range value {
 			values = append(values, secretValues(field, isSecret || value["kind"] == "Secret" && (key == "data" || key == "stringData"))...)
 		}
+		values = append(values, patchedSecretValues(value["patch"], TargetOf(value["target"]))...)
 	case []any:
 		for i, item := range value {
 			flag, _ := value[max(i-1, 0)].(string)
@@ -205,6 +207,25 @@ func secretValues(value any, isSecret bool) (values []string) {
 		if isSecret {
 			values = append(values, value)
 		}
+	}
+	return values
+}
+
+// patchedSecretValues returns the values that a patch, which may be a text, gives to a Secret.
+func patchedSecretValues(patch any, t Target) (values []string) {
+	if text, isText := patch.(string); isText && yaml.Unmarshal([]byte(text), &patch) == nil {
+		values = secretValues(patch, false)
+	}
+	if t.Kind != "Secret" {
+		return values
+	}
+	parts, isList := patch.([]any)
+	if !isList {
+		parts = []any{patch}
+	}
+	for _, part := range parts {
+		fields, _ := part.(map[string]any)
+		values = append(values, secretValues([]any{fields["value"], fields["data"], fields["stringData"]}, true)...)
 	}
 	return values
 }

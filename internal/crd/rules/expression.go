@@ -15,6 +15,7 @@ import (
 	"github.com/google/cel-go/common/types/traits"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"k8s.io/apiserver/pkg/cel/environment"
+	"sigs.k8s.io/yaml"
 
 	"github.com/davit-k8s/davit/internal/manifest"
 )
@@ -23,22 +24,25 @@ import (
 var language = sync.OnceValues(func() (*cel.Env, error) {
 	return environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion()).StoredExpressionsEnv().Extend(
 		cel.Variable("self", cel.DynType), cel.Variable("item", cel.DynType), cel.Variable("object", cel.DynType),
-		cel.Function("toJSON", cel.Overload("to_json", []*cel.Type{cel.DynType}, cel.StringType, cel.UnaryBinding(toJSON))),
+		encoder("toJSON", manifest.JSON), encoder("toYAML", yaml.Marshal),
 	)
 })
 
 var errTooLarge = errors.New("its result is larger than an object may be")
 
-func toJSON(value ref.Val) ref.Val {
-	plain, err := plainOf(value)
-	if err != nil {
-		return types.WrapErr(err)
-	}
-	text, err := manifest.JSON(plain)
-	if err != nil {
-		return types.WrapErr(err)
-	}
-	return types.String(text)
+// encoder declares a function that turns a value into a text.
+func encoder(name string, encode func(any) ([]byte, error)) cel.EnvOption {
+	return cel.Function(name, cel.Overload(name, []*cel.Type{cel.DynType}, cel.StringType, cel.UnaryBinding(func(value ref.Val) ref.Val {
+		plain, err := plainOf(value)
+		if err != nil {
+			return types.WrapErr(err)
+		}
+		text, err := encode(plain)
+		if err != nil {
+			return types.WrapErr(err)
+		}
+		return types.String(text)
+	})))
 }
 
 // expression is nil where a rule has none.

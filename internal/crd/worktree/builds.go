@@ -37,7 +37,12 @@ func ProveBuilds(ctx context.Context, converter *convert.Converter, build Builde
 	var found finding.List
 	var components []string
 	built := map[string]bool{}
-	for _, kustomization := range kustomizationsAround(paths) {
+	kustomizations, ofFlux := kustomizationsAround(paths, changed)
+	for _, name := range ofFlux {
+		found = append(found, convert.NotConverted.On(relative(name), "its Flux Kustomization patches converted files, and is not among the paths").
+			WithFix("Convert it too."))
+	}
+	for _, kustomization := range kustomizations {
 		root, name := filepath.VolumeName(kustomization)+string(filepath.Separator), relative(kustomization)
 		dir := filepath.ToSlash(strings.TrimPrefix(filepath.Dir(kustomization), root))
 		text, _ := manifest.ReadText(kustomization)
@@ -52,13 +57,16 @@ func ProveBuilds(ctx context.Context, converter *convert.Converter, build Builde
 			return true
 		})
 		switch {
-		case !disk.touched.Load() && (err == nil || !hasChangeBelow(changed, filepath.Dir(kustomization))):
-		case err != nil && bytes.Contains(text, []byte("patch")):
-			found = append(found, convert.NotConverted.On(name, "its patches are not proven, because it cannot be built here: %v", err).
+		case err != nil && (disk.touched.Load() || reaches(filepath.Dir(kustomization), changed, map[string]bool{})):
+			found = append(found, convert.NotConverted.On(name, "it is not proven, because it cannot be built here: %v", err).
 				WithFix("Build it before and after, and compare."))
-		case err == nil:
+		case disk.touched.Load():
 			after, err := build(ctx, &view{FS: disk.FS, root: root, changed: changed, converted: true}, dir)
 			found = append(found, converter.JudgeBuild(ctx, name, before, after, err)...)
+			if disk.partial.Load() && bytes.Contains(text, []byte("patch")) {
+				found = append(found, convert.NotConverted.On(name, "its patches are not proven for the objects that come from a chart, a plugin or a remote base").
+					WithFix("Build it before and after, and compare."))
+			}
 		}
 	}
 	byRules := slices.ContainsFunc(files, func(f *File) bool {
@@ -73,15 +81,6 @@ func ProveBuilds(ctx context.Context, converter *convert.Converter, build Builde
 	return found, ctx.Err()
 }
 
-func hasChangeBelow(changed map[string]*File, dir string) bool {
-	for real := range changed {
-		if isWithin(real, dir) {
-			return true
-		}
-	}
-	return false
-}
-
 func relative(path string) string {
 	if here, err := resolve("."); err == nil {
 		if short, err := filepath.Rel(here, path); err == nil {
@@ -91,11 +90,13 @@ func relative(path string) string {
 	return path
 }
 
-// kustomizationsAround passes over what cannot be read, since that is not among the files to convert.
-func kustomizationsAround(paths []string) []string {
-	var roots, found []string
+// kustomizationsAround returns those of kustomize, and the files outside the paths with which Flux patches a changed file.
+// It passes over what cannot be read, since that is not among the files to convert.
+func kustomizationsAround(paths []string, changed map[string]*File) (found, ofFlux []string) {
+	var roots, given []string
 	for _, path := range paths {
 		real, _ := resolve(path)
+		given = append(given, real)
 		if info, err := os.Stat(real); err == nil && !info.IsDir() {
 			real = filepath.Dir(real)
 		}
@@ -104,17 +105,26 @@ func kustomizationsAround(paths []string) []string {
 	slices.Sort(roots)
 	for _, root := range slices.Compact(roots) {
 		_ = filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
-			if err != nil || path != root && d.IsDir() && manifest.IsIgnored(d.Name()) {
+			if err != nil || d.IsDir() && d.Name() == ".git" {
 				return fs.SkipDir
 			}
 			if isKustomization(path) {
 				found = append(found, path)
+			} else if d.Type().IsRegular() && manifest.HasExtension(path) && !isTaken(path, given) && patchesByFlux(path, root, changed) {
+				ofFlux = append(ofFlux, path)
 			}
 			return nil
 		})
 	}
 	slices.Sort(found)
-	return slices.Compact(found)
+	return slices.Compact(found), ofFlux
+}
+
+// isTaken reports whether converting some paths takes in a file.
+func isTaken(file string, paths []string) bool {
+	return slices.ContainsFunc(paths, func(path string) bool {
+		return isWithin(file, path) && !strings.Contains(file[len(path):], string(filepath.Separator)+".")
+	})
 }
 
 // workTreeOf returns the Git work tree that a folder is in, or else the folder.
@@ -135,6 +145,8 @@ type view struct {
 	converted bool
 	// touched means that a changed file has been asked for.
 	touched atomic.Bool
+	// partial means that some of the objects cannot be built here.
+	partial atomic.Bool
 	// opened has the real path of each file that has been.
 	opened sync.Map
 }
@@ -147,15 +159,22 @@ func (v *view) Open(name string) (fs.File, error) {
 	if file != nil {
 		v.touched.Store(true)
 	}
-	if file == nil || !v.converted {
+	patched := file != nil && v.converted
+	if !patched && !isKustomization(real) {
 		return v.FS.Open(name)
 	}
 	data, err := manifest.ReadPath(real)
-	if err == nil {
+	if err == nil && patched {
 		data, err = file.patched(data)
 	}
 	if err != nil {
 		return nil, err
+	}
+	if isKustomization(real) {
+		var partial bool
+		if data, partial = buildable(filepath.Join(v.root, name), data); partial {
+			v.partial.Store(true)
+		}
 	}
 	return fstest.MapFS{name: {Data: data}}.Open(name)
 }

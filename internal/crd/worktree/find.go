@@ -120,19 +120,14 @@ func (f *finder) inChart(dir string) bool {
 // markPatches reads the kustomizations beside and above the files, since a patch looks like a manifest that lacks most of its fields.
 func (f *finder) markPatches() {
 	for _, dir := range slices.Sorted(maps.Keys(f.charts)) {
-		for _, name := range kustomizationNames {
-			// One that cannot be read is reported if it is among the files.
-			data, _ := manifest.ReadBytes(os.DirFS(dir), name)
-			documents, _ := manifest.Parse(name, data, manifest.Lenient)
-			for _, d := range documents {
-				f.markPatchesOf(dir, d)
-			}
+		// One that cannot be read is reported if it is among the files.
+		for _, fields := range kustomizationsIn(dir) {
+			f.markPatchesOf(dir, fields)
 		}
 	}
 }
 
-func (f *finder) markPatchesOf(dir string, kustomization *manifest.Document) {
-	fields, _ := kustomization.Value.(map[string]any)
+func (f *finder) markPatchesOf(dir string, fields map[string]any) {
 	for _, key := range []string{"patches", "patchesJson6902", "patchesStrategicMerge", "resources"} {
 		patches, _ := fields[key].([]any)
 		for _, patch := range patches {
