@@ -77,6 +77,8 @@ func TestEdits(t *testing.T) {
 		{"in place of a null", "a: # n\nz: 1\n", "", "a: # n\n  k: 1\nz: 1\n"},
 		{"an item in front", "l:\n  - b # n\n", "", "l:\n  - a\n  - b # n\n"},
 		{"an item less", "l:\n  - a # 1\n  - b # 2\n  - c # 3\n", "", "l:\n  - a # 1\n  # 2\n  - c # 3\n"},
+		{"an item less, after one that changes", "- op: add # 1\n  at: a\n- op: remove\n  at: b\n", "", "- op: add # 1\n  at: c\n"},
+		{"items on both sides", "- b # n\n", "", "- a\n- b # n\n- c\n"},
 		{"a literal", "p: |- # n\n    a: v1\n\n    b: 1\nz: 1\n", "", "p: |- # n\n    a: v2\n\n    b: 1\nz: 1\n"},
 		{"after kept blank lines", "a: |+\n  x\n\n", "", "a: |+\n  x\n\nb: 1\n"},
 		{"a variable keeps its quotes", "a: {p: \"${P}\"}\nz: 1\n", "", "z: 1\nb:\n  p: \"${P}\"\n"},

@@ -81,11 +81,16 @@ func (d *Document) approachItems(list *yaml.Node, have, want []any) {
 	}
 	switch more, slots := len(want)-len(have), slotsOf(list); {
 	case more < 0:
-		d.remove(slots[same])
+		d.remove(slots[firstExtra(have, want)])
 	case more > 0 && reflect.DeepEqual(have[same:], want[same+more:]):
 		d.addItems(list, same, want[same:same+more])
 	case more > 0:
-		d.addItems(list, len(have), want[len(have):])
+		at := firstExtra(want, have)
+		if at == len(have) {
+			d.addItems(list, at, want[at:])
+		} else {
+			d.addItems(list, at, want[at:at+1])
+		}
 	default:
 		for i, s := range slots {
 			d.approach(s, have[i], want[i])
