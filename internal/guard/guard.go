@@ -85,7 +85,7 @@ func (o Options) Check() error {
 
 // Codes returns the findings for which the guard refuses a change, and to which a user can consent.
 func Codes() []finding.Code {
-	return []finding.Code{removal.CRDHasObjects, check.ValueDropped, check.FieldNotCarried, check.ObjectInvalid, check.ObjectsUnreadable, check.DefaultFlips, migrate.WebhookStillNeeded, convert.Unfinished, convert.NotUndone}
+	return []finding.Code{removal.CRDHasObjects, check.ValueDropped, check.FieldNotCarried, check.ObjectInvalid, check.ObjectsUnreadable, check.DefaultFlips, migrate.WebhookStillNeeded, convert.Unfinished, convert.NotUndone, convert.OldFormWritten}
 }
 
 // NeedsBackup reports whether consent to some codes must save the objects first. Any does, since it lets every

@@ -118,7 +118,7 @@ func (c *Cluster) planRepairs(ctx context.Context, r RetirementRequest, crd *ver
 	} else if versions.Serves(crd, r.To) {
 		next = versions.WithStorage(crd, r.To)
 	}
-	change := dependents.Change{Next: versions.WithServed(next, r.Version, false), Leaving: []string{r.Version}, Reinterpreted: versions.Reinterpreted(crd)}
+	change := dependents.Change{Next: versions.WithServed(next, r.Version, false), Leaving: []string{r.Version}, ConvertedFrom: versions.ConvertedFrom(crd)}
 	if versions.Readable(change.Next) == "" {
 		return procedure{}, nil
 	}

@@ -38,7 +38,7 @@ func TestDavitsOwnRunsPass(t *testing.T) {
 			run(0, "install ../../examples/shop.yaml -n books")
 			c.says(run(3, "upgrade bookshop --version 1.2.0 --no-deps -n books"), "ValueDropped")
 			run(0, "upgrade bookshop --version 1.2.0 --no-deps -n books --allow ValueDropped --backup FILE")
-			c.says(run(0, "upgrade bookshop --version 2.0.0 --no-deps -n books --allow VersionNeeded"), "migrate")
+			c.says(run(0, "upgrade bookshop --version 2.0.0 --no-deps -n books"), "migrate")
 			run(0, "rollback bookshop -n books")
 			run(0, "uninstall shop -n books")
 			run(0, "uninstall bookshop -n books --delete-crds")

@@ -21,7 +21,11 @@ var (
 	})
 	NotUndone = finding.Define(finding.Definition{
 		Code: "ConversionNotUndone", Severity: finding.Blocking,
-		Meaning: "Rules have given values another meaning, such as a unit, and a change takes the objects back to the old version with no rules.",
+		Meaning: "Rules have converted a CRD's objects, and a change takes the CRD back to its old form with no rules.",
+	})
+	OldFormWritten = finding.Define(finding.Definition{
+		Code: "OldFormWritten", Severity: finding.Blocking,
+		Meaning: "Objects have been written through a version since rules converted the others from it, and a change ends that version with no rules.",
 	})
 	BuildChanges = finding.Define(finding.Definition{
 		Code: "BuildChanges", Severity: finding.Blocking,

@@ -35,6 +35,8 @@ type Stored struct {
 	route
 	// alike is the versions that have the same rules as the one that they were chosen for.
 	alike []string
+	// again means that the objects have been converted from that version before.
+	again bool
 }
 
 // KindOf returns the kind of a CRD's objects.
@@ -58,6 +60,7 @@ func ForStored(set rules.Set, live, next *versions.CRD) (*Stored, error) {
 		if found := set.Find(KindOf(live), from, to); found != nil {
 			target, err := check.NewProver(next, to)
 			s := &Stored{Live: live, Next: next, Interim: interimOf(live, next, found), route: route{from: from, to: to, rules: found, target: target}}
+			s.again = slices.Contains(versions.ConvertedFrom(live), from)
 			for _, other := range set {
 				if other.GroupKind == found.GroupKind && other.To == to && other.Digest == found.Digest && other.From != to {
 					s.alike = append(s.alike, other.From)
@@ -71,6 +74,19 @@ func ForStored(set rules.Set, live, next *versions.CRD) (*Stored, error) {
 
 // From returns the version whose form the rules expect.
 func (s *Stored) From() string { return s.from }
+
+// Leaves returns the versions whose form no object has afterwards.
+func (s *Stored) Leaves() []string {
+	if s.from == s.to || !s.rules.HasRules() {
+		return nil
+	}
+	return s.alike
+}
+
+// IsLate reports whether an object has been written in the old version since the objects were converted from it.
+func (s *Stored) IsLate(object metav1.Object) bool {
+	return s.again && objects.WrittenIn(object.GetManagedFields(), s.alike)
+}
 
 // Digest identifies the rules.
 func (s *Stored) Digest() string { return s.rules.Digest }
@@ -101,7 +117,7 @@ func (s *Stored) Convert(ctx context.Context, stored *unstructured.Unstructured)
 	apiVersion, outcome := versions.APIVersion(s.Next, s.to), Changed
 	same := stored.DeepCopy()
 	same.SetAPIVersion(apiVersion)
-	if s.from != s.to && stored.GetAnnotations()[convertedAnnotation] == s.markOf(same) {
+	if s.again && !s.IsLate(stored) || s.from != s.to && stored.GetAnnotations()[convertedAnnotation] == s.markOf(same) {
 		return same, Kept, nil
 	}
 	result, err := s.run(ctx, same.Object, false)
@@ -109,10 +125,11 @@ func (s *Stored) Convert(ctx context.Context, stored *unstructured.Unstructured)
 		return same, Kept, err
 	}
 	converted := &unstructured.Unstructured{Object: result.Object}
-	if !s.settled(ctx, result.Object, false) {
-		if isOld, err := s.isInOldForm(same, converted); !isOld {
-			return same, Kept, err
-		}
+	isOld, err := s.isInOldForm(same, converted)
+	switch settled := s.settled(ctx, result.Object, false); {
+	case !isOld && (!settled || s.again && err == nil):
+		return same, Kept, err
+	case !settled:
 		outcome = Marked
 		_ = unstructured.SetNestedField(converted.Object, s.markOf(converted), "metadata", "annotations", convertedAnnotation) // A stored object has metadata.
 	}
@@ -129,7 +146,7 @@ func (s *Stored) markOf(object *unstructured.Unstructured) string {
 
 var errTwoForms = errors.New("the values that the rules compute were not all last written in one version that the rules know, so their form is in doubt")
 
-// isInOldForm is for an object that the rules would change each time. The version in which those values were last written tells their form.
+// isInOldForm tells the form of the values that the rules would change by the version in which they were last written.
 func (s *Stored) isInOldForm(object, converted *unstructured.Unstructured) (bool, error) {
 	if s.from == s.to {
 		return false, errNotIdempotent
@@ -137,6 +154,10 @@ func (s *Stored) isInOldForm(object, converted *unstructured.Unstructured) (bool
 	var written []string
 	for _, entry := range objects.OwnersOfChanges(object.GetManagedFields(), object.Object, converted.Object, true) {
 		written = append(written, versions.NameIn(entry.APIVersion))
+	}
+	if len(written) == 0 && s.again {
+		// They are defaults, which come with the rest of the spec.
+		written = objects.VersionsWritten(object.GetManagedFields(), false)
 	}
 	if marked, _, _ := strings.Cut(object.GetAnnotations()[convertedAnnotation], " "); len(written) == 0 {
 		written = []string{cmp.Or(marked, s.from)}
@@ -155,9 +176,6 @@ func (s *Stored) isInOldForm(object, converted *unstructured.Unstructured) (bool
 	}
 	return false, errTwoForms
 }
-
-// IsMarked reports whether an object has been converted by rules that would change it again.
-func IsMarked(object metav1.Object) bool { return object.GetAnnotations()[convertedAnnotation] != "" }
 
 // Undoes returns how applying a manifest would undo the conversion of its object, or "".
 func (s *Stored) Undoes(manifest *unstructured.Unstructured) string {

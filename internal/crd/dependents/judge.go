@@ -19,7 +19,7 @@ import (
 var (
 	VersionNeeded = finding.Define(finding.Definition{
 		Code: "VersionNeeded", Severity: finding.Blocking,
-		Meaning: "A version that is about to go is named by a Helm release, an install, a GitOps inventory, an owner reference, an autoscaler, a webhook or a policy. A warning if some of those cannot be listed.",
+		Meaning: "A version that is about to go is named by a Helm release, an install, a GitOps inventory, an owner reference, an autoscaler, a webhook or a policy. A warning if some of those cannot be listed, or for an install that cannot move first.",
 	})
 	OldFormApplied = finding.Define(finding.Definition{
 		Code: "OldFormApplied", Severity: finding.Warning,
@@ -32,8 +32,10 @@ type Change struct {
 	Next *versions.CRD
 	// Leaving is those versions. What names only another that is not served was stranded before.
 	Leaving []string
-	// Reinterpreted is a version whose values are known to mean something else than the storage version's, or empty.
-	Reinterpreted string
+	// ConvertedFrom is the versions out of which rules have taken the stored objects.
+	ConvertedFrom []string
+	// Abrupt means that no version of Next is served yet, so nothing can move first.
+	Abrupt bool
 }
 
 // Consent is what the user lets davit repair.
@@ -66,9 +68,9 @@ func (f *Found) Judge(ctx context.Context, change Change, consent Consent) (foun
 		switch {
 		case d.Role == OwnerReference:
 			owned = append(owned, d.Name())
-		case d.Role.InHelm() && consent.Helm && d.Versions[0] == change.Reinterpreted && consent.Rules.Find(convert.KindOf(change.Next), d.Versions[0], to) == nil:
-			found = append(found, convert.Refused.On(d.Name(), "rules have changed what some values mean from %s to %s, and Helm's records need the same", d.Versions[0], to).
-				WithFix("Add those with %s.", remedy.Rules.Is("FILE")))
+		case d.Role.InHelm() && consent.Helm && slices.Contains(change.ConvertedFrom, d.Versions[0]) && consent.Rules.Find(convert.KindOf(change.Next), d.Versions[0], to) == nil:
+			found = append(found, convert.Refused.On(d.Name(), "rules have converted the objects from %s, and Helm's records need the same", d.Versions[0]).
+				WithFix("Give %s rules from %s to %s.", remedy.Rules, d.Versions[0], to))
 		case d.Role.InHelm() && consent.Helm:
 			rel := f.helm[release.ID{Namespace: d.Object.Namespace, Name: d.Object.Name}]
 			found = append(found, rel.judge(ctx, d, change.converter(consent.Rules), consent)...)
@@ -77,6 +79,11 @@ func (f *Found) Judge(ctx context.Context, change Change, consent Consent) (foun
 			found = append(found, VersionNeeded.On(d.Name(), "an earlier revision of this Helm release names %s, so a rollback to it would fail", d.Versions[0]).
 				Discreetly("an earlier revision of a Helm release names %s", d.Versions[0]).
 				As(finding.Warning).WithFix("Have davit repair Helm's records with %s %s.", remedy.Repair, remedy.Backup.Is("FILE")))
+		case d.Role == Install && change.Abrupt:
+			// Unlike Helm, davit can upgrade and uninstall what it has recorded in a version that has gone.
+			found = append(found, VersionNeeded.On(d.Name(), "this install names %s in %s, so its source can no longer be applied as it is", change.Next.Spec.Names.Kind, d.Versions[0]).
+				Discreetly("another install names %s in %s", change.Next.Spec.Names.Kind, d.Versions[0]).
+				As(finding.Warning).WithFix("Afterwards, convert its manifests to %s with davit crd convert.", to))
 		default:
 			found = append(found, d.needs(change))
 		}

@@ -3,7 +3,7 @@ package migrate
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,11 +38,18 @@ func (m *Migrator) convert(ctx context.Context, c *convert.Stored, leaving []str
 	if err != nil {
 		return err
 	}
-	s, err := m.newSweep(crd, leaving)
+	// An entry of managedFields in the old version is then the sign of a later write. It would also fail a server-side apply of a field that only the new version has.
+	s, err := m.newSweep(crd, slices.Concat(leaving, c.Leaves()))
 	if err != nil {
 		return err
 	}
 	s.converter = &converter{writer: s.writer, rules: c, saving: m.Saving}
+	if c.From() == versions.Storage(crd) && versions.ConvertingFrom(c.Live) == "" {
+		// Only the first run knows the old schema.
+		if err := m.noteConverted(ctx, c, versions.FormOf(c.Live)); err != nil {
+			return err
+		}
+	}
 	if err := m.settle(ctx, crd); err != nil {
 		return err
 	}
@@ -53,10 +60,8 @@ func (m *Migrator) convert(ctx context.Context, c *convert.Stored, leaving []str
 	s.progress = func(done int) {
 		m.report(crd.Name, done, max(done, total), "converting objects to %s", versions.Storage(crd))
 	}
-	if err = s.rewriteAll(ctx); err == nil && s.converter.marks.Load() && c.From() != versions.Storage(crd) {
-		err = m.edit(ctx, crd.Name, func(live *versions.CRD) (*versions.CRD, error) {
-			return versions.WithReinterpreted(live, c.From()), nil
-		})
+	if err = s.rewriteAll(ctx); err == nil {
+		err = m.noteConverted(ctx, c, c.Leaves()...)
 	}
 	if err != nil || len(versions.Stale(crd)) == 0 {
 		return err
@@ -64,13 +69,17 @@ func (m *Migrator) convert(ctx context.Context, c *convert.Stored, leaving []str
 	return m.trim(ctx, crd)
 }
 
+func (m *Migrator) noteConverted(ctx context.Context, c *convert.Stored, forms ...string) error {
+	return m.edit(ctx, c.Live.Name, func(live *versions.CRD) (*versions.CRD, error) {
+		return versions.WithConverted(live, c.Next, forms...), nil
+	})
+}
+
 // converter is a writer that changes objects by rules.
 type converter struct {
 	writer
 	rules  *convert.Stored
 	saving func(context.Context, *versions.CRD, metav1.Object) error
-	// marks means that some object's two forms look alike.
-	marks atomic.Bool
 }
 
 // reread converts an object of which only the metadata is at hand.
@@ -118,9 +127,6 @@ func (c *converter) write(ctx context.Context, live *unstructured.Unstructured) 
 	converted, outcome, err := c.rules.Convert(ctx, live)
 	if err != nil {
 		return nil, err
-	}
-	if convert.IsMarked(converted) {
-		c.marks.Store(true)
 	}
 	meta, changed := metaOf(live), outcome != convert.Kept
 	if !changed {

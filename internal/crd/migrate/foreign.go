@@ -35,7 +35,7 @@ func ScanForeign(ctx context.Context, c *kube.Client, live, next *versions.CRD) 
 
 // ReadsObjects reports whether ScanForeign goes through all of a CRD's objects.
 func ReadsObjects(live, next *versions.CRD) bool {
-	return check.NeedsScan(live, next) || len(unconverted(live, next)) > 0
+	return check.NeedsScan(live, next) || len(unconverted(live, next))+len(endedForms(live, next)) > 0
 }
 
 // unconverted returns the stored versions that a change leaves without the webhook which brings their objects into the storage version.

@@ -17,13 +17,14 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
-	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // Preview is what rules would make of a CRD's objects.
 type Preview struct {
 	// Objects is how many there are, and Changed how many of them change in more than their version.
 	Objects, Changed int
+	// Late means that some have been written in the old version since these rules last ran.
+	Late bool
 	// Marks means that the two forms of some object look alike.
 	Marks bool
 	// Before and After are the first of those by name, or nil.
@@ -34,7 +35,7 @@ type Preview struct {
 // Unneeded reports whether a change that takes no object out of the rules' version is better made without them, given its verdict as
 // it is: they change nothing, or they are for a schema that has yet to come.
 func (p Preview) Unneeded(c *convert.Stored, plain finding.List) bool {
-	if c.From() != versions.Storage(c.Next) && slices.Contains(versions.Stored(c.Live), c.From()) || versions.ConvertingFrom(c.Live) != "" || p.Findings.Has(convert.Refused) {
+	if c.From() != versions.Storage(c.Next) && slices.Contains(versions.Stored(c.Live), c.From()) || versions.ConvertingFrom(c.Live) != "" || p.Late || p.Findings.Has(convert.Refused) {
 		return false
 	}
 	return p.Changed == 0 || c.From() == versions.Storage(c.Next) && p.Findings.Err() != nil && plain.Err() == nil
@@ -65,6 +66,7 @@ func (s Scanner) Preview(ctx context.Context, c *convert.Stored) (Preview, error
 	err := objects.Each(ctx, s.asStored(ctx, c), runtime.GOMAXPROCS(0), func(ctx context.Context, stored *unstructured.Unstructured) error {
 		converted, outcome, err := c.Convert(ctx, stored)
 		mu.Lock()
+		p.Late = p.Late || c.IsLate(stored)
 		if p.Objects++; err != nil {
 			refusing.add(objects.Name(stored), err)
 		} else if outcome != convert.Kept {
@@ -147,25 +149,4 @@ func fill(into, from any) {
 			fill(into[i], items[i])
 		}
 	}
-}
-
-// Unfinished returns the finding for a CRD whose objects a run has begun to convert, if it is one.
-func Unfinished(crd *versions.CRD) finding.List {
-	from := versions.ConvertingFrom(crd)
-	if from == "" {
-		return nil
-	}
-	return finding.List{convert.Unfinished.On(objectOf(crd), "a run has converted some of its objects from %s by rules, and has not finished", from).
-		WithFix("Run the same command again, with its rules.").Or("Or leave the rest as they are with %s %s.", convert.Unfinished.Allow(crd.Name), remedy.Backup.Is("FILE"))}
-}
-
-// notUndone returns the finding for a change that has clients read converted values as they read the old ones.
-func notUndone(live, next *versions.CRD) finding.List {
-	from := versions.Reinterpreted(live)
-	if from == "" || from != versions.Storage(next) || versions.HasWebhook(live) || versions.HasWebhook(next) {
-		return nil
-	}
-	return finding.List{convert.NotUndone.On(objectOf(live), "rules have changed what some values mean from %s to %s, and every object would go back to %[1]s with the new meaning", from, versions.Storage(live)).
-		WithFix("Give %s rules from %s to %s.", remedy.Rules, versions.Storage(live), from).
-		Or("Or go ahead with %s, restore the backup from before, and correct the objects that are newer than that.", convert.NotUndone.Allow(live.Name))}
 }

@@ -73,7 +73,11 @@ func (s Scanner) scan(ctx context.Context, live, next *versions.CRD, rewrites me
 	live = fence.Without(live)
 	var unfinished finding.List
 	if !s.Converts && versions.ConvertingFrom(next) == "" {
-		unfinished = slices.Concat(Unfinished(live), notUndone(live, next))
+		late, err := oldFormWritten(ctx, c, live, next)
+		if err != nil {
+			return nil, err
+		}
+		unfinished = slices.Concat(Unfinished(live), notUndone(live, next), late)
 	}
 	judge, keeper, atOnce := check.NewJudge(live, next), newKeeper(c, live, next, rewrites), runtime.GOMAXPROCS(0)
 	if keeper.readOnly = s.readOnly; !keeper.defaults.Empty() {

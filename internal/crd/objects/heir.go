@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
+
+	"github.com/davit-k8s/davit/internal/crd/versions"
 )
 
 const (
@@ -64,6 +66,25 @@ func OwnersOfChanges(entries []metav1.ManagedFieldsEntry, before, after map[stri
 		}
 	}
 	return owners
+}
+
+// VersionsWritten returns the versions in which anything but an object's metadata has been written.
+func VersionsWritten(entries []metav1.ManagedFieldsEntry, withStatus bool) (names []string) {
+	for _, entry := range entries {
+		set, _ := setOf(entry.FieldsV1) // The server has validated it.
+		if set = set.RecursiveDifference(fieldpath.NewSet(fieldpath.MakePathOrDie("metadata"))); !withStatus {
+			set = set.RecursiveDifference(statusSet())
+		}
+		if !set.Empty() {
+			names = append(names, versions.NameIn(entry.APIVersion))
+		}
+	}
+	return names
+}
+
+// WrittenIn reports whether any of some versions is among those.
+func WrittenIn(entries []metav1.ManagedFieldsEntry, names []string) bool {
+	return slices.ContainsFunc(VersionsWritten(entries, true), func(name string) bool { return slices.Contains(names, name) })
 }
 
 func valueAt(node any, path fieldpath.Path) any {

@@ -8,8 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // interimMark starts the description of the storage version's schema while objects are converted. The version that they come from
@@ -63,22 +61,4 @@ func Outcome(interim *CRD) (*CRD, error) {
 	out := WithConversionOf(interim, &saved)
 	out.Spec.Versions = saved.Spec.Versions
 	return out, nil
-}
-
-// reinterpretedAnnotation has the two versions between which rules have last changed the meaning of a value, as "FROM TO".
-const reinterpretedAnnotation = "davit.dev/reinterpreted"
-
-// WithReinterpreted returns a CRD that says so of its storage version and an earlier one. No schema shows that.
-func WithReinterpreted(crd *CRD, from string) *CRD {
-	out := crd.DeepCopy()
-	metav1.SetMetaDataAnnotation(&out.ObjectMeta, reinterpretedAnnotation, from+" "+Storage(crd))
-	return out
-}
-
-// Reinterpreted returns the version in which some value means something else than in the storage version, or "".
-func Reinterpreted(crd *CRD) string {
-	if from, to, _ := strings.Cut(crd.Annotations[reinterpretedAnnotation], " "); to == Storage(crd) {
-		return from
-	}
-	return ""
 }

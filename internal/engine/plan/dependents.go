@@ -47,7 +47,7 @@ func (d *Draft) versionsLeaving(o *object) (change dependents.Change, leaves boo
 	var served []string
 	switch {
 	case o.crd != nil:
-		change.Next, change.Reinterpreted, served = o.crd.Next, versions.Reinterpreted(o.crd.Live), versions.Served(o.crd.Live)
+		change.Next, change.ConvertedFrom, served = o.crd.Next, versions.ConvertedFrom(o.crd.Live), versions.Served(o.crd.Live)
 	case o.IsCRD() && !o.External && o.live != nil && d.followsUnfinished():
 		if change.Next = d.typed(o.live); change.Next == nil {
 			return change, false
@@ -61,6 +61,7 @@ func (d *Draft) versionsLeaving(o *object) (change dependents.Change, leaves boo
 		}
 	}
 	slices.Sort(served)
+	change.Abrupt = !slices.ContainsFunc(served, func(name string) bool { return versions.Serves(change.Next, name) })
 	change.Leaving = slices.DeleteFunc(slices.Compact(served), func(name string) bool { return versions.Serves(change.Next, name) })
 	return change, len(change.Leaving) > 0 && versions.Readable(change.Next) != ""
 }

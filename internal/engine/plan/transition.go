@@ -166,7 +166,10 @@ func (d *Draft) routeCRD(o *object, facts CRDFacts) {
 	verdict = slices.Concat(verdict, facts.Migration, d.guardSharers(o))
 
 	options := d.plan.Options
-	if blocking := verdict.Waive(options.Waivers, true).Blocking(); len(blocking) > 0 && (d.rollsBack() || o.unrevised()) && t.canStay() {
+	blocking := verdict.Waive(options.Waivers, true).Blocking()
+	// Keeping the newer CRD does not help an operator that would misread converted objects.
+	misread := d.plan.Operation == record.Rollback && blocking.Has(convert.NotUndone)
+	if len(blocking) > 0 && (d.rollsBack() || o.unrevised()) && t.canStay() && !misread {
 		d.note(NewerCRDKept.On(o.String(), "kept as it is, because going back would do harm: %s", blocking[0].Cause).
 			WithFix("The older operator runs against it, and may drop fields that it does not know from objects that it rewrites. Back them up first."))
 		o.Deferring, o.crd = true, nil
