@@ -120,6 +120,9 @@ func TestStrimziUpgradesToV1InOneCommand(t *testing.T) {
 	}
 	const name = "strimzi-kafka-operator"
 	davit(0, "install", name, "--catalog", testkit.Data(t, "community-operators", "operators"), "--version", "0.51.0")
+	// The other tests share the cluster.
+	defer c.deleteCRDs(t)
+	defer davit(0, "uninstall", name)
 	cases, crds := []string{"kafka-all-out", "connect-v1beta2", "mm2-many-mirrors", "user-v1alpha1", "nodepool-v1beta2", "connector-v1beta2", "topic-v1beta1"}, u.crds()
 	stored := make([]*unstructured.Unstructured, len(cases))
 	first := func(file string) *unstructured.Unstructured {
