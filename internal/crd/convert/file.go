@@ -3,6 +3,7 @@ package convert
 import (
 	"context"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -184,8 +185,14 @@ func (d *document) convert(ctx context.Context, text string) (string, error) {
 			WithFix("Convert it by hand before you apply anything: what refers to it has been converted."))
 		return text, nil
 	}
+	if len(marked.FindAllString(d.text.String(), -1)) < len(marked.FindAllString(text, -1)) {
+		d.findings = append(d.findings, notConverted(d.file, line, "a comment that marks a value for another tool is no longer beside that value"))
+	}
 	return d.text.String(), nil
 }
+
+// marked matches a value with the comment by which Flux's image automation or kpt finds it.
+var marked = regexp.MustCompile(`\S[ \t]+# *(\{ *"\$|kpt-set:)`)
 
 func (d *document) lineOf(path rules.Path) int { return d.offset + d.text.LineOf(path) }
 

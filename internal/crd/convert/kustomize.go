@@ -65,6 +65,9 @@ func (d *document) retarget(fields map[string]any, at rules.Path, within release
 	for _, k := range d.selects(t) {
 		to, _ := d.destination(k, t.Version)
 		destinations = append(destinations, cmp.Or(to, t.Version))
+		if !slices.ContainsFunc(at, isSelectorKey) {
+			d.noteEmbedded(k, t.Version)
+		}
 	}
 	slices.Sort(destinations)
 	switch destinations = slices.Compact(destinations); {
@@ -215,10 +218,16 @@ func (d *document) operation(ctx context.Context, given map[string]any, at rules
 	return converted
 }
 
+// fieldStep is a step of kustomize's field paths or of jq's: a key in brackets, a choice of items, or a plain key.
+var fieldStep = regexp.MustCompile(`\["?([^\]"=]+)"?\]|(\[[^\]]+\])|\[\]|([^.\[]+)`)
+
 func (d *document) checkFieldPath(ctx context.Context, path any, at rules.Path, t Target) {
 	text, _ := path.(string)
 	if selected := d.selects(t); text != "" && len(selected) == 1 {
-		steps := strings.Split(text, ".")
+		var steps []string
+		for _, match := range fieldStep.FindAllStringSubmatch(text, -1) {
+			steps = append(steps, cmp.Or(match[1], match[2], match[3], "*"))
+		}
 		if moved, _, ok := d.follow(ctx, steps, nil, at, selected[0], t.Version); ok && !slices.Equal(moved, steps) {
 			d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "the field path stays, although the field is now %s", cmp.Or(strings.Join(moved, "."), "dropped")))
 		}

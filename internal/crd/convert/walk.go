@@ -53,7 +53,11 @@ func (d *document) mapping(ctx context.Context, given map[string]any, at rules.P
 		}
 	case k != nil:
 		d.noteEmbedded(k, version)
-		if to, _ := d.destination(k, version); to != "" && to != version {
+		switch to, conversion := d.destination(k, version); {
+		case to == "" || to == version:
+		case conversion.HasRules() && mayHaveFields(given, conversion):
+			d.findings = append(d.findings, notConverted(d.file, d.lineOf(at.To("apiVersion")), "%s stays, because the values beside it may be fields of the old form", version))
+		default:
 			fields["apiVersion"] = versions.APIVersion(k.crd, to)
 			d.noteReference(within, at, version, to)
 		}
@@ -69,6 +73,20 @@ func (d *document) mapping(ctx context.Context, given map[string]any, at rules.P
 		}
 	}
 	return fields
+}
+
+// mayHaveFields reports whether what looks like a reference also has parts of the object, as a chart's values or a policy that generates one do.
+func mayHaveFields(reference map[string]any, conversion *rules.Conversion) bool {
+	for key, value := range reference {
+		fields, _ := value.(map[string]any)
+		isSource := func(path rules.Path) bool {
+			return len(path) > 1 && (path[1] == any(key) || path[len(path)-1] == any(key))
+		}
+		if key == "spec" || !slices.Contains([]string{"kind", "name", "namespace"}, key) && slices.ContainsFunc(conversion.Sources(), isSource) || mayHaveFields(fields, conversion) {
+			return true
+		}
+	}
+	return false
 }
 
 // typedList converts the items of a list such as the API server gives, which need have no kind of their own.
@@ -116,7 +134,7 @@ func (d *document) noteEmbedded(k *kind, version string) {
 func (d *document) checkPathsIn(original string) {
 	for _, conversion := range d.embedded {
 		for _, path := range conversion.Sources() {
-			spelt := regexp.MustCompile(`^[^#]*\b` + strings.ReplaceAll(regexp.QuoteMeta(path.String()[1:]), `\[\*\]`, `\[[^\]]*\]`) + `\b`)
+			spelt := spellings(path)
 			for i, line := range edit.Lines(original) {
 				if listed := func(f finding.Finding) bool { return f.Line == d.offset+i+1 }; spelt.MatchString(line) && !slices.ContainsFunc(d.findings, listed) {
 					d.findings = append(d.findings, notConverted(d.file, d.offset+i+1, "it names %s, which %s no longer has there", path, conversion.Kind))
@@ -124,6 +142,18 @@ func (d *document) checkPathsIn(original string) {
 			}
 		}
 	}
+}
+
+// spellings matches a line that has a path with dots, with brackets or as a list.
+func spellings(path rules.Path) *regexp.Regexp {
+	steps := make([]string, len(path))
+	for i, step := range path {
+		steps[i] = `[^\]\s,]*`
+		if key, isKey := step.(string); isKey {
+			steps[i] = regexp.QuoteMeta(key)
+		}
+	}
+	return regexp.MustCompile(`^[^#]*\b` + strings.Join(steps, `["']?[.,\[\]][.\[ "']*`) + `\b`)
 }
 
 func (d *document) noteReference(within release.Ref, at rules.Path, from, to string) {

@@ -37,10 +37,11 @@ func ProveBuilds(ctx context.Context, converter *convert.Converter, build Builde
 	var found finding.List
 	var components []string
 	built := map[string]bool{}
-	kustomizations, ofFlux := kustomizationsAround(paths, changed)
-	for _, name := range ofFlux {
-		found = append(found, convert.NotConverted.On(relative(name), "its Flux Kustomization patches converted files, and is not among the paths").
-			WithFix("Convert it too."))
+	kustomizations, others := filesAround(paths)
+	for _, name := range others {
+		if refers(ctx, converter, name) {
+			found = append(found, convert.NotConverted.On(relative(name), "it refers to objects in their old form, and is not among the paths").WithFix("Convert it too."))
+		}
 	}
 	for _, kustomization := range kustomizations {
 		root, name := filepath.VolumeName(kustomization)+string(filepath.Separator), relative(kustomization)
@@ -90,9 +91,19 @@ func relative(path string) string {
 	return path
 }
 
-// kustomizationsAround returns those of kustomize, and the files outside the paths with which Flux patches a changed file.
+// refers reports whether a file has a reference, a target or a patch that a conversion would change.
+func refers(ctx context.Context, converter *convert.Converter, name string) bool {
+	if info, err := os.Stat(name); err != nil || info.Size() > maxOpaque {
+		return false
+	}
+	text, _ := manifest.ReadText(name)
+	result, _ := converter.Convert(ctx, convert.File{Name: name, Text: string(text)})
+	return slices.ContainsFunc(result.Objects, func(o convert.Object) bool { return o.Reference })
+}
+
+// filesAround returns the kustomizations in the paths' work trees, and the other manifests there that the paths leave out.
 // It passes over what cannot be read, since that is not among the files to convert.
-func kustomizationsAround(paths []string, changed map[string]*File) (found, ofFlux []string) {
+func filesAround(paths []string) (found, others []string) {
 	var roots, given []string
 	for _, path := range paths {
 		real, _ := resolve(path)
@@ -110,14 +121,14 @@ func kustomizationsAround(paths []string, changed map[string]*File) (found, ofFl
 			}
 			if isKustomization(path) {
 				found = append(found, path)
-			} else if d.Type().IsRegular() && manifest.HasExtension(path) && !isTaken(path, given) && patchesByFlux(path, root, changed) {
-				ofFlux = append(ofFlux, path)
+			} else if d.Type().IsRegular() && manifest.HasExtension(path) && !isTaken(path, given) {
+				others = append(others, path)
 			}
 			return nil
 		})
 	}
 	slices.Sort(found)
-	return slices.Compact(found), ofFlux
+	return slices.Compact(found), others
 }
 
 // isTaken reports whether converting some paths takes in a file.
@@ -127,14 +138,18 @@ func isTaken(file string, paths []string) bool {
 	})
 }
 
-// workTreeOf returns the Git work tree that a folder is in, or else the folder.
+// workTreeOf returns the Git work tree that a folder is in, or else the folder. A submodule is part of the tree around it.
 func workTreeOf(dir string) string {
+	root := dir
 	for above := dir; above != filepath.Dir(above); above = filepath.Dir(above) {
-		if _, err := os.Lstat(filepath.Join(above, ".git")); err == nil {
-			return above
+		if info, err := os.Lstat(filepath.Join(above, ".git")); err == nil {
+			// In a submodule it is a file.
+			if root = above; info.IsDir() {
+				break
+			}
 		}
 	}
-	return dir
+	return root
 }
 
 // view is the disk, as it is or as the conversion would leave it.

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/davit-k8s/davit/internal/crd/convert"
 	"github.com/davit-k8s/davit/internal/manifest"
 )
@@ -123,6 +125,14 @@ func (f *finder) markPatches() {
 		// One that cannot be read is reported if it is among the files.
 		for _, fields := range kustomizationsIn(dir) {
 			f.markPatchesOf(dir, fields)
+			transformers, _, _ := unstructured.NestedStringSlice(fields, "transformers")
+			for _, name := range transformers {
+				data, _ := manifest.ReadPath(filepath.Join(dir, name))
+				for _, transformer := range fieldsOf(name, data) {
+					// It has the path and the target of an entry of patches.
+					f.markPatchesOf(dir, map[string]any{"patches": []any{transformer}})
+				}
+			}
 		}
 	}
 }

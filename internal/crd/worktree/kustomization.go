@@ -1,7 +1,6 @@
 package worktree
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
@@ -103,14 +102,4 @@ func dropMissing(fields map[string]any, key, dir string) bool {
 	}
 	fields[key] = kept
 	return true
-}
-
-// patchesByFlux reports whether a file has a Flux Kustomization that patches what a changed file is part of. Its path starts at the root of the work tree.
-func patchesByFlux(name, root string, changed map[string]*File) bool {
-	data, _ := manifest.ReadText(name)
-	return bytes.Contains(data, []byte("kustomize.toolkit.fluxcd.io")) && slices.ContainsFunc(fieldsOf(name, data), func(fields map[string]any) bool {
-		spec, _ := fields["spec"].(map[string]any)
-		path, _ := spec["path"].(string)
-		return fields["kind"] == "Kustomization" && spec["patches"] != nil && reaches(filepath.Join(root, path), changed, map[string]bool{})
-	})
 }
