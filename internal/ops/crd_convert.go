@@ -148,14 +148,7 @@ func (c *Client) crdsToConvertBy(ctx context.Context, source Source) ([]*version
 	if err != nil {
 		return nil, remedy.Add(err, "To convert with no cluster, pass %s.", remedy.CRDs.Is("SOURCE"))
 	}
-	crds, err := migrate.List(ctx, client)
-	for _, crd := range crds {
-		if unfinished := migrate.Unfinished(crd); len(unfinished) > 0 {
-			return nil, remedy.Add(fmt.Errorf("the objects of %s are being converted, so its schema proves nothing for now", crd.Name),
-				"Finish that run first, or pass %s.", remedy.CRDs.Is("SOURCE"))
-		}
-	}
-	return crds, err
+	return migrate.List(ctx, client)
 }
 
 func conversionOf(files []*worktree.File, o Options) procedure {

@@ -9,7 +9,7 @@ import (
 
 // The labels of passwords and their like. The doubtful ones are also given to the names of objects, and to settings.
 const (
-	certain = `(?i:pass(?:word|wd|phrase)?s?|pwd?|token|authtok|erlang_?cookie|credentials|(?:master|cli_)auth|x-auth|(?:slack_?api|webhook|slack)_?url|(?:auth|client|jwt|shared|session|cookie)[_.-]?secret|` +
+	certain = `(?i:pass(?:word|wd|phrase)?s?|pwd?|token|authtok|erlang_?cookie|credentials|(?:master|cli_)auth|x-auth|auth[_.]user[_.]info|(?:slack_?api|webhook|slack)_?url|(?:auth|client|jwt|shared|session|cookie)[_.-]?secret|` +
 		`(?:api|access|secret|private|encryption|license|master|account|auth|routing|service|signing)[_.-]?key)`
 	doubtful   = `(?i:secret|auth|cookie|cred(?:ential|s)?|[_-]key)`
 	credential = `(?:` + certain + `|` + doubtful + `)`

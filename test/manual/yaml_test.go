@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/restmapper"
 
+	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/mirror"
 	"github.com/davit-k8s/davit/internal/source/bundle"
@@ -91,6 +92,8 @@ func (s server) read(t *testing.T, block excerpt) error {
 	switch kind := documents[0].Kind(); {
 	case kind == "Stack":
 		_, err = stack.Parse(block.place, text)
+	case kind == "Conversion":
+		_, err = rules.Parse(block.place, text)
 	case kind == "MirrorSettings":
 		file := filepath.Join(t.TempDir(), "settings.yaml")
 		check(t, os.WriteFile(file, text, 0o600))

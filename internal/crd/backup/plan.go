@@ -34,6 +34,8 @@ type Plan struct {
 	Writes objects.Fingerprint `json:"-"`
 
 	overwrite bool
+	// strandsHelm means that Helm's saved records may name a version that is no longer served, so the repaired ones stay.
+	strandsHelm bool
 }
 
 // CRDPlan counts the objects of one CRD, or of another resource, by what becomes of them.
@@ -103,6 +105,9 @@ func PlanRestore(ctx context.Context, c *kube.Client, path string, overwrite boo
 	if err := kube.Each(ctx, p.CRDs, func(ctx context.Context, cp *CRDPlan) error { return cp.aim(ctx, c) }); err != nil {
 		return nil, err
 	}
+	p.strandsHelm = slices.ContainsFunc(p.CRDs, func(cp *CRDPlan) bool {
+		return !cp.Included && slices.ContainsFunc(versions.Served(cp.saved), func(name string) bool { return !versions.Serves(cp.target, name) })
+	})
 	var mu sync.Mutex
 	owners := newOwners(c, p)
 	err := p.eachObject(ctx, func(ctx context.Context, cp *CRDPlan, object *unstructured.Unstructured) error {
@@ -133,7 +138,7 @@ func PlanRestore(ctx context.Context, c *kube.Client, path string, overwrite boo
 		return nil, err
 	}
 	for _, cp := range p.CRDs {
-		p.Findings = append(p.Findings, cp.findings()...)
+		p.Findings = append(p.Findings, cp.findings(p.strandsHelm)...)
 		if cp.CreateCRD {
 			err = errors.Join(err, p.Writes.Add(cp.saved))
 		}
@@ -218,7 +223,7 @@ func (p *Plan) fateOf(ctx context.Context, c *kube.Client, cp *CRDPlan, saved *u
 		return overwrite, live, nil
 	case sameContent(withoutAssigned(live), withoutAssigned(saved)):
 		return unchanged, live, nil
-	case p.overwrite:
+	case p.overwrite && (!p.strandsHelm || !cp.Included || saved.GetLabels()["owner"] != "helm"):
 		return overwrite, live, nil
 	}
 	return kept, live, nil
@@ -263,7 +268,7 @@ func (cp *CRDPlan) misfits() finding.List {
 	return found
 }
 
-func (cp *CRDPlan) findings() finding.List {
+func (cp *CRDPlan) findings(strandsHelm bool) finding.List {
 	object := cp.Name
 	var found finding.List
 	if !cp.Included {
@@ -273,6 +278,8 @@ func (cp *CRDPlan) findings() finding.List {
 		fix := "Add %s to replace them."
 		if !cp.Included && !equality.Semantic.DeepEqual(cp.saved.Spec.Versions, cp.target.Spec.Versions) {
 			fix += " If the CRD has lost any of their fields since the backup, put back the old CRD first."
+		} else if cp.Included && strandsHelm {
+			fix += " Helm's records are replaced only once the CRD serves their version again."
 		}
 		found = append(found, ObjectKept.On(object, "objects that differ from the backup are left as they are: %d, such as %s", cp.Kept, cp.keptExample).
 			WithFix(fix, remedy.Overwrite))

@@ -94,17 +94,17 @@ func differences(a, b any, at rules.Path) []string {
 	return paths
 }
 
-// Misspelt returns a warning for each refuse rule whose path neither form of the objects has, since no proof would show that it never acts.
+// Misspelt returns a warning for each rule whose path neither form of the objects has, since no proof would show that it never acts.
 func Misspelt(conversion *rules.Conversion, forms ...*check.Prover) finding.List {
 	var found finding.List
-	for place, path := range conversion.Refusals() {
+	for place, path := range conversion.Subjects() {
 		probe, _ := path.Put(nil, true) // Nothing is in its way.
 		has := func(form *check.Prover) bool {
 			_, kept := path.In(form.Pruned(probe.(map[string]any)))
 			return kept
 		}
 		if !slices.ContainsFunc(forms, has) {
-			found = append(found, RulesUnused.On(place, "the rule names a path that neither %s nor %s has, so it never refuses", conversion.From, conversion.To).
+			found = append(found, RulesUnused.On(place, "the rule names a path that neither %s nor %s has", conversion.From, conversion.To).
 				WithFix("Check its spelling."))
 		}
 	}

@@ -37,7 +37,7 @@ var (
 	})
 	RulesUnused = finding.Define(finding.Definition{
 		Code: "RulesUnused", Severity: finding.Warning,
-		Meaning: "Conversion rules were given, and none of them is for a kind and a version that the run converts; or a rule refuses a path that no schema has.",
+		Meaning: "Conversion rules were given, and none of them is for a kind and a version that the run converts; or a rule names a path that no schema has.",
 	})
 )
 
@@ -56,7 +56,7 @@ func RefusalOf(object, who string, err error) finding.Finding {
 		return f.WithFix("Correct the object, or give the rule a condition under when.")
 	}
 	if errors.Is(err, errTwoForms) {
-		return f.WithFix("Check those values, and apply them in one version with kubectl apply --server-side --force-conflicts.")
+		return f.WithFix("Apply those values in the old version and its form, with kubectl apply --server-side --force-conflicts.")
 	}
 	return f.WithFix("Give each rule that computes a value a condition, under when, that only the old form meets.")
 }

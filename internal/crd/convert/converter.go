@@ -2,6 +2,7 @@ package convert
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // Converter converts manifests by some CRDs. It is safe for concurrent use.
@@ -95,6 +97,10 @@ func (c *Converter) destination(k *kind, from string) (string, *rules.Conversion
 
 // routeOf reports false if a kind stays where it is.
 func (c *Converter) routeOf(k *kind, from string) (route, bool, error) {
+	if versions.ConvertingFrom(k.crd) != "" {
+		return route{}, false, remedy.Add(fmt.Errorf("the objects of %s are being converted, so its schema proves nothing for now", k.crd.Name),
+			"Finish that run first, or pass %s.", remedy.CRDs.Is("SOURCE"))
+	}
 	to, found := c.destination(k, from)
 	if to == "" {
 		return route{}, false, nil
@@ -143,7 +149,7 @@ func isVersion(text string) bool { return len(text) > 1 && text[1] >= '0' && tex
 func (c *Converter) Misspelt() (found finding.List) {
 	for _, conversion := range c.rules {
 		for _, k := range c.kindsOf(conversion.Group, conversion.Kind) {
-			if k.provers[conversion.From] == nil || k.provers[conversion.To] == nil || conversion.From == conversion.To || len(conversion.Refusals()) == 0 {
+			if k.provers[conversion.From] == nil || k.provers[conversion.To] == nil || conversion.From == conversion.To || len(conversion.Subjects()) == 0 {
 				continue
 			}
 			from, errFrom := k.provers[conversion.From]()

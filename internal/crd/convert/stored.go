@@ -1,16 +1,13 @@
 package convert
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -127,7 +124,7 @@ func (s *Stored) Convert(ctx context.Context, stored *unstructured.Unstructured)
 	converted := &unstructured.Unstructured{Object: result.Object}
 	isOld, err := s.isInOldForm(same, converted)
 	switch settled := s.settled(ctx, result.Object, false); {
-	case !isOld && (!settled || s.again && err == nil):
+	case !isOld && (!settled || err == nil && (s.again || s.fits(ctx, same.Object))):
 		return same, Kept, err
 	case !settled:
 		outcome = Marked
@@ -142,39 +139,6 @@ func (s *Stored) markOf(object *unstructured.Unstructured) string {
 	delete(content, "metadata")
 	text, _ := json.Marshal(content) // It was decoded from JSON.
 	return fmt.Sprintf("%s %.8x", s.to, sha256.Sum256(text))
-}
-
-var errTwoForms = errors.New("the values that the rules compute were not all last written in one version that the rules know, so their form is in doubt")
-
-// isInOldForm tells the form of the values that the rules would change by the version in which they were last written.
-func (s *Stored) isInOldForm(object, converted *unstructured.Unstructured) (bool, error) {
-	if s.from == s.to {
-		return false, errNotIdempotent
-	}
-	var written []string
-	for _, entry := range objects.OwnersOfChanges(object.GetManagedFields(), object.Object, converted.Object, true) {
-		written = append(written, versions.NameIn(entry.APIVersion))
-	}
-	if len(written) == 0 && s.again {
-		// They are defaults, which come with the rest of the spec.
-		written = objects.VersionsWritten(object.GetManagedFields(), false)
-	}
-	if marked, _, _ := strings.Cut(object.GetAnnotations()[convertedAnnotation], " "); len(written) == 0 {
-		written = []string{cmp.Or(marked, s.from)}
-	}
-	all := func(is func(version string) bool) bool {
-		return !slices.ContainsFunc(written, func(version string) bool { return !is(version) })
-	}
-	switch {
-	case all(func(version string) bool { return slices.Contains(s.alike, version) }):
-		return true, nil
-	case all(func(version string) bool {
-		return version == s.to || version == versions.Storage(s.Live) && !slices.Contains(s.alike, version)
-	}):
-		// The storage version has no rules, or those would have been chosen.
-		return false, nil
-	}
-	return false, errTwoForms
 }
 
 // Undoes returns how applying a manifest would undo the conversion of its object, or "".

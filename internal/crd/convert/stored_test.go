@@ -64,3 +64,32 @@ func TestNoObjectIsConvertedTwice(t *testing.T) {
 		}
 	}
 }
+
+func TestAListThatWasEditedInTheNewVersionIsInDoubt(t *testing.T) {
+	const listed = "properties: {other: {type: integer}, times: {type: array, items: {type: integer}}}"
+	set, err := rules.Parse("rules.yaml", []byte(`{apiVersion: davit.dev/v1alpha1, kind: Conversion, spec: {kinds: [{group: example.com, kind: Widget, from: [v1], to: v2,
+  rules: [{set: ".spec.times[*]", expression: self * 1000}]}]}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	live := crdtest.Widgets("example.com", crdtest.Version("v1*", listed), crdtest.Version("v2", listed))
+	conversion, err := convert.ForStored(set, live, crdtest.Widgets("example.com", crdtest.Version("v2*", listed)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	entry := func(field, version string, operation metav1.ManagedFieldsOperationType) metav1.ManagedFieldsEntry {
+		fields := &metav1.FieldsV1{}
+		_ = fields.UnmarshalJSON([]byte(`{"f:spec": {"f:` + field + `": {}}}`))
+		return metav1.ManagedFieldsEntry{Manager: field, APIVersion: "example.com/" + version, Operation: operation, FieldsV1: fields}
+	}
+	object := crdtest.Widget(live, "v1", "w", "{other: 1, times: [5, 6]}")
+	object.SetManagedFields([]metav1.ManagedFieldsEntry{entry("other", "v1", "Update"), entry("times", "v2", "Update")})
+	if _, _, err := conversion.Convert(t.Context(), object); err == nil {
+		t.Error("it is taken for one form")
+	}
+	// The remedy is to apply it.
+	object.SetManagedFields(append(object.GetManagedFields(), entry("times", "v1", "Apply")))
+	if _, outcome, err := conversion.Convert(t.Context(), object); outcome != convert.Marked || err != nil {
+		t.Errorf("got %v, %v", outcome, err)
+	}
+}

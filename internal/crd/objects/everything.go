@@ -26,7 +26,8 @@ type Owned struct {
 	Owners   []metav1.OwnerReference
 }
 
-// EachOwned visits, one at a time, every object that has owners. It returns the resources that could not be listed.
+// EachOwned visits, one at a time, every object that has owners. It returns the resources that may not be listed.
+// It passes over those that nobody can list, as when their webhook is down.
 func EachOwned(ctx context.Context, c *kube.Client, visit func(Owned)) (unseen []string, _ error) {
 	cluster, err := c.Cluster(ctx)
 	if err != nil {
@@ -50,7 +51,7 @@ func EachOwned(ctx context.Context, c *kube.Client, visit func(Owned)) (unseen [
 				}
 			}
 		})
-		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsMethodNotSupported(err) {
+		if apierrors.IsForbidden(err) {
 			mu.Lock()
 			defer mu.Unlock()
 			unseen = append(unseen, api.Resource.GroupResource().String())

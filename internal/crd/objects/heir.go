@@ -28,11 +28,13 @@ func statusSet() *fieldpath.Set { return fieldpath.NewSet(fieldpath.MakePathOrDi
 // a field that is given to the wrong one could be pruned.
 func ManagerFor(entries []metav1.ManagedFieldsEntry, before, after map[string]any) string {
 	names := map[string]bool{}
-	for _, entry := range OwnersOfChanges(entries, before, after, false) {
-		if entry.Operation == metav1.ManagedFieldsOperationApply {
-			entry.Manager = trustee + entry.Manager
+	for _, c := range ownedChanges(entries, before, after, false) {
+		for _, entry := range c.owners {
+			if entry.Operation == metav1.ManagedFieldsOperationApply {
+				entry.Manager = trustee + entry.Manager
+			}
+			names[entry.Manager] = true
 		}
-		names[entry.Manager] = true
 	}
 	for name := range names {
 		if len(names) == 1 && len(name) <= maxManager {
@@ -42,8 +44,13 @@ func ManagerFor(entries []metav1.ManagedFieldsEntry, before, after map[string]an
 	return converter
 }
 
-// OwnersOfChanges returns the entries that own a value which differs between two states of an object.
-func OwnersOfChanges(entries []metav1.ManagedFieldsEntry, before, after map[string]any, withStatus bool) []metav1.ManagedFieldsEntry {
+// change is a value that differs between two states of an object, with the entries that own it.
+type change struct {
+	old    any
+	owners []metav1.ManagedFieldsEntry
+}
+
+func ownedChanges(entries []metav1.ManagedFieldsEntry, before, after map[string]any, withStatus bool) (changes []change) {
 	sets, all := make([]*fieldpath.Set, len(entries)), &fieldpath.Set{}
 	for i, entry := range entries {
 		// The server has validated them.
@@ -53,19 +60,38 @@ func OwnersOfChanges(entries []metav1.ManagedFieldsEntry, before, after map[stri
 		all = all.Union(sets[i])
 	}
 	// Whoever made a map does not own what others have put in it.
-	changed := &fieldpath.Set{}
 	all.Leaves().Iterate(func(path fieldpath.Path) {
-		if !reflect.DeepEqual(valueAt(before, path), valueAt(after, path)) {
-			changed.Insert(path.Copy())
+		if c := (change{old: valueAt(before, path)}); !reflect.DeepEqual(c.old, valueAt(after, path)) {
+			for i, entry := range entries {
+				if sets[i].Has(path) {
+					c.owners = append(c.owners, entry)
+				}
+			}
+			changes = append(changes, c)
 		}
 	})
-	var owners []metav1.ManagedFieldsEntry
-	for i, entry := range entries {
-		if !sets[i].Intersection(changed).Empty() {
-			owners = append(owners, entry)
+	return changes
+}
+
+// VersionsOfChanges returns the versions in which the values that differ between two states of an object may have been written.
+// An applier in one of the old versions settles it, since that has stated the whole value. One in a newer version may only have read it there.
+func VersionsOfChanges(entries []metav1.ManagedFieldsEntry, before, after map[string]any, old []string) (names []string) {
+	applies := func(e metav1.ManagedFieldsEntry) bool { return e.Operation == metav1.ManagedFieldsOperationApply }
+	for _, c := range ownedChanges(entries, before, after, true) {
+		at := slices.IndexFunc(c.owners, func(e metav1.ManagedFieldsEntry) bool {
+			return applies(e) && slices.Contains(old, versions.NameIn(e.APIVersion))
+		})
+		if _, isList := c.old.([]any); at >= 0 {
+			c.owners = c.owners[at : at+1]
+		} else if isList && c.owners[0].Subresource == "" && !slices.ContainsFunc(c.owners, applies) {
+			// An edit of one item takes the whole list from whoever wrote the rest.
+			names = append(names, VersionsWritten(entries, false)...)
+		}
+		for _, owner := range c.owners {
+			names = append(names, versions.NameIn(owner.APIVersion))
 		}
 	}
-	return owners
+	return names
 }
 
 // VersionsWritten returns the versions in which anything but an object's metadata has been written.

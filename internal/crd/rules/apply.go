@@ -86,8 +86,8 @@ func (c *Conversion) Writes() [][]string {
 	return all
 }
 
-// Refusals returns, by FILE:LINE, one path that each refuse rule looks at.
-func (c *Conversion) Refusals() map[string]Path {
+// Subjects returns, by FILE:LINE, one path that each rule looks at. It leaves out moves and drops, since the proof shows what those have missed.
+func (c *Conversion) Subjects() map[string]Path {
 	paths := map[string]Path{}
 	for _, r := range c.rules {
 		path := slices.Clone(r.path)
@@ -98,7 +98,7 @@ func (c *Conversion) Refusals() map[string]Path {
 				path[i] = 0
 			}
 		}
-		if r.action == refuse {
+		if r.action != move && r.action != drop {
 			paths[r.place()] = path
 		}
 	}
