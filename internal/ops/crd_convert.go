@@ -91,7 +91,7 @@ func (c *Cluster) PlanConversion(ctx context.Context, r ConversionRequest, o Opt
 		}
 		work := conversionOf(files, o)
 		if work.findings = append(work.findings, converter.Misspelt()...); work.findings.Waive(o.Waivers, true).Err() == nil {
-			builds, err := worktree.ProveBuilds(ctx, converter, kustomize.Build, files, r.Paths...)
+			builds, err := worktree.ProveBuilds(ctx, converter, kustomize.BuildUnrestricted, files, r.Paths...)
 			if err != nil {
 				return nil, err
 			}

@@ -41,7 +41,8 @@ func (c *Converter) JudgeBuild(ctx context.Context, name string, before, after [
 		case err != nil:
 			found = append(found, changes("as it builds %s, that cannot be converted: %v", ref, err))
 		case built[ref] == nil:
-			found = append(found, changes("it would no longer build %s", ref))
+			found = append(found, changes("it would no longer build %s", ref).
+				WithFix("If a generator names that after the content of a converted file, go ahead with %s.", BuildChanges.Allow(name)))
 		default:
 			if paths := differences(meant, built[ref], nil); len(paths) > 0 {
 				slices.Sort(paths)

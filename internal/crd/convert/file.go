@@ -169,6 +169,7 @@ func (d *document) convert(ctx context.Context, text string) (string, error) {
 	}
 	if len(d.moves) > 0 || slices.ContainsFunc(d.objects, func(o Object) bool { return o.ByRules }) {
 		d.passwords = slices.Concat(redact.InValues(map[string]any{"before": before, "after": after}), secretValues(before, false))
+		d.checkVariables(before, after, nil)
 	}
 	d.checkPathsIn(text)
 	line := d.lineOf(nil)

@@ -25,6 +25,15 @@ func TargetOf(selector any) Target {
 	return Target{Group: cmp.Or(textAt(selector, "group"), textAt(selector, "apiGroup")), Version: textAt(selector, versionKey(selector)), Kind: textAt(selector, "kind")}
 }
 
+// mayMean takes the target's group and kind as regular expressions, as kustomize does.
+func (t Target) mayMean(group, kind string) bool {
+	matches := func(pattern, name string) bool {
+		matched, _ := regexp.MatchString("^(?:"+pattern+")$", name)
+		return pattern == "" || matched
+	}
+	return matches(t.Group, group) && matches(t.Kind, kind)
+}
+
 // versionKey allows for the references that have a group apart, and only a version as their apiVersion.
 func versionKey(selector any) string {
 	if version := textAt(selector, "apiVersion"); version != "" && !strings.Contains(version, "/") && cmp.Or(textAt(selector, "group"), textAt(selector, "apiGroup")) != "" {
@@ -83,8 +92,7 @@ func (d *document) retarget(fields map[string]any, at rules.Path, within release
 func (d *document) checkLooseTarget(t Target, at rules.Path) {
 	mayMean := func(k *kind) bool {
 		to, _ := d.destination(k, t.Version)
-		named, _ := regexp.MatchString("^(?:"+t.Kind+")$", k.crd.Spec.Names.Kind)
-		return to != "" && to != t.Version && versions.Find(k.crd, t.Version) != nil && (t.Kind == "" || named) && cmp.Or(t.Group, k.crd.Spec.Group) == k.crd.Spec.Group
+		return to != "" && to != t.Version && versions.Find(k.crd, t.Version) != nil && t.mayMean(k.crd.Spec.Group, k.crd.Spec.Names.Kind)
 	}
 	if !d.file.Built && len(d.selects(t)) == 0 && slices.ContainsFunc(d.kinds, mayMean) {
 		d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "version %s stays, because the target names no one kind", t.Version))
@@ -168,8 +176,8 @@ func (d *document) patch(ctx context.Context, patch any, at rules.Path, t Target
 		}
 		return converted
 	case []any:
-		if k == nil && t.Kind == "" && !d.file.Built && len(d.rules) > 0 {
-			d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "the patch stays as it is, because its target names no kind"))
+		if k == nil && !d.file.Built && slices.ContainsFunc(d.rules, func(c *rules.Conversion) bool { return t.mayMean(c.Group, c.Kind) }) {
+			d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "the patch stays as it is, because its target names no one kind"))
 		}
 		operations := []any{}
 		for i, operation := range patch {

@@ -67,7 +67,11 @@ func compile(text string, result *cel.Type) (*expression, error) {
 
 // evaluate takes its cost out of the budget, which one object's expressions share.
 func (e *expression) evaluate(ctx context.Context, variables map[string]any, budget *uint64) (any, error) {
-	result, details, err := e.program.ContextEval(ctx, variables)
+	given := make(map[string]any, len(variables))
+	for name, value := range variables {
+		given[name] = ordered{}.NativeToValue(value)
+	}
+	result, details, err := e.program.ContextEval(ctx, given)
 	if err != nil {
 		return nil, withoutValue(err)
 	}

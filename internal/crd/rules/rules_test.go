@@ -40,6 +40,7 @@ func TestApply(t *testing.T) {
 		{"out of itself", "{move: s.a.v, to: s.a}", "a: {v: 1}", "a: 1", ""},
 		{"maps merge", "{move: s.a, to: s.b}", "a: {p: 1, q: 2}, b: {q: 2, r: 3}", "b: {p: 1, q: 2, r: 3}", ""},
 		{"large numbers stay whole", "{move: s.a, to: s.b, expression: self + 1}", "a: 9007199254740993", "b: 9007199254740994", ""},
+		{"a map's keys come in order", `{move: s.a, to: s.b, expression: "self.m.map(k, k)"}`, "a: {m: {f: 1, e: 1, d: 1, c: 1, b: 1, a: 1}}", "b: [a, b, c, d, e, f]", ""},
 		{"some items", `{drop: "s.l[*]", when: self > 1}`, "l: [2, 1, 3, 4]", "l: [1]", ""},
 		{"a default", "{default: s.a, value: false}, {default: s.b, value: 1}, {default: s.no.c, value: 1}", "b: 2", "a: false, b: 2", ""},
 		{"from a sibling", `{set: "s.l[*].b", expression: "item.a + object.s.n"}`, "l: [{a: 1}], n: 2", "l: [{a: 1, b: 3}], n: 2", ""},

@@ -39,10 +39,19 @@ var watch = watchdog.Watch{Subject: "building it", Advice: "Look for bases or pa
 // Build returns the objects of the kustomization in dir. Its bases may be
 // anywhere in fsys.
 func Build(ctx context.Context, fsys fs.FS, dir string) ([]*unstructured.Unstructured, error) {
+	return run(ctx, fsys, dir, types.LoadRestrictionsRootOnly)
+}
+
+// BuildUnrestricted is Build as Flux does it, with files from anywhere in fsys too.
+func BuildUnrestricted(ctx context.Context, fsys fs.FS, dir string) ([]*unstructured.Unstructured, error) {
+	return run(ctx, fsys, dir, types.LoadRestrictionsNone)
+}
+
+func run(ctx context.Context, fsys fs.FS, dir string, restrictions types.LoadRestrictions) ([]*unstructured.Unstructured, error) {
 	text, err := watchdog.Run(ctx, watch, func(ctx context.Context) ([]byte, error) {
 		building.Lock()
 		defer building.Unlock()
-		return build(&tree{FileSystem: filesys.MakeFsInMemory(), fsys: fsys, ended: ctx.Err, uses: map[string]use{}}, dir)
+		return build(&tree{FileSystem: filesys.MakeFsInMemory(), fsys: fsys, ended: ctx.Err, uses: map[string]use{}}, dir, restrictions)
 	})
 	if err != nil {
 		return nil, err
@@ -50,8 +59,10 @@ func Build(ctx context.Context, fsys fs.FS, dir string) ([]*unstructured.Unstruc
 	return manifest.ParseObjects("the kustomization's output", text)
 }
 
-func build(files *tree, dir string) (text []byte, err error) {
-	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(files, path.Join("/", dir))
+func build(files *tree, dir string, restrictions types.LoadRestrictions) (text []byte, err error) {
+	options := krusty.MakeDefaultOptions()
+	options.LoadRestrictions = restrictions
+	resources, err := krusty.MakeKustomizer(options).Run(files, path.Join("/", dir))
 	if files.refusal != nil {
 		// Kustomize takes a file that it cannot read for one that is missing.
 		return nil, files.refusal

@@ -1,0 +1,40 @@
+package convert
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/davit-k8s/davit/internal/crd/rules"
+)
+
+// variable matches what Flux or envsubst fills in before a manifest is applied.
+var variable = regexp.MustCompile(`\$\{[A-Za-z_][^}]*\}`)
+
+// checkVariables refuses a document in which a rule has computed a value from a variable's name, in place of the value that it will have.
+func (d *document) checkVariables(value, converted any, at rules.Path) {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			d.checkVariables(value[key], converted, at.To(key))
+		}
+	case []any:
+		for i, item := range value {
+			d.checkVariables(item, converted, at.To(i))
+		}
+	case string:
+		name := variable.FindString(value)
+		if name == "" || strings.Contains(fmt.Sprint(converted), name) {
+			return
+		}
+		_, replaced := at.In(converted)
+		inList := slices.ContainsFunc(at, func(step any) bool { _, isIndex := step.(int); return isIndex })
+		// An item of a list may only have made way for the next.
+		if replaced && !inList || slices.ContainsFunc(d.moves, func(m rules.Move) bool { return at.Within(m.From) }) {
+			d.findings = append(d.findings, Refused.On(d.file.Name, "a rule computes %s, whose value is a variable that is filled in later", at).
+				At(d.file.Name, d.lineOf(at)).WithFix("Convert this document by hand."))
+		}
+	}
+}
