@@ -3,7 +3,12 @@ package convert
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -26,6 +31,10 @@ func (s *Stored) isInOldForm(object, converted *unstructured.Unstructured) (bool
 		written = rest
 	}
 	if marked, _, _ := strings.Cut(object.GetAnnotations()[convertedAnnotation], " "); len(written) == 0 {
+		if s.again && marked == "" && len(object.GetManagedFields()) == 0 {
+			// It may be new, or restored from before the conversion.
+			return false, errTwoForms
+		}
 		written = []string{cmp.Or(marked, s.from)}
 	}
 	all := func(is func(version string) bool) bool {
@@ -80,4 +89,37 @@ func common(one, other any) any {
 		return nil
 	}
 	return one
+}
+
+// markOf covers only the values that the rules would change again, so that it outlasts an edit of any other.
+func (s *Stored) markOf(ctx context.Context, object *unstructured.Unstructured) string {
+	content := maps.Clone(object.Object)
+	delete(content, "metadata")
+	values := []any{content}
+	if again, err := s.run(ctx, object.Object, false); err == nil {
+		values = otherwise(content, again.Object)
+	}
+	text, _ := json.Marshal(values) // They were decoded from JSON.
+	return fmt.Sprintf("%s %.8x", s.to, sha256.Sum256(text))
+}
+
+// otherwise returns, in a stable order, the values of one tree that another has otherwise.
+func otherwise(one, other any) (values []any) {
+	fields, isMap := one.(map[string]any)
+	items, isList := one.([]any)
+	otherFields, _ := other.(map[string]any)
+	otherItems, _ := other.([]any)
+	switch {
+	case isMap:
+		for _, key := range slices.Sorted(maps.Keys(fields)) {
+			values = append(values, otherwise(fields[key], otherFields[key])...)
+		}
+	case isList && len(items) == len(otherItems):
+		for i, item := range items {
+			values = append(values, otherwise(item, otherItems[i])...)
+		}
+	case !reflect.DeepEqual(one, other):
+		values = []any{one}
+	}
+	return values
 }

@@ -2,10 +2,6 @@ package convert
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/json"
-	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 
@@ -21,7 +17,7 @@ import (
 	"github.com/davit-k8s/davit/internal/prose"
 )
 
-// convertedAnnotation has the version that an object has been converted to, and a checksum of the result. Only an object that the rules would change a second time gets it.
+// convertedAnnotation has the version that an object has been converted to, and a checksum of the computed values. Only an object that the rules would change a second time gets it.
 const convertedAnnotation = "davit.dev/converted-to"
 
 // Stored is the conversion of the stored objects that goes with one change of a CRD.
@@ -114,7 +110,8 @@ func (s *Stored) Convert(ctx context.Context, stored *unstructured.Unstructured)
 	apiVersion, outcome := versions.APIVersion(s.Next, s.to), Changed
 	same := stored.DeepCopy()
 	same.SetAPIVersion(apiVersion)
-	if s.again && !s.IsLate(stored) || s.from != s.to && stored.GetAnnotations()[convertedAnnotation] == s.markOf(same) {
+	mark, tracked := stored.GetAnnotations()[convertedAnnotation], len(stored.GetManagedFields()) > 0
+	if s.again && tracked && !s.IsLate(stored) || s.from != s.to && mark != "" && mark == s.markOf(ctx, same) {
 		return same, Kept, nil
 	}
 	result, err := s.run(ctx, same.Object, false)
@@ -128,17 +125,10 @@ func (s *Stored) Convert(ctx context.Context, stored *unstructured.Unstructured)
 		return same, Kept, err
 	case !settled:
 		outcome = Marked
-		_ = unstructured.SetNestedField(converted.Object, s.markOf(converted), "metadata", "annotations", convertedAnnotation) // A stored object has metadata.
+		_ = unstructured.SetNestedField(converted.Object, s.markOf(ctx, converted), "metadata", "annotations", convertedAnnotation) // A stored object has metadata.
 	}
 	s.convertLastApplied(ctx, converted.Object, apiVersion)
 	return converted, outcome, nil
-}
-
-func (s *Stored) markOf(object *unstructured.Unstructured) string {
-	content := maps.Clone(object.Object)
-	delete(content, "metadata")
-	text, _ := json.Marshal(content) // It was decoded from JSON.
-	return fmt.Sprintf("%s %.8x", s.to, sha256.Sum256(text))
 }
 
 // Undoes returns how applying a manifest would undo the conversion of its object, or "".

@@ -10,6 +10,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/convert"
 	"github.com/davit-k8s/davit/internal/crd/crdtest"
 	"github.com/davit-k8s/davit/internal/crd/rules"
+	"github.com/davit-k8s/davit/internal/crd/versions"
 )
 
 // The rules change a unit, so both forms look alike.
@@ -56,12 +57,18 @@ func TestNoObjectIsConvertedTwice(t *testing.T) {
 		"written partly in each":               {written(old, "a@v1 b@v2"), 0},
 		"converted":                            {written(converted, "a@v1 b@v1"), 5000},
 		"converted, with another field edited": {edited("other", 1), 5000},
+		"converted, and created again":         {written(edited("other", 1), "a@v1 b@v1 other@v1"), 5000},
 		"converted, and written back":          {written(edited("a", 6), "a@v1 b@v1"), 6000},
 	} {
 		got, _, err := conversion.Convert(t.Context(), tc.object)
 		if a, _, _ := unstructured.NestedInt64(got.Object, "spec", "a"); (err != nil) != (tc.want == 0) || err == nil && a != tc.want {
 			t.Errorf("%s: got %d, %v", name, a, err)
 		}
+	}
+
+	again, _ := convert.ForStored(set, versions.WithConverted(live, conversion.Next, "v1"), conversion.Next)
+	if _, _, err := again.Convert(t.Context(), old); err == nil {
+		t.Error("after a conversion, an object with no history is taken for one form")
 	}
 }
 
