@@ -54,7 +54,7 @@ spec:
       requests: {cpu: 100m, memory: 64Mi}
 `
 	program, flux := davit(b), peer(b, "flux")
-	crds, _ := filepath.Glob(testkit.Data(b, "community-operators", "operators", "flux", "2.3.0", "manifests", "helmrelease*"))
+	crds, _ := filepath.Glob(filepath.Join(testkit.Data(b, "community-operators", "operators", "flux", "2.3.0", "manifests"), "*helmrelease*"))
 	tree := func(count int) string {
 		dir := b.TempDir()
 		for i := range count {
@@ -102,7 +102,7 @@ func conversionOf(b *testing.B, client *kube.Client, count int, applied bool) (a
 	}))
 	rules := write(b, filepath.Join(b.TempDir(), "rules.yaml"), fmt.Appendf(nil,
 		"{apiVersion: davit.dev/v1alpha1, kind: Conversion, spec: {kinds: [{group: %s, kind: Widget, from: [v1], to: v2, rules: [{move: .spec.size, to: .spec.girth}]}]}}", group))
-	return []string{"crd", "migrate", crd.Name, "--rules", rules, "--backup", rules + ".jsonl", "-y"}, func() float64 {
+	return []string{"crd", "migrate", crd.Name, "--rules", rules, "--backup", rules + ".jsonl", "--allow", "VersionInUse", "-y"}, func() float64 {
 		start := time.Now()
 		check(b, kube.EachOf(b.Context(), 16, names, func(ctx context.Context, name string) error {
 			_, err := client.In(versions.Resource(crd, "v2"), metav1.NamespaceDefault).Patch(ctx, name, types.MergePatchType, []byte(`{"spec": {"girth": 3}}`), metav1.PatchOptions{})
