@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/pmezard/go-difflib/difflib"
-	"sigs.k8s.io/yaml"
 
 	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -221,8 +220,11 @@ func secretValues(value any, isSecret bool) (values []string) {
 
 // patchedSecretValues returns the values that a patch, which may be a text, gives to a Secret.
 func patchedSecretValues(patch any, t Target) (values []string) {
-	if text, isText := patch.(string); isText && yaml.Unmarshal([]byte(text), &patch) == nil {
-		values = secretValues(patch, false)
+	if text, isText := patch.(string); isText {
+		if parsed, err := edit.Parse(text); err == nil {
+			patch, _ = parsed.Value() // What cannot be read is not converted, and so not shown.
+			values = secretValues(patch, false)
+		}
 	}
 	if t.Kind != "Secret" {
 		return values
