@@ -164,7 +164,7 @@ func TestTheInterimCRDOfEachHazardIsValidAndKeepsBothForms(t *testing.T) {
 	}
 	pairs := map[[3]string]bool{}
 	for i, line := range strings.Split(strings.TrimSpace(string(table)), "\n")[1:] {
-		if os.Getenv("DAVIT_TEST_ALL") != "" || i%40 == 0 {
+		if os.Getenv("DAVIT_TEST_ALL") != "" || i%40 == 0 || strings.HasPrefix(line, "victoriametrics-operator\t0.23.3\t") {
 			pairs[[3]string(strings.Split(line, "\t"))] = true
 		}
 	}

@@ -78,10 +78,12 @@ func union(a, b props, writes [][]string, isRoot bool) props {
 	if reflect.DeepEqual(a.XMapType, b.XMapType) {
 		both.XMapType = a.XMapType
 	}
-	switch {
-	case a.Items != nil && b.Items != nil:
+	// Some generators give an object both items and properties.
+	if a.Items != nil && b.Items != nil {
 		both.Items = &apiextensionsv1.JSONSchemaPropsOrArray{Schema: new(union(*a.Items.Schema, *b.Items.Schema, below(writes, check.Items), false))}
 		keepListType(&both, a, b)
+	}
+	switch {
 	case isMap(a):
 		values := union(*a.AdditionalProperties.Schema, *b.AdditionalProperties.Schema, below(writes, check.Values), false)
 		both.AdditionalProperties = &apiextensionsv1.JSONSchemaPropsOrBool{Allows: true, Schema: &values}
