@@ -25,13 +25,16 @@ func (s *Stored) isInOldForm(object, converted *unstructured.Unstructured) (bool
 	if s.from == s.to {
 		return false, errNotIdempotent
 	}
-	written := objects.VersionsOfChanges(object.GetManagedFields(), object.Object, converted.Object, s.alike)
-	if rest := objects.VersionsWritten(object.GetManagedFields(), false); len(written) == 0 && !slices.ContainsFunc(rest, s.isAlike) && (s.again || s.areNewDefaults(object, converted)) {
-		// Nobody has written them, so they came with the rest of the spec.
-		written = rest
+	entries := object.GetManagedFields()
+	written := objects.VersionsOfChanges(entries, object.Object, converted.Object, s.alike)
+	if len(written) == 0 {
+		// Nobody has written them, so they may have come with the rest of the spec.
+		if rest := objects.VersionsWritten(entries, false); !slices.ContainsFunc(rest, s.isAlike) && (s.again || s.areNewDefaults(object, converted)) {
+			written = rest
+		}
 	}
 	if marked, _, _ := strings.Cut(object.GetAnnotations()[convertedAnnotation], " "); len(written) == 0 {
-		if s.again && marked == "" && len(object.GetManagedFields()) == 0 {
+		if s.again && marked == "" && len(entries) == 0 {
 			// It may be new, or restored from before the conversion.
 			return false, errTwoForms
 		}
