@@ -37,7 +37,11 @@ func (a *app) change(ctx context.Context, flags *changeFlags, op operation) (err
 	if err := flags.check(); err != nil {
 		return err
 	}
-	limitHeapGrowth(changeHeapGrowth)
+	if op.offline {
+		limitHeapGrowth(filesHeapGrowth)
+	} else {
+		limitHeapGrowth(changeHeapGrowth)
+	}
 	c := &changer{app: a, operation: op, flags: flags, document: newChangeDocument()}
 	if op.offline {
 		c.cluster = a.ops().Offline()

@@ -11,6 +11,8 @@ const (
 	serverHeapGrowth = 40
 	// changeHeapGrowth is for a command that keeps several copies of each CRD, and mostly waits for the cluster.
 	changeHeapGrowth = 60
+	// filesHeapGrowth is for a command that keeps little, and waits for nothing but its own work.
+	filesHeapGrowth = 400
 )
 
 // limitHeapGrowth gives way to GOGC.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -33,9 +34,16 @@ func Each[T any](ctx context.Context, items []T, do func(context.Context, T) err
 // EachOf is Each with another bound.
 func EachOf[T any](ctx context.Context, atOnce int, items []T, do func(context.Context, T) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(atOnce)
-	for _, item := range items {
-		group.Go(func() error { return do(ctx, item) })
+	var taken atomic.Int64
+	for range min(atOnce, len(items)) {
+		group.Go(func() error {
+			for i := taken.Add(1); i <= int64(len(items)); i = taken.Add(1) {
+				if err := do(ctx, items[i-1]); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
 	}
 	return group.Wait()
 }

@@ -178,7 +178,7 @@ func conversionOf(files []*worktree.File, o Options) procedure {
 func fileChangeOf(file *worktree.File) FileChange {
 	change := FileChange{Path: file.Name}
 	for _, h := range file.Hunks {
-		hide := redact.Hider(slices.Concat(h.Passwords, redact.Labelled(strings.Join(slices.Concat(h.Removed, h.Added), ""))))
+		hide := redact.Hider(h.Passwords)
 		shown := func(lines []string) []string {
 			hidden := make([]string, len(lines))
 			for i, line := range lines {

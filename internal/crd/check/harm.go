@@ -3,7 +3,6 @@ package check
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,6 +10,8 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/davit-k8s/davit/internal/manifest"
 )
 
 // lostFields returns the paths of the values that before has and after lacks.
@@ -21,8 +22,11 @@ func lostFields(before, after any, schema *props, path string) []string {
 	case map[string]any:
 		after, _ := after.(map[string]any)
 		for key, value := range before {
-			child, step := childOf(schema, key)
-			if kept, ok := after[key]; ok {
+			kept, ok := after[key]
+			if ok && manifest.Equal(value, kept) {
+				continue
+			}
+			if child, step := childOf(schema, key); ok {
 				lost = append(lost, lostFields(value, kept, child, path+step)...)
 			} else {
 				lost = append(lost, path+step)
@@ -34,7 +38,7 @@ func lostFields(before, after any, schema *props, path string) []string {
 			lost = append(lost, lostFields(before[i], after[i], itemsOf(schema), path+"[*]")...)
 		}
 	default:
-		if !reflect.DeepEqual(before, after) {
+		if !manifest.Equal(before, after) {
 			lost = append(lost, path)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
 	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/manifest"
 )
 
 // Prover says what the API server would make of single objects in one version of a CRD. It is safe for concurrent use.
@@ -36,10 +37,19 @@ func (p *Prover) Pruned(object map[string]any) map[string]any {
 
 // Defaulted returns a copy of an object as the server would store it.
 func (p *Prover) Defaulted(object map[string]any) map[string]any {
-	defaulted := p.Pruned(object)
-	defaulting.PruneNonNullableNullsWithoutDefaults(defaulted, p.validator.structure)
-	defaulting.Default(defaulted, p.validator.structure)
-	return defaulted
+	stored, _ := p.Stored(object)
+	return stored
+}
+
+// Stored is Defaulted, and the paths of the values that the server would drop.
+func (p *Prover) Stored(object map[string]any) (stored map[string]any, dropped []string) {
+	if stored = p.Pruned(object); !manifest.Equal(object, stored) {
+		values, _ := withoutNulls(object).(map[string]any)
+		dropped = p.Missing(values, p.Pruned(values))
+	}
+	defaulting.PruneNonNullableNullsWithoutDefaults(stored, p.validator.structure)
+	defaulting.Default(stored, p.validator.structure)
+	return stored, dropped
 }
 
 // Missing returns, sorted, the paths at which one object has a value that another lacks or has otherwise.
@@ -65,4 +75,25 @@ func (p *Prover) Violations(ctx context.Context, object map[string]any) []Violat
 		violations[i].Path, violations[i].Rule = describe(err, p.schema, object)
 	}
 	return violations
+}
+
+// withoutNulls leaves out the fields that have no value to lose.
+func withoutNulls(value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		kept := make(map[string]any, len(value))
+		for key, field := range value {
+			if field != nil {
+				kept[key] = withoutNulls(field)
+			}
+		}
+		return kept
+	case []any:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = withoutNulls(item)
+		}
+		return items
+	}
+	return value
 }

@@ -2,15 +2,16 @@ package convert
 
 import (
 	"context"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/pmezard/go-difflib/difflib"
 
 	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/manifest/edit"
 	"github.com/davit-k8s/davit/internal/redact"
 	"github.com/davit-k8s/davit/internal/release"
@@ -49,7 +50,7 @@ type Hunk struct {
 	// Line is the number of the first, counted from 1.
 	Line           int
 	Removed, Added []string
-	// Passwords is those of its document, for a diff to hide.
+	// Passwords is those of its lines and its document, for a diff to hide.
 	Passwords []string
 }
 
@@ -78,19 +79,30 @@ func (c *Converter) Convert(ctx context.Context, file File) (Converted, error) {
 			return all, err
 		}
 		if all.Findings = append(all.Findings, d.findings...); converted != text {
-			all.Hunks, all.Objects = append(all.Hunks, hunksOf(offset, text, converted, d.passwords)...), append(all.Objects, d.objects...)
+			all.Hunks, all.Objects = append(all.Hunks, d.hunks(text, converted)...), append(all.Objects, d.objects...)
 		}
 	}
 	return all, ctx.Err()
 }
 
-func hunksOf(offset int, before, after string, passwords []string) []Hunk {
+// versionLine matches what most conversions change, and what can have no password.
+var versionLine = regexp.MustCompile(`^(?:[ -]*apiVersion: [\w.-]+/v\w+\s*)+$`)
+
+func (d *document) hunks(before, after string) []Hunk {
 	removed, added := edit.Lines(before), edit.Lines(after)
+	passwords := sync.OnceValue(func() []string {
+		return slices.Concat(redact.InValues(map[string]any{"before": d.before, "after": d.after}), secretValues(d.before, false))
+	})
 	var hunks []Hunk
 	for _, op := range difflib.NewMatcher(removed, added).GetOpCodes() {
-		if op.Tag != 'e' {
-			hunks = append(hunks, Hunk{Line: offset + op.I1 + 1, Removed: own(removed[op.I1:op.I2]), Added: own(added[op.J1:op.J2]), Passwords: own(passwords)})
+		if op.Tag == 'e' {
+			continue
 		}
+		h := Hunk{Line: d.offset + op.I1 + 1, Removed: own(removed[op.I1:op.I2]), Added: own(added[op.J1:op.J2])}
+		if lines := strings.Join(slices.Concat(h.Removed, h.Added), ""); !versionLine.MatchString(lines) {
+			h.Passwords = own(slices.Concat(passwords(), redact.Labelled(lines)))
+		}
+		hunks = append(hunks, h)
 	}
 	return hunks
 }
@@ -134,11 +146,12 @@ type document struct {
 	// offset is the number of lines before it.
 	offset int
 	text   *edit.Document
+	// before is what it says, and after what it is to say.
+	before, after any
 
-	moves     []rules.Move
-	objects   []Object
-	findings  finding.List
-	passwords []string
+	moves    []rules.Move
+	objects  []Object
+	findings finding.List
 	// embedded is the rules for the objects that it contains or refers to.
 	embedded []*rules.Conversion
 	err      error
@@ -163,11 +176,11 @@ func (d *document) convert(ctx context.Context, text string) (string, error) {
 	default:
 		after = d.value(ctx, before, nil, release.Ref{})
 	}
-	if d.err != nil || after == nil || reflect.DeepEqual(before, after) {
+	if d.err != nil || after == nil || manifest.Equal(before, after) {
 		return text, d.err
 	}
-	if len(d.moves) > 0 || slices.ContainsFunc(d.objects, func(o Object) bool { return o.ByRules }) {
-		d.passwords = slices.Concat(redact.InValues(map[string]any{"before": before, "after": after}), secretValues(before, false))
+	d.before, d.after = before, after
+	if strings.Contains(text, "${") && (len(d.moves) > 0 || slices.ContainsFunc(d.objects, func(o Object) bool { return o.ByRules })) {
 		d.checkVariables(before, after, nil)
 	}
 	d.checkPathsIn(text)
@@ -185,14 +198,24 @@ func (d *document) convert(ctx context.Context, text string) (string, error) {
 			WithFix("Convert it by hand before you apply anything: what refers to it has been converted."))
 		return text, nil
 	}
-	if len(marked.FindAllString(d.text.String(), -1)) < len(marked.FindAllString(text, -1)) {
+	if marks(d.text.String()) < marks(text) {
 		d.findings = append(d.findings, notConverted(d.file, line, "a comment that marks a value for another tool is no longer beside that value"))
 	}
 	return d.text.String(), nil
 }
 
-// marked matches a value with the comment by which Flux's image automation or kpt finds it.
-var marked = regexp.MustCompile(`\S[ \t]+# *(\{ *"\$|kpt-set:)`)
+// marker matches the comment by which Flux's image automation or kpt finds a value.
+var marker = regexp.MustCompile(`# *(\{ *"\$|kpt-set:)`)
+
+// marks counts the markers that have a value before them on their line.
+func marks(text string) (count int) {
+	for _, at := range marker.FindAllStringIndex(text, -1) {
+		if before := strings.TrimRight(text[:at[0]], " \t"); before != "" && !strings.HasSuffix(before, "\n") {
+			count++
+		}
+	}
+	return count
+}
 
 func (d *document) lineOf(path rules.Path) int { return d.offset + d.text.LineOf(path) }
 

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -16,6 +15,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/manifest"
 )
 
 var errTwoForms = errors.New("the values that the rules compute were not all last written in one version that the rules know, so their form is in doubt")
@@ -121,7 +121,7 @@ func otherwise(one, other any) (values []any) {
 		for i, item := range items {
 			values = append(values, otherwise(item, otherItems[i])...)
 		}
-	case !reflect.DeepEqual(one, other):
+	case !manifest.Equal(one, other):
 		values = []any{one}
 	}
 	return values

@@ -45,7 +45,7 @@ func versionKey(selector any) string {
 // selects returns the kinds that a target certainly means.
 func (c *Converter) selects(t Target) []*kind {
 	kinds := c.kindsOf(t.Group, t.Kind)
-	if t.Group == "" && (t.Kind == "" || len(kinds) > 1 || isBuiltIn(t.Kind)) {
+	if len(kinds) == 0 || t.Group == "" && (t.Kind == "" || len(kinds) > 1 || isBuiltIn(t.Kind)) {
 		return nil
 	}
 	return kinds
@@ -133,7 +133,9 @@ func (d *document) patchesIn(ctx context.Context, fields map[string]any, at rule
 	for i, path := range paths {
 		d.checkFieldPath(ctx, path, at.To("fieldPaths", i), TargetOf(fields["select"]))
 	}
-	d.checkFieldPath(ctx, fields["fieldPath"], at.To("fieldPath"), TargetOf(fields))
+	if path, has := fields["fieldPath"]; has {
+		d.checkFieldPath(ctx, path, at.To("fieldPath"), TargetOf(fields))
+	}
 	return done
 }
 

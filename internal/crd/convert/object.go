@@ -4,13 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/rules"
+	"github.com/davit-k8s/davit/internal/manifest"
 )
 
 // route is how the objects of one kind get from a version to another. It may have no rules.
@@ -27,7 +27,7 @@ func (r route) run(ctx context.Context, object map[string]any, partial bool) (ru
 		apply = r.rules.ApplyToPart
 	}
 	result, err := apply(ctx, object)
-	if err == nil && r.rules != nil && !reflect.DeepEqual(object, result.Object) {
+	if err == nil && r.rules != nil && !manifest.Equal(object, result.Object) {
 		removeEmptied(object, result.Object, r.target.Pruned(result.Object))
 	}
 	return result, err
@@ -36,7 +36,7 @@ func (r route) run(ctx context.Context, object map[string]any, partial bool) (ru
 // settled reports whether the rules would leave their own result as it is.
 func (r route) settled(ctx context.Context, converted map[string]any, partial bool) bool {
 	again, err := r.run(ctx, converted, partial)
-	return err == nil && reflect.DeepEqual(converted, again.Object)
+	return err == nil && manifest.Equal(converted, again.Object)
 }
 
 func removeEmptied(input, result, pruned any) {

@@ -10,6 +10,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/remedy"
 )
@@ -74,14 +75,13 @@ func (p proof) source() *check.Prover {
 
 func (p proof) prove(ctx context.Context, result map[string]any) {
 	target, object := p.route.target, p.ref.String()
-	values, _ := withoutNulls(result).(map[string]any)
-	for _, path := range target.Missing(values, target.Pruned(values)) {
+	stored, dropped := target.Stored(result)
+	for _, path := range dropped {
 		p.noteDropped(path)
 	}
 	if p.partial {
 		return
 	}
-	stored := target.Defaulted(result)
 	stored["apiVersion"] = versions.APIVersion(p.kind.crd, p.route.to)
 	var known []check.Violation
 	violations, source := target.Violations(ctx, stored), p.source()
@@ -123,7 +123,9 @@ func (p proof) proveDefaults(ctx context.Context, source *check.Prover, stored m
 	if err != nil {
 		return
 	}
-	meant.Object["apiVersion"] = stored["apiVersion"]
+	if meant.Object["apiVersion"] = stored["apiVersion"]; manifest.Equal(meant.Object, stored) {
+		return
+	}
 	for _, path := range p.route.target.Missing(p.route.target.Pruned(meant.Object), stored) {
 		p.note(check.DefaultFlips.On(p.ref.String(), "leaves out %s, whose default in %s is not the one in %s", path, p.route.to, p.route.from).
 			WithFix("Set the field first.").Or("Or give %s a default for it, or accept the new one with %s.", remedy.Rules, check.DefaultFlips.Allow(p.ref.String())), path)
@@ -134,25 +136,4 @@ func (p proof) proveDefaults(ctx context.Context, source *check.Prover, stored m
 func isSubstituted(object map[string]any, path string) bool {
 	pattern, _ := rules.ParsePath(path) // A path that cannot be read matches only the object.
 	return slices.ContainsFunc(pattern.Matches(object), func(match rules.Path) bool { return strings.Contains(textAt(object, match...), "${") })
-}
-
-// withoutNulls leaves out the fields that have no value to lose.
-func withoutNulls(value any) any {
-	switch value := value.(type) {
-	case map[string]any:
-		kept := make(map[string]any, len(value))
-		for key, field := range value {
-			if field != nil {
-				kept[key] = withoutNulls(field)
-			}
-		}
-		return kept
-	case []any:
-		items := make([]any, len(value))
-		for i, item := range value {
-			items[i] = withoutNulls(item)
-		}
-		return items
-	}
-	return value
 }

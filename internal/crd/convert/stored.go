@@ -2,7 +2,6 @@ package convert
 
 import (
 	"context"
-	"reflect"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/prose"
 )
 
@@ -115,7 +115,7 @@ func (s *Stored) Convert(ctx context.Context, stored *unstructured.Unstructured)
 		return same, Kept, nil
 	}
 	result, err := s.run(ctx, same.Object, false)
-	if err != nil || reflect.DeepEqual(same.Object, result.Object) {
+	if err != nil || manifest.Equal(same.Object, result.Object) {
 		return same, Kept, err
 	}
 	converted := &unstructured.Unstructured{Object: result.Object}
@@ -138,8 +138,7 @@ func (s *Stored) Undoes(manifest *unstructured.Unstructured) string {
 	case slices.Contains(s.alike, gvk.Version) && s.rules.HasRules():
 		return "has it in version " + gvk.Version
 	case gvk.Version == s.to:
-		values, _ := withoutNulls(manifest.Object).(map[string]any)
-		if lacking := s.target.Missing(values, s.target.Pruned(values)); len(lacking) > 0 {
+		if _, lacking := s.target.Stored(manifest.Object); len(lacking) > 0 {
 			return "gives it " + prose.Some(lacking, 3)
 		}
 	}

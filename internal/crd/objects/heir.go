@@ -1,7 +1,6 @@
 package objects
 
 import (
-	"reflect"
 	"slices"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
 	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/manifest"
 )
 
 const (
@@ -61,7 +61,7 @@ func ownedChanges(entries []metav1.ManagedFieldsEntry, before, after map[string]
 	}
 	// Whoever made a map does not own what others have put in it.
 	all.Leaves().Iterate(func(path fieldpath.Path) {
-		if c := (change{old: valueAt(before, path)}); !reflect.DeepEqual(c.old, valueAt(after, path)) {
+		if c := (change{old: valueAt(before, path)}); !manifest.Equal(c.old, valueAt(after, path)) {
 			for i, entry := range entries {
 				if sets[i].Has(path) {
 					c.owners = append(c.owners, entry)

@@ -93,7 +93,7 @@ func relative(path string) string {
 
 // refers reports whether a file has a reference, a target or a patch that a conversion would change.
 func refers(ctx context.Context, converter *convert.Converter, name string) bool {
-	if info, err := os.Stat(name); err != nil || info.Size() > maxOpaque {
+	if !isSmall(name) {
 		return false
 	}
 	text, _ := manifest.ReadText(name)

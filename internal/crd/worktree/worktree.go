@@ -25,6 +25,11 @@ import (
 // maxOpaque is the size from which a file that is no manifest is not searched.
 const maxOpaque = 1 << 20
 
+func isSmall(name string) bool {
+	info, err := os.Stat(name)
+	return err == nil && info.Size() <= maxOpaque
+}
+
 // File is what a conversion makes of one file. It has the changed lines only, so a large tree takes little memory.
 type File struct {
 	Name string
@@ -48,7 +53,7 @@ func Convert(ctx context.Context, converter *convert.Converter, paths ...string)
 		indexes[i] = i
 	}
 	err = kube.EachOf(ctx, runtime.GOMAXPROCS(0), indexes, func(ctx context.Context, i int) error {
-		if info, err := os.Stat(entries[i].real); entries[i].opaque != "" && (err != nil || info.Size() > maxOpaque) {
+		if entries[i].opaque != "" && !isSmall(entries[i].real) {
 			return nil
 		}
 		data, err := manifest.ReadPath(entries[i].real)
@@ -122,14 +127,18 @@ func Write(ctx context.Context, files []*File) error {
 	}
 	// A kustomization says which version its patches are for, so the next run after a kill needs it to go last.
 	for _, last := range []bool{false, true} {
-		for _, f := range files {
+		err := kube.EachOf(ctx, runtime.GOMAXPROCS(0), files, func(_ context.Context, f *File) error {
 			if isKustomization(f.real) != last {
-				continue
+				return nil
 			}
 			if err := os.Rename(f.temporary, f.real); err != nil {
 				return fmt.Errorf("replace %s: %w\nFix that, and run again to convert the rest.", f.Name, err)
 			}
 			f.temporary = ""
+			return nil
+		})
+		if err != nil {
+			return err
 		}
 	}
 	return nil

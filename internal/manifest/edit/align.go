@@ -1,6 +1,6 @@
 package edit
 
-import "reflect"
+import "github.com/davit-k8s/davit/internal/manifest"
 
 // firstExtra pairs each item of the shorter list with its likest in the longer, in order, and returns the first that is left over.
 // An item that changes as others come or go thus keeps its own comments.
@@ -25,7 +25,7 @@ func firstExtra(longer, shorter []any) int {
 
 // likeness is 1 for equal values, and 0 for those with nothing in common.
 func likeness(a, b any) float64 {
-	if reflect.DeepEqual(a, b) {
+	if manifest.Equal(a, b) {
 		return 1
 	}
 	aFields, _ := a.(map[string]any)

@@ -1,12 +1,13 @@
 package edit
 
 import (
-	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/pmezard/go-difflib/difflib"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/davit-k8s/davit/internal/manifest"
 )
 
 // comment is a comment's text, the index of its line, and that line's indentation.
@@ -75,7 +76,7 @@ func (d *Document) keepComments(value any) error {
 		}
 		d.text = d.withComments(text, lost, edits, indented)
 		if d.parse() == nil {
-			if have, _ := d.Value(); reflect.DeepEqual(have, value) {
+			if have, _ := d.Value(); manifest.Equal(have, value) {
 				return nil
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -71,10 +72,10 @@ func Lines(text string) []string {
 
 // lineStarts counts line breaks as the YAML library does.
 func lineStarts(text string) []int {
-	starts := []int{0}
+	starts := make([]int, 1, strings.Count(text, "\n")+1)
 	for at, r := range text {
 		if r == '\n' || r == '\r' && !strings.HasPrefix(text[at:], "\r\n") || r == '\u0085' || r == '\u2028' || r == '\u2029' {
-			starts = append(starts, at+len(string(r)))
+			starts = append(starts, at+utf8.RuneLen(r))
 		}
 	}
 	return starts

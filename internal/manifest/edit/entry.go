@@ -107,11 +107,10 @@ func (d *Document) replace(s slot, value any) {
 		start = d.start(s.node)
 	}
 	text, isText := value.(string)
-	fresh := d.nodeOf(value, false)
 	switch {
 	case isText && s.node.Style&yaml.LiteralStyle != 0 && fitsLiteral(s.node.Value, text):
 		d.replaceLiteral(s.node, text)
-	case s.key != nil && !isFlow(s.parent) && isBlockCollection(fresh) && s.node.Anchor == "":
+	case s.key != nil && !isText && !isFlow(s.parent) && isBlockCollection(d.nodeOf(value, false)) && s.node.Anchor == "":
 		colon, comment := d.afterIndicator(s), d.text[end:d.lineEnd(end)]
 		lines := d.block(map[string]any{"k": value}, d.column(d.start(s.key)))
 		d.put(colon, d.after(s), comment+strings.TrimPrefix(lines, "k:"))

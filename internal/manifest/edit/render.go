@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -104,9 +105,14 @@ func (d *Document) block(value any, column int) string {
 	return strings.ReplaceAll(d.encode(node), "\n", d.indented(column))
 }
 
+// apiVersion matches the commonest new value, which never needs quotes.
+var apiVersion = regexp.MustCompile(`^[a-z][\w.-]*/v\w+$`)
+
 // inline returns a value as it may stand anywhere. JSON takes several lines if the line at an offset has one entry alone.
 func (d *Document) inline(value any, at int) string {
-	if !d.isJSON() {
+	if text, _ := value.(string); !d.isJSON() && apiVersion.MatchString(text) {
+		return text
+	} else if !d.isJSON() {
 		// As an item, so that what a flow collection needs quoted is.
 		text := d.encode(d.nodeOf([]any{value}, true))
 		return text[1 : len(text)-1]

@@ -3,10 +3,11 @@ package edit
 import (
 	"errors"
 	"maps"
-	"reflect"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/davit-k8s/davit/internal/manifest"
 )
 
 // maxRounds ends edits that never arrive.
@@ -24,7 +25,7 @@ func (d *Document) Set(value any) error {
 		switch {
 		case err != nil || d.root == nil:
 			return errUnsafe
-		case reflect.DeepEqual(have, value):
+		case manifest.Equal(have, value):
 			return d.keepComments(value)
 		case seen[d.text]:
 			return errShared
@@ -36,7 +37,7 @@ func (d *Document) Set(value any) error {
 
 // approach asks for edits that bring one value nearer to another. An alias is edited at its anchor.
 func (d *Document) approach(s slot, have, want any) {
-	if reflect.DeepEqual(have, want) {
+	if manifest.Equal(have, want) {
 		return
 	}
 	haveFields, wasMap := have.(map[string]any)
@@ -76,13 +77,13 @@ func (d *Document) approachFields(mapping *yaml.Node, have, want map[string]any)
 
 func (d *Document) approachItems(list *yaml.Node, have, want []any) {
 	same := 0
-	for same < min(len(have), len(want)) && reflect.DeepEqual(have[same], want[same]) {
+	for same < min(len(have), len(want)) && manifest.Equal(have[same], want[same]) {
 		same++
 	}
 	switch more, slots := len(want)-len(have), slotsOf(list); {
 	case more < 0:
 		d.remove(slots[firstExtra(have, want)])
-	case more > 0 && reflect.DeepEqual(have[same:], want[same+more:]):
+	case more > 0 && manifest.Equal(have[same:], want[same+more:]):
 		d.addItems(list, same, want[same:same+more])
 	case more > 0:
 		at := firstExtra(want, have)
