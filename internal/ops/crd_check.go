@@ -119,7 +119,8 @@ func (c *Client) checkAgainstCluster(ctx context.Context, crds map[string]*versi
 		defer mu.Unlock()
 		findings, conversions = slices.Concat(findings, overridden, verdict), append(conversions, converted...)
 		if live != nil {
-			leaving = append(leaving, dependents.Change{Next: next, Leaving: slices.DeleteFunc(versions.Served(live), func(v string) bool { return versions.Serves(next, v) })})
+			gone := slices.DeleteFunc(versions.Served(live), func(v string) bool { return versions.Serves(next, v) })
+			leaving = append(leaving, dependents.Change{Next: next, Leaving: gone, Abrupt: !check.TakesWritesBeyond(live, gone...)})
 		}
 		return err
 	})

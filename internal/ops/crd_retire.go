@@ -103,8 +103,8 @@ func (c *Cluster) judgeClients(ctx context.Context, r RetirementRequest, crd *ve
 		planned.Findings = slices.DeleteFunc(planned.Findings, func(f finding.Finding) bool {
 			return f.Code == usage.VersionInUse || f.Code == check.FieldNotCarried && len(versions.Served(crd)) == 2
 		})
-		for _, f := range usage.RecentWriters(crd.Name, clients, time.Now().Add(-r.Since), r.Version) {
-			planned.Findings = append(planned.Findings, f.Or("If it has moved already, shorten %s, or pass %s.", remedy.Since, f.Code.Allow("")))
+		for _, f := range usage.RecentWriters(crd, clients, time.Now().Add(-r.Since), r.Version) {
+			planned.Findings = append(planned.Findings, f.Or("If it has stopped or moved already, shorten %s, or pass %s.", remedy.Since, f.Code.Allow("")))
 		}
 	}
 	return Details{Clients: orEmpty(clients), Limits: evidence.limits}, nil
@@ -119,7 +119,7 @@ func (c *Cluster) planRepairs(ctx context.Context, r RetirementRequest, crd *ver
 		next = versions.WithStorage(crd, r.To)
 	}
 	change := dependents.Change{Next: versions.WithServed(next, r.Version, false), Leaving: []string{r.Version}, ConvertedFrom: versions.ConvertedFrom(crd)}
-	if versions.Readable(change.Next) == "" {
+	if change.Abrupt = !check.TakesWritesBeyond(crd, r.Version); versions.Readable(change.Next) == "" {
 		return procedure{}, nil
 	}
 	found, err := c.engine.Dependents(ctx, crd)

@@ -15,6 +15,7 @@ var idioms = regexp.MustCompile(strings.Join([]string{
 	`(?i:authorization["']?[:= ]+["']?(?:bearer|basic|token|apikey)) +([^\s"']+)`,
 	`(?m:^(?:Bearer|Basic) (\S+)$)`,
 	`(?:Bearer|Basic) ([\w+/=.~-]{8,})`,
+	`-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s*((?:[^-]|-[^-])*[^-\s])`,
 
 	// SQL, and MongoDB's shell.
 	`(?i:identified|set password)\b[^;]*?(?i:\bby|\bas|=)\s*(?i:password\s*\(?)?['"]([^'"]+)['"]`,

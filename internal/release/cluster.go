@@ -1,6 +1,8 @@
 package release
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 )
@@ -32,12 +34,21 @@ func (c *Cluster) Serves(gvk schema.GroupVersionKind) bool {
 
 // Find returns the most mature version in which the cluster serves a kind.
 func (c *Cluster) Find(kind schema.GroupKind) (API, bool) {
-	var best API
-	found := false
+	if all := c.Versions(kind); len(all) > 0 {
+		return all[0], true
+	}
+	return API{}, false
+}
+
+// Versions returns each version of a kind, the newest first.
+func (c *Cluster) Versions(kind schema.GroupKind) (all []API) {
 	for gvk, api := range c.APIs {
-		if gvk.GroupKind() == kind && (!found || version.CompareKubeAwareVersionStrings(gvk.Version, best.Resource.Version) > 0) {
-			best, found = api, true
+		if gvk.GroupKind() == kind {
+			all = append(all, api)
 		}
 	}
-	return best, found
+	slices.SortFunc(all, func(a, b API) int {
+		return version.CompareKubeAwareVersionStrings(b.Resource.Version, a.Resource.Version)
+	})
+	return all
 }

@@ -16,6 +16,10 @@ var (
 		Code: "ObjectsUnreadable", Severity: finding.Blocking, LosesData: true,
 		Meaning: "A change could drop stored values, and no served version shows whether any object has them.",
 	})
+	KindsUnlisted = finding.Define(finding.Definition{
+		Code: "KindsUnlisted", Severity: finding.Warning,
+		Meaning: "Some kinds cannot be listed, so it is not known whether their objects name a version that goes, or are owned by a CRD that goes.",
+	})
 	DefaultFlips = finding.Define(finding.Definition{
 		Code: "DefaultFlips", Severity: finding.Blocking,
 		Meaning: "A default is changed or removed, and an object that may not store the old one cannot be rewritten to keep it. In `crd convert`, a manifest leaves out a field whose default differs in the new version.",

@@ -167,6 +167,13 @@ func Gap(crd *versions.CRD, from, to string) []string {
 	return missingFields(schemaOf(crd, from), schemaOf(crd, to))
 }
 
+// TakesWritesBeyond reports whether clients can move off some versions now: another is served, and storage keeps all that is written through it.
+func TakesWritesBeyond(crd *versions.CRD, leaving ...string) bool {
+	return slices.ContainsFunc(versions.Served(crd), func(name string) bool {
+		return !slices.Contains(leaving, name) && len(Gap(crd, name, versions.Storage(crd))) == 0
+	})
+}
+
 // missingFields returns the paths that one schema keeps and another prunes.
 func missingFields(from, to *props) []string {
 	var d differ

@@ -60,7 +60,11 @@ func (p *Prover) Missing(one, other map[string]any) []string {
 }
 
 // Violation is a rule of the schema that an object breaks. It has none of the object's values.
-type Violation struct{ Path, Rule string }
+type Violation struct {
+	Path, Rule string
+	// Required means that the value is missing.
+	Required bool
+}
 
 // Violations returns why the server would not create an object that Defaulted has given.
 func (p *Prover) Violations(ctx context.Context, object map[string]any) []Violation {
@@ -73,6 +77,7 @@ func (p *Prover) Violations(ctx context.Context, object map[string]any) []Violat
 	violations := make([]Violation, len(errs))
 	for i, err := range errs {
 		violations[i].Path, violations[i].Rule = describe(err, p.schema, object)
+		violations[i].Required = err.Type == field.ErrorTypeRequired
 	}
 	return violations
 }

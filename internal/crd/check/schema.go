@@ -1,6 +1,7 @@
 package check
 
 import (
+	"maps"
 	"reflect"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -57,17 +58,32 @@ func sameSchema(a *versions.CRD, aVersion string, b *versions.CRD, bVersion stri
 	if a.Spec.PreserveUnknownFields != b.Spec.PreserveUnknownFields {
 		return false
 	}
-	x, y := schemaOf(a, aVersion), schemaOf(b, bVersion)
-	return reflect.DeepEqual(x, y) || equality.Semantic.DeepEqual(undocumented(x), undocumented(y))
+	return sameNode(schemaOf(a, aVersion), schemaOf(b, bVersion))
 }
 
-func undocumented(p *props) *props {
-	p = p.DeepCopy()
-	visit(p, func(p *props) {
-		p.Description, p.Title, p.Example, p.ExternalDocs = "", "", nil, nil
-	})
-	return p
+// sameNode stops at the first difference and copies no schema, since the guard asks this of megabytes while the API server waits.
+func sameNode(a, b *props) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	x, y := keywordsOf(*a), keywordsOf(*b)
+	return (reflect.DeepEqual(x, y) || equality.Semantic.DeepEqual(x, y)) && sameNode(itemsOf(a), itemsOf(b)) && sameNode(valuesOf(a), valuesOf(b)) &&
+		maps.EqualFunc(a.Properties, b.Properties, func(a, b props) bool { return sameNode(&a, &b) })
 }
+
+// keywordsOf returns a node without its documentation and its children.
+func keywordsOf(p props) *props {
+	undocument(&p)
+	if p.Properties = nil; itemsOf(&p) != nil {
+		p.Items = nil
+	}
+	if valuesOf(&p) != nil {
+		p.AdditionalProperties = nil
+	}
+	return &p
+}
+
+func undocument(p *props) { p.Description, p.Title, p.Example, p.ExternalDocs = "", "", nil, nil }
 
 // valueOf decodes a default or an enum's member, so that spelling does not count.
 func valueOf(raw *apiextensionsv1.JSON) any {
@@ -80,5 +96,7 @@ func valueOf(raw *apiextensionsv1.JSON) any {
 
 // Undocumented returns a copy of a version's schema without its descriptions.
 func Undocumented(crd *versions.CRD, version string) *apiextensionsv1.JSONSchemaProps {
-	return undocumented(schemaOf(crd, version))
+	schema := schemaOf(crd, version).DeepCopy()
+	visit(schema, undocument)
+	return schema
 }

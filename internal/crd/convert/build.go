@@ -22,7 +22,7 @@ func (c *Converter) JudgeBuild(ctx context.Context, name string, before, after [
 	changes := func(format string, args ...any) finding.Finding {
 		return BuildChanges.On(name, format, args...).
 			WithFix("Convert it together with its bases. Give each patch's target a kind, have it add or remove a moved field's new parent, and correct the paths of its configurations.").
-			Or("Or go ahead with %s, and correct it by hand.", BuildChanges.Allow(name))
+			Or("A patch of a field that a rule computes from must be written anew: go ahead with %s, and do that by hand.", BuildChanges.Allow(name))
 	}
 	if failure != nil {
 		return finding.List{changes("it would no longer build: %v", failure)}
@@ -58,7 +58,7 @@ func (c *Converter) converted(ctx context.Context, object *unstructured.Unstruct
 	if err := manifest.Write(&text, object); err != nil {
 		return nil, err
 	}
-	result, err := c.Convert(ctx, File{Text: text.String()})
+	result, err := c.Convert(ctx, File{Text: text.String(), Resource: true})
 	if err != nil {
 		return nil, err
 	}

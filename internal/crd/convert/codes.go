@@ -27,6 +27,14 @@ var (
 		Code: "OldFormWritten", Severity: finding.Blocking,
 		Meaning: "Objects have been written through a version since rules converted the others from it, and a change ends that version with no rules.",
 	})
+	OldFormApplied = finding.Define(finding.Definition{
+		Code: "OldFormApplied", Severity: finding.Warning,
+		Meaning: "Objects are converted by rules, and a Helm release, an install, a GitOps tool or another client has manifests from which it may write the old form back.",
+	})
+	FormInDoubt = finding.Define(finding.Definition{
+		Code: "FormInDoubt", Severity: finding.Blocking,
+		Meaning: "Objects' values fit both the old form and the new, and their history does not show which is meant. A warning if the new version is the storage version already.",
+	})
 	BuildChanges = finding.Define(finding.Definition{
 		Code: "BuildChanges", Severity: finding.Blocking,
 		Meaning: "From the converted files, a kustomization would build other values than it does now, or nothing.",

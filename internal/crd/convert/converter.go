@@ -31,6 +31,7 @@ type Converter struct {
 type kind struct {
 	crd     *versions.CRD
 	provers map[string]func() (*check.Prover, error)
+	oldForm func() *oldForm
 }
 
 // New returns a converter. With no version to, each kind goes to the one that its rules name, or else to its storage version.
@@ -41,6 +42,7 @@ func New(crds []*versions.CRD, set rules.Set, to string) *Converter {
 		for _, name := range versions.Names(crd) {
 			k.provers[name] = sync.OnceValues(func() (*check.Prover, error) { return check.NewProver(crd, name) })
 		}
+		k.oldForm = sync.OnceValue(func() *oldForm { return c.oldFormOf(k) })
 		if c.kinds = append(c.kinds, k); !slices.Contains(c.groups, crd.Spec.Group) {
 			c.groups = append(c.groups, crd.Spec.Group)
 		}
@@ -89,7 +91,7 @@ func (c *Converter) destination(k *kind, from string) (string, *rules.Conversion
 	found := c.rules.Find(KindOf(k.crd), from, to)
 	// Nobody who names no version means to go back to an older one.
 	goesBack := c.to == "" && from != "" && versions.Newest([]string{from, to}) == from
-	if !versions.Serves(k.crd, to) || found == nil && (from == to || goesBack) || c.Only != nil && !c.Only(from) {
+	if !versions.Serves(k.crd, to) || strings.ContainsAny(from, "${") || found == nil && (from == to || goesBack) || c.Only != nil && !c.Only(from) {
 		return "", nil
 	}
 	return to, found
@@ -109,41 +111,12 @@ func (c *Converter) routeOf(k *kind, from string) (route, bool, error) {
 	return route{from: from, to: to, rules: found, target: target}, err == nil, err
 }
 
-// mayConcern spares parsing a text that names neither a CRD's group nor a target of kustomize.
+// mayConcern spares parsing a text that names no CRD, and no target of kustomize.
 func (c *Converter) mayConcern(text string) bool {
 	has := func(word string) bool { return strings.Contains(text, word) }
-	return slices.ContainsFunc(c.groups, has) || has("target") && has("kind")
+	return slices.ContainsFunc(c.groups, has) || has("target") && has("kind") ||
+		slices.ContainsFunc(c.kinds, func(k *kind) bool { return has(k.crd.Spec.Names.Kind) })
 }
-
-// mention returns the first old GROUP/VERSION that a line has, or "". Where only some of a group's kinds leave that version, context must name one of them.
-func (c *Converter) mention(line, context string) string {
-	for _, group := range c.groups {
-		before, rest, found := strings.Cut(line, group+"/v")
-		if !found || before != "" && isInName(rune(before[len(before)-1])) {
-			continue
-		}
-		version := "v" + rest[:len(rest)-len(strings.TrimLeftFunc(rest, isInName))]
-		if !isVersion(version) {
-			continue
-		}
-		kinds := c.kindsOf(group, "")
-		moving := slices.DeleteFunc(slices.Clone(kinds), func(k *kind) bool {
-			to, _ := c.destination(k, version)
-			return to == "" || to == version
-		})
-		if len(moving) == len(kinds) || slices.ContainsFunc(moving, func(k *kind) bool { return strings.Contains(context, k.crd.Spec.Names.Kind) }) {
-			return group + "/" + version
-		}
-	}
-	return ""
-}
-
-func isInName(r rune) bool {
-	return r == '.' || r == '-' || r >= '0' && r <= '9' || r >= 'a' && r <= 'z'
-}
-
-// isVersion tells v1beta1 from the rest of an annotation's key, such as validate.
-func isVersion(text string) bool { return len(text) > 1 && text[1] >= '0' && text[1] <= '9' }
 
 // Misspelt is the function of that name, for the rules whose two versions the CRDs have.
 func (c *Converter) Misspelt() (found finding.List) {

@@ -5,15 +5,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
-
-	"github.com/pmezard/go-difflib/difflib"
 
 	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/manifest/edit"
-	"github.com/davit-k8s/davit/internal/redact"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -24,6 +20,8 @@ type File struct {
 	Opaque string
 	// Built means that kustomize reads it, so its patches can be proven by what that builds.
 	Built bool
+	// Resource means that a kustomization takes it for whole objects.
+	Resource bool
 	// Patch is set if kustomize applies it as a patch.
 	Patch *Target
 }
@@ -45,29 +43,11 @@ type Object struct {
 	ByRules, Reference bool
 }
 
-// Hunk is some lines of a file, with their ends, and those that replace them.
-type Hunk struct {
-	// Line is the number of the first, counted from 1.
-	Line           int
-	Removed, Added []string
-	// Passwords is those of its lines and its document, for a diff to hide.
-	Passwords []string
-}
-
-// Patched returns a text with the hunks that were made for it.
-func Patched(text string, hunks []Hunk) string {
-	lines := edit.Lines(text)
-	for _, h := range slices.Backward(hunks) {
-		lines = slices.Replace(lines, h.Line-1, h.Line-1+len(h.Removed), h.Added...)
-	}
-	return strings.Join(lines, "")
-}
-
 // Convert changes only what must change. The error is for a schema that cannot be read, or the end of ctx.
 func (c *Converter) Convert(ctx context.Context, file File) (Converted, error) {
 	var all Converted
 	if file.Opaque != "" {
-		return Converted{Findings: c.mentions(file, 0, file.Text, file.Opaque)}, nil
+		return Converted{Findings: c.unread(file, 0, file.Text, file.Opaque)}, nil
 	}
 	for offset, text := range edit.Split(file.Text) {
 		if file.Patch == nil && !c.mayConcern(text) {
@@ -78,61 +58,13 @@ func (c *Converter) Convert(ctx context.Context, file File) (Converted, error) {
 		if err != nil {
 			return all, err
 		}
-		if all.Findings = append(all.Findings, d.findings...); converted != text {
-			all.Hunks, all.Objects = append(all.Hunks, d.hunks(text, converted)...), append(all.Objects, d.objects...)
+		var hunks []Hunk
+		if converted != text {
+			hunks, all.Objects = d.hunks(text, converted), append(all.Objects, d.objects...)
 		}
+		all.Hunks, all.Findings = append(all.Hunks, hunks...), slices.Concat(all.Findings, d.findings, d.overlooked(text, hunks))
 	}
 	return all, ctx.Err()
-}
-
-// versionLine matches what most conversions change, and what can have no password.
-var versionLine = regexp.MustCompile(`^(?:[ -]*apiVersion: [\w.-]+/v\w+\s*)+$`)
-
-func (d *document) hunks(before, after string) []Hunk {
-	removed, added := edit.Lines(before), edit.Lines(after)
-	passwords := sync.OnceValue(func() []string {
-		return slices.Concat(redact.InValues(map[string]any{"before": d.before, "after": d.after}), secretValues(d.before, false))
-	})
-	var hunks []Hunk
-	for _, op := range difflib.NewMatcher(removed, added).GetOpCodes() {
-		if op.Tag == 'e' {
-			continue
-		}
-		h := Hunk{Line: d.offset + op.I1 + 1, Removed: own(removed[op.I1:op.I2]), Added: own(added[op.J1:op.J2])}
-		if lines := strings.Join(slices.Concat(h.Removed, h.Added), ""); !versionLine.MatchString(lines) {
-			h.Passwords = own(slices.Concat(passwords(), redact.Labelled(lines)))
-		}
-		hunks = append(hunks, h)
-	}
-	return hunks
-}
-
-// own copies lines, so that they do not keep their whole file in memory.
-func own(lines []string) []string {
-	copies := make([]string, len(lines))
-	for i, line := range lines {
-		copies[i] = strings.Clone(line)
-	}
-	return copies
-}
-
-// mentions lists the lines of a text that name an old version outside a comment.
-func (c *Converter) mentions(file File, offset int, text, why string) finding.List {
-	if !c.mayConcern(text) {
-		return nil
-	}
-	var found finding.List
-	lines := edit.Lines(text)
-	for i, line := range lines {
-		context := text
-		if next := lines[min(i+1, len(lines)-1)]; strings.HasPrefix(strings.TrimSpace(next), "kind: ") && !strings.Contains(next, "{") {
-			context = next
-		}
-		if old := c.mention(line, context); old != "" && !strings.HasPrefix(strings.TrimSpace(line), "#") {
-			found = append(found, notConverted(file, offset+i+1, "%s stays, because %s", old, why))
-		}
-	}
-	return found
 }
 
 func notConverted(file File, line int, format string, args ...any) finding.Finding {
@@ -152,9 +84,9 @@ type document struct {
 	moves    []rules.Move
 	objects  []Object
 	findings finding.List
-	// embedded is the rules for the objects that it contains or refers to.
-	embedded []*rules.Conversion
-	err      error
+	// describes means that it has a CRD or rules, which name the old form on purpose.
+	describes bool
+	err       error
 }
 
 // convert returns the text as it is if it cannot be converted, and a finding says why.
@@ -165,25 +97,24 @@ func (d *document) convert(ctx context.Context, text string) (string, error) {
 		before, err = d.text.Value()
 	}
 	switch _, encrypted := (rules.Path{"sops", "mac"}).In(before); {
-	case err != nil && strings.Contains(text, "{{"):
-		d.findings = d.mentions(d.file, d.offset, text, "it is a template")
+	case err != nil && strings.Contains(text, "{{"), strings.Contains(text, "#@ "):
+		d.findings = d.unread(d.file, d.offset, text, "it is a template")
 	case err != nil:
-		d.findings = d.mentions(d.file, d.offset, text, "its document is not valid YAML")
+		d.findings = d.unread(d.file, d.offset, text, "its document is not valid YAML")
 	case encrypted:
-		d.findings = d.mentions(d.file, d.offset, text, "its document is encrypted, and an edit would break the signature")
+		d.findings = d.unread(d.file, d.offset, text, "its document is encrypted, and an edit would break the signature")
 	case d.file.Patch != nil:
-		after = d.patch(ctx, before, nil, *d.file.Patch)
+		d.before, after = before, d.patch(ctx, before, nil, *d.file.Patch)
 	default:
-		after = d.value(ctx, before, nil, release.Ref{})
+		d.before, after = before, d.value(ctx, before, nil, release.Ref{})
 	}
 	if d.err != nil || after == nil || manifest.Equal(before, after) {
 		return text, d.err
 	}
-	d.before, d.after = before, after
+	d.after = after
 	if strings.Contains(text, "${") && (len(d.moves) > 0 || slices.ContainsFunc(d.objects, func(o Object) bool { return o.ByRules })) {
 		d.checkVariables(before, after, nil)
 	}
-	d.checkPathsIn(text)
 	line := d.lineOf(nil)
 	for _, move := range d.moves {
 		if err == nil {
@@ -217,48 +148,16 @@ func marks(text string) (count int) {
 	return count
 }
 
+// overlooked returns the residue that no finding has told of. What stays as a whole needs none.
+func (d *document) overlooked(text string, hunks []Hunk) finding.List {
+	if len(d.findings) > 0 && (len(hunks) == 0 && len(d.objects) > 0 || d.findings.Err() != nil) || d.before == nil || d.describes {
+		return nil
+	}
+	return slices.DeleteFunc(d.residue(d.file, d.offset, text, hunks, "it stands where davit cannot convert it"), func(left finding.Finding) bool {
+		return slices.ContainsFunc(d.findings, func(f finding.Finding) bool {
+			return f.Code == NotConverted && max(f.Line-left.Line, left.Line-f.Line) < near
+		})
+	})
+}
+
 func (d *document) lineOf(path rules.Path) int { return d.offset + d.text.LineOf(path) }
-
-// secretValues returns the values of the Secrets that are embedded in a document, and the arguments that follow a password's flag.
-func secretValues(value any, isSecret bool) (values []string) {
-	switch value := value.(type) {
-	case map[string]any:
-		for key, field := range value {
-			values = append(values, secretValues(field, isSecret || value["kind"] == "Secret" && (key == "data" || key == "stringData"))...)
-		}
-		values = append(values, patchedSecretValues(value["patch"], TargetOf(value["target"]))...)
-	case []any:
-		for i, item := range value {
-			flag, _ := value[max(i-1, 0)].(string)
-			text, _ := item.(string)
-			values = append(values, secretValues(item, isSecret || i > 0 && strings.HasPrefix(flag, "-") && redact.IsCredential(strings.TrimLeft(flag, "-"), text))...)
-		}
-	case string:
-		if isSecret {
-			values = append(values, value)
-		}
-	}
-	return values
-}
-
-// patchedSecretValues returns the values that a patch, which may be a text, gives to a Secret.
-func patchedSecretValues(patch any, t Target) (values []string) {
-	if text, isText := patch.(string); isText {
-		if parsed, err := edit.Parse(text); err == nil {
-			patch, _ = parsed.Value() // What cannot be read is not converted, and so not shown.
-			values = secretValues(patch, false)
-		}
-	}
-	if t.Kind != "Secret" {
-		return values
-	}
-	parts, isList := patch.([]any)
-	if !isList {
-		parts = []any{patch}
-	}
-	for _, part := range parts {
-		fields, _ := part.(map[string]any)
-		values = append(values, secretValues([]any{fields["value"], fields["data"], fields["stringData"]}, true)...)
-	}
-	return values
-}

@@ -74,9 +74,6 @@ func (d *document) retarget(fields map[string]any, at rules.Path, within release
 	for _, k := range d.selects(t) {
 		to, _ := d.destination(k, t.Version)
 		destinations = append(destinations, cmp.Or(to, t.Version))
-		if !slices.ContainsFunc(at, isSelectorKey) {
-			d.noteEmbedded(k, t.Version)
-		}
 	}
 	slices.Sort(destinations)
 	switch destinations = slices.Compact(destinations); {
@@ -141,11 +138,17 @@ func (d *document) patchesIn(ctx context.Context, fields map[string]any, at rule
 
 // inlinePatch converts a patch that is written in place, as values or as a text.
 func (d *document) inlinePatch(ctx context.Context, patch any, at rules.Path, t Target, within release.Ref) any {
+	// A build applies a kustomization's own patches, and not those that they carry into another object.
+	defer func(built bool) { d.file.Built = built }(d.file.Built)
+	d.file.Built = d.file.Built && d.file.Patch == nil && len(at) <= len(rules.Path{"patches", 0, "patch"})
 	text, isText := patch.(string)
 	if !isText {
 		return d.patch(ctx, patch, at, t)
 	}
 	inner, err := d.Convert(ctx, File{Name: d.file.Name, Text: text, Patch: &t, Built: d.file.Built})
+	if len(inner.Hunks)+len(inner.Findings) == 0 && strings.Contains(text, "{{") {
+		d.listPatch(t, at, "it is a template")
+	}
 	d.err = cmp.Or(d.err, err)
 	for _, f := range inner.Findings {
 		f.Line += d.lineOf(at)
@@ -155,6 +158,13 @@ func (d *document) inlinePatch(ctx context.Context, patch any, at rules.Path, t 
 		d.objects = append(d.objects, Object{Ref: within, Line: d.lineOf(at), From: o.From, To: o.To, ByRules: o.ByRules, Reference: true})
 	}
 	return Patched(text, inner.Hunks)
+}
+
+// listPatch lists a patch that no build proves, if rules may change what it applies to.
+func (d *document) listPatch(t Target, at rules.Path, why string) {
+	if !d.file.Built && slices.ContainsFunc(d.rules, func(c *rules.Conversion) bool { return t.mayMean(c.Group, c.Kind) }) {
+		d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "the patch stays as it is, because %s", why))
+	}
 }
 
 // patch converts a strategic merge patch, or the operations of a JSON patch.
@@ -178,8 +188,8 @@ func (d *document) patch(ctx context.Context, patch any, at rules.Path, t Target
 		}
 		return converted
 	case []any:
-		if k == nil && !d.file.Built && slices.ContainsFunc(d.rules, func(c *rules.Conversion) bool { return t.mayMean(c.Group, c.Kind) }) {
-			d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "the patch stays as it is, because its target names no one kind"))
+		if k == nil {
+			d.listPatch(t, at, "its target names no one kind")
 		}
 		operations := []any{}
 		for i, operation := range patch {

@@ -11,6 +11,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/remedy"
 )
@@ -32,6 +33,10 @@ func (p proof) convert(ctx context.Context) (rules.Result, bool) {
 	if err == nil && p.route.rules != nil && (p.route.from == p.route.to || p.route.from == "") && !p.route.settled(ctx, result.Object, p.partial) {
 		err = errNotIdempotent
 	}
+	if why := p.doubt(ctx, result); err == nil && why != "" {
+		p.findings = append(p.findings, notConverted(p.file, p.lineOf(p.at), "%s stays as it is, because %s", p.kind.crd.Spec.Names.Kind, why))
+		return result, false
+	}
 	refusal, byRule := errors.AsType[*rules.RefusalError](err)
 	switch {
 	case err == nil:
@@ -42,12 +47,39 @@ func (p proof) convert(ctx context.Context) (rules.Result, bool) {
 	case p.partial && (!byRule || !refusal.Stated):
 		// A rule may need values that only the patch's base has.
 		p.findings = append(p.findings, notConverted(p.file, p.lineOf(p.at), "the patch stays as it is, because %v", err))
+	case byRule && !refusal.Stated && variable.MatchString(textAt(p.given, refusal.At...)):
+		p.note(computesVariable(p.ref.String(), refusal.At), refusal.At.String())
 	case byRule:
 		p.note(RefusalOf(p.ref.String(), "", err), refusal.At.String())
 	default:
 		p.note(RefusalOf(p.ref.String(), "", err), "")
 	}
 	return result, err == nil
+}
+
+// listsOfObjects are the keys under which tools and charts are known to keep whole objects.
+var listsOfObjects = []any{"items", "objects", "resources", "manifests", "manifest", "extraObjects", "extraManifests", "extraDeploy", "extraResources"}
+
+// doubt says why a result may be wrong although the rules have given it, or returns "". A patch can look like an object, and no build may be there to tell.
+func (p proof) doubt(ctx context.Context, result rules.Result) string {
+	switch {
+	case p.file.Built || !p.route.rules.HasRules() || result.Object == nil || manifest.Equal(p.given, result.Object):
+	case p.partial && result.Dropped:
+		return "it is a patch of a field that the rules drop, and may read first"
+	case !p.partial && p.mayBePatch(ctx):
+		if part, err := p.route.run(ctx, p.given, true); err != nil || !manifest.Equal(part.Object, result.Object) {
+			return "it may be a patch, and the rules would add values that then override its object's"
+		}
+	}
+	return ""
+}
+
+func (p proof) mayBePatch(ctx context.Context) bool {
+	if len(p.at) > 0 {
+		return !slices.ContainsFunc(p.at, func(step any) bool { return slices.Contains(listsOfObjects, step) }) || strings.Contains(strings.ToLower(p.at.String()), "patch")
+	}
+	source := p.source()
+	return !p.file.Resource && p.Only == nil && source != nil && slices.ContainsFunc(source.Violations(ctx, source.Defaulted(p.given)), func(v check.Violation) bool { return v.Required })
 }
 
 // note places a finding at the first value that a path stands for.
@@ -79,7 +111,7 @@ func (p proof) prove(ctx context.Context, result map[string]any) {
 	for _, path := range dropped {
 		p.noteDropped(path)
 	}
-	if p.partial {
+	if p.noteUnstored(result, dropped); p.partial {
 		return
 	}
 	stored["apiVersion"] = versions.APIVersion(p.kind.crd, p.route.to)
@@ -96,6 +128,8 @@ func (p proof) prove(ctx context.Context, result map[string]any) {
 	}
 	if source != nil {
 		p.proveDefaults(ctx, source, stored)
+	} else if p.route.from != "" && p.route.from != p.route.to && p.Only == nil {
+		p.noteDefaults(result, stored)
 	}
 }
 
@@ -129,6 +163,29 @@ func (p proof) proveDefaults(ctx context.Context, source *check.Prover, stored m
 	for _, path := range p.route.target.Missing(p.route.target.Pruned(meant.Object), stored) {
 		p.note(check.DefaultFlips.On(p.ref.String(), "leaves out %s, whose default in %s is not the one in %s", path, p.route.to, p.route.from).
 			WithFix("Set the field first.").Or("Or give %s a default for it, or accept the new one with %s.", remedy.Rules, check.DefaultFlips.Allow(p.ref.String())), path)
+	}
+}
+
+// noteUnstored warns of the values that a cluster with this CRD would prune, since it still stores another version.
+func (p proof) noteUnstored(result map[string]any, dropped []string) {
+	crd, storage := p.kind.crd, versions.Storage(p.kind.crd)
+	if storage == p.route.to || versions.HasWebhook(crd) || p.Only != nil || len(dropped) > 0 {
+		return
+	}
+	if prover, err := p.kind.provers[storage](); err == nil {
+		if _, lost := prover.Stored(result); len(lost) > 0 {
+			p.note(check.FieldNotCarried.On(p.ref.String(), "would lose %s if it is applied while the CRD stores %s", prose.Some(lost, 3), storage).As(finding.Warning).
+				WithFix("Convert the stored objects to %s before you apply it.", p.route.to), "")
+		}
+	}
+}
+
+// noteDefaults warns of the defaults that cannot be compared with those of the old version. The status is not the manifest's to set.
+func (p proof) noteDefaults(result, stored map[string]any) {
+	paths := slices.DeleteFunc(p.route.target.Missing(stored, result), func(path string) bool { return path == ".apiVersion" || strings.HasPrefix(path, ".status") })
+	if len(paths) > 0 {
+		p.note(check.DefaultFlips.On(p.ref.String(), "leaves out %s, which %s gives a default; the CRD no longer says whether %s gave the same", prose.Some(paths, 3), p.route.to, p.route.from).
+			As(finding.Warning).WithFix("To compare them, name a release that has both versions with %s.", remedy.CRDs.Is("SOURCE")), "")
 	}
 }
 

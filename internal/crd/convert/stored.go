@@ -15,6 +15,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/prose"
+	"github.com/davit-k8s/davit/internal/release"
 )
 
 // convertedAnnotation has the version that an object has been converted to, and a checksum of the computed values. Only an object that the rules would change a second time gets it.
@@ -103,7 +104,13 @@ const (
 	Changed
 	// Marked means that it changes, and that only its history tells the new form from the old.
 	Marked
+	// TakenForNew is Kept, and TakenForOld is Marked, for values that fit both forms and whose history may mislead.
+	TakenForNew
+	TakenForOld
 )
+
+// Changes reports whether more than the object's version does.
+func (o Outcome) Changes() bool { return o != Kept && o != TakenForNew }
 
 // Convert returns an object in the new version. Converting the result again changes nothing.
 func (s *Stored) Convert(ctx context.Context, stored *unstructured.Unstructured) (*unstructured.Unstructured, Outcome, error) {
@@ -120,11 +127,18 @@ func (s *Stored) Convert(ctx context.Context, stored *unstructured.Unstructured)
 	}
 	converted := &unstructured.Unstructured{Object: result.Object}
 	isOld, err := s.isInOldForm(same, converted)
+	// Until a first conversion, kubectl writes through the new version whatever form its user means.
+	mayMislead := !s.again && mark == "" && versions.Serves(s.Live, s.to) && versions.ConvertingFrom(s.Live) == ""
 	switch settled := s.settled(ctx, result.Object, false); {
 	case !isOld && (!settled || err == nil && (s.again || s.fits(ctx, same.Object))):
+		if mayMislead && len(objects.VersionsOfChanges(stored.GetManagedFields(), same.Object, result.Object, s.alike)) > 0 {
+			return same, TakenForNew, err
+		}
 		return same, Kept, err
 	case !settled:
-		outcome = Marked
+		if outcome = Marked; mayMislead && !tracked {
+			outcome = TakenForOld
+		}
 		_ = unstructured.SetNestedField(converted.Object, s.markOf(ctx, converted), "metadata", "annotations", convertedAnnotation) // A stored object has metadata.
 	}
 	s.convertLastApplied(ctx, converted.Object, apiVersion)
@@ -143,4 +157,32 @@ func (s *Stored) Undoes(manifest *unstructured.Unstructured) string {
 		}
 	}
 	return ""
+}
+
+// Doubt returns the finding for the objects that have such an outcome. who is those, in words.
+func (s *Stored) Doubt(outcome Outcome, who string) finding.Finding {
+	object := release.CRDRef(s.Live.Name).String()
+	if outcome == TakenForOld {
+		return FormInDoubt.On(object, "%s: with no managedFields to tell their form, they would be converted from %s", who, s.from).
+			Discreetly("objects have no managedFields to tell their form").
+			WithFix("Apply each with kubectl apply --server-side, in the version whose form it has.").Or("Or, if all have the form of %s, add %s.", s.from, FormInDoubt.Allow(s.Live.Name))
+	}
+	f := FormInDoubt.On(object, "%s: the values that the rules convert were last written through %s, so they would stay as they are", who, s.to).
+		Discreetly("values that the rules convert were last written through %s", s.to).
+		WithFix("Apply those that have the old form in %s, with kubectl apply --server-side --force-conflicts.", s.from)
+	if versions.Storage(s.Live) == s.to {
+		return f.As(finding.Warning)
+	}
+	return f.Or("For those that have the new form, add %s.", FormInDoubt.Allow(s.Live.Name))
+}
+
+// Rewriters returns the field managers that have written an object's spec in the old form, through a version that stays served.
+func (s *Stored) Rewriters(object metav1.Object) (managers []string) {
+	for _, entry := range object.GetManagedFields() {
+		written := objects.VersionsWritten([]metav1.ManagedFieldsEntry{entry}, false)
+		if len(written) > 0 && s.isAlike(written[0]) && versions.Serves(s.Next, written[0]) {
+			managers = append(managers, entry.Manager)
+		}
+	}
+	return managers
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/davit-k8s/davit/internal/crd/rules"
+	"github.com/davit-k8s/davit/internal/finding"
 )
 
 // variable matches what Flux or envsubst fills in before a manifest is applied.
@@ -33,8 +34,11 @@ func (d *document) checkVariables(value, converted any, at rules.Path) {
 		inList := slices.ContainsFunc(at, func(step any) bool { _, isIndex := step.(int); return isIndex })
 		// An item of a list may only have made way for the next.
 		if replaced && !inList || slices.ContainsFunc(d.moves, func(m rules.Move) bool { return at.Within(m.From) }) {
-			d.findings = append(d.findings, Refused.On(d.file.Name, "a rule computes %s, whose value is a variable that is filled in later", at).
-				At(d.file.Name, d.lineOf(at)).WithFix("Convert this document by hand."))
+			d.findings = append(d.findings, computesVariable(d.file.Name, at).At(d.file.Name, d.lineOf(at)))
 		}
 	}
+}
+
+func computesVariable(object string, at rules.Path) finding.Finding {
+	return Refused.On(object, "a rule computes %s, whose value is a variable that is filled in later", at).WithFix("Convert this document by hand.")
 }

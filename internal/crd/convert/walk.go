@@ -4,16 +4,14 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/crd/versions"
-	"github.com/davit-k8s/davit/internal/finding"
-	"github.com/davit-k8s/davit/internal/manifest/edit"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -40,19 +38,16 @@ func (d *document) value(ctx context.Context, value any, at rules.Path, within r
 func (d *document) mapping(ctx context.Context, given map[string]any, at rules.Path, within release.Ref) map[string]any {
 	isObject := textAt(given, "kind") != "" && (len(at) == 0 || given["spec"] != nil || given["metadata"] != nil && slices.Contains(at, any("items")))
 	if isObject {
-		// A CRD's schemas and examples are its author's.
-		if within = release.RefOf(&unstructured.Unstructured{Object: given}); within.IsCRD() {
+		if within = release.RefOf(&unstructured.Unstructured{Object: given}); within.IsCRD() || within.Group == "davit.dev" && within.Kind == "Conversion" {
+			d.describes = true
 			return given
 		}
 	}
 	fields := maps.Clone(given)
 	switch k, version := d.kindOf(given); {
 	case k != nil && isObject:
-		if fields = d.object(ctx, fields, at, k, version, false); len(at) > 0 {
-			d.noteEmbedded(k, version)
-		}
+		fields = d.object(ctx, fields, at, k, version, false)
 	case k != nil:
-		d.noteEmbedded(k, version)
 		switch to, conversion := d.destination(k, version); {
 		case to == "" || to == version:
 		case conversion.HasRules() && mayHaveFields(given, conversion):
@@ -62,6 +57,9 @@ func (d *document) mapping(ctx context.Context, given map[string]any, at rules.P
 			d.noteReference(within, at, version, to)
 		}
 	default:
+		if gvk := schema.FromAPIVersionAndKind(textAt(given, "apiVersion"), textAt(given, "kind")); isObject && d.Only == nil && d.isLeaving(gvk) {
+			d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "%s stays in %s, because none of the CRDs is of that kind", gvk.Kind, gvk.Version))
+		}
 		d.retarget(fields, at, within)
 		d.typedList(ctx, fields, at)
 		d.checkAdmissionRule(fields, at)
@@ -123,39 +121,6 @@ func (d *document) checkAdmissionRule(fields map[string]any, at rules.Path) {
 	}
 }
 
-// noteEmbedded remembers the rules for an object that another contains or refers to.
-func (d *document) noteEmbedded(k *kind, version string) {
-	if _, found := d.destination(k, version); found != nil && !slices.Contains(d.embedded, found) {
-		d.embedded = append(d.embedded, found)
-	}
-}
-
-// checkPathsIn lists the lines of a converted document that still spell a moved field of such an object, as a health check or a Composition's patch does.
-func (d *document) checkPathsIn(original string) {
-	for _, conversion := range d.embedded {
-		for _, path := range conversion.Sources() {
-			spelt := spellings(path)
-			for i, line := range edit.Lines(original) {
-				if listed := func(f finding.Finding) bool { return f.Line == d.offset+i+1 }; spelt.MatchString(line) && !slices.ContainsFunc(d.findings, listed) {
-					d.findings = append(d.findings, notConverted(d.file, d.offset+i+1, "it names %s, which %s no longer has there", path, conversion.Kind))
-				}
-			}
-		}
-	}
-}
-
-// spellings matches a line that has a path with dots, with brackets or as a list.
-func spellings(path rules.Path) *regexp.Regexp {
-	steps := make([]string, len(path))
-	for i, step := range path {
-		steps[i] = `[^\]\s,]*`
-		if key, isKey := step.(string); isKey {
-			steps[i] = regexp.QuoteMeta(key)
-		}
-	}
-	return regexp.MustCompile(`^[^#]*\b` + strings.Join(steps, `["']?[.,\[\]][.\[ "']*`) + `\b`)
-}
-
 func (d *document) noteReference(within release.Ref, at rules.Path, from, to string) {
 	d.objects = append(d.objects, Object{Ref: within, Line: d.lineOf(at), From: from, To: to, Reference: true})
 }
@@ -183,4 +148,12 @@ func (d *document) object(ctx context.Context, given map[string]any, at rules.Pa
 	}
 	d.objects = append(d.objects, Object{Ref: p.ref, Line: d.lineOf(at), From: cmp.Or(version, r.to), To: r.to, ByRules: r.rules != nil})
 	return result.Object
+}
+
+// isLeaving reports whether other kinds of a group move on from a version.
+func (c *Converter) isLeaving(gvk schema.GroupVersionKind) bool {
+	return gvk.Group != "" && !strings.HasSuffix(gvk.Kind, "List") && slices.ContainsFunc(c.kindsOf(gvk.Group, ""), func(k *kind) bool {
+		to, _ := c.destination(k, gvk.Version)
+		return to != "" && to != gvk.Version
+	})
 }

@@ -87,13 +87,13 @@ func (f *Found) findHelm(ctx context.Context, c *kube.Client) error {
 	return nil
 }
 
-// readHelm reads the earlier revisions only of a release that has objects of the CRDs now.
+// readHelm reads the earlier revisions only of a release that has objects of the CRDs now, or that is uninstalled and so has nothing else.
 func (f *Found) readHelm(ctx context.Context, c *kube.Client, id release.ID, r *helmRelease) error {
 	for _, rev := range slices.Concat(r.current(), r.earlier()) {
 		role := HelmHistory
 		if slices.Contains(r.current(), rev) {
 			role = HelmRelease
-		} else if f.helm[id] == nil {
+		} else if f.helm[id] == nil && len(r.current()) > 0 {
 			return nil
 		}
 		stored, err := rev.read(ctx, c)
@@ -106,8 +106,10 @@ func (f *Found) readHelm(ctx context.Context, c *kube.Client, id release.ID, r *
 				f.Add(role, release.Ref{Namespace: id.Namespace, Name: id.Name}, named)
 			}
 		}
-		if len(f.List) > known && role == HelmRelease {
-			f.helm[id], rev.texts = r, stored.texts()
+		if len(f.List) > known {
+			if f.helm[id] = r; role == HelmRelease {
+				rev.texts = stored.texts()
+			}
 		}
 	}
 	return nil

@@ -19,11 +19,7 @@ import (
 var (
 	VersionNeeded = finding.Define(finding.Definition{
 		Code: "VersionNeeded", Severity: finding.Blocking,
-		Meaning: "A version that is about to go is named by a Helm release, an install, a GitOps inventory, an owner reference, an autoscaler, a webhook or a policy. A warning if some of those cannot be listed, or for an install that cannot move first.",
-	})
-	OldFormApplied = finding.Define(finding.Definition{
-		Code: "OldFormApplied", Severity: finding.Warning,
-		Meaning: "Objects are converted by rules, and a Helm release, an install or a GitOps tool has manifests from which it may write the old form back.",
+		Meaning: "A version that is about to go is named by a Helm release, an install, a GitOps inventory, an owner reference, an autoscaler, a webhook or a policy. A warning for an install that cannot move first.",
 	})
 )
 
@@ -34,7 +30,7 @@ type Change struct {
 	Leaving []string
 	// ConvertedFrom is the versions out of which rules have taken the stored objects.
 	ConvertedFrom []string
-	// Abrupt means that no version of Next is served yet, so nothing can move first.
+	// Abrupt means that nothing can move first, since no version that stays is served yet, or storage would not keep its fields.
 	Abrupt bool
 }
 
@@ -95,8 +91,8 @@ func (f *Found) Judge(ctx context.Context, change Change, consent Consent) (foun
 			prose.Some(owned, 3), prose.Some(change.Leaving, 3)).WithFix("Have davit repair them with %s %s.", remedy.Repair, remedy.Backup.Is("FILE")))
 	}
 	if len(f.Unseen) > 0 {
-		found = append(found, VersionNeeded.On(crd.String(), "whether any %s name %s is not known, since they cannot be listed", prose.Some(f.Unseen, 3), prose.Some(change.Leaving, 3)).
-			As(finding.Warning).WithFix("To find out, run this with the right to list them."))
+		found = append(found, check.KindsUnlisted.On(crd.String(), "whether any %s name %s is not known, since they cannot be listed", prose.Some(f.Unseen, 3), prose.Some(change.Leaving, 3)).
+			WithFix("To see why: %s", remedy.Run("kubectl", "get", f.Unseen[0], "-A")))
 	}
 	return found, repairs
 }
@@ -105,6 +101,10 @@ func (d Dependent) needs(change Change) finding.Finding {
 	kind, to := change.Next.Spec.Names.Kind, versions.Readable(change.Next)
 	effect, fix := "so it would no longer apply to them", remedy.Say("Have it name %s first.", to)
 	switch {
+	case d.Role == HelmRelease && change.Abrupt:
+		effect, fix = "so it could be neither upgraded nor uninstalled", remedy.Say("Have davit repair Helm's records with %s %s.", remedy.Repair, remedy.Backup.Is("FILE"))
+	case d.Role.Applies() && change.Abrupt:
+		effect, fix = "so its next run would fail", remedy.Say("Suspend it, and apply its manifests in %s only afterwards.", to)
 	case d.Role == HelmRelease:
 		effect = "so it could be neither upgraded nor uninstalled"
 		fix = remedy.Say("Upgrade it to a chart that has %s first.", to).And("Or have davit repair Helm's records with %s %s.", remedy.Repair, remedy.Backup.Is("FILE"))
@@ -113,7 +113,7 @@ func (d Dependent) needs(change Change) finding.Finding {
 	}
 	return VersionNeeded.On(d.Name(), "this %s names %s only in %s, %s", d.Role, kind, prose.Some(d.Versions, 3), effect).
 		Discreetly("another's %s names %s only in %s", d.Role, kind, prose.Some(d.Versions, 3)).
-		WithRemedy(fix.And("Or go ahead with %s, and see to it afterwards.", VersionNeeded.Allow(d.Name())))
+		WithRemedy(fix.And("To go ahead and see to it afterwards, add %s.", VersionNeeded.Allow(d.Name())))
 }
 
 // converter takes the manifests that name a leaving version to the one in which objects are read.
@@ -163,7 +163,7 @@ func (f *Found) OldForm(next *versions.CRD, from string) finding.List {
 	var found finding.List
 	for _, d := range f.Of(next.Name) {
 		if d.Role.Applies() && d.Versions[0] == from && !d.StrandedBy(next) {
-			found = append(found, OldFormApplied.On(d.Name(), "this %s applies %s in %s, and may write the old form back", d.Role, next.Spec.Names.Kind, from).
+			found = append(found, convert.OldFormApplied.On(d.Name(), "this %s applies %s in %s, and may write the old form back", d.Role, next.Spec.Names.Kind, from).
 				WithFix("Suspend it until its manifests have been through davit crd convert with the same rules, and do not roll it back to before that."))
 		}
 	}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,9 +16,13 @@ import (
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
 	"github.com/davit-k8s/davit/internal/crd/convert"
+	"github.com/davit-k8s/davit/internal/crd/fence"
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/manifest"
+	"github.com/davit-k8s/davit/internal/manifest/edit"
 	"github.com/davit-k8s/davit/internal/release"
 )
 
@@ -43,6 +49,7 @@ func (r Repairer) Repair(ctx context.Context, changes ...Change) error {
 	// Everything is saved before anything is written, since one record may name several of the kinds.
 	var wanted []backup.Object
 	var writes []func(context.Context) error
+	releases := map[*helmRelease]bool{}
 	for _, change := range changes {
 		for _, d := range found.Stranded(change) {
 			if d.Role == OwnerReference && r.Owners {
@@ -52,7 +59,10 @@ func (r Repairer) Repair(ctx context.Context, changes ...Change) error {
 				}
 			} else if d.Role.InHelm() && r.Helm {
 				rel := found.helm[release.ID{Namespace: d.Object.Namespace, Name: d.Object.Name}]
-				writes = append(writes, func(ctx context.Context) error { return r.repairHelm(ctx, rel, change.converter(r.Rules)) })
+				if releases[rel] {
+					continue
+				}
+				releases[rel], writes = true, append(writes, func(ctx context.Context) error { return r.repairHelm(ctx, rel, changes) })
 				for _, rev := range rel.revisions {
 					wanted = append(wanted, backup.Object{Resource: rev.resource, Namespace: rev.ref.Namespace, Name: rev.ref.Name})
 				}
@@ -104,17 +114,27 @@ func (r Repairer) repairOwners(ctx context.Context, d Dependent, change Change) 
 }
 
 // repairHelm leaves an earlier revision as it is if a rollback to it would then lose a value. The current ones go last, since they tell that the work is done.
-func (r Repairer) repairHelm(ctx context.Context, rel *helmRelease, converter *convert.Converter) error {
-	earlier := rel.earlier()
+func (r Repairer) repairHelm(ctx context.Context, rel *helmRelease, changes []Change) error {
+	earlier, converters := rel.earlier(), make([]*convert.Converter, len(changes))
+	for i, change := range changes {
+		converters[i] = change.converter(r.Rules)
+	}
 	for i, rev := range slices.Concat(earlier, rel.current()) {
 		err := kube.RetryIf(ctx, retriable, func() error {
 			stored, err := rev.read(ctx, r.Client)
 			if err != nil {
 				return err
 			}
-			texts, harms, err := converted(ctx, converter, stored.texts())
-			if err != nil || slices.Equal(texts, stored.texts()) || len(harms) > 0 && i < len(earlier) {
-				return err
+			texts := stored.texts()
+			for at, change := range changes {
+				var harms finding.List
+				if texts, harms, err = converted(ctx, converters[at], texts); err != nil || len(harms) > 0 && i < len(earlier) {
+					return err
+				}
+				texts = change.inCRD(texts)
+			}
+			if slices.Equal(texts, stored.texts()) {
+				return nil
 			}
 			updated, err := stored.with(texts)
 			if err == nil {
@@ -128,3 +148,44 @@ func (r Repairer) repairHelm(ctx context.Context, rel *helmRelease, converter *c
 	}
 	return nil
 }
+
+// inCRD makes the change to the CRD itself, where a chart has that among its templates. A rollback would otherwise bring back a schema that prunes the objects.
+func (c Change) inCRD(texts []string) []string {
+	next := fence.Without(c.Next)
+	if slices.Contains(c.Leaving, versions.Storage(next)) {
+		next = versions.WithStorage(next, versions.Readable(next))
+	}
+	texts = slices.Clone(texts)
+	for i, text := range texts {
+		var parts []string
+		for _, part := range edit.Split(text) {
+			parts = append(parts, c.withVersions(part, next))
+		}
+		texts[i] = strings.Join(parts, "")
+	}
+	return texts
+}
+
+// withVersions returns any document as it is, unless that is the CRD and serves a version that goes.
+func (c Change) withVersions(document string, next *versions.CRD) string {
+	if !strings.Contains(document, next.Name) {
+		return document
+	}
+	objects, err := manifest.ParseObjects("", []byte(document))
+	if err != nil || len(objects) != 1 || release.RefOf(objects[0]) != release.CRDRef(next.Name) {
+		return document
+	}
+	recorded, err := versions.FromUnstructured(objects[0])
+	if err != nil || !slices.ContainsFunc(c.Leaving, func(name string) bool { return versions.Serves(recorded, name) }) {
+		return document
+	}
+	objects[0].Object["spec"].(map[string]any)["versions"] = next.Spec.Versions
+	text, err := manifest.Marshal(objects[0].Object)
+	if err != nil {
+		return document
+	}
+	return helmHeader.FindString(document) + string(text)
+}
+
+// helmHeader matches the marker and the comment that Helm puts before each document.
+var helmHeader = regexp.MustCompile(`^(?:(?:---|#.*)\n)*`)

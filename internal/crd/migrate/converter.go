@@ -128,7 +128,7 @@ func (c *converter) write(ctx context.Context, live *unstructured.Unstructured) 
 	if err != nil {
 		return nil, err
 	}
-	meta, changed := metaOf(live), outcome != convert.Kept
+	meta, changed := metaOf(live), outcome.Changes()
 	if !changed {
 		// A killed run may have left this undone.
 		if meta, err = c.handBack(ctx, meta); err != nil {

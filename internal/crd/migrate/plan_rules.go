@@ -56,7 +56,7 @@ func (m *Migrator) PlanConversion(ctx context.Context, crd *versions.CRD, to str
 func (m *Migrator) judgeOldClients(ctx context.Context, p *Plan) error {
 	next, to := p.Conversion.Next, versions.Storage(p.Conversion.Next)
 	for _, f := range check.Uncarried(p.live, next) {
-		p.Findings = append(p.Findings, f.As(finding.Warning).WithFix("Move every client to %s, and retire the other version.", to))
+		p.Findings = append(p.Findings, f.As(finding.Warning).WithFix("Afterwards, move every client to %s, and retire the other version.", to))
 	}
 	lossy := slices.DeleteFunc(versions.Served(next), func(name string) bool {
 		return name == to || !p.Preview.Marks && len(check.Gap(next, to, name))+len(check.Gap(next, name, to)) == 0
@@ -65,9 +65,9 @@ func (m *Migrator) judgeOldClients(ctx context.Context, p *Plan) error {
 		return nil
 	}
 	writers, err := usage.Writers(ctx, m.Client, p.live)
-	for _, f := range usage.RecentWriters(p.CRD, writers, time.Now().Add(-usage.DefaultSince), lossy...) {
-		p.Findings = append(p.Findings, f.WithFix("Move it to %s, or its next write undoes the conversion.", to).
-			Or("If it has moved already, pass %s.", f.Code.Allow("")))
+	for _, f := range usage.RecentWriters(p.live, writers, time.Now().Add(-usage.DefaultSince), lossy...) {
+		p.Findings = append(p.Findings, f.WithFix("Stop it now and move it to %s afterwards, or its next write undoes the conversion.", to).
+			Or("Once it has stopped, pass %s.", f.Code.Allow("")))
 	}
 	return err
 }

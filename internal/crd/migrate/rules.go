@@ -35,60 +35,91 @@ type Preview struct {
 // Unneeded reports whether a change that takes no object out of the rules' version is better made without them, given its verdict as
 // it is: they change nothing, or they are for a schema that has yet to come.
 func (p Preview) Unneeded(c *convert.Stored, plain finding.List) bool {
-	if c.From() != versions.Storage(c.Next) && slices.Contains(versions.Stored(c.Live), c.From()) || versions.ConvertingFrom(c.Live) != "" || p.Late || p.Findings.Has(convert.Refused) {
+	if c.From() != versions.Storage(c.Next) && slices.Contains(versions.Stored(c.Live), c.From()) || versions.ConvertingFrom(c.Live) != "" || p.Late || p.Findings.Has(convert.Refused) || p.Findings.Has(convert.FormInDoubt) {
 		return false
 	}
 	return p.Changed == 0 || c.From() == versions.Storage(c.Next) && p.Findings.Err() != nil && plain.Err() == nil
 }
 
-// refusals is the objects that each rule refuses, by the refusal's text.
-type refusals map[string]*refused
-
-type refused struct {
-	err   error
+// some counts objects, and keeps the first names.
+type some struct {
 	count int
 	first []string
 }
 
-func (r refusals) add(name string, err error) {
-	group := cmp.Or(r[err.Error()], &refused{err: err})
-	group.count, group.first = group.count+1, slices.Sorted(slices.Values(append(group.first, name)))[:min(group.count+1, 3)]
-	r[err.Error()] = group
+func (s some) with(name string) some {
+	return some{s.count + 1, slices.Sorted(slices.Values(append(s.first, name)))[:min(s.count+1, 3)]}
+}
+
+// tally is a Preview that is being made.
+type tally struct {
+	Preview
+	rules *convert.Stored
+
+	mu sync.Mutex
+	// refused and errs are by the refusal's text.
+	refused   map[string]some
+	errs      map[string]error
+	doubted   map[convert.Outcome]some
+	rewriters map[string]bool
+}
+
+func (t *tally) add(stored, converted *unstructured.Unstructured, outcome convert.Outcome, err error) {
+	name, late, rewriters := objects.Name(stored), t.rules.IsLate(stored), t.rules.Rewriters(stored)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.Objects, t.Late = t.Objects+1, t.Late || late; err != nil {
+		t.refused[err.Error()], t.errs[err.Error()] = t.refused[err.Error()].with(name), err
+		return
+	}
+	if outcome == convert.TakenForNew || outcome == convert.TakenForOld {
+		t.doubted[outcome] = t.doubted[outcome].with(name)
+	}
+	if !outcome.Changes() {
+		return
+	}
+	t.Marks = t.Marks || outcome != convert.Changed
+	if t.Changed++; t.Before == nil || name < objects.Name(t.Before) {
+		t.Before, t.After = stored, converted
+	}
+	for _, manager := range rewriters {
+		t.rewriters[manager] = true
+	}
+}
+
+func (t *tally) findings() (found finding.List) {
+	live := t.rules.Live
+	who := func(group some) string { return live.Spec.Names.Kind + " " + prose.SomeOf(group.first, group.count) }
+	for _, text := range slices.Sorted(maps.Keys(t.refused)) {
+		found = append(found, convert.RefusalOf(objectOf(live), who(t.refused[text]), t.errs[text]))
+	}
+	for _, outcome := range slices.Sorted(maps.Keys(t.doubted)) {
+		found = append(found, t.rules.Doubt(outcome, who(t.doubted[outcome])))
+	}
+	if len(t.rewriters) > 0 {
+		found = append(found, convert.OldFormApplied.On(objectOf(live), "%s wrote its objects in an old version that stays served, and applying the same again would undo their conversion and may erase values",
+			prose.Some(slices.Sorted(maps.Keys(t.rewriters)), 3)).WithFix("Put those manifests through davit crd convert, with the same rules, before they are applied again."))
+	}
+	return found
 }
 
 // Preview runs the rules over every object, and each result through the new schema. It writes nothing.
 func (s Scanner) Preview(ctx context.Context, c *convert.Stored) (Preview, error) {
 	settled := c.Interim.DeepCopy()
 	settled.Status.StoredVersions = []string{versions.Storage(settled)}
-	judge, refusing := check.NewJudge(settled, c.Next), refusals{}
-	var mu sync.Mutex
-	var p Preview
+	judge := check.NewJudge(settled, c.Next)
+	t := &tally{rules: c, refused: map[string]some{}, errs: map[string]error{}, doubted: map[convert.Outcome]some{}, rewriters: map[string]bool{}}
 	err := objects.Each(ctx, s.asStored(ctx, c), runtime.GOMAXPROCS(0), func(ctx context.Context, stored *unstructured.Unstructured) error {
 		converted, outcome, err := c.Convert(ctx, stored)
-		mu.Lock()
-		p.Late = p.Late || c.IsLate(stored)
-		if p.Objects++; err != nil {
-			refusing.add(objects.Name(stored), err)
-		} else if outcome != convert.Kept {
-			p.Marks = p.Marks || outcome == convert.Marked
-			if p.Changed++; p.Before == nil || objects.Name(stored) < objects.Name(p.Before) {
-				p.Before, p.After = stored, converted
-			}
-		}
-		mu.Unlock()
-		if err != nil {
+		if t.add(stored, converted, outcome, err); err != nil {
 			return context.Cause(ctx)
 		}
 		return s.judge(ctx, judge, converted)
 	})
-	for _, text := range slices.Sorted(maps.Keys(refusing)) {
-		group, kind := refusing[text], c.Live.Spec.Names.Kind
-		p.Findings = append(p.Findings, convert.RefusalOf(objectOf(c.Live), kind+" "+prose.SomeOf(group.first, group.count), group.err))
-	}
 	// Its notes would compare the new schema with the interim one, which nobody has written.
 	harms := slices.DeleteFunc(judge.Findings(), func(f finding.Finding) bool { return f.Severity == finding.Note })
-	p.Findings = slices.Concat(p.Findings, Terminating(c.Live), c.Misspelt(), harms).Sorted()
-	return p, err
+	t.Findings = slices.Concat(t.findings(), Terminating(c.Live), c.Misspelt(), harms).Sorted()
+	return t.Preview, err
 }
 
 // Verdict is Scan for a change that may come with rules, which may be nil.

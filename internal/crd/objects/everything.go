@@ -26,8 +26,7 @@ type Owned struct {
 	Owners   []metav1.OwnerReference
 }
 
-// EachOwned visits, one at a time, every object that has owners. It returns the resources that may not be listed.
-// It passes over those that nobody can list, as when their webhook is down.
+// EachOwned visits, one at a time, every object that has owners. It may visit one twice. It returns the resources that cannot be listed.
 func EachOwned(ctx context.Context, c *kube.Client, visit func(Owned)) (unseen []string, _ error) {
 	cluster, err := c.Cluster(ctx)
 	if err != nil {
@@ -41,20 +40,24 @@ func EachOwned(ctx context.Context, c *kube.Client, visit func(Owned)) (unseen [
 	}
 	var mu sync.Mutex
 	err = kube.Each(ctx, kinds, func(ctx context.Context, kind schema.GroupKind) error {
-		api, _ := cluster.Find(kind)
-		err := eachPage(ctx, c, api.Resource, func(page []Meta) {
-			mu.Lock()
-			defer mu.Unlock()
-			for i := range page {
-				if object := &page[i]; len(object.OwnerReferences) > 0 && object.DeletionTimestamp == nil {
-					visit(Owned{release.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}, api.Resource, object.UID, object.OwnerReferences})
+		// The version that is stored needs no conversion webhook.
+		apis := cluster.Versions(kind)
+		listed := slices.ContainsFunc(apis, func(api release.API) bool {
+			err := eachPage(ctx, c, api.Resource, func(page []Meta) {
+				mu.Lock()
+				defer mu.Unlock()
+				for i := range page {
+					if object := &page[i]; len(object.OwnerReferences) > 0 && object.DeletionTimestamp == nil {
+						visit(Owned{release.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}, api.Resource, object.UID, object.OwnerReferences})
+					}
 				}
-			}
+			})
+			return err == nil || apierrors.IsNotFound(err)
 		})
-		if apierrors.IsForbidden(err) {
+		if !listed {
 			mu.Lock()
 			defer mu.Unlock()
-			unseen = append(unseen, api.Resource.GroupResource().String())
+			unseen = append(unseen, apis[0].Resource.GroupResource().String())
 		}
 		return context.Cause(ctx)
 	})

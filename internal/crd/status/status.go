@@ -101,7 +101,11 @@ func (s Status) With(crd *versions.CRD, all []dependents.Dependent) Status {
 	for _, d := range s.Dependents {
 		if d.StrandedBy(crd) && (d.Role == dependents.HelmRelease || d.Role == dependents.OwnerReference) && s.Problem == "" && len(s.Served) > 0 && !s.Terminating {
 			s.Problem = fmt.Sprintf("the %s %s names %s, which is not served", d.Role, d.Name(), d.Versions[0])
-			s.Next = remedy.Davit("crd", "retire", s.Name, d.Versions[0], remedy.Repair, remedy.Backup.Is("FILE")).String()
+			next := remedy.Davit("crd", "retire", s.Name, d.Versions[0], remedy.Repair, remedy.Backup.Is("FILE"))
+			if d.Role == dependents.HelmRelease && slices.Contains(versions.ConvertedFrom(crd), d.Versions[0]) {
+				next = next.With(remedy.Rules.Is("RULES"))
+			}
+			s.Next = next.String()
 		}
 	}
 	return s

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
@@ -130,13 +131,16 @@ func Writers(ctx context.Context, c *kube.Client, crd *versions.CRD) ([]Client, 
 
 // RecentWriters returns a finding for each named client that has written one of
 // the given versions after a time.
-func RecentWriters(crd string, clients []Client, after time.Time, leaving ...string) finding.List {
+func RecentWriters(crd *versions.CRD, clients []Client, after time.Time, leaving ...string) finding.List {
 	var found finding.List
 	for _, c := range clients {
 		if c.Writes && c.Name != "" && c.Last.After(after) && slices.Contains(leaving, c.Version) {
-			found = append(found, VersionInUse.On(release.CRDRef(crd).String(), "%s wrote version %s at %s, according to %s",
-				c.Name, c.Version, c.Last.Format(time.RFC3339), c.Source).
-				WithFix("Move it to another version; its requests fail once %s is not served.", c.Version))
+			f := VersionInUse.On(release.CRDRef(crd.Name).String(), "%s wrote version %s at %s, according to %s", c.Name, c.Version, c.Last.Format(time.RFC3339), c.Source).
+				WithFix("Move it to another version; its requests fail once %s is not served.", c.Version)
+			if !check.TakesWritesBeyond(crd, leaving...) {
+				f = f.WithFix("Stop it now, and move it to the new version afterwards. Until then, storage would not keep all that it writes there.")
+			}
+			found = append(found, f)
 		}
 	}
 	return found

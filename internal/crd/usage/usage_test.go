@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/davit-k8s/davit/internal/crd/crdtest"
 )
 
 func event(user, agent, verb, version, query string, day int) string {
@@ -54,7 +56,7 @@ func TestAuditLog(t *testing.T) {
 		if !slices.Equal(got, want) || traffic.Skipped != 1 {
 			t.Errorf("%s: got %q, %d skipped", name, got, traffic.Skipped)
 		}
-		recent := RecentWriters("widgets.example.com", clients, time.Date(2025, 1, 2, 0, 0, 0, 0, time.UTC), "v1")
+		recent := RecentWriters(crdtest.Widgets("example.com", crdtest.Version("v1*", "")), clients, time.Date(2025, 1, 2, 0, 0, 0, 0, time.UTC), "v1")
 		if len(recent) != 1 || !strings.HasPrefix(recent[0].Cause, "ci (kubectl) wrote version v1") {
 			t.Errorf("%s: recent writers: %v", name, recent)
 		}

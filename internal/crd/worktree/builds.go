@@ -91,14 +91,15 @@ func relative(path string) string {
 	return path
 }
 
-// refers reports whether a file has a reference, a target or a patch that a conversion would change.
+// refers reports whether a file has a reference, a target or a patch that a conversion would change or list.
 func refers(ctx context.Context, converter *convert.Converter, name string) bool {
 	if !isSmall(name) {
 		return false
 	}
 	text, _ := manifest.ReadText(name)
 	result, _ := converter.Convert(ctx, convert.File{Name: name, Text: string(text)})
-	return slices.ContainsFunc(result.Objects, func(o convert.Object) bool { return o.Reference })
+	return slices.ContainsFunc(result.Objects, func(o convert.Object) bool { return o.Reference }) ||
+		result.Findings.Has(convert.NotConverted) && (bytes.Contains(text, []byte("patch")) || bytes.Contains(text, []byte("target:")))
 }
 
 // filesAround returns the kustomizations in the paths' work trees, and the other manifests there that the paths leave out.

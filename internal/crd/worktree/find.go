@@ -24,8 +24,9 @@ type entry struct {
 	// opaque, if it is set, is why it is only searched for old versions.
 	opaque string
 	// inChart means that it is a template if it has an action.
-	inChart bool
-	patch   *convert.Target
+	inChart  bool
+	patch    *convert.Target
+	resource bool
 }
 
 var kustomizationNames = []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
@@ -152,6 +153,8 @@ func (f *finder) markPatchesOf(dir string, fields map[string]any) {
 			}
 			if e := f.add(relative(real), real, true); key != "resources" {
 				e.patch = new(convert.TargetOf(described["target"]))
+			} else {
+				e.resource = true
 			}
 		}
 	}

@@ -59,8 +59,8 @@ func changeFacts(ctx context.Context, scanner migrate.Scanner, change plan.CRDCh
 			return facts, err
 		}
 		// The old operator is one of them, and is about to be replaced.
-		for _, f := range usage.RecentWriters(live.Name, writers, time.Now().Add(-usage.DefaultSince), dropped...) {
-			facts.Migration = append(facts.Migration, f.As(finding.Warning).WithFix("Move that client to %s.", versions.Storage(next)))
+		for _, f := range usage.RecentWriters(live, writers, time.Now().Add(-usage.DefaultSince), dropped...) {
+			facts.Migration = append(facts.Migration, f.As(finding.Warning).WithFix("Afterwards, move that client to %s.", versions.Storage(next)))
 		}
 	}
 	return facts, nil

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/convert"
 	"github.com/davit-k8s/davit/internal/crd/dependents"
 	"github.com/davit-k8s/davit/internal/crd/versions"
@@ -63,6 +64,7 @@ func (d *Draft) versionsLeaving(o *object) (change dependents.Change, leaves boo
 	slices.Sort(served)
 	change.Abrupt = !slices.ContainsFunc(served, func(name string) bool { return versions.Serves(change.Next, name) })
 	change.Leaving = slices.DeleteFunc(slices.Compact(served), func(name string) bool { return versions.Serves(change.Next, name) })
+	change.Abrupt = change.Abrupt || o.crd != nil && !check.TakesWritesBeyond(o.crd.Live, change.Leaving...)
 	return change, len(change.Leaving) > 0 && versions.Readable(change.Next) != ""
 }
 

@@ -68,16 +68,17 @@ func (d *Document) keepComments(value any) error {
 			return true
 		})
 	}
-	// Indentation could make one part of the literal above it.
+	if len(lost) == 0 {
+		return nil
+	}
+	// Its place may now be within a literal, or its indentation make it part of one.
 	text := d.text
-	for _, indented := range []bool{true, false} {
-		if len(lost) == 0 {
-			return nil
-		}
-		d.text = d.withComments(text, lost, edits, indented)
-		if d.parse() == nil {
-			if have, _ := d.Value(); manifest.Equal(have, value) {
-				return nil
+	for up := range len(d.lines) {
+		for _, indented := range []bool{true, false} {
+			if d.text = d.withComments(text, lost, edits, up, indented); d.parse() == nil {
+				if have, _ := d.Value(); manifest.Equal(have, value) {
+					return nil
+				}
 			}
 		}
 	}
@@ -93,10 +94,11 @@ func editOf(edits []difflib.OpCode, line int) difflib.OpCode {
 	return difflib.OpCode{}
 }
 
-func (d *Document) withComments(text string, lost []comment, edits []difflib.OpCode, indented bool) string {
+// withComments puts each comment some lines up from where it was.
+func (d *Document) withComments(text string, lost []comment, edits []difflib.OpCode, up int, indented bool) string {
 	lines := Lines(text)
 	for _, c := range slices.Backward(lost) {
-		at, line := editOf(edits, c.line).J1, c.text+d.newline()
+		at, line := max(editOf(edits, c.line).J1-up, 0), c.text+d.newline()
 		if indented {
 			line = strings.Repeat(" ", c.column) + line
 		}

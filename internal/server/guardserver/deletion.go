@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/removal"
 	"github.com/davit-k8s/davit/internal/crd/versions"
@@ -63,12 +64,13 @@ func (s *server) judgeOwned(ctx context.Context, crd *versions.CRD) finding.List
 	stays := func(owner metav1.OwnerReference) bool {
 		return !goes(owner) && owner.Kind != "CustomResourceDefinition"
 	}
-	var lost []string
+	var lost, unseen []string
 	s.client.Forget()
 	// The cluster is listed once for each level of owners, so that nothing of it is kept in memory.
 	for known := 0; known < len(doomed) && len(lost) == 0; {
 		known = len(doomed)
-		_, err := objects.EachOwned(ctx, s.client, func(object objects.Owned) {
+		var err error
+		unseen, err = objects.EachOwned(ctx, s.client, func(object objects.Owned) {
 			if !doomed[object.UID] && slices.ContainsFunc(object.Owners, goes) && !slices.ContainsFunc(object.Owners, stays) {
 				if doomed[object.UID] = true; !object.IsBuiltIn() || object.IsNamespace() {
 					lost = append(lost, object.String())
@@ -79,7 +81,11 @@ func (s *server) judgeOwned(ctx context.Context, crd *versions.CRD) finding.List
 			return finding.List{unjudged(ctx, crd, errBusy)}
 		}
 	}
-	if slices.Sort(lost); len(lost) == 0 {
+	if slices.Sort(lost); len(lost) == 0 && len(unseen) > 0 {
+		// A refusal would let one broken operator keep every empty CRD, its own too.
+		return finding.List{check.KindsUnlisted.On(release.CRDRef(crd.Name).String(), "whether it owns any %s is not known, since they cannot be listed", prose.Some(unseen, 3)).
+			WithFix("If it does, take that owner out of their ownerReferences before they can be listed again.")}
+	} else if len(lost) == 0 {
 		return nil
 	}
 	return finding.List{removal.CRDHasObjects.On(release.CRDRef(crd.Name).String(), "what it owns would be deleted with it: %s", prose.Some(lost, 3)).
