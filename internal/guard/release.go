@@ -54,7 +54,8 @@ func (o Options) ProbeAnswer() string {
 // values is what the templates see.
 type values struct {
 	Options
-	Annotations map[string]string
+	Annotations  map[string]string
+	ConsentLabel string
 	// The rest is CEL. Guarded is true of a CRD that is neither exempt nor being deleted already.
 	Guarded, Consented, Checked, Expiry string
 	Refusal                             string
@@ -62,7 +63,7 @@ type values struct {
 
 func (o Options) render(file string) ([]release.Object, error) {
 	v := values{
-		Options: o, Annotations: map[string]string{modeAnnotation: string(o.Mode)},
+		Options: o, ConsentLabel: consent.Label, Annotations: map[string]string{modeAnnotation: string(o.Mode)},
 		Guarded:   "!has(oldObject.metadata.deletionTimestamp)",
 		Consented: consent.GivenCEL(removal.CRDHasObjects), Checked: consent.CheckedCEL(), Expiry: consent.ExpiryCEL(),
 		Refusal: fmt.Sprintf("'%s: deleting CRD ' + oldObject.metadata.name + ' deletes any objects that it has. To save them and go ahead within an hour: %s'",

@@ -2,10 +2,16 @@ package bench
 
 import (
 	"context"
+	"encoding/base64"
+	"encoding/pem"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -35,7 +41,25 @@ func guardedCluster(b *testing.B, program string) (*testcluster.Cluster, *kube.C
 	return cluster, client, s
 }
 
-// BenchmarkGuardUpgrade applies the CRDs of two versions of a chart in turn, to a cluster with the guard and to one without.
+// clusterWithIdleWebhook returns a cluster whose webhook allows each update of a CRD unread. No webhook can cost less.
+func clusterWithIdleWebhook(b *testing.B) *testcluster.Cluster {
+	uid := regexp.MustCompile(`"uid":"[^"]+"`)
+	idle := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		review, _ := io.ReadAll(r.Body)
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": {%s, "allowed": true}}`, uid.Find(review[:200]))
+	}))
+	b.Cleanup(idle.Close)
+	cluster := freshCluster(b)
+	ca := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: idle.Certificate().Raw}))
+	run(b, peer(b, "kubectl"), "create", "--kubeconfig", cluster.Kubeconfig, "-f", write(b, filepath.Join(b.TempDir(), "idle.yaml"), fmt.Appendf(nil, `---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: idle}, webhooks: [{name: idle.example.com,
+  admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: %q, caBundle: %q}, matchConditions: [{name: changed, expression: object.spec.versions != oldObject.spec.versions}],
+  rules: [{apiGroups: [apiextensions.k8s.io], apiVersions: [v1], resources: [customresourcedefinitions], operations: [UPDATE]}]}]}`, idle.URL, ca)))
+	return cluster
+}
+
+// BenchmarkGuardUpgrade applies the CRDs of two versions of a chart in turn, to a cluster with the guard and to two without.
 func BenchmarkGuardUpgrade(b *testing.B) {
 	program, kubectl := davit(b), peer(b, "kubectl")
 	if os.Getenv("DAVIT_TEST_CHARTS") == "" {
@@ -44,11 +68,11 @@ func BenchmarkGuardUpgrade(b *testing.B) {
 	crdsOf := func(version string) string {
 		return filepath.Join(os.Getenv("DAVIT_TEST_CHARTS"), monitoring, version, "charts", "crds", "crds")
 	}
-	plain := freshCluster(b)
+	plain, idle := freshCluster(b), clusterWithIdleWebhook(b)
 	guarded, _, s := guardedCluster(b, program)
-	var with, without times
+	var with, without, least times
 	for round := range 11 {
-		for cluster, took := range map[*testcluster.Cluster]*times{plain: &without, guarded: &with} {
+		for cluster, took := range map[*testcluster.Cluster]*times{plain: &without, idle: &least, guarded: &with} {
 			args := []string{"apply", "--server-side", "-f", crdsOf([]string{"old", "new"}[round%2]), "--kubeconfig", cluster.Kubeconfig}
 			if round%2 == 1 {
 				took.run(b, kubectl, args...)
@@ -60,6 +84,7 @@ func BenchmarkGuardUpgrade(b *testing.B) {
 		}
 	}
 	report(row{work: "Upgrading " + monitoring + "'s CRDs behind the guard", unit: "s", ours: with.median(), beside: "no guard", theirs: without.median(), limit: 1.3})
+	report(row{work: "The same behind a webhook that does nothing", unit: "s", ours: least.median(), beside: "no guard", theirs: without.median()})
 	report(row{work: "The guard's peak memory with those", unit: "MiB", ours: s.peakMiB()})
 }
 

@@ -26,7 +26,7 @@ func consentFor(uid types.UID, codes string, lasts time.Duration) string {
 
 func (w *widgets) annotate(value string) {
 	w.t.Helper()
-	w.patch(fmt.Sprintf(`{"metadata": {"annotations": {"guard.davit.dev/allow": %q}}}`, value))
+	w.patch(fmt.Sprintf(`{"metadata": {"labels": {"guard.davit.dev/consented": "true"}, "annotations": {"guard.davit.dev/allow": %q}}}`, value))
 }
 
 // ship applies the CRD as it is, with the annotations that a chart could work out by a lookup.

@@ -50,6 +50,8 @@ func TestTheGuardStopsEveryTool(t *testing.T) {
 	t.Run("Flux and the garbage collector", c.within((*cluster).pruningLosesNothing))
 	t.Run("disruptions", c.within(func(c *cluster) { c.failsNoHarmlessRequest(install) }))
 
+	t.Run("a killed replica", c.within((*cluster).outlivesAKill))
+
 	c.kubectl("scale", "-n", guardHome, "deployment/davit-guard", "--replicas=0")
 	c.kubectl("wait", "-n", guardHome, "pods", "--all", "--for=delete", "--timeout=2m")
 	c.removeShops()
@@ -214,11 +216,39 @@ func (c *cluster) failsNoHarmlessRequest(install []string) {
 		return nil
 	})
 
-	c.kubectl("delete", "-n", guardHome, strings.Fields(c.kubectl("get", "-n", guardHome, "pods", "-o", "name"))[0])
-	settle()
+	for _, how := range [][]string{nil, {"--force", "--grace-period=0"}} {
+		c.kubectl(append([]string{"delete", "-n", guardHome, strings.Fields(c.kubectl("get", "-n", guardHome, "pods", "-o", "name"))[0]}, how...)...)
+		settle()
+	}
 
 	upgrade := slices.Clone(install)
 	upgrade[3] = c.registry + "/davit-next:guard"
 	c.davit(upgrade...)
 	settle()
+}
+
+// outlivesAKill ends a replica with no chance to drain. The API server does not try the other, so until the Service has dropped it
+// a request that can do harm may fail, and must never pass.
+func (c *cluster) outlivesAKill() {
+	c.removeShops()
+	c.must(c.fluxApply(withBanner))
+	c.storeShop()
+	ids := c.kubectl("get", "-n", guardHome, "pods", "-o", "jsonpath={.items[0].metadata.name} {.items[0].status.containerStatuses[0].containerID}")
+	pod, container, _ := strings.Cut(ids, " containerd://")
+	c.must(c.try("", "ctr", "--address", filepath.Join(c.dir, "containerd.sock"), "--namespace", "k8s.io", "tasks", "kill", "--signal", "SIGKILL", container))
+	round := 0
+	testkit.Eventually(c.t, func() error {
+		round++
+		c.must(c.fluxApply(withBanner))
+		c.kubectl("label", "--overwrite", "crd", shopsCRD, fmt.Sprint("round=", round))
+		if _, err := c.fluxApply(noBanner); err == nil {
+			c.t.Fatal("a harmful change has passed")
+		}
+		if state := c.kubectl("get", "-n", guardHome, "pod", pod, "-o", "jsonpath={.status.containerStatuses[0]['restartCount','ready']}"); state != "1 true" {
+			return fmt.Errorf("its restarts and readiness are %s", state)
+		}
+		return nil
+	})
+	_, err := c.fluxApply(noBanner)
+	c.failsWith(err, "ValueDropped")
 }

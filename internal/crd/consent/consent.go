@@ -22,6 +22,8 @@ import (
 const (
 	// Annotation is a user's consent, as "UID CODE[,CODE] EXPIRY".
 	Annotation = "guard.davit.dev/allow"
+	// Label goes with it. The API server sees a label for nothing, while each webhook's conditions cost it a copy of both schemas.
+	Label = "guard.davit.dev/consented"
 	// CheckedAnnotation lets one write through that davit has judged itself, as "UID/GENERATION/MANAGER".
 	CheckedAnnotation = "guard.davit.dev/checked"
 
@@ -132,9 +134,15 @@ func annotate(ctx context.Context, c *kube.Client, crd metav1.Object, annotation
 			UID             types.UID          `json:"uid"`
 			ResourceVersion string             `json:"resourceVersion,omitempty"`
 			Annotations     map[string]*string `json:"annotations"`
+			Labels          map[string]*string `json:"labels,omitempty"`
 		} `json:"metadata"`
 	}
 	patch.Metadata.UID, patch.Metadata.ResourceVersion, patch.Metadata.Annotations = crd.GetUID(), crd.GetResourceVersion(), annotations
+	if value, changes := annotations[Annotation]; changes {
+		if patch.Metadata.Labels = map[string]*string{Label: nil}; value != nil {
+			patch.Metadata.Labels[Label] = new("true")
+		}
+	}
 	body, err := json.Marshal(patch)
 	if err != nil {
 		return "", err

@@ -117,7 +117,8 @@ func (s *Stored) Convert(ctx context.Context, stored *unstructured.Unstructured)
 	apiVersion, outcome := versions.APIVersion(s.Next, s.to), Changed
 	same := stored.DeepCopy()
 	same.SetAPIVersion(apiVersion)
-	mark, tracked := stored.GetAnnotations()[convertedAnnotation], len(stored.GetManagedFields()) > 0
+	history, _ := rules.Path{"metadata", "managedFields"}.In(stored.Object)
+	mark, tracked := stored.GetAnnotations()[convertedAnnotation], history != nil
 	if s.again && tracked && !s.IsLate(stored) || s.from != s.to && mark != "" && mark == s.markOf(ctx, same) {
 		return same, Kept, nil
 	}

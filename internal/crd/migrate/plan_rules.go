@@ -88,14 +88,15 @@ func (m *Migrator) convertUnderInterim(ctx context.Context, p *Plan) error {
 
 func (m *Migrator) beginConversion(ctx context.Context, p *Plan) error {
 	c := p.Conversion
-	now, err := Scanner{Client: m.Client}.Preview(ctx, c)
-	if err := cmp.Or(err, p.unforeseen(now.Findings)); err != nil {
+	if err := m.judgeAgain(ctx, p); err != nil {
 		return err
 	}
-	// The interim CRD has fewer defaults, so objects must store theirs.
-	found, err := Scanner{Client: m.Client}.Prepare(ctx, p.live, c.Interim)
-	if err := cmp.Or(err, p.unforeseen(found)); err != nil {
-		return err
+	if !check.ChangedDefaults(p.live, c.Interim).Empty() {
+		// The interim CRD has fewer defaults, so objects must store theirs.
+		found, err := Scanner{Client: m.Client}.Prepare(ctx, p.live, c.Interim)
+		if err := cmp.Or(err, p.unforeseen(found)); err != nil {
+			return err
+		}
 	}
 	interim, err := versions.WithOutcome(c.Interim, c.Next)
 	if err != nil {
@@ -111,6 +112,14 @@ func (m *Migrator) beginConversion(ctx context.Context, p *Plan) error {
 		crd.Spec.Versions, crd.Spec.Conversion = interim.Spec.Versions, interim.Spec.Conversion
 		return crd, nil
 	})
+}
+
+func (m *Migrator) judgeAgain(ctx context.Context, p *Plan) error {
+	if current, err := p.Preview.isCurrent(ctx, m.Client, p.live); current || err != nil {
+		return err
+	}
+	now, err := Scanner{Client: m.Client}.Preview(ctx, p.Conversion)
+	return cmp.Or(err, p.unforeseen(now.Findings))
 }
 
 // endConversion judges the objects once more, behind a fence, since a client may have written the old form meanwhile.

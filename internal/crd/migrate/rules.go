@@ -16,6 +16,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/prose"
 )
 
@@ -30,6 +31,21 @@ type Preview struct {
 	// Before and After are the first of those by name, or nil.
 	Before, After *unstructured.Unstructured
 	Findings      finding.List
+
+	// states is the objects that were seen, by their UIDs and resourceVersions.
+	states objects.Fingerprint
+}
+
+// isCurrent reports whether no object has been written since. Their metadata is much cheaper to list than they are to convert.
+func (p Preview) isCurrent(ctx context.Context, c *kube.Client, crd *versions.CRD) (bool, error) {
+	var now objects.Fingerprint
+	for object, err := range objects.AllMeta(ctx, c, crd) {
+		if err != nil {
+			return false, err
+		}
+		_ = now.Add(object.UID, object.ResourceVersion) // Texts encode.
+	}
+	return now == p.states, nil
 }
 
 // Unneeded reports whether a change that takes no object out of the rules' version is better made without them, given its verdict as
@@ -68,6 +84,7 @@ func (t *tally) add(stored, converted *unstructured.Unstructured, outcome conver
 	name, late, rewriters := objects.Name(stored), t.rules.IsLate(stored), t.rules.Rewriters(stored)
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	_ = t.states.Add(stored.GetUID(), stored.GetResourceVersion()) // Texts encode.
 	if t.Objects, t.Late = t.Objects+1, t.Late || late; err != nil {
 		t.refused[err.Error()], t.errs[err.Error()] = t.refused[err.Error()].with(name), err
 		return

@@ -127,7 +127,7 @@ func Write(ctx context.Context, files []*File) error {
 	}
 	// A kustomization says which version its patches are for, so the next run after a kill needs it to go last.
 	for _, last := range []bool{false, true} {
-		err := kube.EachOf(ctx, runtime.GOMAXPROCS(0), files, func(_ context.Context, f *File) error {
+		err := kube.Each(ctx, files, func(_ context.Context, f *File) error {
 			if isKustomization(f.real) != last {
 				return nil
 			}

@@ -39,10 +39,11 @@ webhooks:
     {{- template "connection" . }}
     {{- template "harmful" . }}
       - name: no-consent
-        expression: {{ json (printf "!(%s)" .Consented) }}
+        expression: {{ json (printf "!(oldObject.metadata.?labels[?'%s'].hasValue() && %s)" .ConsentLabel .Consented) }}
   # A consent must work while the guard is down. While it is up, it checks the codes and the time.
   - name: consented.guard.davit.dev
     failurePolicy: Ignore
+    objectSelector: {matchExpressions: [{key: {{ .ConsentLabel }}, operator: Exists}]}
     {{- template "connection" . }}
     {{- template "harmful" . }}
       - name: consent
