@@ -89,7 +89,7 @@ func (c *Cluster) PlanConversion(ctx context.Context, r ConversionRequest, o Opt
 		if err != nil {
 			return nil, err
 		}
-		work := conversionOf(files, o)
+		work := conversionOf(converter, files, o)
 		if work.findings = append(work.findings, converter.Misspelt()...); work.findings.Waive(o.Waivers, true).Err() == nil {
 			builds, err := worktree.ProveBuilds(ctx, converter, kustomize.BuildUnrestricted, files, r.Paths...)
 			if err != nil {
@@ -118,7 +118,7 @@ func (c *Client) ConvertInput(ctx context.Context, r ConversionRequest, o Option
 	if err != nil {
 		return nil, false, nil, err
 	}
-	found := c.Offline().planProcedure(conversionOf([]*worktree.File{file}, o), o).Findings
+	found := c.Offline().planProcedure(conversionOf(converter, []*worktree.File{file}, o), o).Findings
 	if found.Err() != nil {
 		text = nil
 	}
@@ -151,12 +151,13 @@ func (c *Client) crdsToConvertBy(ctx context.Context, source Source) ([]*version
 	return migrate.List(ctx, client)
 }
 
-func conversionOf(files []*worktree.File, o Options) procedure {
+func conversionOf(converter *convert.Converter, files []*worktree.File, o Options) procedure {
 	work := procedure{keepsData: true}
 	var identity []any
+	var converted []convert.Object
 	byRules := false
 	for _, file := range files {
-		work.findings = append(work.findings, file.Findings...)
+		work.findings, converted = append(work.findings, file.Findings...), append(converted, file.Objects...)
 		for _, object := range file.Objects {
 			note := fmt.Sprintf("%s:%d, from %s to %s", file.Name, object.Line, object.From, object.To)
 			if byRules = byRules || object.ByRules; object.Reference {
@@ -169,6 +170,7 @@ func conversionOf(files []*worktree.File, o Options) procedure {
 			identity = append(identity, file.Name, fmt.Sprintf("%x", file.Sum), file.Hunks)
 		}
 	}
+	work.findings = append(work.findings, converter.Unchecked(converted)...)
 	if work.identity = identity; !byRules && len(work.changes) > 0 && work.findings.Err() == nil {
 		work.findings = append(work.findings, unusedRules(o.Rules, nil)...)
 	}

@@ -92,7 +92,7 @@ func claim(was, now map[string]*props, lost, path string) (int, string) {
 	if item := itemsOf(candidate); item != nil && (old == nil || old.Type != "array") {
 		candidate, spelt = item, path+"[0]"
 	}
-	if old != nil && old.Type != candidate.Type {
+	if old != nil && (old.Type != candidate.Type || itemsOf(old) != nil && itemsOf(candidate) != nil && itemsOf(old).Type != itemsOf(candidate).Type) {
 		return 0, ""
 	}
 	a, b := strings.ToLower(name), strings.ToLower(newName)

@@ -53,8 +53,8 @@ func visit(p *props, edit func(*props)) {
 	visit(valuesOf(p), edit)
 }
 
-// sameSchema reports whether two versions differ in nothing but documentation.
-func sameSchema(a *versions.CRD, aVersion string, b *versions.CRD, bVersion string) bool {
+// SameSchema reports whether two versions differ in nothing but documentation.
+func SameSchema(a *versions.CRD, aVersion string, b *versions.CRD, bVersion string) bool {
 	if a.Spec.PreserveUnknownFields != b.Spec.PreserveUnknownFields {
 		return false
 	}

@@ -30,7 +30,7 @@ func trialsOf(live, next *versions.CRD) []trial {
 				t.read = ""
 			}
 		}
-		if (!sameSchema(live, from, next, to) || gainsScale(live, from, next, to)) && !slices.Contains(trials, t) {
+		if (!SameSchema(live, from, next, to) || gainsScale(live, from, next, to)) && !slices.Contains(trials, t) {
 			trials = append(trials, t)
 		}
 	}

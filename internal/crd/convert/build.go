@@ -111,3 +111,13 @@ func Misspelt(conversion *rules.Conversion, forms ...*check.Prover) finding.List
 	}
 	return found
 }
+
+// Moves reports whether an object is of a kind and a version that are converted.
+func (c *Converter) Moves(object *unstructured.Unstructured) bool {
+	k, version := c.kindOf(object.Object)
+	if k == nil {
+		return false
+	}
+	to, _ := c.destination(k, version)
+	return to != ""
+}

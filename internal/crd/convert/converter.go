@@ -13,6 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/remedy"
 )
 
@@ -20,6 +21,8 @@ import (
 type Converter struct {
 	// Only, if it is set, picks the versions to convert from.
 	Only func(version string) bool
+	// HasFolder, if it is set, reports whether the work tree has a folder that a GitOps tool names.
+	HasFolder func(path string) bool
 
 	kinds  []*kind
 	groups []string
@@ -128,6 +131,25 @@ func (c *Converter) Misspelt() (found finding.List) {
 			from, errFrom := k.provers[conversion.From]()
 			if to, err := k.provers[conversion.To](); cmp.Or(errFrom, err) == nil {
 				found = append(found, Misspelt(conversion, from, to)...)
+			}
+		}
+	}
+	return found
+}
+
+// Unchecked warns of each kind whose own webhook may do more between two versions than has been done to some objects.
+func (c *Converter) Unchecked(converted []Object) (found finding.List) {
+	seen := map[[3]string]bool{}
+	for _, o := range converted {
+		key := [3]string{o.Group + "/" + o.Kind, o.From, o.To}
+		if seen[key] || o.ByRules || o.Reference {
+			continue
+		}
+		seen[key] = true
+		for _, k := range c.kindsOf(o.Group, o.Kind) {
+			if versions.HasWebhook(k.crd) && !check.SameSchema(k.crd, o.From, k.crd, o.To) {
+				found = append(found, check.ConversionUnchecked.On(release.CRDRef(k.crd.Name).String(), "its webhook may do more between %s and %s than change the version, and only the schema is checked", o.From, o.To).
+					As(finding.Warning).WithFix("Compare a manifest with what the cluster shows in %s, and give %s any difference.", o.To, remedy.Rules))
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package convert
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -30,6 +31,7 @@ type File struct {
 type Converted struct {
 	Hunks    []Hunk
 	Objects  []Object
+	Overlays []Overlay
 	Findings finding.List
 }
 
@@ -58,6 +60,7 @@ func (c *Converter) Convert(ctx context.Context, file File) (Converted, error) {
 		if err != nil {
 			return all, err
 		}
+		all.Overlays = append(all.Overlays, d.overlays...)
 		var hunks []Hunk
 		if converted != text {
 			hunks, all.Objects = d.hunks(text, converted), append(all.Objects, d.objects...)
@@ -84,6 +87,9 @@ type document struct {
 	moves    []rules.Move
 	objects  []Object
 	findings finding.List
+	overlays []Overlay
+	// overlayAt is the map whose patches are those of the overlay that is being converted.
+	overlayAt rules.Path
 	// describes means that it has a CRD or rules, which name the old form on purpose.
 	describes bool
 	err       error
@@ -104,9 +110,11 @@ func (d *document) convert(ctx context.Context, text string) (string, error) {
 	case encrypted:
 		d.findings = d.unread(d.file, d.offset, text, "its document is encrypted, and an edit would break the signature")
 	case d.file.Patch != nil:
-		d.before, after = before, d.patch(ctx, before, nil, *d.file.Patch)
+		d.before = before
+		after = d.patch(ctx, before, nil, *d.file.Patch)
 	default:
-		d.before, after = before, d.value(ctx, before, nil, release.Ref{})
+		d.before = before
+		after = d.value(ctx, before, nil, release.Ref{})
 	}
 	if d.err != nil || after == nil || manifest.Equal(before, after) {
 		return text, d.err
@@ -124,13 +132,13 @@ func (d *document) convert(ctx context.Context, text string) (string, error) {
 	if err == nil {
 		err = d.text.Set(after)
 	}
+	if err == nil && marks(d.text.String()) < marks(text) {
+		err = errors.New("a comment that marks a value for another tool would no longer be beside that value")
+	}
 	if err != nil {
 		d.findings = append(d.findings, notConverted(d.file, line, "the document stays as it is, because %v", err).
 			WithFix("Convert it by hand before you apply anything: what refers to it has been converted."))
 		return text, nil
-	}
-	if marks(d.text.String()) < marks(text) {
-		d.findings = append(d.findings, notConverted(d.file, line, "a comment that marks a value for another tool is no longer beside that value"))
 	}
 	return d.text.String(), nil
 }

@@ -71,7 +71,11 @@ func (d *document) retarget(fields map[string]any, at rules.Path, within release
 		return
 	}
 	var destinations []string
-	for _, k := range d.selects(t) {
+	selected := d.selects(t)
+	if having := slices.DeleteFunc(slices.Clone(selected), func(k *kind) bool { return versions.Find(k.crd, t.Version) == nil }); len(having) > 0 {
+		selected = having
+	}
+	for _, k := range selected {
 		to, _ := d.destination(k, t.Version)
 		destinations = append(destinations, cmp.Or(to, t.Version))
 	}
@@ -79,7 +83,10 @@ func (d *document) retarget(fields map[string]any, at rules.Path, within release
 	switch destinations = slices.Compact(destinations); {
 	case len(destinations) > 1:
 		d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "version %s stays, because the kinds that it selects go to different versions", t.Version))
-	case len(destinations) == 1 && destinations[0] != t.Version:
+	case destinations[0] == t.Version:
+	case len(at) > 0 && at[len(at)-1] == any("target") && strings.Contains(strings.ToLower(at.String()), "patch") && !d.isBuilt(at):
+		d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "version %s stays, because the objects that it selects are not at hand, and must change with it", t.Version))
+	default:
 		fields[versionKey(fields)] = destinations[0]
 		d.noteReference(within, at, t.Version, destinations[0])
 	}
@@ -138,9 +145,8 @@ func (d *document) patchesIn(ctx context.Context, fields map[string]any, at rule
 
 // inlinePatch converts a patch that is written in place, as values or as a text.
 func (d *document) inlinePatch(ctx context.Context, patch any, at rules.Path, t Target, within release.Ref) any {
-	// A build applies a kustomization's own patches, and not those that they carry into another object.
 	defer func(built bool) { d.file.Built = built }(d.file.Built)
-	d.file.Built = d.file.Built && d.file.Patch == nil && len(at) <= len(rules.Path{"patches", 0, "patch"})
+	d.file.Built = d.isBuilt(at)
 	text, isText := patch.(string)
 	if !isText {
 		return d.patch(ctx, patch, at, t)
@@ -151,7 +157,10 @@ func (d *document) inlinePatch(ctx context.Context, patch any, at rules.Path, t 
 	}
 	d.err = cmp.Or(d.err, err)
 	for _, f := range inner.Findings {
-		f.Line += d.lineOf(at)
+		if f.Line += d.lineOf(at); !strings.Contains(text, "\n") {
+			// It does not start below its key.
+			f.Line--
+		}
 		d.findings = append(d.findings, f)
 	}
 	for _, o := range inner.Objects {

@@ -41,7 +41,7 @@ func (p proof) convert(ctx context.Context) (rules.Result, bool) {
 	switch {
 	case err == nil:
 		if p.prove(ctx, result.Object); p.partial && p.route.rules.HasRules() && !p.file.Built {
-			p.findings = append(p.findings, NotConverted.On(p.file.Name, "the patch is converted but not proven, because the object that it applies to is not at hand").
+			p.findings = append(p.findings, NotConverted.On(p.file.Name, "the patch needs no change of its own, but is not proven, because the object that it applies to is not at hand").
 				At(p.file.Name, p.lineOf(p.at)).WithFix("Check what it builds."))
 		}
 	case p.partial && (!byRule || !refusal.Stated):
@@ -63,10 +63,10 @@ var listsOfObjects = []any{"items", "objects", "resources", "manifests", "manife
 // doubt says why a result may be wrong although the rules have given it, or returns "". A patch can look like an object, and no build may be there to tell.
 func (p proof) doubt(ctx context.Context, result rules.Result) string {
 	switch {
-	case p.file.Built || !p.route.rules.HasRules() || result.Object == nil || manifest.Equal(p.given, result.Object):
-	case p.partial && result.Dropped:
-		return "it is a patch of a field that the rules drop, and may read first"
-	case !p.partial && p.mayBePatch(ctx):
+	case p.file.Built || result.Object == nil:
+	case p.partial && (p.given["apiVersion"] != nil || !manifest.Equal(p.given, result.Object)):
+		return "it is a patch, and the object that it applies to is not at hand"
+	case !p.partial && p.route.rules.HasRules() && !manifest.Equal(p.given, result.Object) && p.mayBePatch(ctx):
 		if part, err := p.route.run(ctx, p.given, true); err != nil || !manifest.Equal(part.Object, result.Object) {
 			return "it may be a patch, and the rules would add values that then override its object's"
 		}

@@ -20,7 +20,7 @@ import (
 func (d *document) value(ctx context.Context, value any, at rules.Path, within release.Ref) any {
 	switch value := value.(type) {
 	case map[string]any:
-		return d.mapping(ctx, value, at, within)
+		return d.overlay(ctx, value, at, within)
 	case []any:
 		items := make([]any, len(value))
 		for i, item := range value {

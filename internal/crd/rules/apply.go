@@ -42,8 +42,6 @@ type Result struct {
 	Object map[string]any
 	// Moves lets an editor keep the text of what has moved.
 	Moves []Move
-	// Dropped means that a rule has dropped something.
-	Dropped bool
 }
 
 // RefusalError is why a rule does not let an object be converted. It contains none of the object's values.
@@ -199,7 +197,6 @@ func (r *run) act(rule rule, at Path, value any) error {
 		return stated(rule.message)
 	case drop:
 		at.remove(r.Object)
-		r.Dropped = true
 	case move:
 		if at.remove(r.Object); value == nil && !r.partial {
 			// It was not set.

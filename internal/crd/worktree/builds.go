@@ -8,9 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
-	"testing/fstest"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -39,8 +36,15 @@ func ProveBuilds(ctx context.Context, converter *convert.Converter, build Builde
 	built := map[string]bool{}
 	kustomizations, others := filesAround(paths)
 	for _, name := range others {
-		if refers(ctx, converter, name) {
+		file, refers := leftOut(ctx, converter, name)
+		if files = append(slices.Clip(files), file...); refers {
 			found = append(found, convert.NotConverted.On(relative(name), "it refers to objects in their old form, and is not among the paths").WithFix("Convert it too."))
+		}
+	}
+	trees := workTreesOf(paths)
+	for _, file := range files {
+		for _, overlay := range file.Overlays {
+			found = append(found, proveOverlay(ctx, converter, build, changed, file.Name, folderIn(trees, overlay.Folder), overlay)...)
 		}
 	}
 	for _, kustomization := range kustomizations {
@@ -91,31 +95,30 @@ func relative(path string) string {
 	return path
 }
 
-// refers reports whether a file has a reference, a target or a patch that a conversion would change or list.
-func refers(ctx context.Context, converter *convert.Converter, name string) bool {
+// leftOut returns a file that stays as it is, if that has overlays. refers means that a conversion would change or list a reference, a target or a patch in it.
+func leftOut(ctx context.Context, converter *convert.Converter, name string) (withOverlays []*File, refers bool) {
 	if !isSmall(name) {
-		return false
+		return nil, false
 	}
 	text, _ := manifest.ReadText(name)
 	result, _ := converter.Convert(ctx, convert.File{Name: name, Text: string(text)})
-	return slices.ContainsFunc(result.Objects, func(o convert.Object) bool { return o.Reference }) ||
+	for _, overlay := range result.Overlays {
+		overlay.After = overlay.Before
+		withOverlays = append(withOverlays, &File{Name: relative(name), Converted: convert.Converted{Overlays: []convert.Overlay{overlay}}})
+	}
+	return withOverlays, slices.ContainsFunc(result.Objects, func(o convert.Object) bool { return o.Reference }) ||
 		result.Findings.Has(convert.NotConverted) && (bytes.Contains(text, []byte("patch")) || bytes.Contains(text, []byte("target:")))
 }
 
 // filesAround returns the kustomizations in the paths' work trees, and the other manifests there that the paths leave out.
 // It passes over what cannot be read, since that is not among the files to convert.
 func filesAround(paths []string) (found, others []string) {
-	var roots, given []string
+	var given []string
 	for _, path := range paths {
 		real, _ := resolve(path)
 		given = append(given, real)
-		if info, err := os.Stat(real); err == nil && !info.IsDir() {
-			real = filepath.Dir(real)
-		}
-		roots = append(roots, workTreeOf(real))
 	}
-	slices.Sort(roots)
-	for _, root := range slices.Compact(roots) {
+	for _, root := range workTreesOf(paths) {
 		_ = filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
 			if err != nil || d.IsDir() && d.Name() == ".git" {
 				return fs.SkipDir
@@ -139,6 +142,18 @@ func isTaken(file string, paths []string) bool {
 	})
 }
 
+func workTreesOf(paths []string) (roots []string) {
+	for _, path := range paths {
+		real, _ := resolve(path)
+		if info, err := os.Stat(real); err == nil && !info.IsDir() {
+			real = filepath.Dir(real)
+		}
+		roots = append(roots, workTreeOf(real))
+	}
+	slices.Sort(roots)
+	return slices.Compact(roots)
+}
+
 // workTreeOf returns the Git work tree that a folder is in, or else the folder. A submodule is part of the tree around it.
 func workTreeOf(dir string) string {
 	root := dir
@@ -151,46 +166,4 @@ func workTreeOf(dir string) string {
 		}
 	}
 	return root
-}
-
-// view is the disk, as it is or as the conversion would leave it.
-type view struct {
-	fs.FS
-	root      string
-	changed   map[string]*File
-	converted bool
-	// touched means that a changed file has been asked for.
-	touched atomic.Bool
-	// partial means that some of the objects cannot be built here.
-	partial atomic.Bool
-	// opened has the real path of each file that has been.
-	opened sync.Map
-}
-
-// Open opens a file of the view.
-func (v *view) Open(name string) (fs.File, error) {
-	real, _ := resolve(filepath.Join(v.root, name))
-	v.opened.Store(real, true)
-	file := v.changed[real]
-	if file != nil {
-		v.touched.Store(true)
-	}
-	patched := file != nil && v.converted
-	if !patched && !isKustomization(real) {
-		return v.FS.Open(name)
-	}
-	data, err := manifest.ReadPath(real)
-	if err == nil && patched {
-		data, err = file.patched(data)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if isKustomization(real) {
-		var partial bool
-		if data, partial = buildable(filepath.Join(v.root, name), data); partial {
-			v.partial.Store(true)
-		}
-	}
-	return fstest.MapFS{name: {Data: data}}.Open(name)
 }

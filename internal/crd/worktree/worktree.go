@@ -48,6 +48,8 @@ func Convert(ctx context.Context, converter *convert.Converter, paths ...string)
 	if err != nil {
 		return nil, err
 	}
+	trees := workTreesOf(paths)
+	converter.HasFolder = func(path string) bool { return folderIn(trees, path) != "" }
 	files, indexes := make([]*File, len(entries)), make([]int, len(entries))
 	for i := range indexes {
 		indexes[i] = i
@@ -65,7 +67,7 @@ func Convert(ctx context.Context, converter *convert.Converter, paths ...string)
 		}
 		return err
 	})
-	return slices.DeleteFunc(files, func(f *File) bool { return f == nil || len(f.Hunks)+len(f.Findings) == 0 }), err
+	return slices.DeleteFunc(files, func(f *File) bool { return f == nil || len(f.Hunks)+len(f.Findings)+len(f.Overlays) == 0 }), err
 }
 
 // ConvertText converts the content of a file that has no place on disk.
