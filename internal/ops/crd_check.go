@@ -120,7 +120,7 @@ func (c *Client) checkAgainstCluster(ctx context.Context, crds map[string]*versi
 		findings, conversions = slices.Concat(findings, overridden, verdict), append(conversions, converted...)
 		if live != nil {
 			gone := slices.DeleteFunc(versions.Served(live), func(v string) bool { return versions.Serves(next, v) })
-			leaving = append(leaving, dependents.Change{Next: next, Leaving: gone, Abrupt: !check.TakesWritesBeyond(live, gone...)})
+			leaving = append(leaving, dependents.Change{Live: live, Next: next, Leaving: gone, Abrupt: !check.TakesWritesBeyond(live, gone...)})
 		}
 		return err
 	})

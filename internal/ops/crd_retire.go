@@ -1,7 +1,9 @@
 package ops
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -73,6 +75,9 @@ func (c *Cluster) PlanCRDRetirement(ctx context.Context, r RetirementRequest, o 
 		if planned.Conversion == nil {
 			return c.planProcedure(work.after(repairs), o), nil
 		}
+		// The next plan does these, but whoever agrees to this one must see them.
+		rest := row(Action(migrate.Remove), release.CRDRef(crd.Name), fmt.Sprintf("then retire %s, until it is %s", r.Version, cmp.Or(r.Until, string(migrate.Removed))))
+		work.changes, work.identity = slices.Concat(work.changes, repairs.changes, []Change{rest}), []any{work.identity, repairs.identity, r.Version, r.Until}
 		p := c.planProcedure(work, o)
 		p.next = func(ctx context.Context) (*Plan, error) {
 			o.ExpectDigest = ""
@@ -118,7 +123,7 @@ func (c *Cluster) planRepairs(ctx context.Context, r RetirementRequest, crd *ver
 	} else if versions.Serves(crd, r.To) {
 		next = versions.WithStorage(crd, r.To)
 	}
-	change := dependents.Change{Next: versions.WithServed(next, r.Version, false), Leaving: []string{r.Version}, ConvertedFrom: versions.ConvertedFrom(crd)}
+	change := dependents.Change{Live: crd, Next: versions.WithServed(next, r.Version, false), Leaving: []string{r.Version}}
 	if change.Abrupt = !check.TakesWritesBeyond(crd, r.Version); versions.Readable(change.Next) == "" {
 		return procedure{}, nil
 	}

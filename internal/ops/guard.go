@@ -9,6 +9,8 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/davit-k8s/davit/internal/crd/consent"
 	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/engine/plan"
@@ -52,6 +54,11 @@ func (c *Cluster) PlanGuardInstall(ctx context.Context, r GuardRequest, o Option
 		if runsPods := r.URL == "" && !r.PolicyOnly; runsPods && !o.DryRun && sandbox.Is(ctx, c.kube.Metadata) {
 			return nil, remedy.Add(errors.New("a sandbox runs no container, so the guard's pods would never answer"),
 				"Start a sandbox that has a guard: %s", remedy.Davit("sandbox", "up", remedy.Guard))
+		}
+		for _, group := range r.Exempt {
+			if crd, err := c.kube.CRDs.Get(ctx, group, metav1.GetOptions{}); err == nil {
+				return nil, RequestError{remedy.Add(fmt.Errorf("%s is a CRD, and only a whole API group can be exempt", group), "Its group is %s.", crd.Spec.Group)}
+			}
 		}
 		image, err := c.buildImage(ctx, r.ImageBuild, ownImage{reference: r.Image, version: r.Version})
 		if err != nil {

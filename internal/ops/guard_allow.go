@@ -4,12 +4,15 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/davit-k8s/davit/internal/crd/backup"
 	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/consent"
 	"github.com/davit-k8s/davit/internal/crd/objects"
+	"github.com/davit-k8s/davit/internal/crd/removal"
 	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/engine"
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/kube"
@@ -33,6 +36,7 @@ func (c *Cluster) PlanConsent(ctx context.Context, names []string, o Options) (*
 		}
 		work, codes := procedure{crds: crds}, map[string][]finding.Code{}
 		var identity []any
+		var deleted []*versions.CRD
 		for _, crd := range crds {
 			if codes[crd.Name], err = consentedCodes(crd, o.Waivers); err != nil {
 				return nil, err
@@ -41,7 +45,10 @@ func (c *Cluster) PlanConsent(ctx context.Context, names []string, o Options) (*
 			if count, err := objects.Count(ctx, c.kube, crd); err == nil {
 				change.Objects = &count
 			}
-			if o.Backup == "" && guard.NeedsBackup(codes[crd.Name]) && (change.Objects == nil || *change.Objects > 0) {
+			if slices.Contains(codes[crd.Name], removal.CRDHasObjects) && change.Objects != nil {
+				deleted = append(deleted, crd)
+			}
+			if o.Backup == "" && needsBackup(ctx, c.kube, crd, codes[crd.Name], change.Objects) {
 				missing := finding.BackupRequired.On(change.String(), "a consent can lose stored data").WithFix("Add %s.", remedy.Backup.Is("FILE"))
 				if change.Objects == nil {
 					missing = missing.Or("If the objects cannot be read, give them up with %s.", check.ObjectsUnreadable.Allow(""))
@@ -50,16 +57,36 @@ func (c *Cluster) PlanConsent(ctx context.Context, names []string, o Options) (*
 			}
 			work.changes, identity = append(work.changes, change), append(identity, crd.UID, change)
 		}
-		work.identity, work.run = identity, func(ctx context.Context, _ *backup.Saved) (finding.List, error) {
+		// Those waivers are for the guard's findings, and not for this plan's.
+		o.Waivers = slices.DeleteFunc(slices.Clone(o.Waivers), func(w finding.Waiver) bool { return slices.Contains(guard.Codes(), w.Code) })
+		request := engine.CRDDeletionRequest{Waivers: o.Waivers, BacksUp: o.Backup != ""}
+		work.identity, work.run = identity, func(ctx context.Context, saved *backup.Saved) (finding.List, error) {
+			if err := c.engine.CRDGate(request, saved, deleted...)(ctx); err != nil {
+				return nil, err
+			}
 			return nil, kube.Each(ctx, crds, func(ctx context.Context, crd *versions.CRD) error {
 				return consent.Give(ctx, c.kube, consent.New(crd, consent.Lifetime, codes[crd.Name]...))
 			})
 		}
-		// Those waivers are for the guard's findings, and not for this plan's.
-		own := o
-		own.Waivers = slices.DeleteFunc(slices.Clone(o.Waivers), func(w finding.Waiver) bool { return slices.Contains(guard.Codes(), w.Code) })
-		return c.planProcedure(work, own), nil
+		along, err := c.engine.JudgeCRDDeletion(ctx, request, deleted...)
+		work.findings = append(work.findings, along.Findings...)
+		for i, change := range work.changes {
+			work.changes[i].Note = strings.Join(append([]string{change.Note}, along.Effects[change.Name].Notes()...), "; ")
+		}
+		return c.planProcedure(work, o), err
 	})
+}
+
+// needsBackup is false of a CRD with no objects, and of one whose objects are given up because some served version cannot show them.
+func needsBackup(ctx context.Context, c *kube.Client, crd *versions.CRD, codes []finding.Code, count *int) bool {
+	switch {
+	case count == nil:
+		return guard.NeedsBackup(codes)
+	case *count == 0 || guard.NeedsBackup(codes):
+		return *count > 0
+	}
+	_, err := objects.Probe(ctx, c, crd, versions.Served(crd)...)
+	return err == nil && !slices.ContainsFunc(versions.Stored(crd), func(name string) bool { return !versions.Serves(crd, name) })
 }
 
 func consentedCodes(crd *versions.CRD, waivers finding.Waivers) ([]finding.Code, error) {

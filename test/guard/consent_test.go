@@ -161,7 +161,8 @@ func TestWhileTheGuardIsDown(t *testing.T) {
 		if output, err := steps.CombinedOutput(); err != nil {
 			c.t.Fatalf("%v\n%s", err, output)
 		}
-		if saved, _ := os.ReadFile(filepath.Join(steps.Dir, "saved.yaml")); !strings.Contains(string(saved), secret) {
+		files, _ := filepath.Glob(filepath.Join(steps.Dir, w.crd.Name+"*.yaml"))
+		if saved, _ := os.ReadFile(strings.Join(files, "")); !strings.Contains(string(saved), secret) {
 			c.t.Errorf("it saved:\n%s", saved)
 		}
 		if _, inForce := consent.Of(w.live(), time.Now()); !inForce {

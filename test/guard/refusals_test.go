@@ -2,6 +2,8 @@ package guard_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -80,7 +82,22 @@ func TestWhatIsRefused(t *testing.T) {
 			fmt.Appendf(nil, `{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "ConfigMap", "name": "between", "uid": %q}]}}`, between.UID), metav1.PatchOptions{})
 		c.must(err)
 		c.refused(empty.remove(), "CRDHasObjects", "Widget/default/corner")
-		c.must(c.client.CRDs.Delete(c.t.Context(), empty.crd.Name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
+		c.refused(c.client.CRDs.Delete(c.t.Context(), empty.crd.Name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}), "CRDHasObjects")
+	})
+
+	c.run("a consent to a deletion saves what goes along", func(c *cluster) {
+		parents, children := c.newWidgets("parent", "corner"), c.newWidgets("child", "junior")
+		parent, err := parents.objects().Get(c.t.Context(), "corner", metav1.GetOptions{})
+		c.must(err)
+		_, err = children.objects().Patch(c.t.Context(), "junior", types.MergePatchType, fmt.Appendf(nil,
+			`{"metadata": {"ownerReferences": [{"apiVersion": %q, "kind": "Widget", "name": "corner", "uid": %q}]}}`, parent.GetAPIVersion(), parent.GetUID()), metav1.PatchOptions{})
+		c.must(err)
+		c.says(c.davit(3, "guard", "allow", parents.crd.Name, "--allow", "CRDHasObjects", "--allow", "ObjectsUnreadable", "-y"), "BackupRequired")
+		file := filepath.Join(c.t.TempDir(), "saved.jsonl")
+		c.says(c.davit(0, "guard", "allow", parents.crd.Name, "--allow", "CRDHasObjects", "--backup", file, "-y"), "default/junior")
+		if saved, _ := os.ReadFile(file); !strings.Contains(string(saved), `"name":"junior"`) {
+			c.t.Errorf("it saved:\n%s", saved)
+		}
 	})
 
 	c.run("the garbage collector", func(c *cluster) {

@@ -35,6 +35,10 @@ var (
 		Code: "FormInDoubt", Severity: finding.Blocking,
 		Meaning: "Objects' values fit both the old form and the new, and their history does not show which is meant. A warning if the new version is the storage version already.",
 	})
+	RulesChanged = finding.Define(finding.Definition{
+		Code: "RulesChanged", Severity: finding.Blocking,
+		Meaning: "Some of a CRD's objects have been converted from a version by other rules than those that would convert the rest, or Helm's records.",
+	})
 	BuildChanges = finding.Define(finding.Definition{
 		Code: "BuildChanges", Severity: finding.Blocking,
 		Meaning: "From the converted files, a kustomization would build other values than it does now, or nothing.",

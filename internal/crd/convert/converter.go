@@ -2,6 +2,7 @@ package convert
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,6 +22,8 @@ import (
 type Converter struct {
 	// Only, if it is set, picks the versions to convert from.
 	Only func(version string) bool
+	// Live, if it is set, returns the stored object of a manifest, or nil. A default then gives way to what someone has set there.
+	Live func(context.Context, release.Ref) (map[string]any, error)
 	// HasFolder, if it is set, reports whether the work tree has a folder that a GitOps tool names.
 	HasFolder func(path string) bool
 

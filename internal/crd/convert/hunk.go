@@ -36,7 +36,7 @@ var versionLine = regexp.MustCompile(`^(?:[ -]*apiVersion: [\w.-]+/v\w+\s*)+$`)
 func (d *document) hunks(before, after string) []Hunk {
 	removed, added := edit.Lines(before), edit.Lines(after)
 	passwords := sync.OnceValue(func() []string {
-		found := slices.Concat(redact.InValues(map[string]any{"before": d.before, "after": d.after}), secretValues(d.before, false), redact.Labelled(before))
+		found := slices.Concat(Passwords(d.before, d.after), redact.Labelled(before))
 		// A diff shows a text of several lines a line at a time.
 		return strings.Split(strings.Join(found, "\n"), "\n")
 	})
@@ -61,6 +61,11 @@ func own(lines []string) []string {
 		copies[i] = strings.Clone(line)
 	}
 	return copies
+}
+
+// Passwords returns those of an object before and after its conversion, by their keys or the Secrets that they stand in.
+func Passwords(before, after any) []string {
+	return slices.Concat(redact.InValues(map[string]any{"before": before, "after": after}), secretValues(before, false))
 }
 
 // secretValues returns the values of the Secrets that are embedded in a document, and the arguments that follow a password's flag.

@@ -92,12 +92,37 @@ func (r route) convertLastApplied(ctx context.Context, object map[string]any, ap
 	if utiljson.Unmarshal([]byte(text), &applied) != nil || applied == nil || r.from != r.to && applied["apiVersion"] == apiVersion {
 		return
 	}
-	result, err := r.run(ctx, applied, false)
+	// It gets no defaults, or an apply that lacks them would remove what others have set there.
+	result, err := r.run(ctx, applied, true)
 	if err != nil {
 		return
 	}
 	result.Object["apiVersion"] = apiVersion
 	if converted, err := json.Marshal(result.Object); err == nil {
 		_, _ = lastApplied.Put(object, string(converted)+"\n") // It is there already.
+	}
+}
+
+// removeOverridden takes out of a converted manifest what only the rules have given it, where the live object has another value.
+// stated is the manifest converted without such values.
+func removeOverridden(converted, stated, live any) {
+	switch converted := converted.(type) {
+	case map[string]any:
+		own, _ := stated.(map[string]any)
+		present, _ := live.(map[string]any)
+		for key, value := range converted {
+			_, isMap := value.(map[string]any)
+			if _, isOwn := own[key]; isOwn || isMap {
+				removeOverridden(value, own[key], present[key])
+			} else if present[key] != nil && !manifest.Equal(value, present[key]) {
+				delete(converted, key)
+			}
+		}
+	case []any:
+		own, _ := stated.([]any)
+		present, _ := live.([]any)
+		for i := range min(len(converted), len(own), len(present)) {
+			removeOverridden(converted[i], own[i], present[i])
+		}
 	}
 }

@@ -187,3 +187,21 @@ func (s *Stored) Rewriters(object metav1.Object) (managers []string) {
 	}
 	return managers
 }
+
+// OtherRules returns the finding for rules that are not those which have converted a CRD's objects from their version.
+func OtherRules(live *versions.CRD, given *rules.Conversion) finding.List {
+	if used := versions.RulesOf(live, given.From); used == "" || used == given.Digest {
+		return nil
+	}
+	return finding.List{RulesChanged.On(release.CRDRef(live.Name).String(), "other rules have converted its objects from %s, and what differs in these would not reach them", given.From).
+		WithFix("Give the same rules as then. Run a forgotten one afterwards, from %s to itself.", given.To).
+		Or("Or, if the difference matters to none of those objects, add %s.", RulesChanged.Allow(live.Name))}
+}
+
+// OtherRules is the function of that name, if some objects may have been converted already.
+func (s *Stored) OtherRules() finding.List {
+	if !s.again && versions.ConvertingFrom(s.Live) == "" {
+		return nil
+	}
+	return OtherRules(s.Live, s.rules)
+}

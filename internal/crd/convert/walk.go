@@ -139,6 +139,13 @@ func (d *document) object(ctx context.Context, given map[string]any, at rules.Pa
 	if !ok {
 		return given
 	}
+	if d.Live != nil && r.rules.HasRules() && len(at) == 0 {
+		live, err := d.Live(ctx, p.ref)
+		if stated, failed := r.run(ctx, given, true); failed == nil {
+			removeOverridden(result.Object, stated.Object, live)
+		}
+		d.err = cmp.Or(d.err, err)
+	}
 	if own, _ := d.kindOf(given); own == k && version != "" {
 		result.Object["apiVersion"] = versions.APIVersion(k.crd, r.to)
 	}

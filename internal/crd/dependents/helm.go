@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/davit-k8s/davit/internal/crd/convert"
+	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/manifest"
 	"github.com/davit-k8s/davit/internal/manifest/edit"
@@ -102,8 +105,12 @@ func (f *Found) readHelm(ctx context.Context, c *kube.Client, id release.ID, r *
 		}
 		known := len(f.List)
 		for _, text := range stored.texts() {
-			for _, named := range f.namedIn(text) {
-				f.Add(role, release.Ref{Namespace: id.Namespace, Name: id.Name}, named)
+			named, defined := f.namedIn(text)
+			for _, kind := range named {
+				f.Add(role, release.Ref{Namespace: id.Namespace, Name: id.Name}, kind)
+			}
+			for _, kind := range defined {
+				f.Add(HelmHistory, release.Ref{Namespace: id.Namespace, Name: id.Name}, kind)
 			}
 		}
 		if len(f.List) > known {
@@ -119,23 +126,30 @@ func (r *helmRelease) earlier() []*revision {
 	return slices.DeleteFunc(slices.Clone(r.revisions), func(rev *revision) bool { return slices.Contains(r.current(), rev) })
 }
 
-// namedIn returns the kinds of those manifests of a text that may be the CRDs' objects.
-func (f *Found) namedIn(text string) []schema.GroupVersionKind {
-	var named []schema.GroupVersionKind
+// namedIn returns the kinds of those manifests of a text that may be the CRDs' objects, and the kinds that its own copies of the CRDs serve.
+func (f *Found) namedIn(text string) (named, defined []schema.GroupVersionKind) {
 	for _, part := range edit.Split(text) {
-		for kind := range f.crds {
-			if strings.Contains(part, kind.Group+"/") {
-				// What Helm has applied parses, and a hook that does not can never run.
-				documents, _ := manifest.Parse("", []byte(part), manifest.Lenient)
-				for _, d := range manifest.Items(documents) {
-					fields, _ := d.Value.(map[string]any)
-					named = append(named, (&unstructured.Unstructured{Object: fields}).GroupVersionKind())
+		if !slices.ContainsFunc(slices.Collect(maps.Values(f.crds)), func(crd *versions.CRD) bool {
+			return strings.Contains(part, crd.Spec.Group+"/") || strings.Contains(part, crd.Name)
+		}) {
+			continue
+		}
+		// What Helm has applied parses, and a hook that does not can never run.
+		documents, _ := manifest.Parse("", []byte(part), manifest.Lenient)
+		for _, d := range manifest.Items(documents) {
+			fields, _ := d.Value.(map[string]any)
+			object := &unstructured.Unstructured{Object: fields}
+			if named = append(named, object.GroupVersionKind()); !release.RefOf(object).IsCRD() {
+				continue
+			}
+			if crd, err := versions.FromUnstructured(object); err == nil {
+				for _, version := range versions.Served(crd) {
+					defined = append(defined, convert.KindOf(crd).WithVersion(version))
 				}
-				break
 			}
 		}
 	}
-	return named
+	return named, defined
 }
 
 // record is the content of a revision, with every field that davit does not change kept as it is. The zero value has no texts.

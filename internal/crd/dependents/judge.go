@@ -25,11 +25,9 @@ var (
 
 // Change is a CRD that stops serving some versions.
 type Change struct {
-	Next *versions.CRD
+	Live, Next *versions.CRD
 	// Leaving is those versions. What names only another that is not served was stranded before.
 	Leaving []string
-	// ConvertedFrom is the versions out of which rules have taken the stored objects.
-	ConvertedFrom []string
 	// Abrupt means that nothing can move first, since no version that stays is served yet, or storage would not keep its fields.
 	Abrupt bool
 }
@@ -64,16 +62,19 @@ func (f *Found) Judge(ctx context.Context, change Change, consent Consent) (foun
 		switch {
 		case d.Role == OwnerReference:
 			owned = append(owned, d.Name())
-		case d.Role.InHelm() && consent.Helm && slices.Contains(change.ConvertedFrom, d.Versions[0]) && consent.Rules.Find(convert.KindOf(change.Next), d.Versions[0], to) == nil:
+		case d.Role.InHelm() && consent.Helm && slices.Contains(versions.ConvertedFrom(change.Live), d.Versions[0]) && consent.Rules.Find(convert.KindOf(change.Next), d.Versions[0], to) == nil:
 			found = append(found, convert.Refused.On(d.Name(), "rules have converted the objects from %s, and Helm's records need the same", d.Versions[0]).
 				WithFix("Give %s rules from %s to %s.", remedy.Rules, d.Versions[0], to))
 		case d.Role.InHelm() && consent.Helm:
 			rel := f.helm[release.ID{Namespace: d.Object.Namespace, Name: d.Object.Name}]
+			if given := consent.Rules.Find(convert.KindOf(change.Next), d.Versions[0], to); given != nil && slices.Contains(versions.ConvertedFrom(change.Live), d.Versions[0]) {
+				found = append(found, convert.OtherRules(change.Live, given)...)
+			}
 			found = append(found, rel.judge(ctx, d, change.converter(consent.Rules), consent)...)
 			repairs = append(repairs, Repair{rel.revisions[len(rel.revisions)-1].ref, fmt.Sprintf("Helm's records of %s name %s, not %s", d.Name(), to, d.Versions[0])})
 		case d.Role == HelmHistory:
-			found = append(found, VersionNeeded.On(d.Name(), "an earlier revision of this Helm release names %s, so a rollback to it would fail", d.Versions[0]).
-				Discreetly("an earlier revision of a Helm release names %s", d.Versions[0]).
+			found = append(found, VersionNeeded.On(d.Name(), "a revision of this Helm release names %s, so a rollback to it would fail, or bring back a CRD that prunes the objects", d.Versions[0]).
+				Discreetly("a revision of a Helm release names %s", d.Versions[0]).
 				As(finding.Warning).WithFix("Have davit repair Helm's records with %s %s.", remedy.Repair, remedy.Backup.Is("FILE")))
 		case d.Role == Install && change.Abrupt:
 			// Unlike Helm, davit can upgrade and uninstall what it has recorded in a version that has gone.

@@ -1,6 +1,7 @@
 package dependents
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -118,6 +120,9 @@ func (r Repairer) repairHelm(ctx context.Context, rel *helmRelease, changes []Ch
 	earlier, converters := rel.earlier(), make([]*convert.Converter, len(changes))
 	for i, change := range changes {
 		converters[i] = change.converter(r.Rules)
+		converters[i].Live = func(ctx context.Context, ref release.Ref) (map[string]any, error) {
+			return r.live(ctx, change.Next, cmp.Or(ref.Namespace, rel.revisions[0].ref.Namespace), ref.Name)
+		}
 	}
 	for i, rev := range slices.Concat(earlier, rel.current()) {
 		err := kube.RetryIf(ctx, retriable, func() error {
@@ -147,6 +152,17 @@ func (r Repairer) repairHelm(ctx context.Context, rel *helmRelease, changes []Ch
 		}
 	}
 	return nil
+}
+
+func (r Repairer) live(ctx context.Context, crd *versions.CRD, namespace, name string) (map[string]any, error) {
+	if crd.Spec.Scope != apiextensionsv1.NamespaceScoped {
+		namespace = ""
+	}
+	object, err := r.Client.Get(ctx, versions.Resource(crd, versions.Readable(crd)), namespace, name)
+	if object == nil {
+		return nil, err
+	}
+	return object.Object, nil
 }
 
 // inCRD makes the change to the CRD itself, where a chart has that among its templates. A rollback would otherwise bring back a schema that prunes the objects.

@@ -50,6 +50,12 @@ func (m *Migrator) convert(ctx context.Context, c *convert.Stored, leaving []str
 			return err
 		}
 	}
+	err = m.edit(ctx, crd.Name, func(live *versions.CRD) (*versions.CRD, error) {
+		return versions.WithRules(live, c.Digest(), append(c.Leaves(), c.From())...), nil
+	})
+	if err != nil {
+		return err
+	}
 	if err := m.settle(ctx, crd); err != nil {
 		return err
 	}

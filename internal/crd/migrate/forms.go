@@ -19,7 +19,7 @@ func Unfinished(crd *versions.CRD) finding.List {
 	if from == "" {
 		return nil
 	}
-	return finding.List{convert.Unfinished.On(objectOf(crd), "a run has converted some of its objects from %s by rules, and has not finished", from).
+	return finding.List{convert.Unfinished.On(objectOf(crd), "a run has begun to convert its objects from %s by rules, and has not finished", from).
 		WithFix("Run the same command again, with its rules.").Or("Or leave the rest as they are with %s %s.", convert.Unfinished.Allow(crd.Name), remedy.Backup.Is("FILE"))}
 }
 

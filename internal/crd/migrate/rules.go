@@ -135,7 +135,7 @@ func (s Scanner) Preview(ctx context.Context, c *convert.Stored) (Preview, error
 	})
 	// Its notes would compare the new schema with the interim one, which nobody has written.
 	harms := slices.DeleteFunc(judge.Findings(), func(f finding.Finding) bool { return f.Severity == finding.Note })
-	t.Findings = slices.Concat(t.findings(), Terminating(c.Live), c.Misspelt(), harms).Sorted()
+	t.Findings = slices.Concat(t.findings(), c.OtherRules(), Terminating(c.Live), c.Misspelt(), harms).Sorted()
 	return t.Preview, err
 }
 

@@ -70,7 +70,7 @@ type Set []*Conversion
 type Conversion struct {
 	schema.GroupKind
 	From, To string
-	// Digest identifies the text of its files.
+	// Digest identifies its rules, however they are spelt.
 	Digest string
 	rules  []rule
 }

@@ -38,3 +38,28 @@ func WithConverted(crd, next *CRD, forms ...string) *CRD {
 func ConvertedFrom(crd *CRD) []string {
 	return slices.DeleteFunc(strings.Fields(crd.Annotations[convertedAnnotation]), func(form string) bool { return form == Storage(crd) || form == FormOf(crd) })
 }
+
+// rulesAnnotation has, as VERSION=DIGEST, the rules that last converted a CRD's objects from each version.
+const rulesAnnotation = "davit.dev/converted-by"
+
+// RulesOf returns the digest of the rules that last converted a CRD's objects from a version, or "".
+func RulesOf(crd *CRD, from string) string {
+	for entry := range strings.FieldsSeq(crd.Annotations[rulesAnnotation]) {
+		if digest, found := strings.CutPrefix(entry, from+"="); found {
+			return digest
+		}
+	}
+	return ""
+}
+
+// WithRules returns a CRD for which RulesOf gives a digest.
+func WithRules(crd *CRD, digest string, from ...string) *CRD {
+	entries := strings.Fields(crd.Annotations[rulesAnnotation])
+	for _, name := range from {
+		entries = append(slices.DeleteFunc(entries, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }), name+"="+digest)
+	}
+	slices.Sort(entries)
+	out := crd.DeepCopy()
+	metav1.SetMetaDataAnnotation(&out.ObjectMeta, rulesAnnotation, strings.Join(entries, " "))
+	return out
+}

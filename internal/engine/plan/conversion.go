@@ -65,7 +65,7 @@ func ConversionRow(c *convert.Stored, preview migrate.Preview) Change {
 	}
 	row.Note += ", such as " + objects.Name(preview.Before)
 	hideKnown := redact.Hider(slices.Concat(fields.PasswordsIn(preview.Before), fields.PasswordsIn(preview.After),
-		redact.InValues(preview.Before.Object), redact.InValues(preview.After.Object)))
+		convert.Passwords(preview.Before.Object, preview.After.Object)))
 	hide := func(text string) string { return redact.Nearby(hideKnown(text)) }
 	for _, d := range fields.Diff(preview.Before, preview.After) {
 		row.Diff = append(row.Diff, fields.Difference{Path: d.Path, From: concealed(d.From, hide), To: concealed(d.To, hide)})

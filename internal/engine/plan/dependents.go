@@ -48,11 +48,12 @@ func (d *Draft) versionsLeaving(o *object) (change dependents.Change, leaves boo
 	var served []string
 	switch {
 	case o.crd != nil:
-		change.Next, change.ConvertedFrom, served = o.crd.Next, versions.ConvertedFrom(o.crd.Live), versions.Served(o.crd.Live)
+		change.Live, change.Next, served = o.crd.Live, o.crd.Next, versions.Served(o.crd.Live)
 	case o.IsCRD() && !o.External && o.live != nil && d.followsUnfinished():
 		if change.Next = d.typed(o.live); change.Next == nil {
 			return change, false
 		}
+		change.Live = change.Next
 	default:
 		return change, false
 	}

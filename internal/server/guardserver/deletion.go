@@ -2,14 +2,11 @@ package guardserver
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/objects"
@@ -20,14 +17,8 @@ import (
 	"github.com/davit-k8s/davit/internal/release"
 )
 
-// orphans reports whether a deletion leaves what the CRD owns. Its own objects go all the same.
-func orphans(request admission.Request) bool {
-	var options metav1.DeleteOptions
-	return json.Unmarshal(request.Options.Raw, &options) == nil && ptr.Deref(options.PropagationPolicy, "") == metav1.DeletePropagationOrphan
-}
-
 // judgeDeletion lets a CRD go whose objects are all being deleted already.
-func (s *server) judgeDeletion(ctx context.Context, crd *versions.CRD, orphans bool) finding.List {
+func (s *server) judgeDeletion(ctx context.Context, crd *versions.CRD) finding.List {
 	const examples = 3
 	object := release.CRDRef(crd.Name).String()
 	count, err := s.count(ctx, crd)
@@ -46,14 +37,12 @@ func (s *server) judgeDeletion(ctx context.Context, crd *versions.CRD, orphans b
 	case err != nil:
 		klog.FromContext(ctx).Error(err, "Cannot count the objects", "crd", crd.Name)
 		return finding.List{removal.CRDHasObjects.On(object, "every %s would be deleted with it", crd.Spec.Names.Kind), unreadable(crd)}
-	case len(names) == 0 && orphans:
-		return nil
 	case len(names) == 0:
 		return s.judgeOwned(ctx, crd)
 	}
 	return finding.List{removal.CRDHasObjects.On(object, "every %s would be deleted with it: %s", crd.Spec.Names.Kind, prose.SomeOf(names, max(count, len(names)))).
 		Discreetly("every %s would be deleted with it: %d in all", crd.Spec.Names.Kind, count).
-		WithFix("Keep the CRD, or delete its objects first.")}
+		WithFix("Whatever they own would go too. Keep the CRD, or delete its objects first.")}
 }
 
 // judgeOwned finds the custom resources of other kinds that the garbage collector would delete with a CRD, however many owners lie between.
@@ -90,5 +79,5 @@ func (s *server) judgeOwned(ctx context.Context, crd *versions.CRD) finding.List
 	}
 	return finding.List{removal.CRDHasObjects.On(release.CRDRef(crd.Name).String(), "what it owns would be deleted with it: %s", prose.Some(lost, 3)).
 		Discreetly("what it owns would be deleted with it: %d in all", len(lost)).
-		WithFix("Keep those by deleting it with the propagation policy Orphan. The backup of a consent does not include them.")}
+		WithFix("Take the CRD out of the ownerReferences of what it owns first. The API server ignores the propagation policy Orphan for a CRD.")}
 }

@@ -55,7 +55,7 @@ func (s *server) review(ctx context.Context, request admission.Request) admissio
 	var found finding.List
 	switch {
 	case request.Operation == admissionv1.Delete:
-		found = s.judgeDeletion(ctx, live, orphans(request))
+		found = s.judgeDeletion(ctx, live)
 	case request.SubResource != "":
 		found = s.judgeTrimming(ctx, live, next)
 	default:

@@ -51,7 +51,7 @@ func decide(crd string, found finding.List, given consent.Consent, mode guard.Mo
 	notes := slices.DeleteFunc(slices.Clone(found), finding.Finding.Blocks)
 	switch {
 	case len(v.harms) > 0 && mode == guard.Enforce:
-		v.outcome, v.message = refused, strings.Join(lines(crd, "", v.harms), "\n")+wayForward(crd, found.Blocking(), v.harms)
+		v.outcome, v.message = refused, strings.Join(lines(crd, "", variedFirst(v.harms)), "\n")+wayForward(crd, found.Blocking(), v.harms)
 		return v
 	case len(v.harms) > 0:
 		v.outcome, v.warnings = warned, lines(crd, "would be refused: ", v.harms)
@@ -59,8 +59,21 @@ func decide(crd string, found finding.List, given consent.Consent, mode guard.Mo
 		v.outcome, v.harms = consented, found.Blocking()
 		v.warnings = lines(crd, "allowed by consent: ", v.harms)
 	}
-	v.warnings = append(v.warnings, lines(crd, "", notes)...)
+	v.warnings = append(v.warnings, lines(crd, "", variedFirst(notes))...)
 	return v
+}
+
+// variedFirst puts the first finding of each code before the rest, so that many of one code cannot push another out of the few that are shown.
+func variedFirst(found finding.List) (first finding.List) {
+	var rest finding.List
+	for _, f := range found {
+		if first.Has(f.Code) {
+			rest = append(rest, f)
+		} else {
+			first = append(first, f)
+		}
+	}
+	return append(first, rest...)
 }
 
 // lines words findings without their CRD's kind, and with no value that is stored.
