@@ -80,7 +80,7 @@ func (a *app) crdRetire(ctx context.Context, flags *crdRetireFlags, name, versio
 		},
 		question: "Go ahead?",
 		done: func(p *ops.Plan) string {
-			if p.Changes[len(p.Changes)-1].Action == ops.ActionConvert {
+			if slices.ContainsFunc(p.Changes, func(c ops.Change) bool { return c.Action == ops.ActionConvert }) {
 				return describeMigrations(p)
 			}
 			return fmt.Sprintf("Version %s of %s is %s.", version, p.Changes[0].Name, flags.until)

@@ -124,6 +124,10 @@ func (c *Cluster) planRepairs(ctx context.Context, r RetirementRequest, crd *ver
 		next = versions.WithStorage(crd, r.To)
 	}
 	change := dependents.Change{Live: crd, Next: versions.WithServed(next, r.Version, false), Leaving: []string{r.Version}}
+	if cmp.Or(r.Until, string(migrate.Removed)) == string(migrate.Removed) && versions.Storage(next) != r.Version {
+		// Helm 4 conflicts with a CRD that is not quite the one in its record.
+		change.Next = versions.Without(next, r.Version)
+	}
 	if change.Abrupt = !check.TakesWritesBeyond(crd, r.Version); versions.Readable(change.Next) == "" {
 		return procedure{}, nil
 	}

@@ -93,7 +93,7 @@ func consentedCodes(crd *versions.CRD, waivers finding.Waivers) ([]finding.Code,
 	codes := slices.DeleteFunc(guard.Codes(), func(code finding.Code) bool { return !waivers.Cover(code.On(release.CRDRef(crd.Name).String(), "")) })
 	if len(codes) == 0 {
 		return nil, RequestError{remedy.Add(fmt.Errorf("nothing is allowed for %s", crd.Name),
-			"Give %s the code of the guard's refusal, which is one of %s.", remedy.Allow, prose.Some(guard.Codes(), len(guard.Codes())))}
+			"Give %s the code of the guard's refusal, which is one of %s. Any object after it must be the CRD.", remedy.Allow, prose.Some(guard.Codes(), len(guard.Codes())))}
 	}
 	return codes, nil
 }

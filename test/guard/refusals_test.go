@@ -85,6 +85,15 @@ func TestWhatIsRefused(t *testing.T) {
 		c.refused(c.client.CRDs.Delete(c.t.Context(), empty.crd.Name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}), "CRDHasObjects")
 	})
 
+	c.run("an empty CRD that owns a Secret", func(c *cluster) {
+		empty := c.newWidgets("keeper")
+		_, err := c.Client.CoreV1().Secrets(metav1.NamespaceDefault).Create(c.t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "key", OwnerReferences: []metav1.OwnerReference{
+			{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition", Name: empty.crd.Name, UID: empty.live().UID},
+		}}}, metav1.CreateOptions{})
+		c.must(err)
+		c.refused(empty.remove(), "CRDHasObjects", "Secret/default/key")
+	})
+
 	c.run("a consent to a deletion saves what goes along", func(c *cluster) {
 		parents, children := c.newWidgets("parent", "corner"), c.newWidgets("child", "junior")
 		parent, err := parents.objects().Get(c.t.Context(), "corner", metav1.GetOptions{})

@@ -9,7 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/crd/versions"
+	"github.com/davit-k8s/davit/internal/manifest"
 )
 
 // Defaults is the defaults that a change alters or removes in versions that have
@@ -142,4 +144,34 @@ func (p Path) String() string {
 		text.WriteString(step)
 	}
 	return text.String()
+}
+
+// NewDefaults returns the paths at which an object has the default of one version, which is not that of an old one.
+func NewDefaults(old *versions.CRD, from string, next *versions.CRD, to string, object map[string]any) []rules.Path {
+	if versions.Find(old, from) == nil {
+		return nil
+	}
+	return newDefaults(object, schemaOf(old, from), schemaOf(next, to), nil)
+}
+
+func newDefaults(value any, old, next *props, at rules.Path) (paths []rules.Path) {
+	if next == nil {
+		return nil
+	}
+	if next.Default != nil && manifest.Equal(value, valueOf(next.Default)) && (old == nil || !manifest.Equal(value, valueOf(old.Default))) && len(at) > 0 {
+		if _, isKey := at[len(at)-1].(string); isKey {
+			return []rules.Path{at}
+		}
+	}
+	fields, _ := value.(map[string]any)
+	for key, field := range fields {
+		was, _ := childOf(old, key)
+		now, _ := childOf(next, key)
+		paths = append(paths, newDefaults(field, was, now, at.To(key))...)
+	}
+	items, _ := value.([]any)
+	for i, item := range items {
+		paths = append(paths, newDefaults(item, itemsOf(old), itemsOf(next), at.To(i))...)
+	}
+	return paths
 }

@@ -24,8 +24,8 @@ type Converter struct {
 	Only func(version string) bool
 	// Live, if it is set, returns the stored object of a manifest, or nil. A default then gives way to what someone has set there.
 	Live func(context.Context, release.Ref) (map[string]any, error)
-	// HasFolder, if it is set, reports whether the work tree has a folder that a GitOps tool names.
-	HasFolder func(path string) bool
+	// HasFolder, if it is set, reports whether the work tree is the source that a GitOps tool names, by its name or URL, and has a folder.
+	HasFolder func(source, path string) bool
 
 	kinds  []*kind
 	groups []string
@@ -65,6 +65,14 @@ func (c *Converter) kindsOf(group, name string) []*kind {
 		}
 	}
 	return found
+}
+
+// having returns those of some kinds whose CRDs have a version, or all if none has it any more.
+func having(kinds []*kind, version string) []*kind {
+	if some := slices.DeleteFunc(slices.Clone(kinds), func(k *kind) bool { return versions.Find(k.crd, version) == nil }); len(some) > 0 {
+		return some
+	}
+	return kinds
 }
 
 // kindOf returns nil unless a value is a map with the apiVersion and the kind of one of the CRDs.
@@ -120,7 +128,7 @@ func (c *Converter) routeOf(k *kind, from string) (route, bool, error) {
 // mayConcern spares parsing a text that names no CRD, and no target of kustomize.
 func (c *Converter) mayConcern(text string) bool {
 	has := func(word string) bool { return strings.Contains(text, word) }
-	return slices.ContainsFunc(c.groups, has) || has("target") && has("kind") ||
+	return slices.ContainsFunc(c.groups, has) || has("target") && has("kind") || has("components") ||
 		slices.ContainsFunc(c.kinds, func(k *kind) bool { return has(k.crd.Spec.Names.Kind) })
 }
 

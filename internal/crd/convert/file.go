@@ -2,8 +2,6 @@ package convert
 
 import (
 	"context"
-	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -132,8 +130,8 @@ func (d *document) convert(ctx context.Context, text string) (string, error) {
 	if err == nil {
 		err = d.text.Set(after)
 	}
-	if err == nil && marks(d.text.String()) < marks(text) {
-		err = errors.New("a comment that marks a value for another tool would no longer be beside that value")
+	if err == nil {
+		err = checkSpelling(text, d.text.String())
 	}
 	if err != nil {
 		d.findings = append(d.findings, notConverted(d.file, line, "the document stays as it is, because %v", err).
@@ -141,19 +139,6 @@ func (d *document) convert(ctx context.Context, text string) (string, error) {
 		return text, nil
 	}
 	return d.text.String(), nil
-}
-
-// marker matches the comment by which Flux's image automation or kpt finds a value.
-var marker = regexp.MustCompile(`# *(\{ *"\$|kpt-set:)`)
-
-// marks counts the markers that have a value before them on their line.
-func marks(text string) (count int) {
-	for _, at := range marker.FindAllStringIndex(text, -1) {
-		if before := strings.TrimRight(text[:at[0]], " \t"); before != "" && !strings.HasSuffix(before, "\n") {
-			count++
-		}
-	}
-	return count
 }
 
 // overlooked returns the residue that no finding has told of. What stays as a whole needs none.

@@ -13,7 +13,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/objects"
+	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/manifest"
 )
@@ -34,11 +36,10 @@ func (s *Stored) isInOldForm(object, converted *unstructured.Unstructured) (bool
 		}
 	}
 	if marked, _, _ := strings.Cut(object.GetAnnotations()[convertedAnnotation], " "); len(written) == 0 {
-		if s.again && marked == "" && len(entries) == 0 {
-			// It may be new, or restored from before the conversion.
-			return false, errTwoForms
+		if written = []string{cmp.Or(marked, s.from)}; s.again && len(entries) == 0 {
+			// It may be new, restored from before the conversion, or written back. With no sign, the version is in doubt.
+			written = []string{objects.AppliedIn(object)}
 		}
-		written = []string{cmp.Or(marked, s.from)}
 	}
 	all := func(is func(version string) bool) bool {
 		return !slices.ContainsFunc(written, func(version string) bool { return !is(version) })
@@ -53,6 +54,37 @@ func (s *Stored) isInOldForm(object, converted *unstructured.Unstructured) (bool
 		return false, nil
 	}
 	return false, errTwoForms
+}
+
+// runPastNewDefaults hides from the rules each value that nobody has written, and that only the new version gives by default.
+// A server that stores the new version adds those to an object in the old form.
+func (s *Stored) runPastNewDefaults(ctx context.Context, object *unstructured.Unstructured) (rules.Result, error) {
+	var hidden []rules.Path
+	if paths := check.NewDefaults(s.Live, s.from, s.Next, s.to, object.Object); len(paths) > 0 {
+		entries := object.GetManagedFields()
+		hidden = slices.DeleteFunc(paths, func(path rules.Path) bool { return len(entries) == 0 || objects.IsOwned(entries, object.Object, path) })
+	}
+	if len(hidden) == 0 {
+		return s.run(ctx, object.Object, false)
+	}
+	bare := object.DeepCopy().Object
+	for _, path := range hidden {
+		path.Remove(bare)
+	}
+	result, err := s.run(ctx, bare, false)
+	needed := err != nil
+	if needed {
+		// The rules expect a value there, so what they make of it is undone.
+		result, err = s.run(ctx, object.Object, false)
+	}
+	for _, path := range hidden {
+		_, hasParent := path[:len(path)-1].In(result.Object)
+		if _, isSet := path.In(result.Object); hasParent && (needed || !isSet) {
+			value, _ := path.In(object.Object)
+			_, _ = path.Put(result.Object, value) // A parent of another type has no such default.
+		}
+	}
+	return result, err
 }
 
 func (s *Stored) isAlike(version string) bool { return slices.Contains(s.alike, version) }

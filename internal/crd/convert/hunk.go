@@ -33,6 +33,9 @@ func Patched(text string, hunks []Hunk) string {
 // versionLine matches what most conversions change, and what can have no password.
 var versionLine = regexp.MustCompile(`^(?:[ -]*apiVersion: [\w.-]+/v\w+\s*)+$`)
 
+// selectorKey matches what follows a kind such as ExternalSecret on its line, and is no password for that.
+var selectorKey = regexp.MustCompile(`^(?:version|apiVersion|group|name|namespace):(?: |$)`)
+
 func (d *document) hunks(before, after string) []Hunk {
 	removed, added := edit.Lines(before), edit.Lines(after)
 	passwords := sync.OnceValue(func() []string {
@@ -47,7 +50,7 @@ func (d *document) hunks(before, after string) []Hunk {
 		}
 		h := Hunk{Line: d.offset + op.I1 + 1, Removed: own(removed[op.I1:op.I2]), Added: own(added[op.J1:op.J2])}
 		if lines := strings.Join(slices.Concat(h.Removed, h.Added), ""); !versionLine.MatchString(lines) {
-			h.Passwords = own(slices.Concat(passwords(), redact.Labelled(lines)))
+			h.Passwords = own(slices.DeleteFunc(slices.Concat(passwords(), redact.Labelled(lines)), selectorKey.MatchString))
 		}
 		hunks = append(hunks, h)
 	}

@@ -71,11 +71,7 @@ func (d *document) retarget(fields map[string]any, at rules.Path, within release
 		return
 	}
 	var destinations []string
-	selected := d.selects(t)
-	if having := slices.DeleteFunc(slices.Clone(selected), func(k *kind) bool { return versions.Find(k.crd, t.Version) == nil }); len(having) > 0 {
-		selected = having
-	}
-	for _, k := range selected {
+	for _, k := range having(d.selects(t), t.Version) {
 		to, _ := d.destination(k, t.Version)
 		destinations = append(destinations, cmp.Or(to, t.Version))
 	}
@@ -84,7 +80,7 @@ func (d *document) retarget(fields map[string]any, at rules.Path, within release
 	case len(destinations) > 1:
 		d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "version %s stays, because the kinds that it selects go to different versions", t.Version))
 	case destinations[0] == t.Version:
-	case len(at) > 0 && at[len(at)-1] == any("target") && strings.Contains(strings.ToLower(at.String()), "patch") && !d.isBuilt(at):
+	case len(at) > 0 && at[len(at)-1] == any("target") && !d.isBuilt(at):
 		d.findings = append(d.findings, notConverted(d.file, d.lineOf(at), "version %s stays, because the objects that it selects are not at hand, and must change with it", t.Version))
 	default:
 		fields[versionKey(fields)] = destinations[0]

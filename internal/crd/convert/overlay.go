@@ -26,7 +26,9 @@ func (d *document) folderOf(fields map[string]any, within release.Ref) (folder s
 		return "", nil
 	}
 	folder = cmp.Or(textAt(fields, "path"), ".")
-	if _, patches := holder.To("patches").In(fields); !patches || d.HasFolder == nil || d.file.Patch != nil || !d.HasFolder(folder) {
+	_, patches := holder.To("patches").In(fields)
+	_, components := holder.To("components").In(fields)
+	if !patches && !components || d.HasFolder == nil || d.file.Patch != nil || !d.HasFolder(cmp.Or(textAt(fields, "repoURL"), textAt(fields, "sourceRef", "name")), folder) {
 		return "", nil
 	}
 	return folder, holder

@@ -66,12 +66,21 @@ func (p proof) doubt(ctx context.Context, result rules.Result) string {
 	case p.file.Built || result.Object == nil:
 	case p.partial && (p.given["apiVersion"] != nil || !manifest.Equal(p.given, result.Object)):
 		return "it is a patch, and the object that it applies to is not at hand"
-	case !p.partial && p.route.rules.HasRules() && !manifest.Equal(p.given, result.Object) && p.mayBePatch(ctx):
+	case p.partial || !p.route.rules.HasRules() || manifest.Equal(p.given, result.Object):
+	case len(p.at) > 0 && !slices.ContainsFunc(p.at, isIndex) && p.at[len(p.at)-1] != any("manifest"):
+		// Helm merges maps, and replaces lists whole.
+		return "other values may be merged over it, and those would still have the old form"
+	case p.mayBePatch(ctx):
 		if part, err := p.route.run(ctx, p.given, true); err != nil || !manifest.Equal(part.Object, result.Object) {
 			return "it may be a patch, and the rules would add values that then override its object's"
 		}
 	}
 	return ""
+}
+
+func isIndex(step any) bool {
+	_, is := step.(int)
+	return is
 }
 
 func (p proof) mayBePatch(ctx context.Context) bool {

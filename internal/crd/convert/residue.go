@@ -170,7 +170,7 @@ func (c *Converter) mention(line, context string) string {
 		if !isVersion(version) {
 			continue
 		}
-		kinds := c.kindsOf(group, "")
+		kinds := having(c.kindsOf(group, ""), version)
 		moving := slices.DeleteFunc(slices.Clone(kinds), func(k *kind) bool {
 			to, _ := c.destination(k, version)
 			return to == "" || to == version

@@ -79,7 +79,7 @@ func (s *Stored) Leaves() []string {
 
 // IsLate reports whether an object has been written in the old version since the objects were converted from it.
 func (s *Stored) IsLate(object metav1.Object) bool {
-	return s.again && objects.WrittenIn(object.GetManagedFields(), s.alike)
+	return s.again && objects.MayBeWrittenIn(object, s.alike)
 }
 
 // Digest identifies the rules.
@@ -122,7 +122,7 @@ func (s *Stored) Convert(ctx context.Context, stored *unstructured.Unstructured)
 	if s.again && tracked && !s.IsLate(stored) || s.from != s.to && mark != "" && mark == s.markOf(ctx, same) {
 		return same, Kept, nil
 	}
-	result, err := s.run(ctx, same.Object, false)
+	result, err := s.runPastNewDefaults(ctx, same)
 	if err != nil || manifest.Equal(same.Object, result.Object) {
 		return same, Kept, err
 	}

@@ -1,6 +1,7 @@
 package convert_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -98,5 +99,36 @@ func TestAListThatWasEditedInTheNewVersionIsInDoubt(t *testing.T) {
 	object.SetManagedFields(append(object.GetManagedFields(), entry("times", "v1", "Apply")))
 	if _, outcome, err := conversion.Convert(t.Context(), object); outcome != convert.Marked || err != nil {
 		t.Errorf("got %v, %v", outcome, err)
+	}
+}
+
+func TestADefaultOfTheNewVersionIsNoOldValue(t *testing.T) {
+	set, err := rules.Parse("rules.yaml", []byte(`{apiVersion: davit.dev/v1alpha1, kind: Conversion, spec: {kinds: [{group: example.com, kind: Widget, from: [v1], to: v2,
+  rules: [{set: .spec.a, when: self != null, expression: self * 1000}, {set: .spec.b, when: self != null, expression: self * 1000}]}]}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	next := crdtest.Version("v2*", "properties: {a: {type: integer, default: 30}, b: {type: integer, default: 30}}")
+	live := crdtest.Widgets("example.com", crdtest.Version("v1", "properties: {a: {type: integer}, b: {type: integer}}"), next)
+	conversion, err := convert.ForStored(set, live, crdtest.Widgets("example.com", next))
+	if err != nil {
+		t.Fatal(err)
+	}
+	fields := &metav1.FieldsV1{}
+	_ = fields.UnmarshalJSON([]byte(`{"f:spec": {"f:a": {}}}`))
+	object := crdtest.Widget(live, "v2", "w", "{a: 30, b: 30}")
+	object.SetManagedFields([]metav1.ManagedFieldsEntry{{Manager: "team", APIVersion: "example.com/v1", FieldsV1: fields}})
+	converted, _, err := conversion.Convert(t.Context(), object)
+	if got := fmt.Sprint(converted.Object["spec"]); got != "map[a:30000 b:30]" || err != nil {
+		t.Errorf("got %s, %v", got, err)
+	}
+
+	// kubectl applies the old form again, and the server empties managedFields.
+	again, _ := convert.ForStored(set, versions.WithConverted(live, conversion.Next, "v1"), conversion.Next)
+	_ = unstructured.SetNestedMap(converted.Object, map[string]any{"a": int64(5)}, "spec")
+	_ = unstructured.SetNestedField(converted.Object, `{"apiVersion": "example.com/v1"}`, "metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
+	converted.SetManagedFields(nil)
+	if late, _, err := again.Convert(t.Context(), converted); !again.IsLate(converted) || err != nil || fmt.Sprint(late.Object["spec"]) != "map[a:5000]" {
+		t.Errorf("got %v, %v", late.Object["spec"], err)
 	}
 }

@@ -31,7 +31,7 @@ func (d *document) checkVariables(value, converted any, at rules.Path) {
 			return
 		}
 		_, replaced := at.In(converted)
-		inList := slices.ContainsFunc(at, func(step any) bool { _, isIndex := step.(int); return isIndex })
+		inList := slices.ContainsFunc(at, isIndex)
 		// An item of a list may only have made way for the next.
 		if replaced && !inList || slices.ContainsFunc(d.moves, func(m rules.Move) bool { return at.Within(m.From) }) {
 			d.findings = append(d.findings, computesVariable(d.file.Name, at).At(d.file.Name, d.lineOf(at)))

@@ -52,6 +52,8 @@ func (d *document) mapping(ctx context.Context, given map[string]any, at rules.P
 		case to == "" || to == version:
 		case conversion.HasRules() && mayHaveFields(given, conversion):
 			d.findings = append(d.findings, notConverted(d.file, d.lineOf(at.To("apiVersion")), "%s stays, because the values beside it may be fields of the old form", version))
+		case within.Kind == "" && !d.file.Built && len(at) > 0 || slices.Contains(at, any("values")) || slices.Contains(at, any("valuesObject")):
+			d.findings = append(d.findings, notConverted(d.file, d.lineOf(at.To("apiVersion")), "%s stays, because a template may give it to an object in the old form", version))
 		default:
 			fields["apiVersion"] = versions.APIVersion(k.crd, to)
 			d.noteReference(within, at, version, to)

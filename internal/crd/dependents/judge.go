@@ -106,6 +106,8 @@ func (d Dependent) needs(change Change) finding.Finding {
 		effect, fix = "so it could be neither upgraded nor uninstalled", remedy.Say("Have davit repair Helm's records with %s %s.", remedy.Repair, remedy.Backup.Is("FILE"))
 	case d.Role.Applies() && change.Abrupt:
 		effect, fix = "so its next run would fail", remedy.Say("Suspend it, and apply its manifests in %s only afterwards.", to)
+	case change.Abrupt:
+		fix = remedy.Say("It can name %s only afterwards.", to)
 	case d.Role == HelmRelease:
 		effect = "so it could be neither upgraded nor uninstalled"
 		fix = remedy.Say("Upgrade it to a chart that has %s first.", to).And("Or have davit repair Helm's records with %s %s.", remedy.Repair, remedy.Backup.Is("FILE"))

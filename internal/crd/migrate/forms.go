@@ -53,7 +53,7 @@ func oldFormWritten(ctx context.Context, c *kube.Client, live, next *versions.CR
 		if err != nil {
 			return nil, err
 		}
-		if objects.WrittenIn(object.ManagedFields, ended) {
+		if objects.MayBeWrittenIn(object, ended) {
 			count, first = count+1, append(first, objects.Name(object))[:min(count+1, 3)]
 		}
 	}

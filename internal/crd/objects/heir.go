@@ -108,11 +108,6 @@ func VersionsWritten(entries []metav1.ManagedFieldsEntry, withStatus bool) (name
 	return names
 }
 
-// WrittenIn reports whether any of some versions is among those.
-func WrittenIn(entries []metav1.ManagedFieldsEntry, names []string) bool {
-	return slices.ContainsFunc(VersionsWritten(entries, true), func(name string) bool { return slices.Contains(names, name) })
-}
-
 func valueAt(node any, path fieldpath.Path) any {
 	for _, step := range path {
 		fields, _ := node.(map[string]any)

@@ -196,9 +196,9 @@ func (r *run) act(rule rule, at Path, value any) error {
 	case refuse:
 		return stated(rule.message)
 	case drop:
-		at.remove(r.Object)
+		at.Remove(r.Object)
 	case move:
-		if at.remove(r.Object); value == nil && !r.partial {
+		if at.Remove(r.Object); value == nil && !r.partial {
 			// It was not set.
 			return nil
 		}

@@ -183,8 +183,8 @@ func (p Path) Put(parent, value any) (any, error) {
 	return list, err
 }
 
-// remove takes out a value that exists.
-func (p Path) remove(object map[string]any) {
+// Remove takes out a value that exists.
+func (p Path) Remove(object map[string]any) {
 	above := p[:len(p)-1]
 	switch parent, _ := above.In(object); parent := parent.(type) {
 	case map[string]any:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,21 +20,27 @@ import (
 // Builder builds the kustomization in a folder.
 type Builder func(ctx context.Context, fsys fs.FS, dir string) ([]*unstructured.Unstructured, error)
 
+// prover builds what reads the changed files.
+type prover struct {
+	converter *convert.Converter
+	build     Builder
+	// changed is by real path, and so is built, which has the files that some build has read.
+	changed map[string]*File
+	built   map[string]bool
+}
+
 // ProveBuilds builds each kustomization that reads a changed file, before and after. A patch is converted without the object that it
-// applies to, so only that shows that it still does the same. Overlays count if they are below the paths or in the same Git work tree.
-func ProveBuilds(ctx context.Context, converter *convert.Converter, build Builder, files []*File, paths ...string) (finding.List, error) {
-	changed := map[string]*File{}
+// applies to, so only that shows that it still does the same. Overlays count if they are below the paths or in the same work tree.
+func ProveBuilds(ctx context.Context, converter *convert.Converter, build Builder, files []*File, paths ...string) (found finding.List, _ error) {
+	p := prover{converter: converter, build: build, changed: map[string]*File{}, built: map[string]bool{}}
 	for _, file := range files {
 		if len(file.Hunks) > 0 {
-			changed[file.real] = file
+			p.changed[file.real] = file
 		}
 	}
-	if len(changed) == 0 {
+	if len(p.changed) == 0 {
 		return nil, nil
 	}
-	var found finding.List
-	var components []string
-	built := map[string]bool{}
 	kustomizations, others := filesAround(paths)
 	for _, name := range others {
 		file, refers := leftOut(ctx, converter, name)
@@ -44,46 +51,50 @@ func ProveBuilds(ctx context.Context, converter *convert.Converter, build Builde
 	trees := workTreesOf(paths)
 	for _, file := range files {
 		for _, overlay := range file.Overlays {
-			found = append(found, proveOverlay(ctx, converter, build, changed, file.Name, folderIn(trees, overlay.Folder), overlay)...)
+			found = append(found, p.overlay(ctx, file.Name, folderIn(trees, overlay.Folder), overlay)...)
 		}
 	}
+	components := map[string][]byte{}
 	for _, kustomization := range kustomizations {
-		root, name := filepath.VolumeName(kustomization)+string(filepath.Separator), relative(kustomization)
-		dir := filepath.ToSlash(strings.TrimPrefix(filepath.Dir(kustomization), root))
-		text, _ := manifest.ReadText(kustomization)
-		if bytes.Contains(text, []byte("kind: Component")) {
-			components = append(components, kustomization)
-			continue
-		}
-		disk := &view{FS: os.DirFS(root), root: root, changed: changed}
-		before, err := build(ctx, disk, dir)
-		disk.opened.Range(func(real, _ any) bool {
-			built[real.(string)] = built[real.(string)] || err == nil
-			return true
-		})
-		switch {
-		case err != nil && (disk.touched.Load() || reaches(filepath.Dir(kustomization), changed, map[string]bool{})):
-			found = append(found, convert.NotConverted.On(name, "it is not proven, because it cannot be built here: %v", err).
-				WithFix("Build it before and after, and compare."))
-		case disk.touched.Load():
-			after, err := build(ctx, &view{FS: disk.FS, root: root, changed: changed, converted: true}, dir)
-			found = append(found, converter.JudgeBuild(ctx, name, before, after, err)...)
-			if disk.partial.Load() && bytes.Contains(text, []byte("patch")) {
-				found = append(found, convert.NotConverted.On(name, "its patches are not proven for the objects that come from a chart, a plugin or a remote base").
-					WithFix("Build it before and after, and compare."))
-			}
+		if text, _ := manifest.ReadText(kustomization); bytes.Contains(text, []byte("kind: Component")) {
+			components[kustomization] = text
+		} else {
+			found = append(found, p.kustomization(ctx, kustomization, bytes.Contains(text, []byte("patch")))...)
 		}
 	}
 	byRules := slices.ContainsFunc(files, func(f *File) bool {
 		return slices.ContainsFunc(f.Objects, func(o convert.Object) bool { return o.ByRules })
 	})
-	for _, component := range components {
-		if text, _ := manifest.ReadText(component); byRules && !built[component] && bytes.Contains(text, []byte("patch")) {
+	for _, component := range slices.Sorted(maps.Keys(components)) {
+		if text := components[component]; !p.built[component] && bytes.Contains(text, []byte("patch")) && (byRules || bytes.Contains(text, []byte("version:"))) {
 			found = append(found, convert.NotConverted.On(relative(component), "its patches are not proven, because no kustomization that builds here includes it").
 				WithFix("Build what includes it before and after, and compare."))
 		}
 	}
 	return found, ctx.Err()
+}
+
+func (p prover) kustomization(ctx context.Context, file string, patches bool) (found finding.List) {
+	root, name := filepath.VolumeName(file)+string(filepath.Separator), relative(file)
+	dir := filepath.ToSlash(strings.TrimPrefix(filepath.Dir(file), root))
+	disk := &view{FS: os.DirFS(root), root: root, changed: p.changed}
+	before, err := p.build(ctx, disk, dir)
+	if disk.note(p.built, err); err != nil && (disk.touched.Load() || reaches(filepath.Dir(file), p.changed, map[string]bool{})) {
+		return finding.List{convert.NotConverted.On(name, "it is not proven, because it cannot be built here: %v", err).WithFix("Build it before and after, and compare.")}
+	}
+	if disk.touched.Load() {
+		after, err := p.build(ctx, &view{FS: disk.FS, root: root, changed: p.changed, converted: true}, dir)
+		found = p.converter.JudgeBuild(ctx, name, before, after, err)
+	}
+	if !disk.partial.Load() || !patches {
+		return found
+	}
+	// A chart that it takes in may be among the changed files.
+	if _, refers := leftOut(ctx, p.converter, file); refers || disk.touched.Load() {
+		found = append(found, convert.NotConverted.On(name, "its patches are not proven for the objects that come from a chart, a plugin or a remote base").
+			WithFix("Build it before and after, and compare."))
+	}
+	return found
 }
 
 func relative(path string) string {
@@ -148,22 +159,26 @@ func workTreesOf(paths []string) (roots []string) {
 		if info, err := os.Stat(real); err == nil && !info.IsDir() {
 			real = filepath.Dir(real)
 		}
-		roots = append(roots, workTreeOf(real))
+		root, inGit := workTreeOf(real)
+		if here, _ := resolve("."); !inGit && !filepath.IsAbs(path) && isWithin(real, here) {
+			root = here
+		}
+		roots = append(roots, root)
 	}
 	slices.Sort(roots)
 	return slices.Compact(roots)
 }
 
 // workTreeOf returns the Git work tree that a folder is in, or else the folder. A submodule is part of the tree around it.
-func workTreeOf(dir string) string {
-	root := dir
+func workTreeOf(dir string) (root string, inGit bool) {
+	root = dir
 	for above := dir; above != filepath.Dir(above); above = filepath.Dir(above) {
 		if info, err := os.Lstat(filepath.Join(above, ".git")); err == nil {
 			// In a submodule it is a file.
-			if root = above; info.IsDir() {
+			if root, inGit = above, true; info.IsDir() {
 				break
 			}
 		}
 	}
-	return root
+	return root, inGit
 }

@@ -27,6 +27,14 @@ type view struct {
 	opened sync.Map
 }
 
+// note marks the files that have been opened as built, unless the build has failed.
+func (v *view) note(built map[string]bool, failure error) {
+	v.opened.Range(func(real, _ any) bool {
+		built[real.(string)] = built[real.(string)] || failure == nil
+		return true
+	})
+}
+
 // Open opens a file of the view.
 func (v *view) Open(name string) (fs.File, error) {
 	if strings.HasPrefix(name, overlayFolder) {

@@ -49,7 +49,7 @@ func Convert(ctx context.Context, converter *convert.Converter, paths ...string)
 		return nil, err
 	}
 	trees := workTreesOf(paths)
-	converter.HasFolder = func(path string) bool { return folderIn(trees, path) != "" }
+	converter.HasFolder = func(source, path string) bool { return isSource(trees, source) && folderIn(trees, path) != "" }
 	files, indexes := make([]*File, len(entries)), make([]int, len(entries))
 	for i := range indexes {
 		indexes[i] = i

@@ -45,7 +45,7 @@ func (s *server) judgeDeletion(ctx context.Context, crd *versions.CRD) finding.L
 		WithFix("Whatever they own would go too. Keep the CRD, or delete its objects first.")}
 }
 
-// judgeOwned finds the custom resources of other kinds that the garbage collector would delete with a CRD, however many owners lie between.
+// judgeOwned finds the custom resources of other kinds, and the other data, that the garbage collector would delete with a CRD, however many owners lie between.
 // Another CRD does not count as an owner that stays, since one command often deletes several.
 func (s *server) judgeOwned(ctx context.Context, crd *versions.CRD) finding.List {
 	doomed := map[types.UID]bool{crd.UID: true}
@@ -61,7 +61,7 @@ func (s *server) judgeOwned(ctx context.Context, crd *versions.CRD) finding.List
 		var err error
 		unseen, err = objects.EachOwned(ctx, s.client, func(object objects.Owned) {
 			if !doomed[object.UID] && slices.ContainsFunc(object.Owners, goes) && !slices.ContainsFunc(object.Owners, stays) {
-				if doomed[object.UID] = true; !object.IsBuiltIn() || object.IsNamespace() {
+				if doomed[object.UID] = true; !object.IsBuiltIn() || object.IsDataKind() || object.IsCore("Secret") {
 					lost = append(lost, object.String())
 				}
 			}

@@ -47,16 +47,16 @@ func refusals(found finding.List, given consent.Consent) finding.List {
 }
 
 func decide(crd string, found finding.List, given consent.Consent, mode guard.Mode) verdict {
-	v := verdict{outcome: allowed, harms: refusals(found, given)}
+	v := verdict{outcome: allowed, harms: variedFirst(refusals(found, given))}
 	notes := slices.DeleteFunc(slices.Clone(found), finding.Finding.Blocks)
 	switch {
 	case len(v.harms) > 0 && mode == guard.Enforce:
-		v.outcome, v.message = refused, strings.Join(lines(crd, "", variedFirst(v.harms)), "\n")+wayForward(crd, found.Blocking(), v.harms)
+		v.outcome, v.message = refused, strings.Join(lines(crd, "", v.harms), "\n")+wayForward(crd, found.Blocking(), v.harms)
 		return v
 	case len(v.harms) > 0:
 		v.outcome, v.warnings = warned, lines(crd, "would be refused: ", v.harms)
 	case len(notes) < len(found):
-		v.outcome, v.harms = consented, found.Blocking()
+		v.outcome, v.harms = consented, variedFirst(found.Blocking())
 		v.warnings = lines(crd, "allowed by consent: ", v.harms)
 	}
 	v.warnings = append(v.warnings, lines(crd, "", variedFirst(notes))...)
