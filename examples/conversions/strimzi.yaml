@@ -81,7 +81,7 @@ spec:
         - {move: '.spec.config["config.storage.topic"]', to: .spec.configStorageTopic}
         - {move: '.spec.config["status.storage.topic"]', to: .spec.statusStorageTopic}
         - {move: '.spec.config["offset.storage.topic"]', to: .spec.offsetStorageTopic}
-        - {drop: .spec.config, when: size(self) == 0}
+        - {drop: .spec.config, when: self == null || size(self) == 0}
         - {default: .spec.groupId, value: connect-cluster}
         - {default: .spec.configStorageTopic, value: connect-cluster-configs}
         - {default: .spec.statusStorageTopic, value: connect-cluster-status}
@@ -133,7 +133,7 @@ spec:
         - {move: '.spec.target.config["config.storage.topic"]', to: .spec.target.configStorageTopic}
         - {move: '.spec.target.config["status.storage.topic"]', to: .spec.target.statusStorageTopic}
         - {move: '.spec.target.config["offset.storage.topic"]', to: .spec.target.offsetStorageTopic}
-        - {drop: .spec.target.config, when: size(self) == 0}
+        - {drop: .spec.target.config, when: self == null || size(self) == 0}
         - {default: .spec.target.groupId, value: mirrormaker2-cluster}
         - {default: .spec.target.configStorageTopic, value: mirrormaker2-cluster-configs}
         - {default: .spec.target.statusStorageTopic, value: mirrormaker2-cluster-status}

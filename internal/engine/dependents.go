@@ -65,7 +65,7 @@ func (e *Engine) judgeDependents(ctx context.Context, q *plan.Dependents) (facts
 		facts.Findings, facts.Repairs = append(facts.Findings, findings...), append(facts.Repairs, repairs...)
 	}
 	for _, conversion := range q.Converted {
-		facts.Findings = append(facts.Findings, found.OldForm(conversion.Next, conversion.From())...)
+		facts.Findings = append(facts.Findings, found.OldForm(conversion)...)
 	}
 	return facts, nil
 }

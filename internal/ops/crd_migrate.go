@@ -83,7 +83,7 @@ func (c *Cluster) oldFormAppliers(ctx context.Context, plans []*migrate.Plan) (w
 		return nil, err
 	}
 	for _, p := range converting {
-		warnings = append(warnings, found.OldForm(p.Conversion.Next, p.Conversion.From())...)
+		warnings = append(warnings, found.OldForm(p.Conversion)...)
 	}
 	return warnings, nil
 }

@@ -92,6 +92,7 @@ func TestWhatIsRefused(t *testing.T) {
 		}}}, metav1.CreateOptions{})
 		c.must(err)
 		c.refused(empty.remove(), "CRDHasObjects", "Secret/default/key")
+		c.says(c.davit(3, "guard", "allow", empty.crd.Name, "--allow", "CRDHasObjects", "-y"), "BackupRequired")
 	})
 
 	c.run("a consent to a deletion saves what goes along", func(c *cluster) {

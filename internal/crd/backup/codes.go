@@ -18,7 +18,7 @@ var (
 	})
 	RestoredUnconverted = finding.Define(finding.Definition{
 		Code: "RestoredUnconverted", Severity: finding.Warning,
-		Meaning: "A backup's objects are in a version that the CRD no longer serves, and are written in another with their values as they are.",
+		Meaning: "A backup's objects are in a version that the CRD no longer serves, or that rules have converted from since, and are written with their values as they are.",
 	})
 	ViewNotRestored = finding.Define(finding.Definition{
 		Code: "ViewNotRestored", Severity: finding.Note,

@@ -289,6 +289,10 @@ func (cp *CRDPlan) findings(strandsHelm bool) finding.List {
 		found = append(found, RestoredUnconverted.On(object, "the objects were saved in %s, and are written in %s with their values as they are", saved, cp.version).
 			WithFix("If a value means something else in %s, go back to a release that serves %s, restore, and upgrade with its rules.", cp.version, saved))
 	}
+	if cp.saved != nil && cp.Create+cp.Overwrite > 0 && slices.Contains(versions.ConvertedFrom(cp.target), cp.version) {
+		found = append(found, RestoredUnconverted.On(object, "the objects were saved before rules converted the others from %s, and come back in the old form", cp.version).
+			WithFix("Afterwards, run: %s", remedy.Davit("crd", "migrate", cp.Name).With(remedy.Rules.Is("RULES"), remedy.Backup.Is("FILE"))))
+	}
 	if cp.view != "" {
 		found = append(found, ViewNotRestored.On(object, "fields that only version %s has are in the backup, and cannot be stored in %s", cp.view, versions.Storage(cp.target)).
 			WithFix(`They are in the file's "view" records.`))

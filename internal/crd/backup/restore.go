@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
+	"github.com/davit-k8s/davit/internal/crd/consent"
 	"github.com/davit-k8s/davit/internal/crd/migrate"
 	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/versions"
@@ -149,7 +150,7 @@ func (r *restorer) establish(ctx context.Context, cp *CRDPlan) error {
 // freshCRD returns a saved CRD as one that was left behind, for the next install to adopt.
 func freshCRD(saved *versions.CRD) *versions.CRD {
 	crd := &versions.CRD{
-		ObjectMeta: metav1.ObjectMeta{Name: saved.Name, Labels: saved.Labels, Annotations: saved.Annotations},
+		ObjectMeta: consent.Without(metav1.ObjectMeta{Name: saved.Name, Labels: saved.Labels, Annotations: saved.Annotations}),
 		Spec:       saved.Spec,
 	}
 	mark := release.MarkOf(saved)

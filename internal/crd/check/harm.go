@@ -122,10 +122,6 @@ func describe(err *field.Error, schema *props, object any) (path, rule string) {
 	if err.Type == field.ErrorTypeTypeInvalid {
 		rule, _, _ = strings.Cut(rule, `: "`)
 	}
-	if value, isText := err.BadValue.(string); isText {
-		// The error of an embedded resource's apiVersion ends with it.
-		rule = strings.TrimSuffix(rule, ": "+value)
-	}
 	if _, broken, failed := strings.Cut(rule, " evaluating rule: "); failed && err.Type == field.ErrorTypeInvalid {
 		// What comes before is CEL's own error, which may quote the value.
 		rule = "cannot evaluate rule: " + broken

@@ -110,9 +110,16 @@ func (v *validator) prune(object map[string]any) {
 
 // schemaErrors returns what an object breaks apart from CEL rules.
 func (v *validator) schemaErrors(ctx context.Context, object map[string]any) field.ErrorList {
+	embedded := objectmeta.Validate(ctx, nil, object, v.structure, false)
+	for _, err := range embedded {
+		// Several of these quote values.
+		if err.Type == field.ErrorTypeInvalid {
+			err.Detail = "is not valid in an embedded resource"
+		}
+	}
 	return slices.Concat(
 		validation.ValidateCustomResource(nil, object, v.schema),
-		objectmeta.Validate(ctx, nil, object, v.structure, false),
+		embedded,
 		listtype.ValidateListSetsAndMaps(nil, v.structure, object),
 		scaleErrors(v.scale, object),
 	)

@@ -123,6 +123,15 @@ func Give(ctx context.Context, c *kube.Client, given Consent) error {
 	})
 }
 
+// Without returns a CRD's metadata with no consent, for a CRD that is made anew.
+func Without(crd metav1.ObjectMeta) metav1.ObjectMeta {
+	bare := crd.DeepCopy()
+	delete(bare.Annotations, Annotation)
+	delete(bare.Annotations, CheckedAnnotation)
+	delete(bare.Labels, Label)
+	return *bare
+}
+
 func definitions(c *kube.Client) metadata.ResourceInterface {
 	return c.Metadata.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"))
 }

@@ -68,7 +68,8 @@ func RefusalOf(object, who string, err error) finding.Finding {
 		return f.WithFix("Correct the object, or give the rule a condition under when.")
 	}
 	if errors.Is(err, errTwoForms) {
-		return f.WithFix("Apply those values in the old version and its form, with kubectl apply --server-side --force-conflicts.")
+		return f.WithFix("Apply those values in the old version and its form, with kubectl apply --server-side --force-conflicts.").
+			Or("If they were written in a version with the same form, add that to the rules' from.")
 	}
 	return f.WithFix("Give each rule that computes a value a condition, under when, that only the old form meets.")
 }

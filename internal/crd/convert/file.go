@@ -21,6 +21,8 @@ type File struct {
 	Built bool
 	// Resource means that a kustomization takes it for whole objects.
 	Resource bool
+	// MayBePart means that its name or its place suggests a tool that merges it with other values.
+	MayBePart bool
 	// Patch is set if kustomize applies it as a patch.
 	Patch *Target
 }

@@ -71,7 +71,7 @@ func Passwords(before, after any) []string {
 	return slices.Concat(redact.InValues(map[string]any{"before": before, "after": after}), secretValues(before, false))
 }
 
-// secretValues returns the values of the Secrets that are embedded in a document, and the arguments that follow a password's flag.
+// secretValues returns the values of the Secrets that are embedded in a document, the arguments that follow a password's flag, and the passwords within its texts.
 func secretValues(value any, isSecret bool) (values []string) {
 	switch value := value.(type) {
 	case map[string]any:
@@ -87,8 +87,9 @@ func secretValues(value any, isSecret bool) (values []string) {
 		}
 	case string:
 		if isSecret {
-			values = append(values, value)
+			return []string{value}
 		}
+		return redact.Labelled(value)
 	}
 	return values
 }

@@ -3,6 +3,7 @@ package convert
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"reflect"
 	"regexp"
@@ -106,6 +107,10 @@ func isSelectorKey(step any) bool {
 // patchesIn converts the patches and checks the field paths that a map of kustomize's or Flux's has. It returns the keys that it has seen to.
 func (d *document) patchesIn(ctx context.Context, fields map[string]any, at rules.Path, within release.Ref) (done []string) {
 	if patch, has := fields["patch"]; has && (fields["target"] != nil || slices.Contains(at, any("patches"))) {
+		if t := TargetOf(fields["target"]); fields["target"] != nil && len(d.selects(t)) == 0 && !d.isBuilt(at.To("patch")) && strings.Contains(fmt.Sprint(patch), "kind:") && !slices.Contains(at, any("postRenderers")) {
+			// A merge patch applies to whatever its target selects, and its own kind is a placeholder.
+			d.listPatch(t, at, "its target names no one kind")
+		}
 		fields["patch"], done = d.inlinePatch(ctx, patch, at.To("patch"), TargetOf(fields["target"]), within), append(done, "patch")
 	}
 	if patches, has := fields["patchesStrategicMerge"].([]any); has {

@@ -33,7 +33,7 @@ func (p proof) convert(ctx context.Context) (rules.Result, bool) {
 	if err == nil && p.route.rules != nil && (p.route.from == p.route.to || p.route.from == "") && !p.route.settled(ctx, result.Object, p.partial) {
 		err = errNotIdempotent
 	}
-	if why := p.doubt(ctx, result); err == nil && why != "" {
+	if why := p.doubt(ctx, result); why != "" {
 		p.findings = append(p.findings, notConverted(p.file, p.lineOf(p.at), "%s stays as it is, because %s", p.kind.crd.Spec.Names.Kind, why))
 		return result, false
 	}
@@ -55,40 +55,6 @@ func (p proof) convert(ctx context.Context) (rules.Result, bool) {
 		p.note(RefusalOf(p.ref.String(), "", err), "")
 	}
 	return result, err == nil
-}
-
-// listsOfObjects are the keys under which tools and charts are known to keep whole objects.
-var listsOfObjects = []any{"items", "objects", "resources", "manifests", "manifest", "extraObjects", "extraManifests", "extraDeploy", "extraResources"}
-
-// doubt says why a result may be wrong although the rules have given it, or returns "". A patch can look like an object, and no build may be there to tell.
-func (p proof) doubt(ctx context.Context, result rules.Result) string {
-	switch {
-	case p.file.Built || result.Object == nil:
-	case p.partial && (p.given["apiVersion"] != nil || !manifest.Equal(p.given, result.Object)):
-		return "it is a patch, and the object that it applies to is not at hand"
-	case p.partial || !p.route.rules.HasRules() || manifest.Equal(p.given, result.Object):
-	case len(p.at) > 0 && !slices.ContainsFunc(p.at, isIndex) && p.at[len(p.at)-1] != any("manifest"):
-		// Helm merges maps, and replaces lists whole.
-		return "other values may be merged over it, and those would still have the old form"
-	case p.mayBePatch(ctx):
-		if part, err := p.route.run(ctx, p.given, true); err != nil || !manifest.Equal(part.Object, result.Object) {
-			return "it may be a patch, and the rules would add values that then override its object's"
-		}
-	}
-	return ""
-}
-
-func isIndex(step any) bool {
-	_, is := step.(int)
-	return is
-}
-
-func (p proof) mayBePatch(ctx context.Context) bool {
-	if len(p.at) > 0 {
-		return !slices.ContainsFunc(p.at, func(step any) bool { return slices.Contains(listsOfObjects, step) }) || strings.Contains(strings.ToLower(p.at.String()), "patch")
-	}
-	source := p.source()
-	return !p.file.Resource && p.Only == nil && source != nil && slices.ContainsFunc(source.Violations(ctx, source.Defaulted(p.given)), func(v check.Violation) bool { return v.Required })
 }
 
 // note places a finding at the first value that a path stands for.

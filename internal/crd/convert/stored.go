@@ -190,7 +190,7 @@ func (s *Stored) Rewriters(object metav1.Object) (managers []string) {
 
 // OtherRules returns the finding for rules that are not those which have converted a CRD's objects from their version.
 func OtherRules(live *versions.CRD, given *rules.Conversion) finding.List {
-	if used := versions.RulesOf(live, given.From); used == "" || used == given.Digest {
+	if used := versions.RulesOf(live, given.From, given.To); used == "" || used == given.Digest {
 		return nil
 	}
 	return finding.List{RulesChanged.On(release.CRDRef(live.Name).String(), "other rules have converted its objects from %s, and what differs in these would not reach them", given.From).

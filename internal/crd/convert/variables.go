@@ -42,3 +42,20 @@ func (d *document) checkVariables(value, converted any, at rules.Path) {
 func computesVariable(object string, at rules.Path) finding.Finding {
 	return Refused.On(object, "a rule computes %s, whose value is a variable that is filled in later", at).WithFix("Convert this document by hand.")
 }
+
+// variableAbove returns a path at which a placeholder stands for a map or a list that the rules take values from, or nil.
+func variableAbove(object map[string]any, conversion *rules.Conversion) rules.Path {
+	if !conversion.HasRules() {
+		return nil
+	}
+	for _, source := range conversion.Sources() {
+		for depth := 1; depth < len(source); depth++ {
+			for _, at := range source[:depth].Matches(object) {
+				if strings.ContainsAny(textAt(object, at...), "${<") {
+					return at
+				}
+			}
+		}
+	}
+	return nil
+}

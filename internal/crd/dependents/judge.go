@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/convert"
@@ -62,8 +63,8 @@ func (f *Found) Judge(ctx context.Context, change Change, consent Consent) (foun
 		switch {
 		case d.Role == OwnerReference:
 			owned = append(owned, d.Name())
-		case d.Role.InHelm() && consent.Helm && slices.Contains(versions.ConvertedFrom(change.Live), d.Versions[0]) && consent.Rules.Find(convert.KindOf(change.Next), d.Versions[0], to) == nil:
-			found = append(found, convert.Refused.On(d.Name(), "rules have converted the objects from %s, and Helm's records need the same", d.Versions[0]).
+		case d.Role.InHelm() && consent.Helm && change.lacksRules(consent.Rules, d.Versions[0]):
+			found = append(found, convert.Refused.On(d.Name(), "rules convert the objects from %s or a later version, and Helm's records need rules too", d.Versions[0]).
 				WithFix("Give %s rules from %s to %s.", remedy.Rules, d.Versions[0], to))
 		case d.Role.InHelm() && consent.Helm:
 			rel := f.helm[release.ID{Namespace: d.Object.Namespace, Name: d.Object.Name}]
@@ -96,6 +97,20 @@ func (f *Found) Judge(ctx context.Context, change Change, consent Consent) (foun
 			WithFix("To see why: %s", remedy.Run("kubectl", "get", f.Unseen[0], "-A")))
 	}
 	return found, repairs
+}
+
+// lacksRules reports whether a set has none from a version, although the objects' form has changed since that one.
+func (c Change) lacksRules(set rules.Set, version string) bool {
+	kind, left := convert.KindOf(c.Next), versions.ConvertedFrom(c.Live)
+	for _, conversion := range set {
+		if conversion.GroupKind == kind && conversion.HasRules() && conversion.From != conversion.To {
+			left = append(left, conversion.From)
+		}
+	}
+	return set.Find(kind, version, versions.Readable(c.Next)) == nil &&
+		slices.ContainsFunc(left, func(form string) bool {
+			return !strings.Contains(form, "@") && versions.Newest([]string{form, version}) == form
+		})
 }
 
 func (d Dependent) needs(change Change) finding.Finding {
@@ -162,10 +177,11 @@ func (r *helmRelease) judge(ctx context.Context, d Dependent, converter *convert
 }
 
 // OldForm warns of what may write objects back as they were before their conversion from a version. What the change strands has a finding already.
-func (f *Found) OldForm(next *versions.CRD, from string) finding.List {
+func (f *Found) OldForm(c *convert.Stored) finding.List {
 	var found finding.List
+	next := c.Next
 	for _, d := range f.Of(next.Name) {
-		if d.Role.Applies() && d.Versions[0] == from && !d.StrandedBy(next) {
+		if from := d.Versions[0]; d.Role.Applies() && (from == c.From() || slices.Contains(c.Leaves(), from)) && !d.StrandedBy(next) {
 			found = append(found, convert.OldFormApplied.On(d.Name(), "this %s applies %s in %s, and may write the old form back", d.Role, next.Spec.Names.Kind, from).
 				WithFix("Suspend it until its manifests have been through davit crd convert with the same rules, and do not roll it back to before that."))
 		}

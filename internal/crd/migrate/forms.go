@@ -41,9 +41,16 @@ func endedForms(live, next *versions.CRD) []string {
 	})
 }
 
+// earlierForms returns the served versions that other rules have converted from. A conversion would take an object in such a form for one in its own.
+func earlierForms(c *convert.Stored) []string {
+	return slices.DeleteFunc(versions.ConvertedFrom(c.Live), func(name string) bool {
+		return versions.HasWebhook(c.Live) || !versions.Serves(c.Live, name) || name == c.From() || slices.Contains(c.Leaves(), name) ||
+			slices.Contains(versions.ConvertedFrom(c.Live), c.From())
+	})
+}
+
 // oldFormWritten returns the finding for the objects that have been written through such a version since.
-func oldFormWritten(ctx context.Context, c *kube.Client, live, next *versions.CRD) (finding.List, error) {
-	ended := endedForms(live, next)
+func oldFormWritten(ctx context.Context, c *kube.Client, live *versions.CRD, ended []string) (finding.List, error) {
 	if len(ended) == 0 {
 		return nil, nil
 	}
@@ -63,6 +70,6 @@ func oldFormWritten(ctx context.Context, c *kube.Client, live, next *versions.CR
 	const cause = "%s: written through %s since rules converted the objects from it, and so perhaps in the old form"
 	return finding.List{convert.OldFormWritten.On(objectOf(live), cause, live.Spec.Names.Kind+" "+prose.SomeOf(first, count), list(ended)).
 		Discreetly(cause, prose.Count(count, "object"), list(ended)).
-		WithFix("Run %s with the same rules, which leave the others as they are.", remedy.Davit("crd", "migrate", live.Name).With(remedy.Rules.Is("RULES"), remedy.Backup.Is("FILE"))).
+		WithFix("Run %s with rules from that version, which leave the others as they are.", remedy.Davit("crd", "migrate", live.Name).With(remedy.Rules.Is("RULES"), remedy.Backup.Is("FILE"))).
 		Or("Or, if their values are right as they are, go ahead with %s.", convert.OldFormWritten.Allow(live.Name))}, nil
 }

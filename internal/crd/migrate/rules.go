@@ -133,9 +133,13 @@ func (s Scanner) Preview(ctx context.Context, c *convert.Stored) (Preview, error
 		}
 		return s.judge(ctx, judge, converted)
 	})
+	var late finding.List
+	if err == nil {
+		late, err = oldFormWritten(ctx, s.Client, c.Live, earlierForms(c))
+	}
 	// Its notes would compare the new schema with the interim one, which nobody has written.
 	harms := slices.DeleteFunc(judge.Findings(), func(f finding.Finding) bool { return f.Severity == finding.Note })
-	t.Findings = slices.Concat(t.findings(), c.OtherRules(), Terminating(c.Live), c.Misspelt(), harms).Sorted()
+	t.Findings = slices.Concat(t.findings(), c.OtherRules(), late, Terminating(c.Live), c.Misspelt(), harms).Sorted()
 	return t.Preview, err
 }
 

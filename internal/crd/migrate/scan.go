@@ -73,7 +73,7 @@ func (s Scanner) scan(ctx context.Context, live, next *versions.CRD, rewrites me
 	live = fence.Without(live)
 	var unfinished finding.List
 	if !s.Converts && versions.ConvertingFrom(next) == "" {
-		late, err := oldFormWritten(ctx, c, live, next)
+		late, err := oldFormWritten(ctx, c, live, endedForms(live, next))
 		if err != nil {
 			return nil, err
 		}

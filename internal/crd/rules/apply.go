@@ -248,11 +248,11 @@ func fitsMetadata(at Path, value any) error {
 	return nil
 }
 
-// Sources returns the paths that the rules take values from.
+// Sources returns the paths that the rules take values from. It leaves out what is dropped only on a condition, which the new form may have too.
 func (c *Conversion) Sources() []Path {
 	var paths []Path
 	for _, r := range c.rules {
-		if r.action == move || r.action == drop {
+		if r.action == move || r.action == drop && r.when == nil {
 			paths = append(paths, r.path)
 		}
 	}

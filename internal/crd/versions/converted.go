@@ -39,24 +39,25 @@ func ConvertedFrom(crd *CRD) []string {
 	return slices.DeleteFunc(strings.Fields(crd.Annotations[convertedAnnotation]), func(form string) bool { return form == Storage(crd) || form == FormOf(crd) })
 }
 
-// rulesAnnotation has, as VERSION=DIGEST, the rules that last converted a CRD's objects from each version.
+// rulesAnnotation has, as FROM/TO=DIGEST, the rules that last converted a CRD's objects between two versions.
 const rulesAnnotation = "davit.dev/converted-by"
 
-// RulesOf returns the digest of the rules that last converted a CRD's objects from a version, or "".
-func RulesOf(crd *CRD, from string) string {
+// RulesOf returns the digest of the rules that last converted a CRD's objects between two versions, or "".
+func RulesOf(crd *CRD, from, to string) string {
 	for entry := range strings.FieldsSeq(crd.Annotations[rulesAnnotation]) {
-		if digest, found := strings.CutPrefix(entry, from+"="); found {
+		if digest, found := strings.CutPrefix(entry, from+"/"+to+"="); found {
 			return digest
 		}
 	}
 	return ""
 }
 
-// WithRules returns a CRD for which RulesOf gives a digest.
+// WithRules returns a CRD for which RulesOf gives a digest, from some versions to the one that it stores.
 func WithRules(crd *CRD, digest string, from ...string) *CRD {
 	entries := strings.Fields(crd.Annotations[rulesAnnotation])
 	for _, name := range from {
-		entries = append(slices.DeleteFunc(entries, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }), name+"="+digest)
+		key := name + "/" + Storage(crd) + "="
+		entries = append(slices.DeleteFunc(entries, func(entry string) bool { return strings.HasPrefix(entry, key) }), key+digest)
 	}
 	slices.Sort(entries)
 	out := crd.DeepCopy()

@@ -143,7 +143,8 @@ func filesAround(paths []string) (found, others []string) {
 		})
 	}
 	slices.Sort(found)
-	return slices.Compact(found), others
+	slices.Sort(others)
+	return slices.Compact(found), slices.Compact(others)
 }
 
 // isTaken reports whether converting some paths takes in a file.
@@ -160,8 +161,10 @@ func workTreesOf(paths []string) (roots []string) {
 			real = filepath.Dir(real)
 		}
 		root, inGit := workTreeOf(real)
-		if here, _ := resolve("."); !inGit && !filepath.IsAbs(path) && isWithin(real, here) {
-			root = here
+		here, _ := resolve(".")
+		// The path may be a clone within the tree that the user is in.
+		if around, hereInGit := workTreeOf(here); (hereInGit || !inGit) && !filepath.IsAbs(path) && isWithin(real, around) {
+			roots = append(roots, around)
 		}
 		roots = append(roots, root)
 	}

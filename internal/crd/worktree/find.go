@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,9 +25,10 @@ type entry struct {
 	// opaque, if it is set, is why it is only searched for old versions.
 	opaque string
 	// inChart means that it is a template if it has an action.
-	inChart  bool
-	patch    *convert.Target
-	resource bool
+	inChart bool
+	patch   *convert.Target
+	// resource and mayBePart are those of convert.File.
+	resource, mayBePart bool
 }
 
 var kustomizationNames = []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
@@ -42,10 +44,12 @@ type finder struct {
 	roots   []string
 	// charts says of each folder that has been met whether it is a chart's templates, or below them.
 	charts map[string]bool
+	// belowCharts says whether it is anywhere in a chart.
+	belowCharts map[string]bool
 }
 
 func find(paths []string) ([]*entry, error) {
-	f := finder{byReal: map[string]*entry{}, charts: map[string]bool{}}
+	f := finder{byReal: map[string]*entry{}, charts: map[string]bool{}, belowCharts: map[string]bool{}}
 	for _, path := range paths {
 		real, err := resolve(path)
 		if err == nil {
@@ -102,12 +106,26 @@ func (f *finder) add(name, real string, named bool) *entry {
 	e := f.byReal[real]
 	if e == nil {
 		e = &entry{name: name, real: real, opaque: "the file is not named as YAML or JSON", inChart: f.inChart(filepath.Dir(real))}
+		e.mayBePart = partName.MatchString(filepath.Base(real)) || !e.inChart && f.belowChart(filepath.Dir(real))
 		f.entries, f.byReal[real] = append(f.entries, e), e
 	}
 	if named || manifest.HasExtension(name) || isKustomization(name) {
 		e.opaque = ""
 	}
 	return e
+}
+
+// partName matches the files of Fleet's overlays, and those that people give to kubectl patch.
+var partName = regexp.MustCompile(`(?i)(?:^|[._-])(?:patch(?:es)?|overrides?)[._-]`)
+
+func (f *finder) belowChart(dir string) bool {
+	known, met := f.belowCharts[dir]
+	if parent := filepath.Dir(dir); !met && parent != dir {
+		_, err := os.Stat(filepath.Join(dir, "Chart.yaml"))
+		known = err == nil || f.belowChart(parent)
+		f.belowCharts[dir] = known
+	}
+	return known
 }
 
 func (f *finder) inChart(dir string) bool {

@@ -95,7 +95,7 @@ func (e *entry) convert(ctx context.Context, converter *convert.Converter, data 
 		file.Findings = finding.List{convert.NotConverted.On(e.name, "it is not read, because it is not UTF-8 text").WithFix("Save it as UTF-8, and run again.")}
 		return file, nil //nolint:nilerr // The other files can still be converted.
 	}
-	given := convert.File{Name: e.name, Text: string(text), Opaque: e.opaque, Patch: e.patch, Resource: e.resource, Built: e.patch != nil || isKustomization(e.name)}
+	given := convert.File{Name: e.name, Text: string(text), Opaque: e.opaque, Patch: e.patch, Resource: e.resource, MayBePart: e.mayBePart, Built: e.patch != nil || isKustomization(e.name)}
 	if e.inChart && bytes.Contains(text, []byte("{{")) {
 		given.Opaque = "it is a template"
 	}

@@ -32,7 +32,9 @@ func (t *transition) usesRules(viaLive bool) bool {
 	case versions.ConvertingFrom(t.Live) != "":
 		return true
 	}
-	return t.facts.Preview.Objects > 0 && !t.facts.Preview.Unneeded(t.Rules, t.facts.Findings)
+	// With no objects, the CRD must still remember that what is written in the old version from now on has the old form.
+	staysServed := slices.ContainsFunc(t.Rules.Leaves(), func(name string) bool { return versions.Serves(t.Next, name) })
+	return (t.facts.Preview.Objects > 0 || staysServed) && !t.facts.Preview.Unneeded(t.Rules, t.facts.Findings)
 }
 
 // NeedsBackup returns the finding for a conversion that has no backup file.

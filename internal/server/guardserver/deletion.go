@@ -61,7 +61,7 @@ func (s *server) judgeOwned(ctx context.Context, crd *versions.CRD) finding.List
 		var err error
 		unseen, err = objects.EachOwned(ctx, s.client, func(object objects.Owned) {
 			if !doomed[object.UID] && slices.ContainsFunc(object.Owners, goes) && !slices.ContainsFunc(object.Owners, stays) {
-				if doomed[object.UID] = true; !object.IsBuiltIn() || object.IsDataKind() || object.IsCore("Secret") {
+				if doomed[object.UID] = true; !object.IsBuiltIn() || object.IsDataKind() || object.IsCore("Secret") || object.IsCore("ConfigMap") {
 					lost = append(lost, object.String())
 				}
 			}
