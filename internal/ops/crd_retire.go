@@ -31,6 +31,9 @@ type RetirementRequest struct {
 	Since time.Duration
 	// AuditLog, if it is set, is a file that names readers as well as writers.
 	AuditLog string
+
+	// converted means that an earlier plan of this run has converted the objects.
+	converted bool
 }
 
 // DefaultSince is the usual RetirementRequest.Since.
@@ -51,7 +54,7 @@ func (c *Cluster) PlanCRDRetirement(ctx context.Context, r RetirementRequest, o 
 		}
 		m, deprecates := c.migrator(r.MigrationRequest), r.Until == string(migrate.Deprecated)
 		var planned *migrate.Plan
-		if !deprecates && o.Rules.Find(convert.KindOf(crd), r.Version, r.To) != nil {
+		if !deprecates && !r.converted && o.Rules.Find(convert.KindOf(crd), r.Version, r.To) != nil {
 			planned, err = m.PlanConversion(ctx, crd, r.To, slices.DeleteFunc(slices.Clone(o.Rules), func(c *rules.Conversion) bool { return c.From != r.Version || c.To == r.Version }))
 		}
 		if planned == nil && err == nil {
@@ -80,7 +83,7 @@ func (c *Cluster) PlanCRDRetirement(ctx context.Context, r RetirementRequest, o 
 		work.changes, work.identity = slices.Concat(work.changes, repairs.changes, []Change{rest}), []any{work.identity, repairs.identity, r.Version, r.Until}
 		p := c.planProcedure(work, o)
 		p.next = func(ctx context.Context) (*Plan, error) {
-			o.ExpectDigest = ""
+			o.ExpectDigest, r.converted = "", true
 			return c.PlanCRDRetirement(ctx, r, o)
 		}
 		return p, nil

@@ -10,6 +10,7 @@ var idioms = regexp.MustCompile(strings.Join([]string{
 	// URLs, chat services' webhooks among them, and connection strings. An image's digest looks like one, and is matched so that it can be told apart.
 	`://[\w.%-]*:([^\s\d/]\S*)@`,
 	`(?:://|\b)[\w.%-]*:([^\s/:]+)@(?:sha256:)?`,
+	`https?://([\w-]{16,})@`,
 	`(?:thin:|sqlplus )\w+/([^\s@]+)@`,
 	`(?:/services/T\w+/B\w+/|/webhooks?/\d+/|/bot\d+:)([\w-]+)`,
 	`(?i:authorization["']?[:= ]+["']?(?:bearer|basic|token|apikey)) +([^\s"']+)`,

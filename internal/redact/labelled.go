@@ -10,7 +10,7 @@ import (
 // The labels of passwords and their like. The doubtful ones are also given to the names of objects, and to settings.
 const (
 	certain = `(?i:pass(?:word|wd|phrase)?s?|pwd?|token|authtok|erlang_?cookie|credentials|(?:master|cli_)auth|x-auth|auth[_.]user[_.]info|(?:slack_?api|webhook|slack)_?url|(?:auth|client|jwt|shared|session|cookie)[_.-]?secret|` +
-		`(?:api|access|secret|private|encryption|license|master|account|auth|routing|service|signing)[_.-]?key)`
+		`(?:api|access|secret|private|encryption|license|master|account|auth|routing|service|signing|keystore)[_.-]?key)`
 	doubtful   = `(?i:secret|auth|cookie|cred(?:ential|s)?|[_-]key)`
 	credential = `(?:` + certain + `|` + doubtful + `)`
 	// collection is the label of several passwords, whose own keys are the names of users.

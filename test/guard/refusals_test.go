@@ -52,6 +52,18 @@ func TestWhatIsRefused(t *testing.T) {
 		c.refused(w.change(fmt.Sprintf(inner, ", x-kubernetes-embedded-resource: true")), "ObjectInvalid", ".spec.inner.apiVersion")
 	})
 
+	c.run("a newest version that prunes with no field removed", func(c *cluster) {
+		const open = "properties: {size: {type: integer}, banner: {type: string}, inner: {type: object, %s}}"
+		w := c.newWidgets("newest")
+		stored := crdtest.Version("v1*", fmt.Sprintf(open, "x-kubernetes-preserve-unknown-fields: true"))
+		c.must(w.apply(w.with(stored), metav1.PatchOptions{}))
+		testkit.Eventually(c.t, func() error {
+			_, err := w.objects().Create(c.t.Context(), crdtest.Widget(w.crd, "v1", "corner", "{inner: {k: {a: b}}}"), metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
+			return err
+		})
+		c.refused(w.apply(w.with(stored, crdtest.Version("v2", fmt.Sprintf(open, "additionalProperties: true"))), metav1.PatchOptions{}), "FieldNotCarried", ".spec.inner")
+	})
+
 	c.run("a deletion", func(c *cluster) {
 		w := c.newWidgets("deletion", "a", "b", "c", "d")
 		c.refused(w.remove(), "CRDHasObjects: every Widget would be deleted with it: default/a, default/b, default/c and 1 more")

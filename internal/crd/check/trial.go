@@ -61,7 +61,7 @@ func trialsOf(live, next *versions.CRD) []trial {
 	return slices.Concat(trials, unservings(live, next, trials), exposures(live, next, trials))
 }
 
-// exposures returns a trial for each version that lacks a stored field, and through which clients newly write with no webhook to carry it.
+// exposures returns a trial for each version with another schema, which may lack a stored value, and through which clients newly write with no webhook to carry it.
 func exposures(live, next *versions.CRD, others []trial) []trial {
 	read, target := versions.Readable(live), versions.Storage(next)
 	if versions.HasWebhook(live) && versions.Serves(live, target) {
@@ -75,7 +75,7 @@ func exposures(live, next *versions.CRD, others []trial) []trial {
 		newly := !versions.Serves(live, name) || versions.HasWebhook(live) || versions.ConvertingFrom(live) != "" ||
 			name == versions.Preferred(next) && name != versions.Preferred(live)
 		tried := slices.ContainsFunc(others, func(t trial) bool { return t.read == read && t.to == name && !t.unserves })
-		if t := (trial{from: read, read: read, to: name, exposes: true}); newly && !tried && name != target && len(t.dropped(live, read, next)) > 0 {
+		if t := (trial{from: read, read: read, to: name, exposes: true}); newly && !tried && name != target && !SameSchema(live, read, next, name) {
 			trials = append(trials, t)
 		}
 	}
@@ -97,7 +97,7 @@ func unservings(live, next *versions.CRD, others []trial) []trial {
 		if versions.Serves(next, name) || !someHidden && !slices.Contains(stored, name) || slices.Contains(others, trial{from: name, read: name, to: t.to}) {
 			continue
 		}
-		if len(t.dropped(live, name, next)) > 0 {
+		if !SameSchema(live, name, next, t.to) {
 			trials = append(trials, t)
 		}
 	}

@@ -15,7 +15,7 @@ var listsOfObjects = []any{"items", "objects", "resources", "manifests", "manife
 
 // doubt says why a result may be wrong although the rules have given it, or returns "". A patch can look like an object, and no build may be there to tell.
 func (p proof) doubt(ctx context.Context, result rules.Result) string {
-	if at := variableAbove(p.given, p.route.rules); at != nil {
+	if at := variableRead(p.given, p.route.rules); at != nil {
 		return at.String() + " is filled in later, and the rules need what is in it"
 	}
 	switch {
@@ -23,9 +23,9 @@ func (p proof) doubt(ctx context.Context, result rules.Result) string {
 	case p.partial && (p.given["apiVersion"] != nil || !manifest.Equal(p.given, result.Object)):
 		return "it is a patch, and the object that it applies to is not at hand"
 	case p.partial || !p.route.rules.HasRules() || manifest.Equal(p.given, result.Object):
-	case len(p.at) > 0 && !slices.ContainsFunc(p.at, isIndex) && p.at[len(p.at)-1] != any("manifest"):
+	case p.file.MayBePart && !p.file.Resource, len(p.at) > 0 && !slices.ContainsFunc(p.at, isIndex) && p.at[len(p.at)-1] != any("manifest"):
 		// Helm merges maps, and replaces lists whole.
-		return "other values may be merged over it, and those would still have the old form"
+		return "it may be merged with other values, which would still have the old form"
 	case p.mayBePatch(ctx):
 		if part, err := p.route.run(ctx, p.given, true); err != nil || !manifest.Equal(part.Object, result.Object) {
 			return "it may be a patch, and the rules would add values that then override its object's"
@@ -47,5 +47,5 @@ func (p proof) mayBePatch(ctx context.Context) bool {
 		return false
 	}
 	source := p.source()
-	return p.file.MayBePart || source != nil && slices.ContainsFunc(source.Violations(ctx, source.Defaulted(p.given)), func(v check.Violation) bool { return v.Required })
+	return source != nil && slices.ContainsFunc(source.Violations(ctx, source.Defaulted(p.given)), func(v check.Violation) bool { return v.Required })
 }

@@ -140,6 +140,10 @@ func (d *document) convert(ctx context.Context, text string) (string, error) {
 			WithFix("Convert it by hand before you apply anything: what refers to it has been converted."))
 		return text, nil
 	}
+	if strings.Contains(text, "image") && imagesIn(after) < imagesIn(before) {
+		d.findings = append(d.findings, notConverted(d.file, line, "an image is no longer a field of its own, so the images of a kustomization no longer reach it").
+			WithFix("If one sets that image, patch it instead."))
+	}
 	return d.text.String(), nil
 }
 

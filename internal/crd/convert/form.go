@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/crd/check"
@@ -85,6 +86,13 @@ func (s *Stored) runPastNewDefaults(ctx context.Context, object *unstructured.Un
 		}
 	}
 	return result, err
+}
+
+// isApplied reports whether someone has applied a whole manifest in an old version. An edit may only have adjusted a converted value.
+func (s *Stored) isApplied(object metav1.Object) bool {
+	return s.isAlike(objects.AppliedIn(object)) || slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Operation == metav1.ManagedFieldsOperationApply && s.isAlike(versions.NameIn(entry.APIVersion))
+	})
 }
 
 func (s *Stored) isAlike(version string) bool { return slices.Contains(s.alike, version) }

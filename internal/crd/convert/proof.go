@@ -44,7 +44,7 @@ func (p proof) convert(ctx context.Context) (rules.Result, bool) {
 			p.findings = append(p.findings, NotConverted.On(p.file.Name, "the patch needs no change of its own, but is not proven, because the object that it applies to is not at hand").
 				At(p.file.Name, p.lineOf(p.at)).WithFix("Check what it builds."))
 		}
-	case p.partial && (!byRule || !refusal.Stated):
+	case p.partial:
 		// A rule may need values that only the patch's base has.
 		p.findings = append(p.findings, notConverted(p.file, p.lineOf(p.at), "the patch stays as it is, because %v", err))
 	case byRule && !refusal.Stated && variable.MatchString(textAt(p.given, refusal.At...)):

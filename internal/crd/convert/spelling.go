@@ -2,7 +2,9 @@ package convert
 
 import (
 	"errors"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -30,6 +32,19 @@ func marks(text string) (count int) {
 		if before := strings.TrimRight(text[:at[0]], " \t"); before != "" && !strings.HasSuffix(before, "\n") {
 			count++
 		}
+	}
+	return count
+}
+
+// imagesIn counts the fields that kustomize takes for containers' images.
+func imagesIn(value any) (count int) {
+	fields, _ := value.(map[string]any)
+	items, _ := value.([]any)
+	for _, child := range slices.AppendSeq(slices.Clone(items), maps.Values(fields)) {
+		count += imagesIn(child)
+	}
+	if textAt(value, "image") != "" {
+		count++
 	}
 	return count
 }

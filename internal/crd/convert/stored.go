@@ -137,7 +137,7 @@ func (s *Stored) Convert(ctx context.Context, stored *unstructured.Unstructured)
 		}
 		return same, Kept, err
 	case !settled:
-		if outcome = Marked; mayMislead && !tracked {
+		if outcome = Marked; mayMislead && !tracked || s.again && mark != "" && !s.isApplied(stored) {
 			outcome = TakenForOld
 		}
 		_ = unstructured.SetNestedField(converted.Object, s.markOf(ctx, converted), "metadata", "annotations", convertedAnnotation) // A stored object has metadata.
@@ -164,8 +164,8 @@ func (s *Stored) Undoes(manifest *unstructured.Unstructured) string {
 func (s *Stored) Doubt(outcome Outcome, who string) finding.Finding {
 	object := release.CRDRef(s.Live.Name).String()
 	if outcome == TakenForOld {
-		return FormInDoubt.On(object, "%s: with no managedFields to tell their form, they would be converted from %s", who, s.from).
-			Discreetly("objects have no managedFields to tell their form").
+		return FormInDoubt.On(object, "%s: they have no managedFields, or were converted and then edited through %s, and would be converted from that", who, s.from).
+			Discreetly("the history of some objects does not tell their form").
 			WithFix("Apply each with kubectl apply --server-side, in the version whose form it has.").Or("Or, if all have the form of %s, add %s.", s.from, FormInDoubt.Allow(s.Live.Name))
 	}
 	f := FormInDoubt.On(object, "%s: the values that the rules convert were last written through %s, so they would stay as they are", who, s.to).

@@ -43,17 +43,24 @@ func computesVariable(object string, at rules.Path) finding.Finding {
 	return Refused.On(object, "a rule computes %s, whose value is a variable that is filled in later", at).WithFix("Convert this document by hand.")
 }
 
-// variableAbove returns a path at which a placeholder stands for a map or a list that the rules take values from, or nil.
-func variableAbove(object map[string]any, conversion *rules.Conversion) rules.Path {
+// placeholder matches a value that Flux, Helm or a ResourceSet fills in whole.
+var placeholder = regexp.MustCompile(`^(?:\$\{[^}]*\}|\{\{.*\}\}|<<.*>>)$`)
+
+// variableRead returns the path of a placeholder that a rule's condition asks about, or that stands for what the rules take values from. It may be nil.
+func variableRead(object map[string]any, conversion *rules.Conversion) rules.Path {
 	if !conversion.HasRules() {
 		return nil
 	}
+	read := conversion.Conditions()
 	for _, source := range conversion.Sources() {
 		for depth := 1; depth < len(source); depth++ {
-			for _, at := range source[:depth].Matches(object) {
-				if strings.ContainsAny(textAt(object, at...), "${<") {
-					return at
-				}
+			read = append(read, source[:depth])
+		}
+	}
+	for _, path := range read {
+		for _, at := range path.Matches(object) {
+			if text := textAt(object, at...); text != "" && placeholder.MatchString(text) {
+				return at
 			}
 		}
 	}

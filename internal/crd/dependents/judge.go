@@ -136,7 +136,14 @@ func (d Dependent) needs(change Change) finding.Finding {
 
 // converter takes the manifests that name a leaving version to the one in which objects are read.
 func (c Change) converter(set rules.Set) *convert.Converter {
-	converter := convert.New([]*versions.CRD{c.Next}, set, versions.Readable(c.Next))
+	// The old schemas show which defaults a manifest has relied on.
+	both := c.Next.DeepCopy()
+	for _, name := range c.Leaving {
+		if old := versions.Find(c.Live, name); old != nil && versions.Find(both, name) == nil && versions.ConvertingFrom(c.Live) == "" {
+			both.Spec.Versions = append(both.Spec.Versions, versions.Version{Name: name, Schema: old.Schema})
+		}
+	}
+	converter := convert.New([]*versions.CRD{both}, set, versions.Readable(c.Next))
 	converter.Only = func(version string) bool { return slices.Contains(c.Leaving, version) }
 	return converter
 }
@@ -152,7 +159,7 @@ func converted(ctx context.Context, converter *convert.Converter, texts []string
 		}
 		texts[i] = convert.Patched(text, result.Hunks)
 		for _, f := range result.Findings.Blocking() {
-			if f.Code == check.ValueDropped || f.Code == convert.Refused {
+			if f.Code == check.ValueDropped || f.Code == check.DefaultFlips || f.Code == convert.Refused {
 				harms = append(harms, f)
 			}
 		}
@@ -170,6 +177,9 @@ func (r *helmRelease) judge(ctx context.Context, d Dependent, converter *convert
 		_, harms, _ := converted(ctx, converter, rev.texts)
 		for _, f := range harms {
 			f.Object, f.Cause = d.Name(), fmt.Sprintf("in this Helm release's record, %s %s", f.Object, f.Cause)
+			if f.Code == check.DefaultFlips {
+				f = f.WithFix("Give %s a default for it.", remedy.Rules).Or("Or accept that a rollback sets the new one, with %s.", f.Code.Allow(d.Name()))
+			}
 			found = append(found, f.At("", 0))
 		}
 	}

@@ -141,11 +141,17 @@ func (c *converter) write(ctx context.Context, live *unstructured.Unstructured) 
 			return nil, err
 		}
 	}
-	if !changed && len(versions.Stale(c.crd)) == 0 && !c.needsRepair(meta) {
+	if !changed && len(versions.Stale(c.crd)) == 0 && !c.needsRepair(meta) && len(meta.ManagedFields) > 0 {
 		return meta, nil
 	}
 	if err := c.saving(ctx, c.crd, live); err != nil {
 		return nil, err
+	}
+	if len(meta.ManagedFields) == 0 {
+		// The server records no writes of such an object, so it could never be told from one that is written back in the old form.
+		if meta.ManagedFields = objects.FirstEntry(converted.GetAPIVersion()); !changed {
+			return c.patchMetadata(ctx, meta, meta.ManagedFields)
+		}
 	}
 	if !changed {
 		return c.patch(ctx, meta)

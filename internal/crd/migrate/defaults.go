@@ -108,7 +108,7 @@ func (k *keeper) findings() finding.List {
 	case k.count > 0:
 		// The command names a version, since the one that kubectl prefers may lack a field.
 		return finding.List{DefaultNotStored.On(objectOf(k.crd), "%s may not store the old default of %s, and must be rewritten first to keep it", prose.Count(k.count, "object"), fields).
-			WithFix("davit install does that. A check cannot tell whether it has been done. Otherwise, while the CRD has the old default, run: %s | %s",
+			WithFix("davit install does that. A check cannot tell whether it has been done. Otherwise put the old default back if it has gone, and run: %s | %s",
 				remedy.Run("kubectl", "get", k.crd.Spec.Names.Plural+"."+k.version+"."+k.crd.Spec.Group, "-A", "-o", "json"), remedy.Run("kubectl", "replace", "-f", "-"))}
 	default:
 		return nil

@@ -31,6 +31,12 @@ func MayBeWrittenIn(object metav1.Object, names []string) bool {
 	return applied == "" || among(applied)
 }
 
+// FirstEntry returns managedFields that own no value, and have the server record an object's writes again.
+func FirstEntry(apiVersion string) []metav1.ManagedFieldsEntry {
+	fields, _ := fieldsOf(fieldpath.NewSet(fieldpath.MakePathOrDie("metadata", "annotations"))) // It is a constant.
+	return []metav1.ManagedFieldsEntry{{Manager: converter, Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: apiVersion, FieldsType: "FieldsV1", FieldsV1: fields}}
+}
+
 // IsOwned reports whether a manager has the value at a path of keys and indexes, or the whole of a list that it is in.
 func IsOwned(entries []metav1.ManagedFieldsEntry, object any, path []any) bool {
 	return slices.ContainsFunc(entries, func(entry metav1.ManagedFieldsEntry) (owned bool) {

@@ -261,3 +261,13 @@ func (c *Conversion) Sources() []Path {
 
 // HasRules is false of nil, and of a conversion that changes only the version.
 func (c *Conversion) HasRules() bool { return c != nil && len(c.rules) > 0 }
+
+// Conditions returns the paths of the rules that have one.
+func (c *Conversion) Conditions() (paths []Path) {
+	for _, r := range c.rules {
+		if r.when != nil {
+			paths = append(paths, r.path)
+		}
+	}
+	return paths
+}

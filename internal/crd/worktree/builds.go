@@ -38,10 +38,15 @@ func ProveBuilds(ctx context.Context, converter *convert.Converter, build Builde
 			p.changed[file.real] = file
 		}
 	}
-	if len(p.changed) == 0 {
-		return nil, nil
+	kustomizations, others, hidden := filesAround(paths)
+	for _, name := range hidden {
+		if result, _ := resultOf(ctx, converter, name); len(result.Objects) > 0 && !slices.ContainsFunc(files, func(f *File) bool { return f.real == name }) {
+			found = append(found, convert.NotConverted.On(relative(name), "it has an old version, and is passed over because it is hidden").WithFix("To convert it, name it."))
+		}
 	}
-	kustomizations, others := filesAround(paths)
+	if len(p.changed) == 0 {
+		return found, nil
+	}
 	for _, name := range others {
 		file, refers := leftOut(ctx, converter, name)
 		if files = append(slices.Clip(files), file...); refers {
@@ -106,82 +111,23 @@ func relative(path string) string {
 	return path
 }
 
-// leftOut returns a file that stays as it is, if that has overlays. refers means that a conversion would change or list a reference, a target or a patch in it.
-func leftOut(ctx context.Context, converter *convert.Converter, name string) (withOverlays []*File, refers bool) {
+// resultOf returns what would become of a file that is not among the paths, and its text.
+func resultOf(ctx context.Context, converter *convert.Converter, name string) (convert.Converted, []byte) {
 	if !isSmall(name) {
-		return nil, false
+		return convert.Converted{}, nil
 	}
 	text, _ := manifest.ReadText(name)
 	result, _ := converter.Convert(ctx, convert.File{Name: name, Text: string(text)})
+	return result, text
+}
+
+// leftOut returns a file that stays as it is, if that has overlays. refers means that a conversion would change or list a reference, a target or a patch in it.
+func leftOut(ctx context.Context, converter *convert.Converter, name string) (withOverlays []*File, refers bool) {
+	result, text := resultOf(ctx, converter, name)
 	for _, overlay := range result.Overlays {
 		overlay.After = overlay.Before
 		withOverlays = append(withOverlays, &File{Name: relative(name), Converted: convert.Converted{Overlays: []convert.Overlay{overlay}}})
 	}
 	return withOverlays, slices.ContainsFunc(result.Objects, func(o convert.Object) bool { return o.Reference }) ||
 		result.Findings.Has(convert.NotConverted) && (bytes.Contains(text, []byte("patch")) || bytes.Contains(text, []byte("target:")))
-}
-
-// filesAround returns the kustomizations in the paths' work trees, and the other manifests there that the paths leave out.
-// It passes over what cannot be read, since that is not among the files to convert.
-func filesAround(paths []string) (found, others []string) {
-	var given []string
-	for _, path := range paths {
-		real, _ := resolve(path)
-		given = append(given, real)
-	}
-	for _, root := range workTreesOf(paths) {
-		_ = filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
-			if err != nil || d.IsDir() && d.Name() == ".git" {
-				return fs.SkipDir
-			}
-			if isKustomization(path) {
-				found = append(found, path)
-			} else if d.Type().IsRegular() && manifest.HasExtension(path) && !isTaken(path, given) {
-				others = append(others, path)
-			}
-			return nil
-		})
-	}
-	slices.Sort(found)
-	slices.Sort(others)
-	return slices.Compact(found), slices.Compact(others)
-}
-
-// isTaken reports whether converting some paths takes in a file.
-func isTaken(file string, paths []string) bool {
-	return slices.ContainsFunc(paths, func(path string) bool {
-		return isWithin(file, path) && !strings.Contains(file[len(path):], string(filepath.Separator)+".")
-	})
-}
-
-func workTreesOf(paths []string) (roots []string) {
-	for _, path := range paths {
-		real, _ := resolve(path)
-		if info, err := os.Stat(real); err == nil && !info.IsDir() {
-			real = filepath.Dir(real)
-		}
-		root, inGit := workTreeOf(real)
-		here, _ := resolve(".")
-		// The path may be a clone within the tree that the user is in.
-		if around, hereInGit := workTreeOf(here); (hereInGit || !inGit) && !filepath.IsAbs(path) && isWithin(real, around) {
-			roots = append(roots, around)
-		}
-		roots = append(roots, root)
-	}
-	slices.Sort(roots)
-	return slices.Compact(roots)
-}
-
-// workTreeOf returns the Git work tree that a folder is in, or else the folder. A submodule is part of the tree around it.
-func workTreeOf(dir string) (root string, inGit bool) {
-	root = dir
-	for above := dir; above != filepath.Dir(above); above = filepath.Dir(above) {
-		if info, err := os.Lstat(filepath.Join(above, ".git")); err == nil {
-			// In a submodule it is a file.
-			if root, inGit = above, true; info.IsDir() {
-				break
-			}
-		}
-	}
-	return root, inGit
 }

@@ -13,7 +13,7 @@ import (
 // maxRounds ends edits that never arrive.
 const maxRounds = 500
 
-var errShared = errors.New("a value that must change is shared, by an anchor, with one that must not")
+var errShared = errors.New("a value that must change is shared by an anchor, and its uses cannot all change alike")
 
 // Set edits the document until it says value. After an error the text is of no use.
 func (d *Document) Set(value any) error {

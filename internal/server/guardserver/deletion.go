@@ -56,12 +56,12 @@ func (s *server) judgeOwned(ctx context.Context, crd *versions.CRD) finding.List
 	var lost, unseen []string
 	s.client.Forget()
 	// The cluster is listed once for each level of owners, so that nothing of it is kept in memory.
-	for known := 0; known < len(doomed) && len(lost) == 0; {
+	for known := 0; known < len(doomed); {
 		known = len(doomed)
 		var err error
 		unseen, err = objects.EachOwned(ctx, s.client, func(object objects.Owned) {
 			if !doomed[object.UID] && slices.ContainsFunc(object.Owners, goes) && !slices.ContainsFunc(object.Owners, stays) {
-				if doomed[object.UID] = true; !object.IsBuiltIn() || object.IsDataKind() || object.IsCore("Secret") || object.IsCore("ConfigMap") {
+				if doomed[object.UID] = true; !object.IsBuiltIn() || object.IsDataKind() || object.IsCore("Secret") || object.IsCore("ConfigMap") || object.Group == "apps" {
 					lost = append(lost, object.String())
 				}
 			}
