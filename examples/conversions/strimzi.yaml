@@ -93,7 +93,7 @@ spec:
       to: v1
       rules:
         # The state wins where there are both.
-        - {move: .spec.pause, to: .spec.state, when: self == true && !has(object.spec.state), expression: "'paused'"}
+        - {move: .spec.pause, to: .spec.state, when: self != null && self && !has(object.spec.state), expression: "'paused'"}
         - drop: .spec.pause
 
     - group: kafka.strimzi.io
@@ -144,11 +144,11 @@ spec:
           to: .spec.mirrors[*].groupsExcludePattern
         - move: .spec.mirrors[*].sourceConnector.pause
           to: .spec.mirrors[*].sourceConnector.state
-          when: self == true && !has(item.sourceConnector.state)
+          when: self != null && self && !has(item.sourceConnector.state)
           expression: "'paused'"
         - move: .spec.mirrors[*].checkpointConnector.pause
           to: .spec.mirrors[*].checkpointConnector.state
-          when: self == true && !has(item.checkpointConnector.state)
+          when: self != null && self && !has(item.checkpointConnector.state)
           expression: "'paused'"
         - drop: .spec.mirrors[*].sourceConnector.pause
         - drop: .spec.mirrors[*].checkpointConnector.pause
@@ -163,7 +163,7 @@ spec:
         - *no-oauth
         - *no-jaeger
         - refuse: .spec.enableMetrics
-          when: self == true && !has(object.spec.metricsConfig)
+          when: self != null && self && !has(object.spec.metricsConfig)
           message: v1 has no enableMetrics. Give the bridge a metricsConfig, which may need a ConfigMap.
         - drop: .spec.enableMetrics
         - {default: .spec.replicas, value: 1}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/internal/crd/crdtest"
+	"github.com/davit-k8s/davit/internal/crd/objects"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/testkit"
@@ -95,6 +97,19 @@ func TestWhatIsRefused(t *testing.T) {
 		c.must(err)
 		c.refused(empty.remove(), "CRDHasObjects", "Widget/default/corner")
 		c.refused(c.client.CRDs.Delete(c.t.Context(), empty.crd.Name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}), "CRDHasObjects")
+	})
+
+	c.run("a kind that is not served may be owned", func(c *cluster) {
+		hidden := c.newWidgets("unserved")
+		c.must(hidden.apply(versions.WithServed(hidden.with(crdtest.Version("v1*", "")), "v1", false), metav1.PatchOptions{}))
+		testkit.Eventually(c.t, func() error {
+			c.client.Forget()
+			unseen, err := objects.EachOwned(c.t.Context(), c.client, func(objects.Owned) {})
+			if err == nil && !slices.Contains(unseen, hidden.crd.Name) {
+				return fmt.Errorf("the kinds that are not seen are %v", unseen)
+			}
+			return err
+		})
 	})
 
 	c.run("an empty CRD that owns a Secret", func(c *cluster) {

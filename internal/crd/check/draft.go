@@ -18,10 +18,19 @@ func (j *Judge) withRule(f finding.Finding, h harm) finding.Finding {
 	if versions.ConvertingFrom(j.live) != "" {
 		return f.Or("Or give the file of %s a rule that moves or drops it.", remedy.Rules)
 	}
+	if isCompulsory(fieldsOf(schemaOf(j.live, h.from)), h.path) {
+		f = f.WithFix("The live CRD requires the field or gives it a default. First apply one that does neither, and then move or clear the value.")
+	}
 	if draft := Draft(j.live, h.from, j.next, h.to, h.path); draft != "" {
 		return f.Or("If the field was renamed, add %s %s, with this in RULES: %s", remedy.Rules.Is("RULES"), remedy.Backup.Is("FILE"), draft)
 	}
 	return f
+}
+
+// isCompulsory reports whether a field cannot be cleared.
+func isCompulsory(fields map[string]*props, path string) bool {
+	parent, name := splitName(path)
+	return fields[path] != nil && fields[path].Default != nil || fields[parent] != nil && slices.Contains(fields[parent].Required, name)
 }
 
 // Draft returns a rules file, on one line, that moves a field of one version to its likely new name in another. It is empty if there is none.

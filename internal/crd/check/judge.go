@@ -190,7 +190,9 @@ func (j *Judge) Findings() finding.List {
 		harmed[h.path] = true
 		kind := j.live.Spec.Names.Kind
 		f := h.finding(object, j.next.Name, victims.describe(kind)).Discreetly("%s", h.counted(kind, victims.count))
-		if h.code == ValueDropped && h.to == versions.Storage(j.next) {
+		if h.code == ValueDropped && versions.Readable(j.next) == "" {
+			f = f.WithFix("Keep a version served.")
+		} else if h.code == ValueDropped && h.to == versions.Storage(j.next) {
 			f = j.withRule(f, h)
 		}
 		found = append(found, f)

@@ -50,7 +50,8 @@ func marksOf(crd metav1.Object, now time.Time) Marked {
 		Annotation:        inForce,
 		CheckedAnnotation: strings.HasPrefix(crd.GetAnnotations()[CheckedAnnotation], checkedPrefix(crd)),
 	} {
-		if _, has := crd.GetAnnotations()[annotation]; !has || shipped(crd, annotation) {
+		_, has := crd.GetAnnotations()[annotation]
+		if labelled := annotation == Annotation && crd.GetLabels()[Label] != ""; !has && !labelled || shipped(crd, annotation) {
 			continue
 		}
 		if m.all = append(m.all, annotation); !current {

@@ -137,7 +137,7 @@ func (d *document) convert(ctx context.Context, text string) (string, error) {
 	}
 	if err != nil {
 		d.findings = append(d.findings, notConverted(d.file, line, "the document stays as it is, because %v", err).
-			WithFix("Convert it by hand before you apply anything: what refers to it has been converted."))
+			WithFix("Convert it by hand before you apply anything: whatever refers to it is converted."))
 		return text, nil
 	}
 	if strings.Contains(text, "image") && imagesIn(after) < imagesIn(before) {

@@ -3,6 +3,7 @@ package convert
 import (
 	"cmp"
 	"context"
+	"regexp"
 
 	"github.com/davit-k8s/davit/internal/crd/rules"
 	"github.com/davit-k8s/davit/internal/release"
@@ -18,8 +19,11 @@ type Overlay struct {
 	Before, After any
 }
 
+// pinned matches a tag or a commit, which does not change with the work tree.
+var pinned = regexp.MustCompile(`^(?:refs/tags/|v?\d+\.|[0-9a-f]{7,40}$)`)
+
 // folderOf returns the folder that a map's patches apply to, and the steps from the map to the one that has them. It is "" unless that is at hand.
-func (d *document) folderOf(fields map[string]any, within release.Ref) (folder string, holder rules.Path) {
+func (d *document) folderOf(fields map[string]any, at rules.Path, within release.Ref) (folder string, holder rules.Path) {
 	if within.Group == "argoproj.io" && fields["path"] != nil {
 		holder = rules.Path{"kustomize"}
 	} else if within.Group != "kustomize.toolkit.fluxcd.io" || fields["sourceRef"] == nil {
@@ -28,7 +32,14 @@ func (d *document) folderOf(fields map[string]any, within release.Ref) (folder s
 	folder = cmp.Or(textAt(fields, "path"), ".")
 	_, patches := holder.To("patches").In(fields)
 	_, components := holder.To("components").In(fields)
-	if !patches && !components || d.HasFolder == nil || d.file.Patch != nil || !d.HasFolder(cmp.Or(textAt(fields, "repoURL"), textAt(fields, "sourceRef", "name")), folder) {
+	if !patches && !components || d.HasFolder == nil || d.file.Patch != nil {
+		return "", nil
+	}
+	if pinned.MatchString(textAt(fields, "targetRevision")) || !d.HasFolder(cmp.Or(textAt(fields, "repoURL"), textAt(fields, "sourceRef", "name")), folder) {
+		if components && len(d.rules) > 0 {
+			d.findings = append(d.findings, notConverted(d.file, d.lineOf(at.To(holder...).To("components")), "its components are not proven, because its folder is not at hand").
+				WithFix("Build it before and after, and compare."))
+		}
 		return "", nil
 	}
 	return folder, holder
@@ -36,7 +47,7 @@ func (d *document) folderOf(fields map[string]any, within release.Ref) (folder s
 
 // overlay converts a map that has an overlay, whose patches a build can then prove.
 func (d *document) overlay(ctx context.Context, given map[string]any, at rules.Path, within release.Ref) map[string]any {
-	folder, holder := d.folderOf(given, within)
+	folder, holder := d.folderOf(given, at, within)
 	if folder == "" {
 		return d.mapping(ctx, given, at, within)
 	}

@@ -43,8 +43,8 @@ func computesVariable(object string, at rules.Path) finding.Finding {
 	return Refused.On(object, "a rule computes %s, whose value is a variable that is filled in later", at).WithFix("Convert this document by hand.")
 }
 
-// placeholder matches a value that Flux, Helm or a ResourceSet fills in whole.
-var placeholder = regexp.MustCompile(`^(?:\$\{[^}]*\}|\{\{.*\}\}|<<.*>>)$`)
+// placeholder matches a value that Flux, Helm, envsubst or their like fills in whole.
+var placeholder = regexp.MustCompile(`^(?:\$\{[^}]*\}|\$\(.*\)|\$\w+|\{\{.*\}\}|<.*>)$`)
 
 // variableRead returns the path of a placeholder that a rule's condition asks about, or that stands for what the rules take values from. It may be nil.
 func variableRead(object map[string]any, conversion *rules.Conversion) rules.Path {

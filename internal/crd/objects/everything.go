@@ -6,11 +6,13 @@ import (
 	"sync"
 	"time"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/release"
 )
@@ -38,6 +40,9 @@ func EachOwned(ctx context.Context, c *kube.Client, visit func(Owned)) (unseen [
 			kinds = append(kinds, kind)
 		}
 	}
+	if unseen, err = unserved(ctx, c, cluster); err != nil {
+		return nil, err
+	}
 	var mu sync.Mutex
 	err = kube.Each(ctx, kinds, func(ctx context.Context, kind schema.GroupKind) error {
 		// The version that is stored needs no conversion webhook.
@@ -63,6 +68,29 @@ func EachOwned(ctx context.Context, c *kube.Client, visit func(Owned)) (unseen [
 	})
 	slices.Sort(unseen)
 	return unseen, err
+}
+
+// unserved returns the CRDs that serve no version, whose objects the garbage collector meets once they do again.
+func unserved(ctx context.Context, c *kube.Client, cluster *release.Cluster) (names []string, _ error) {
+	served := map[string]bool{}
+	for _, api := range cluster.APIs {
+		served[api.Resource.GroupResource().String()] = true
+	}
+	err := eachPage(ctx, c, apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"), func(page []Meta) {
+		for i := range page {
+			if served[page[i].Name] {
+				continue
+			}
+			if crd, err := c.CRDs.Get(ctx, page[i].Name, metav1.GetOptions{}); err == nil && versions.Readable(crd) == "" {
+				names = append(names, crd.Name)
+			}
+		}
+	})
+	if apierrors.IsForbidden(err) {
+		// They are among the resources that cannot be listed.
+		return nil, nil
+	}
+	return names, err
 }
 
 func eachPage(ctx context.Context, c *kube.Client, resource schema.GroupVersionResource, visit func([]Meta)) error {

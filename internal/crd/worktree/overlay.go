@@ -99,6 +99,10 @@ func (p prover) overlay(ctx context.Context, name, folder string, o convert.Over
 			WithFix("If its source is another repository, convert that too, and go ahead with %s.", convert.BuildChanges.Allow(name))}
 	case disk.partial.Load():
 		return unproven("some of the objects come from a chart, a plugin or a remote base")
+	case edited:
+		// Its source may be pinned, and another overlay may give it another path.
+		return finding.List{convert.NotConverted.On(name, "its patches are converted for %s as it is in this work tree", o.Folder).At(name, o.Line).
+			WithFix("If it also builds another folder, revision or repository, they no longer fit that until it is converted.")}
 	}
 	return found
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
@@ -45,7 +46,7 @@ func (s *server) judgeDeletion(ctx context.Context, crd *versions.CRD) finding.L
 		WithFix("Whatever they own would go too. Keep the CRD, or delete its objects first.")}
 }
 
-// judgeOwned finds the custom resources of other kinds, and the other data, that the garbage collector would delete with a CRD, however many owners lie between.
+// judgeOwned finds what the garbage collector would delete with a CRD, however many owners lie between. Roles do not count, since OLM makes some for each CRD.
 // Another CRD does not count as an owner that stays, since one command often deletes several.
 func (s *server) judgeOwned(ctx context.Context, crd *versions.CRD) finding.List {
 	doomed := map[types.UID]bool{crd.UID: true}
@@ -61,7 +62,7 @@ func (s *server) judgeOwned(ctx context.Context, crd *versions.CRD) finding.List
 		var err error
 		unseen, err = objects.EachOwned(ctx, s.client, func(object objects.Owned) {
 			if !doomed[object.UID] && slices.ContainsFunc(object.Owners, goes) && !slices.ContainsFunc(object.Owners, stays) {
-				if doomed[object.UID] = true; !object.IsBuiltIn() || object.IsDataKind() || object.IsCore("Secret") || object.IsCore("ConfigMap") || object.Group == "apps" {
+				if doomed[object.UID] = true; object.Group != rbacv1.GroupName {
 					lost = append(lost, object.String())
 				}
 			}
