@@ -19,7 +19,8 @@ func (j *Judge) withRule(f finding.Finding, h harm) finding.Finding {
 		return f.Or("Or give the file of %s a rule that moves or drops it.", remedy.Rules)
 	}
 	if isCompulsory(fieldsOf(schemaOf(j.live, h.from)), h.path) {
-		f = f.WithFix("The live CRD requires the field or gives it a default. First apply one that does neither, and then move or clear the value.")
+		f = f.WithFix("The live CRD requires the field or gives it a default. First apply one that does neither, and then move or clear the value.").
+			Or("Or accept the loss with %s %s.", h.code.Allow(j.next.Name), remedy.Backup.Is("FILE"))
 	}
 	if draft := Draft(j.live, h.from, j.next, h.to, h.path); draft != "" {
 		return f.Or("If the field was renamed, add %s %s, with this in RULES: %s", remedy.Rules.Is("RULES"), remedy.Backup.Is("FILE"), draft)

@@ -17,6 +17,7 @@ import (
 	"github.com/davit-k8s/davit/internal/finding"
 	"github.com/davit-k8s/davit/internal/prose"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/remedy"
 )
 
 // Judge weighs one change to a CRD against its stored objects. Its memory does
@@ -191,7 +192,8 @@ func (j *Judge) Findings() finding.List {
 		kind := j.live.Spec.Names.Kind
 		f := h.finding(object, j.next.Name, victims.describe(kind)).Discreetly("%s", h.counted(kind, victims.count))
 		if h.code == ValueDropped && versions.Readable(j.next) == "" {
-			f = f.WithFix("Keep a version served.")
+			f = f.WithFix("Keep a version served.").
+				Or("Or accept the loss with %s %s.", h.code.Allow(j.next.Name), remedy.Backup.Is("FILE"))
 		} else if h.code == ValueDropped && h.to == versions.Storage(j.next) {
 			f = j.withRule(f, h)
 		}

@@ -24,6 +24,8 @@ type Converter struct {
 	Only func(version string) bool
 	// Live, if it is set, returns the stored object of a manifest, or nil. A default then gives way to what someone has set there.
 	Live func(context.Context, release.Ref) (map[string]any, error)
+	// ClientSide means that the next apply removes whatever the manifest has and its successor lacks, so a default gives way to any stored value.
+	ClientSide bool
 	// HasFolder, if it is set, reports whether the work tree is the source that a GitOps tool names, by its name or URL, and has a folder.
 	HasFolder func(source, path string) bool
 

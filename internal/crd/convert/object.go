@@ -103,9 +103,9 @@ func (r route) convertLastApplied(ctx context.Context, object map[string]any, ap
 	}
 }
 
-// removeOverridden takes out of a converted manifest what only the rules have given it, where the live object has another value.
+// removeOverridden takes out of a converted manifest what only the rules have given it, where the live object has another value, or with always any.
 // stated is the manifest converted without such values.
-func removeOverridden(converted, stated, live any) {
+func removeOverridden(converted, stated, live any, always bool) {
 	switch converted := converted.(type) {
 	case map[string]any:
 		own, _ := stated.(map[string]any)
@@ -113,8 +113,8 @@ func removeOverridden(converted, stated, live any) {
 		for key, value := range converted {
 			_, isMap := value.(map[string]any)
 			if _, isOwn := own[key]; isOwn || isMap {
-				removeOverridden(value, own[key], present[key])
-			} else if present[key] != nil && !manifest.Equal(value, present[key]) {
+				removeOverridden(value, own[key], present[key], always)
+			} else if present[key] != nil && (always || !manifest.Equal(value, present[key])) {
 				delete(converted, key)
 			}
 		}
@@ -122,7 +122,7 @@ func removeOverridden(converted, stated, live any) {
 		own, _ := stated.([]any)
 		present, _ := live.([]any)
 		for i := range min(len(converted), len(own), len(present)) {
-			removeOverridden(converted[i], own[i], present[i])
+			removeOverridden(converted[i], own[i], present[i], always)
 		}
 	}
 }

@@ -170,7 +170,7 @@ func (s *Stored) Doubt(outcome Outcome, who string) finding.Finding {
 	}
 	f := FormInDoubt.On(object, "%s: the values that the rules convert were last written through %s, so they would stay as they are", who, s.to).
 		Discreetly("values that the rules convert were last written through %s", s.to).
-		WithFix("Apply those that have the old form in %s, with kubectl apply --server-side --force-conflicts.", s.from)
+		WithFix("Before you go ahead, apply those that have the old form in %s, with kubectl apply --server-side --force-conflicts.", s.from)
 	if versions.Storage(s.Live) == s.to {
 		return f.As(finding.Warning)
 	}
@@ -181,7 +181,7 @@ func (s *Stored) Doubt(outcome Outcome, who string) finding.Finding {
 func (s *Stored) Rewriters(object metav1.Object) (managers []string) {
 	for _, entry := range object.GetManagedFields() {
 		written := objects.VersionsWritten([]metav1.ManagedFieldsEntry{entry}, false)
-		if len(written) > 0 && s.isAlike(written[0]) && versions.Serves(s.Next, written[0]) {
+		if len(written) > 0 && (written[0] == s.from || s.isAlike(written[0])) && versions.Serves(s.Next, written[0]) {
 			managers = append(managers, entry.Manager)
 		}
 	}

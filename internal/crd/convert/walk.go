@@ -144,7 +144,7 @@ func (d *document) object(ctx context.Context, given map[string]any, at rules.Pa
 	if d.Live != nil && r.rules.HasRules() && len(at) == 0 {
 		live, err := d.Live(ctx, p.ref)
 		if stated, failed := r.run(ctx, given, true); failed == nil {
-			removeOverridden(result.Object, stated.Object, live)
+			removeOverridden(result.Object, stated.Object, live, d.ClientSide)
 		}
 		d.err = cmp.Or(d.err, err)
 	}

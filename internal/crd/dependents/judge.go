@@ -64,7 +64,7 @@ func (f *Found) Judge(ctx context.Context, change Change, consent Consent) (foun
 		case d.Role == OwnerReference:
 			owned = append(owned, d.Name())
 		case d.Role.InHelm() && consent.Helm && change.lacksRules(consent.Rules, d.Versions[0]):
-			found = append(found, convert.Refused.On(d.Name(), "rules convert the objects from %s or a later version, and Helm's records need rules too", d.Versions[0]).
+			found = append(found, convert.Refused.On(d.Name(), "the objects have another form in %s than in %s, so Helm's records need rules", d.Versions[0], to).
 				WithFix("Give %s rules from %s to %s.", remedy.Rules, d.Versions[0], to))
 		case d.Role.InHelm() && consent.Helm:
 			rel := f.helm[release.ID{Namespace: d.Object.Namespace, Name: d.Object.Name}]
@@ -99,7 +99,7 @@ func (f *Found) Judge(ctx context.Context, change Change, consent Consent) (foun
 	return found, repairs
 }
 
-// lacksRules reports whether a set has none from a version, although the objects' form has changed since that one.
+// lacksRules reports whether a set has none from a version, although the objects' form has changed since that one, or goes back to one that they have left.
 func (c Change) lacksRules(set rules.Set, version string) bool {
 	kind, left := convert.KindOf(c.Next), versions.ConvertedFrom(c.Live)
 	for _, conversion := range set {
@@ -107,10 +107,11 @@ func (c Change) lacksRules(set rules.Set, version string) bool {
 			left = append(left, conversion.From)
 		}
 	}
-	return set.Find(kind, version, versions.Readable(c.Next)) == nil &&
-		slices.ContainsFunc(left, func(form string) bool {
-			return !strings.Contains(form, "@") && versions.Newest([]string{form, version}) == form
-		})
+	to := versions.Readable(c.Next)
+	changedSince := func(form string) bool {
+		return !strings.Contains(form, "@") && versions.Newest([]string{form, version}) == form
+	}
+	return set.Find(kind, version, to) == nil && (slices.ContainsFunc(left, changedSince) || slices.Contains(versions.ConvertedFrom(c.Live), to))
 }
 
 func (d Dependent) needs(change Change) finding.Finding {

@@ -133,6 +133,7 @@ func (r Repairer) repairHelm(ctx context.Context, rel *helmRelease, changes []Ch
 			texts := stored.texts()
 			for at, change := range changes {
 				var harms finding.List
+				converters[at].ClientSide = string(stored.fields["apply_method"]) != `"ssa"`
 				if texts, harms, err = converted(ctx, converters[at], texts); err != nil || len(harms) > 0 && i < len(earlier) {
 					return err
 				}

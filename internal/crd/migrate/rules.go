@@ -114,7 +114,7 @@ func (t *tally) findings() (found finding.List) {
 		found = append(found, t.rules.Doubt(outcome, who(t.doubted[outcome])))
 	}
 	if len(t.rewriters) > 0 {
-		found = append(found, convert.OldFormApplied.On(objectOf(live), "%s wrote its objects in an old version that stays served, and applying the same again would undo their conversion and may erase values",
+		found = append(found, convert.OldFormApplied.On(objectOf(live), "%s wrote its objects in the old form, in a version that stays served, and applying the same again would undo their conversion and may erase values",
 			prose.Some(slices.Sorted(maps.Keys(t.rewriters)), 3)).WithFix("Put those manifests through davit crd convert, with the same rules, before they are applied again."))
 	}
 	return found
