@@ -153,6 +153,12 @@ func (c *Cluster) checkOne(ctx context.Context, live, next *versions.CRD, set Ru
 	if err != nil || preview.Objects == 0 || preview.Unneeded(conversion, plain) {
 		return plain, nil, err
 	}
+	for i, f := range preview.Findings {
+		// Like what else names a version, it is no fault of the change.
+		if f.Code == convert.OldFormApplied {
+			preview.Findings[i] = f.As(finding.Note)
+		}
+	}
 	return preview.Findings, []Change{{Change: plan.ConversionRow(conversion, preview)}}, nil
 }
 

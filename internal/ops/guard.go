@@ -7,9 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/utils/ptr"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/davit-k8s/davit/internal/crd/consent"
 	"github.com/davit-k8s/davit/internal/engine"

@@ -59,27 +59,39 @@ func (c *Cluster) PlanConsent(ctx context.Context, names []string, o Options) (*
 		}
 		// Those waivers are for the guard's findings, and not for this plan's.
 		o.Waivers = slices.DeleteFunc(slices.Clone(o.Waivers), func(w finding.Waiver) bool { return slices.Contains(guard.Codes(), w.Code) })
-		request := engine.CRDDeletionRequest{Waivers: o.Waivers, BacksUp: o.Backup != ""}
-		along, err := c.engine.JudgeCRDDeletion(ctx, request, deleted...)
-		work.identity, work.run = identity, func(ctx context.Context, saved *backup.Saved) (finding.List, error) {
-			if err := c.engine.CRDGate(request, saved, deleted...)(ctx); err != nil {
-				return nil, err
-			}
-			if len(along.AtStake) > 0 {
-				c.notify("Saved %s that would go along.", prose.Count(len(along.AtStake), "more object"))
-			}
+		work.identity, work.run = identity, func(ctx context.Context, _ *backup.Saved) (finding.List, error) {
 			return nil, kube.Each(ctx, crds, func(ctx context.Context, crd *versions.CRD) error {
 				return consent.Give(ctx, c.kube, consent.New(crd, consent.Lifetime, codes[crd.Name]...))
 			})
 		}
-		if work.findings = append(work.findings, along.Findings...); o.Backup == "" && len(along.AtStake) > 0 && !work.findings.Has(finding.BackupRequired) {
-			work.findings = append(work.findings, finding.BackupRequired.On("", "the deletion would take other objects along").WithFix("Add %s.", remedy.Backup.Is("FILE")))
+		if work, err = c.withWhatGoesAlong(ctx, work, deleted, o); err != nil {
+			return nil, err
 		}
-		for i, change := range work.changes {
-			work.changes[i].Note = strings.Join(append([]string{change.Note}, along.Effects[change.Name].Notes()...), "; ")
-		}
-		return c.planProcedure(work, o), err
+		return c.planProcedure(work, o), nil
 	})
+}
+
+// withWhatGoesAlong has a consent judge and save what the deletion of some CRDs would take with it.
+func (c *Cluster) withWhatGoesAlong(ctx context.Context, work procedure, deleted []*versions.CRD, o Options) (procedure, error) {
+	request := engine.CRDDeletionRequest{Waivers: o.Waivers, BacksUp: o.Backup != ""}
+	along, err := c.engine.JudgeCRDDeletion(ctx, request, deleted...)
+	if work.findings = append(work.findings, along.Findings...); o.Backup == "" && len(along.AtStake) > 0 && !work.findings.Has(finding.BackupRequired) {
+		work.findings = append(work.findings, finding.BackupRequired.On("", "the deletion would take other objects along").WithFix("Add %s.", remedy.Backup.Is("FILE")))
+	}
+	for i, change := range work.changes {
+		work.changes[i].Note = strings.Join(append([]string{change.Note}, along.Effects[change.Name].Notes()...), "; ")
+	}
+	give := work.run
+	work.run = func(ctx context.Context, saved *backup.Saved) (finding.List, error) {
+		if err := c.engine.CRDGate(request, saved, deleted...)(ctx); err != nil {
+			return nil, err
+		}
+		if len(along.AtStake) > 0 {
+			c.notify("Saved %s that would go along.", prose.Count(len(along.AtStake), "more object"))
+		}
+		return give(ctx, saved)
+	}
+	return work, err
 }
 
 // needsBackup is false of a CRD with no objects, and of one whose objects are given up because some served version cannot show them.
