@@ -48,6 +48,10 @@ var (
 		Code: "FieldRemoved", Severity: finding.Warning,
 		Meaning: "A schema no longer has a field, so any value in it is dropped. A note where the stored objects were checked.",
 	})
+	MergeChanged = finding.Define(finding.Definition{
+		Code: "MergeChanged", Severity: finding.Note,
+		Meaning: "A list or a map becomes atomic, so one manager's server-side apply replaces the entries of others.",
+	})
 	RuleTightened = finding.Define(finding.Definition{
 		Code: "RuleTightened", Severity: finding.Warning,
 		Meaning: "A schema rejects values that it accepted. A note where the stored objects were checked.",

@@ -74,7 +74,7 @@ func summarise(object, lead string, changes []change) finding.List {
 	var notes finding.List
 	for code, texts := range byCode {
 		cause := prose.Some(texts, 5)
-		if code != VersionRemoved && code != DefaultChanged {
+		if code != VersionRemoved && code != DefaultChanged && code != MergeChanged {
 			cause = lead + cause
 		}
 		notes = append(notes, code.On(object, "%s", cause).As(finding.Note))

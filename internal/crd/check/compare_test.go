@@ -63,3 +63,15 @@ func TestUncarried(t *testing.T) {
 		t.Errorf("with a webhook: %v", found)
 	}
 }
+
+func TestWhatBecomesAtomicIsNoted(t *testing.T) {
+	for _, pair := range [][2]string{
+		{"type: array, items: {type: string}, x-kubernetes-list-type: set", "type: array, items: {type: string}"},
+		{"type: object", "type: object, x-kubernetes-map-type: atomic"},
+	} {
+		merged, atomic := widgets(v("v1*", "properties: {a: {"+pair[0]+"}}")), widgets(v("v1*", "properties: {a: {"+pair[1]+"}}"))
+		if !check.Compare(merged, atomic).Has(check.MergeChanged) || check.Compare(atomic, merged).Has(check.MergeChanged) {
+			t.Errorf("%s: it is not noted, or is in both directions", pair[0])
+		}
+	}
+}

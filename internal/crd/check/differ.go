@@ -182,6 +182,9 @@ func (d *differ) list(old, next *props, path string) {
 	case now == "map" && (was != "map" || slices.ContainsFunc(old.XListMapKeys, func(key string) bool { return !slices.Contains(next.XListMapKeys, key) })):
 		d.add(RuleTightened, path, "no longer allows items with the same %s", strings.Join(next.XListMapKeys, " and "))
 	}
+	if was != "atomic" && now == "atomic" || ptr.Deref(old.XMapType, "") != "atomic" && ptr.Deref(next.XMapType, "") == "atomic" {
+		d.add(MergeChanged, path, "becomes atomic, so one manager's apply replaces the entries of others")
+	}
 }
 
 // rules compares what cannot be decided in general. A rule that replaces
