@@ -50,7 +50,7 @@ var (
 	})
 	MergeChanged = finding.Define(finding.Definition{
 		Code: "MergeChanged", Severity: finding.Note,
-		Meaning: "A list or a map becomes atomic, so one manager's server-side apply replaces the entries of others.",
+		Meaning: "A list or a map becomes atomic, or the status stops being a subresource, so one client's write replaces what others have written.",
 	})
 	RuleTightened = finding.Define(finding.Definition{
 		Code: "RuleTightened", Severity: finding.Warning,

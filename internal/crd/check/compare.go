@@ -103,7 +103,12 @@ func changesOf(old, next *versions.CRD) []change {
 			changes = append(changes, change{code: VersionRemoved, version: v.Name, what: "was the storage version and is removed"})
 		case v.Served && !versions.Serves(next, v.Name):
 			changes = append(changes, change{code: VersionRemoved, version: v.Name, what: "is no longer served"})
+		case v.Served && separatesStatus(&v) && !separatesStatus(versions.Find(next, v.Name)):
+			changes = append(changes, change{code: MergeChanged, version: v.Name, path: ".status", what: "is no longer a subresource, so replacing an object erases it"})
 		}
+	}
+	if was, now := versions.Find(old, versions.Preferred(old)), versions.Find(next, versions.Preferred(next)); was != nil && now != nil && was.Name != now.Name && separatesStatus(was) && !separatesStatus(now) {
+		changes = append(changes, change{code: MergeChanged, version: now.Name, path: ".status", what: "is no subresource, so replacing an object erases it"})
 	}
 	for _, t := range trialsOf(old, next) {
 		if t.exposes {
@@ -127,6 +132,10 @@ func changesOf(old, next *versions.CRD) []change {
 		changes = append(changes, d.changes...)
 	}
 	return changes
+}
+
+func separatesStatus(v *versions.Version) bool {
+	return v.Subresources != nil && v.Subresources.Status != nil
 }
 
 // Uncarried returns the fields that next's versions cannot carry between them

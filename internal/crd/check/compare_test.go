@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
 	"github.com/davit-k8s/davit/internal/crd/check"
 	"github.com/davit-k8s/davit/internal/crd/versions"
 )
@@ -73,5 +75,15 @@ func TestWhatBecomesAtomicIsNoted(t *testing.T) {
 		if !check.Compare(merged, atomic).Has(check.MergeChanged) || check.Compare(atomic, merged).Has(check.MergeChanged) {
 			t.Errorf("%s: it is not noted, or is in both directions", pair[0])
 		}
+	}
+}
+
+func TestAStatusThatStopsBeingASubresourceIsNoted(t *testing.T) {
+	plain := widgets(v("v1*", "properties: {a: {type: string}}"))
+	plain.Spec.Versions[0].Subresources = nil
+	separate := plain.DeepCopy()
+	separate.Spec.Versions[0].Subresources = &apiextensionsv1.CustomResourceSubresources{Status: &apiextensionsv1.CustomResourceSubresourceStatus{}}
+	if !check.Compare(separate, plain).Has(check.MergeChanged) || check.Compare(plain, separate).Has(check.MergeChanged) {
+		t.Error("it is not noted, or is in both directions")
 	}
 }

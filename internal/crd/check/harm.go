@@ -53,6 +53,9 @@ func childOf(schema *props, key string) (child *props, step string) {
 		if p, ok := schema.Properties[key]; ok {
 			return &p, "." + key
 		}
+		if schema.AdditionalProperties != nil && schema.AdditionalProperties.Allows {
+			return nil, ".*"
+		}
 	}
 	return nil, "." + key
 }
