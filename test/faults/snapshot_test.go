@@ -25,6 +25,8 @@ var (
 	versionInPath = regexp.MustCompile(`^/(api|apis/[^/]+)/[^/]+/`)
 	// accidents are hashes, UIDs, times and generated names.
 	accidents = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{8,}\b|[0-9A-Za-z]{30,}|\d{4}-\d\d-\d\dT[0-9:.]+Z|install-[a-z0-9]{5}\b`)
+	// neighbours is the warning that other cases in the same cluster cause while their webhooks are down.
+	neighbours = regexp.MustCompile(`warning KindsUnlisted: .*\n`)
 	// passing objects are the control plane's own, and say nothing that their Deployment does not.
 	passing = regexp.MustCompile(`^/registry/(events|pods|replicasets)/`)
 	// incidental fields count writes, or tell the way by which a state was reached.
@@ -35,7 +37,7 @@ var (
 
 // generalise gives a text as it would be in any case.
 func generalise(text string) string {
-	return accidents.ReplaceAllString(caseName.ReplaceAllString(text, "NS"), "#")
+	return accidents.ReplaceAllString(neighbours.ReplaceAllString(caseName.ReplaceAllString(text, "NS"), ""), "#")
 }
 
 // etcd follows what etcd itself stores. So it misses no kind of object, and sees the version that each is stored in.

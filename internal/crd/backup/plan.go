@@ -291,7 +291,7 @@ func (cp *CRDPlan) findings(strandsHelm bool) finding.List {
 	}
 	if cp.saved != nil && cp.Create+cp.Overwrite > 0 && slices.Contains(versions.ConvertedFrom(cp.target), cp.version) {
 		found = append(found, RestoredUnconverted.On(object, "the objects were saved before rules converted the others from %s, and come back in the old form", cp.version).
-			WithFix("Afterwards, run: %s", remedy.Davit("crd", "migrate", cp.Name).With(remedy.Rules.Is("RULES"), remedy.Backup.Is("FILE"))))
+			WithFix("Afterwards, migrate the CRD again with the same rules."))
 	}
 	if cp.view != "" {
 		found = append(found, ViewNotRestored.On(object, "fields that only version %s has are in the backup, and cannot be stored in %s", cp.view, versions.Storage(cp.target)).

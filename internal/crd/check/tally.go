@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/davit-k8s/davit/internal/finding"
@@ -96,12 +97,16 @@ func (h harm) finding(object, crd, who string) finding.Finding {
 	if h.stuck {
 		outlook = "ratcheting does not forgive it, so every write would fail"
 	}
+	fix := "Correct the value first."
+	if strings.HasPrefix(h.rule, "must be of type") {
+		outlook, fix = outlook+", and server-side applies of it may fail", "First apply a CRD that takes both types, and then correct the value."
+	}
 	cause := fmt.Sprintf("%s would be invalid in version %s at %s: %s; %s", who, h.to, h.path, h.rule, outlook)
 	if h.path == "" {
 		cause = who + " would break further rules"
 	}
 	return ObjectInvalid.On(object, "%s", cause).
-		WithFix("Correct the value first.").Or("Or go ahead with %s.", h.code.Allow(crd))
+		WithFix("%s", fix).Or("Or go ahead with %s.", h.code.Allow(crd))
 }
 
 func (h harm) loss(object, crd, who string) finding.Finding {

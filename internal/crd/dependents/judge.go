@@ -94,7 +94,8 @@ func (f *Found) Judge(ctx context.Context, change Change, consent Consent) (foun
 	}
 	if len(f.Unseen) > 0 {
 		found = append(found, check.KindsUnlisted.On(crd.String(), "whether any %s name %s is not known, since they cannot be listed", prose.Some(f.Unseen, 3), prose.Some(change.Leaving, 3)).
-			WithFix("To see why: %s", remedy.Run("kubectl", "get", f.Unseen[0], "-A")))
+			Discreetly("whether the objects of %s name %s is not known, since they cannot be listed", prose.Count(len(f.Unseen), "kind"), prose.Some(change.Leaving, 3)).
+			WithFix("Get the right to list them, serve a version of each, or bring back its conversion webhook."))
 	}
 	return found, repairs
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/davit-k8s/davit/internal/crd/versions"
 	"github.com/davit-k8s/davit/internal/engine/plan"
 	"github.com/davit-k8s/davit/internal/finding"
+	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/progress"
 	"github.com/davit-k8s/davit/internal/release"
 )
@@ -34,6 +35,14 @@ func (r *Run) doCRD(ctx context.Context, t *task, op plan.Op) (*Wait, error) {
 		return r.retryCRD(t, release.CRDRef(op.Live.Name), "check", r.recheck(ctx, op))
 	case plan.ProbeConversion:
 		return r.probe(ctx, t, op)
+	case plan.AwaitSchema:
+		return r.retryCRD(t, release.CRDRef(op.CRD), "wait for the schema of", kube.RetryOnConflict(ctx, func() error {
+			crd, err := migrate.Get(ctx, r.Client, op.CRD)
+			if err == nil {
+				_, err = fence.Barrier(ctx, r.Client, crd)
+			}
+			return err
+		}))
 	case plan.ReviseCRD:
 		return r.retry(t, release.CRDRef(op.As.Name), "change the versions of", r.revise(ctx, t, op))
 	case plan.MigrateStorage:
@@ -76,6 +85,8 @@ func longStep(op plan.Op) (crd, doing string) {
 		return op.Live.Name, checkingObjects
 	case plan.ProbeConversion:
 		return op.CRD, "its conversion is being checked"
+	case plan.AwaitSchema:
+		return op.CRD, "the API server is taking up its schema"
 	case plan.MigrateStorage:
 		return op.CRD, "its objects are being migrated"
 	case plan.ConvertObjects:

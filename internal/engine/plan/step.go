@@ -98,6 +98,8 @@ type (
 	Recheck struct{ CRDChange }
 	// ProbeConversion waits until a CRD's objects can be read in every served version.
 	ProbeConversion struct{ CRD string }
+	// AwaitSchema waits until the server handles a CRD's objects by the schema that it has now.
+	AwaitSchema struct{ CRD string }
 	// MigrateStorage rewrites a CRD's objects in its storage version.
 	MigrateStorage struct {
 		CRD     string
@@ -140,6 +142,7 @@ func (Drain) op()           {}
 func (Export) op()          {}
 func (Recheck) op()         {}
 func (ProbeConversion) op() {}
+func (AwaitSchema) op()     {}
 func (MigrateStorage) op()  {}
 func (RepairFields) op()    {}
 func (ReviseCRD) op()       {}

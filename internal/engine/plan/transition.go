@@ -298,10 +298,18 @@ func (d *Draft) define(l lane, c *component, o *object, follows after) after {
 		l.show(o.row)
 		follows = t.arrive(l, o, follows)
 	}
+	if t != nil && o.row.Action != "" && d.hasObjectsOf(t.Next) && check.Compare(t.Live, t.Next).Has(check.MergeChanged) {
+		// A dry run by the old schema would not show what a write by the new one erases.
+		follows = l.step(follows, AwaitSchema{CRD: o.Name})
+	}
 	if o.row.Action == "" && c.judge.Of(o.live).Ready {
 		return follows
 	}
 	return l.step(follows, Await{Place: o.Place, Judge: c.judge.Of})
+}
+
+func (d *Draft) hasObjectsOf(crd *versions.CRD) bool {
+	return slices.ContainsFunc(slices.Collect(d.objects), func(o *object) bool { return o.Group == crd.Spec.Group && o.Kind == crd.Spec.Names.Kind })
 }
 
 // drain schedules the wait for the old operator's pods to end. A conversion
